@@ -1,0 +1,42 @@
+// Views of raw bytes, and unaligned little-endian access to them.
+
+#ifndef SKUA_BASE_BYTES_H_
+#define SKUA_BASE_BYTES_H_
+
+#include <bit>
+#include <cstddef>
+#include <cstring>
+#include <span>
+
+namespace skua::base {
+
+static_assert(std::endian::native == std::endian::little, "Skua needs a little-endian host");
+
+using Bytes = std::span<const std::byte>;
+using MutableBytes = std::span<std::byte>;
+
+template <typename T>
+T Load(const std::byte* from) {
+  T value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
+template <typename T>
+void Store(std::byte* to, const T& value) {
+  std::memcpy(to, &value, sizeof value);
+}
+
+// memcpy that allows null pointers with a size of zero, and makes no call for small messages.
+inline void Copy(std::byte* to, const std::byte* from, size_t size) {
+  if (size >= 32 && size <= 64) {
+    std::memcpy(to, from, 32);
+    std::memcpy(to + size - 32, from + size - 32, 32);
+  } else if (size != 0) {
+    std::memcpy(to, from, size);
+  }
+}
+
+}  // namespace skua::base
+
+#endif  // SKUA_BASE_BYTES_H_

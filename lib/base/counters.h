@@ -1,0 +1,113 @@
+// Named event counters of one worker. Every drop has one.
+//
+// Only the thread that runs the worker adds to them; any thread may read them at any time.
+
+#ifndef SKUA_BASE_COUNTERS_H_
+#define SKUA_BASE_COUNTERS_H_
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace skua::base {
+
+enum class Count : uint8_t {
+  // Links.
+  kLinkFramesSent,
+  kLinkFramesReceived,
+  kLinkBytesSent,
+  kLinkBytesReceived,
+  kLinkNoBuffer,
+  kLinkZeroCopyFrames,
+  kLinkHandedOver,
+  kDropLinkDown,
+  kDropLinkSend,
+  kDropLinkOverrun,
+  kDropNoRoute,
+  kDropBadFrame,
+  kDropForeignFrame,
+  kDropNoPort,
+  // Injected faults.
+  kFaultDropped,
+  kFaultDuplicated,
+  kFaultReordered,
+  kFaultCorrupted,
+  kFaultDelayed,
+  // The packet layer.
+  kPacketsSent,
+  kPacketsReceived,
+  kPacketsResent,
+  kPacketsLost,
+  kAcksSent,
+  kTailProbes,
+  kTimeouts,
+  kCongestionCuts,
+  kCongestionUndos,
+  kEcnMarks,
+  kMtuProbes,
+  kPeersUp,
+  kPeersParted,
+  kPeersFailed,
+  kResetsSent,
+  kDropMalformed,
+  kDropChecksum,
+  kDropVersion,
+  kDropUnknownConnection,
+  kDropDuplicate,
+  kDropBeyondWindow,
+  kDropBadAck,
+  kDropBadCookie,
+  kDropStaleHandshake,
+  kDropPeerLimit,
+  // The message engine.
+  kMessagesSent,
+  kMessagesReceived,
+  kMessagesUnexpected,
+  kRendezvousSent,
+  kActiveMessagesReceived,
+  kRemoteWrites,
+  kRemoteReads,
+  kRemoteAtomics,
+  kFramesReordered,
+  kNotReadySent,
+  kNotReadyReceived,
+  kRequestsRejected,
+  kDropReorderFull,
+  kDropStaleRecord,
+  kDropBadRecord,
+  kDropNoReceive,
+  kEnd,
+};
+
+inline constexpr size_t kCountKinds = static_cast<size_t>(Count::kEnd);
+
+struct CountInfo {
+  Count count;
+  std::string_view name;
+  std::string_view meaning;
+};
+
+// In the order of the enumeration.
+const std::array<CountInfo, kCountKinds>& CountTable();
+
+class Counters {
+ public:
+  void Add(Count count, uint64_t amount = 1) {
+    // There is one writer, so this needs no locked instruction.
+    std::atomic<uint64_t>& value = values_[static_cast<size_t>(count)];
+    value.store(value.load(std::memory_order_relaxed) + amount, std::memory_order_relaxed);
+  }
+
+  uint64_t operator[](Count count) const {
+    return values_[static_cast<size_t>(count)].load(std::memory_order_relaxed);
+  }
+
+ private:
+  std::array<std::atomic<uint64_t>, kCountKinds> values_{};
+};
+
+}  // namespace skua::base
+
+#endif  // SKUA_BASE_COUNTERS_H_

@@ -1,0 +1,62 @@
+#include "base/size_class_pool.h"
+
+#include <cassert>
+
+#include "base/poison.h"
+
+namespace skua::base {
+
+SizeClassPool::~SizeClassPool() {
+  assert(in_use_ == 0);
+  Trim();
+}
+
+SizeClassPool::Block SizeClassPool::Allocate(size_t size) {
+  if (size == 0) return {};
+  const size_t cost = Cost(size);
+  std::byte* memory = nullptr;
+  if (cost > kLargestClass) {
+    memory = new std::byte[cost];
+  } else {
+    std::vector<std::byte*>& list = FreeList(cost);
+    if (list.empty()) Refill(cost);
+    memory = list.back();
+    list.pop_back();
+    cached_ -= cost;
+    Unpoison(memory, size);
+  }
+  in_use_ += cost;
+  return {this, {memory, size}};
+}
+
+void SizeClassPool::Refill(size_t cost) {
+  constexpr size_t kBatchBytes = 2 * kLargestClass;
+  for (size_t taken = 0; taken < kBatchBytes; taken += cost) {
+    Poison(FreeList(cost).emplace_back(new std::byte[cost]), cost);
+    cached_ += cost;
+  }
+}
+
+void SizeClassPool::Release(MutableBytes bytes) {
+  const size_t cost = Cost(bytes.size());
+  in_use_ -= cost;
+  if (cost > kLargestClass) {
+    delete[] bytes.data();
+    return;
+  }
+  Poison(bytes.data(), cost);
+  FreeList(cost).push_back(bytes.data());
+  cached_ += cost;
+}
+
+void SizeClassPool::Trim() {
+  for (size_t cost = kSmallestClass; cost <= kLargestClass; cost *= 2) {
+    for (std::byte* memory : std::exchange(FreeList(cost), {})) {
+      Unpoison(memory, cost);
+      delete[] memory;
+    }
+  }
+  cached_ = 0;
+}
+
+}  // namespace skua::base

@@ -1,0 +1,63 @@
+#include "base/timer_wheel.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace skua::base {
+
+void TimerWheel::Set(Timer& timer, Time due) {
+  List<Timer>::Remove(timer);
+  timer.due_ = due;
+  if (due != kNever) Place(timer);
+}
+
+void TimerWheel::Place(Timer& timer) {
+  const auto due_ns =
+      static_cast<uint64_t>(std::max(timer.due_, Time()).time_since_epoch().count());
+  // Rounded up, and never into the current tick: a timer set from its own expiry must wait.
+  const uint64_t tick = std::max((due_ns + (1U << kTickShift) - 1) >> kTickShift, tick_ + 1);
+  const unsigned level = (std::bit_width(tick ^ tick_) - 1) / kLevelBits;
+  const unsigned slot = (tick >> (level * kLevelBits)) % kSlots;
+  slots_[level][slot].PushBack(timer);
+  occupied_[level] |= uint64_t{1} << slot;
+  next_due_ = std::min(next_due_, SlotStart(level, slot));
+}
+
+Time TimerWheel::SlotStart(unsigned level, unsigned slot) const {
+  const unsigned shift = level * kLevelBits;
+  const uint64_t tick = ((tick_ >> shift) / kSlots * kSlots + slot) << shift;
+  return Time(Duration(tick << kTickShift));
+}
+
+Timer* TimerWheel::Advance(Time now) {
+  while (expired_.empty()) {
+    const auto* lowest =
+        std::find_if(occupied_.begin(), occupied_.end(), [](uint64_t bits) { return bits != 0; });
+    if (lowest == occupied_.end()) {
+      next_due_ = kNever;
+    } else {
+      const auto level = static_cast<unsigned>(lowest - occupied_.begin());
+      const unsigned slot = std::countr_zero(*lowest);
+      next_due_ = SlotStart(level, slot);
+      if (next_due_ <= now) {
+        tick_ = static_cast<uint64_t>(next_due_.time_since_epoch().count()) >> kTickShift;
+        occupied_[level] &= ~(uint64_t{1} << slot);
+        while (Timer* timer = slots_[level][slot].PopFront()) {
+          if (timer->due_ <= now) {
+            expired_.PushBack(*timer);
+          } else {
+            Place(*timer);
+          }
+        }
+        continue;
+      }
+    }
+    tick_ = std::max(tick_, static_cast<uint64_t>(now.time_since_epoch().count()) >> kTickShift);
+    return nullptr;
+  }
+  Timer* timer = expired_.PopFront();
+  timer->due_ = kNever;
+  return timer;
+}
+
+}  // namespace skua::base

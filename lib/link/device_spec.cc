@@ -1,0 +1,75 @@
+#include "link/device_spec.h"
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+
+namespace skua::link {
+namespace {
+
+constexpr std::array<std::string_view, 6> kKinds = {"udp", "memif", "packet",
+                                                    "xdp", "pci",   "verbs"};
+
+absl::Status BadDevice(std::string_view text, const std::string& cause) {
+  return absl::InvalidArgumentError(
+      absl::StrCat("device \"", std::string(text), "\": ", cause,
+                   "; valid forms are udp, udp:IFACE, memif:NAME, packet:IFACE, xdp:IFACE, "
+                   "pci:ADDRESS,ip=A.B.C.D/PREFIX and verbs:NAME, each with optional ,key=value"));
+}
+
+// Splits at the first `separator` and trims both halves.
+std::pair<std::string, std::string> SplitOnce(const std::string& text, char separator) {
+  std::pair<std::string, std::string> halves = absl::StrSplit(text, absl::MaxSplits(separator, 1));
+  absl::StripAsciiWhitespace(&halves.first);
+  absl::StripAsciiWhitespace(&halves.second);
+  return halves;
+}
+
+}  // namespace
+
+absl::StatusOr<DeviceSpec> DeviceSpec::Parse(std::string_view text) {
+  const std::vector<std::string> fields =
+      absl::StrSplit(std::string(text.empty() ? "udp" : text), ',');
+  DeviceSpec spec;
+  std::tie(spec.kind, spec.name) = SplitOnce(fields.front(), ':');
+  if (std::find(kKinds.begin(), kKinds.end(), spec.kind) == kKinds.end()) {
+    return BadDevice(text, absl::StrCat("unknown kind \"", spec.kind, "\""));
+  }
+  if (spec.name.empty() && (spec.kind != "udp" || fields.front().find(':') != std::string::npos)) {
+    return BadDevice(text, absl::StrCat("a name must follow \"", spec.kind, ":\""));
+  }
+  for (size_t i = 1; i < fields.size(); ++i) {
+    const auto [key, value] = SplitOnce(fields[i], '=');
+    if (key.empty() || value.empty()) {
+      return BadDevice(text, absl::StrCat("option \"", fields[i], "\" is not key=value"));
+    }
+    if (!spec.options.emplace(key, value).second) {
+      return BadDevice(text, absl::StrCat("option \"", key, "\" is given twice"));
+    }
+  }
+  return spec;
+}
+
+absl::Status DeviceSpec::CheckOptions(std::initializer_list<std::string_view> known) const {
+  for (const auto& [key, value] : options) {
+    if (std::find(known.begin(), known.end(), key) != known.end()) continue;
+    std::string message =
+        absl::StrCat("device \"", ToString(), "\": unknown option \"", key, "\"; ", kind, " takes");
+    for (const std::string_view option : known) message.append(" ").append(option).append("=");
+    if (known.size() == 0) message += " none of its own";
+    return absl::InvalidArgumentError(message);
+  }
+  return absl::OkStatus();
+}
+
+std::string DeviceSpec::ToString() const {
+  std::string text = name.empty() ? kind : absl::StrCat(kind, ":", name);
+  for (const auto& [key, value] : options) absl::StrAppend(&text, ",", key, "=", value);
+  return text;
+}
+
+}  // namespace skua::link

@@ -1,0 +1,34 @@
+// The device string, KIND[:NAME][,key=value...], split into its parts.
+
+#ifndef SKUA_LINK_DEVICE_SPEC_H_
+#define SKUA_LINK_DEVICE_SPEC_H_
+
+#include <functional>
+#include <initializer_list>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+
+namespace skua::link {
+
+struct DeviceSpec {
+  // Checks the syntax, the kind, and that a kind which needs a name has one. An error names the
+  // cause and lists the valid forms. The empty string means "udp".
+  static absl::StatusOr<DeviceSpec> Parse(std::string_view text);
+
+  // Fails, naming the stranger and listing `known`, if any option is not among them.
+  absl::Status CheckOptions(std::initializer_list<std::string_view> known) const;
+
+  std::string ToString() const;
+
+  std::string kind;
+  std::string name;
+  std::map<std::string, std::string, std::less<>> options;
+};
+
+}  // namespace skua::link
+
+#endif  // SKUA_LINK_DEVICE_SPEC_H_

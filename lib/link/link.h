@@ -1,0 +1,140 @@
+// The interface that drivers implement: an unreliable carrier of datagrams between addresses.
+//
+// A Link is one worker's queue on a device. One thread at a time uses it, though not always the
+// same one. It may lose, repeat and reorder datagrams, and counts what it drops. It delivers to
+// every address that the device can reach, including its own ports and those of other links on the
+// same device, in this process or another. Finding the next hop is the driver's business: it keeps
+// a ready-made header for each neighbour, and holds a few frames while it asks for one.
+//
+// Calls on the data path take a burst, never block, never allocate in the steady state and never
+// fail: trouble shows as a counted drop, or as a lack of buffers.
+
+#ifndef SKUA_LINK_LINK_H_
+#define SKUA_LINK_LINK_H_
+
+#include <skua/address.h>
+#include <skua/log.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "base/bytes.h"
+#include "base/clock_time.h"
+#include "base/counters.h"
+
+namespace skua::link {
+
+// The most datagrams in one call of Send, Receive or Allocate.
+inline constexpr size_t kMaxBurst = 128;
+
+// Every link carries datagrams of this size.
+inline constexpr size_t kMinDatagramBytes = 1200;
+
+// Fixed for the life of a link.
+struct Properties {
+  // The link's own host, with port zero.
+  Address address;
+
+  // The largest UDP payload, and the capacity of every Buffer.
+  size_t max_datagram_bytes = kMinDatagramBytes;
+
+  // The burst at which the link works best, in each direction. At most kMaxBurst.
+  size_t burst = 32;
+
+  // Bulk data that senders may have on the way to this link at once without overrunning it.
+  size_t receive_capacity_bytes = size_t{192} * 1024;
+
+  // Queueing delay that is no sign of congestion. A link whose ends are software queues at the
+  // receiver's CPU, and needs far more than a NIC.
+  base::Duration delay_allowance = std::chrono::microseconds(20);
+};
+
+// Room for one outgoing datagram. The driver keeps its own headers in front of `data`.
+struct Buffer {
+  std::byte* data;
+  void* handle;  // The driver's own.
+};
+
+// One datagram: the first `size` bytes of `buffer`, followed by `tail`.
+struct Outgoing {
+  Buffer buffer;
+  Address destination;
+  uint32_t size;
+  uint16_t source_port;
+  bool ecn_capable;
+
+  // Often empty. `size + tail.size()` fits the buffer, so a driver can always append the tail to
+  // it; it does better if it gathers. The tail is valid only during Send, unless `holds` is set.
+  base::Bytes tail;
+
+  // If set, a driver may keep reading a tail that lies in registered memory after Send returns.
+  // It then increments `*holds`, and decrements it in a later call on this link once the device
+  // has let go: within a bounded time, even if the link is down or idle.
+  uint32_t* holds;
+};
+
+struct Incoming {
+  base::Bytes payload;
+  Address source;
+  uint16_t port;
+  bool congestion_mark;
+};
+
+// How to sleep until a link needs attention.
+struct Sleep {
+  // Becomes readable on an arrival. The same for the life of the link; -1 if it has no interrupt.
+  int descriptor = -1;
+
+  // Call Receive again within this long, whatever the descriptor does. Zero: work is waiting.
+  base::Duration at_most = base::Duration::max();
+};
+
+// What a worker lends to its links. Both outlive them.
+struct Environment {
+  base::Counters& counters;
+  const LogHook& log;  // Always callable.
+};
+
+class Link {
+ public:
+  Link() = default;
+  Link(const Link&) = delete;
+  Link& operator=(const Link&) = delete;
+
+  // Every Buffer has been sent or freed by then. Releases all holds and ports.
+  virtual ~Link() = default;
+
+  virtual const Properties& properties() const = 0;
+
+  // Claims a port, and returns the address by which peers reach it. A zero port picks a free one;
+  // a zero host means the link's own. Ports are unique within a link.
+  virtual absl::StatusOr<Address> Bind(Address wanted) = 0;
+  virtual void Unbind(uint16_t port) = 0;
+
+  // Fills a prefix of `frames` and returns its length. Payloads stay valid until the next Receive,
+  // across any other call. Also does the driver's housekeeping, such as retrying a backlog.
+  virtual size_t Receive(base::Time now, std::span<Incoming> frames) = 0;
+
+  // Fills a prefix of `buffers` and returns its length. Few or none is back-pressure.
+  virtual size_t Allocate(std::span<Buffer> buffers) = 0;
+  virtual void Free(std::span<const Buffer> buffers) = 0;
+
+  // Takes every frame and its buffer. What the device cannot take now waits in a bounded backlog.
+  virtual void Send(base::Time now, std::span<const Outgoing> frames) = 0;
+
+  // Offers memory for sending without a copy. A link that cannot use it succeeds and copies.
+  // Ranges may overlap and repeat; each registration is undone by one call with the same range.
+  virtual absl::Status RegisterMemory(base::Bytes /*memory*/) { return absl::OkStatus(); }
+  virtual void DeregisterMemory(base::Bytes /*memory*/) {}
+
+  // Arms the interrupt, if any, until the next Receive. An arrival since the last Receive is never
+  // missed: it gives a readable descriptor or a zero `at_most`.
+  virtual Sleep PrepareSleep(base::Time now) = 0;
+};
+
+}  // namespace skua::link
+
+#endif  // SKUA_LINK_LINK_H_

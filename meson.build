@@ -1,0 +1,40 @@
+project('skua', 'cpp', 'c',
+  version: '0.1.0',
+  license: 'BSD-3-Clause',
+  meson_version: '>= 1.0',
+  default_options: ['cpp_std=c++20', 'c_std=gnu11', 'buildtype=release', 'warning_level=2',
+                    'b_ndebug=if-release'])
+
+cxx = meson.get_compiler('cpp')
+
+# SSE4.2 is DPDK's own baseline, and gives the CRC32C instruction.
+add_project_arguments(
+  cxx.get_supported_arguments('-msse4.2', '-Wshadow=local', '-Wno-missing-field-initializers'),
+  '-fvisibility=hidden', '-fvisibility-inlines-hidden',
+  '-DSKUA_VERSION="@0@"'.format(meson.project_version()),
+  language: 'cpp')
+
+threads_dep = dependency('threads')
+absl_dep = declare_dependency(dependencies: [
+  dependency('absl_flat_hash_map', include_type: 'system'),
+  dependency('absl_statusor', include_type: 'system'),
+  dependency('absl_strings', include_type: 'system'),
+  dependency('absl_str_format', include_type: 'system'),
+])
+
+subdir('lib/base')
+subdir('lib/wire')
+subdir('lib/link')
+subdir('lib/net')
+subdir('drivers')
+subdir('lib/packet')
+subdir('lib/message')
+subdir('lib/runtime')
+subdir('lib/fabric')
+subdir('apps')
+if get_option('benchmarks')
+  subdir('bench')
+endif
+if get_option('tests')
+  subdir('test')
+endif

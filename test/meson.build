@@ -1,0 +1,20 @@
+gtest_dep = declare_dependency(
+  include_directories: include_directories('.'),
+  dependencies: [dependency('gtest_main', include_type: 'system'),
+                 dependency('gmock', include_type: 'system')])
+
+subdir('base')
+
+subdir('link')
+
+subdir('net')
+
+subdir('drivers')
+
+subdir('core')
+
+subdir('runtime')
+
+subdir('fabric')
+
+subdir('system')
