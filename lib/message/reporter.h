@@ -1,0 +1,32 @@
+// Where the ends of a group of operations are reported, and the identity of that group.
+//
+// The caller owns it. It stays in place while `open` is not zero; Engine::Release makes it zero.
+
+#ifndef SKUA_MESSAGE_REPORTER_H_
+#define SKUA_MESSAGE_REPORTER_H_
+
+#include <skua/types.h>
+
+#include <cstddef>
+
+#include "message/completion_queue.h"
+#include "message/counter.h"
+
+namespace skua::message {
+
+struct Reporter {
+  // A quiet success is counted and not queued. An error is always both.
+  void Report(const Completion& completion, bool quiet) const {
+    const bool failed = completion.error != Error::kNone;
+    if (queue != nullptr && (failed || !quiet)) queue->Append() = completion;
+    if (counter != nullptr) counter->Add(failed ? 0 : 1, failed ? 1 : 0);
+  }
+
+  CompletionQueue* queue = nullptr;  // May be null, as may the counter.
+  Counter* counter = nullptr;
+  size_t open = 0;  // Operations under way, posted receives aside. Kept by the engine.
+};
+
+}  // namespace skua::message
+
+#endif  // SKUA_MESSAGE_REPORTER_H_

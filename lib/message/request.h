@@ -1,0 +1,70 @@
+// What a caller hands to an endpoint to start an outgoing operation.
+
+#ifndef SKUA_MESSAGE_REQUEST_H_
+#define SKUA_MESSAGE_REQUEST_H_
+
+#include <skua/types.h>
+#include <sys/uio.h>
+
+#include <cstdint>
+#include <span>
+
+#include "message/reporter.h"
+
+namespace skua::message {
+
+using Buffers = std::span<const iovec>;
+
+// Requests to one peer that are queued or unacknowledged. One more gets kAgain.
+inline constexpr size_t kMaxQueuedPerPeer = 1024;
+
+// A peer's requests take effect in the order sent, with two exceptions. A write longer than this,
+// and longer than Settings::eager_bytes, may be overtaken by later requests.
+inline constexpr size_t kOrderedWriteBytes = 8192;
+// And a read longer than this may see later writes.
+inline constexpr size_t kOrderedReadBytes = 1024;
+
+enum class Level : uint8_t {
+  // A send of up to kMaxInjectBytes is copied and succeeds at once; if its peer then fails, only
+  // the peer hook and the log say so. Anything else is treated as kTransmit.
+  kInject,
+  // Ends when the peer has acknowledged it, which it does only once every byte is placed or stored.
+  kTransmit,
+  // The same, and asks the peer not to hold that acknowledgement back.
+  kDelivery,
+};
+
+struct Request {
+  Address peer;
+  Buffers buffers;               // The payload, the operands, or the destination of a read.
+  Reporter* reporter = nullptr;  // Required.
+  void* context = nullptr;
+  uint64_t data = 0;
+  uint32_t channel = 0;  // Selects the peer's Inbox.
+  Level level = Level::kTransmit;
+  bool has_data = false;
+  bool inject = false;        // Copy the payload now.
+  bool quiet = false;         // Queue no completion for a success.
+  bool more = false;          // Hold it for the next request, poll or flush.
+  bool fence = false;         // Wait until all earlier requests to the peer have ended.
+  bool after_writes = false;  // Wait only for earlier writes that could be overtaken.
+  bool forced = false;        // Never kAgain: for work that was accepted earlier, as by a trigger.
+};
+
+struct AtomicRequest {
+  AtomicOp op = AtomicOp::kSum;
+  AtomicType type = AtomicType::kUint64;
+  Buffers compare;     // Copied at once, like the operands, which kRead ignores.
+  Buffers result;      // As long as the operands.
+  bool fetch = false;  // Required for kRead and the swaps.
+};
+
+struct ActiveRequest {
+  uint16_t handler = 0;  // Those above 255 are for Skua's own use.
+  std::span<const uint64_t> arguments;
+  uint32_t reply_to = 0;  // Requester::connection for a reply; zero for a request.
+};
+
+}  // namespace skua::message
+
+#endif  // SKUA_MESSAGE_REQUEST_H_

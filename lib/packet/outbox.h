@@ -1,0 +1,71 @@
+// The burst of frames that a worker is building for one link, in that link's own buffers.
+//
+// Write a frame into Buffer(), then Push it. A full burst leaves by itself; Flush sends the rest.
+
+#ifndef SKUA_PACKET_OUTBOX_H_
+#define SKUA_PACKET_OUTBOX_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "base/bytes.h"
+#include "base/counters.h"
+#include "link/link.h"
+
+namespace skua::packet {
+
+class Outbox {
+ public:
+  Outbox(link::Link& link, base::Counters& counters);
+  Outbox(const Outbox&) = delete;
+  Outbox& operator=(const Outbox&) = delete;
+  ~Outbox();
+
+  const link::Properties& properties() const { return properties_; }
+
+  // Room for the next frame, or null if the link is out of buffers. The same until a Push.
+  std::byte* Buffer() {
+    if (spare_count_ == 0 && !Refill()) [[unlikely]] {
+      return nullptr;
+    }
+    return spare_[spare_count_ - 1].data;
+  }
+
+  // `frame.buffer` is filled in here. A tail must stay valid until the next Flush.
+  void Push(base::Time now, const link::Outgoing& frame) {
+    link::Outgoing& queued = frames_[frame_count_++] = frame;
+    queued.buffer = spare_[--spare_count_];
+    bytes_ += frame.size + frame.tail.size();
+    ++pushed_;
+    if (frame_count_ == properties_.burst) Send(now);
+  }
+
+  void Flush(base::Time now) {
+    if (frame_count_ != 0) Send(now);
+  }
+
+  // Frames pushed since the outbox was made.
+  size_t pushed() const { return pushed_; }
+
+ private:
+  // Few, so that the buffers in use stay in the cache.
+  static constexpr size_t kSpares = 8;
+
+  bool Refill();
+  void Send(base::Time now);
+
+  link::Link& link_;
+  base::Counters& counters_;
+  const link::Properties properties_;
+  size_t spare_count_ = 0;
+  size_t frame_count_ = 0;
+  size_t bytes_ = 0;
+  size_t pushed_ = 0;
+  std::array<link::Buffer, kSpares> spare_{};
+  std::array<link::Outgoing, link::kMaxBurst> frames_{};
+};
+
+}  // namespace skua::packet
+
+#endif  // SKUA_PACKET_OUTBOX_H_
