@@ -18,3 +18,5 @@ subdir('runtime')
 subdir('fabric')
 
 subdir('system')
+
+subdir('scripts')

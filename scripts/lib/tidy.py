@@ -1,0 +1,81 @@
+"""Runs clang-tidy on the given sources, and on the headers beside them.
+
+Nearly all of clang-tidy's time goes into the standard, Abseil and GoogleTest headers. So the
+sources that one target takes from one folder are checked together, as one unit.
+Usage: tidy.py BUILD_FOLDER FILE..., from the top of the source tree.
+"""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass
+class Unit:
+    flags: list[str]
+    sources: list[Path] = field(default_factory=list)
+
+
+def compiler_flags(command: str) -> list[str]:
+    """Those that change what the code means. Assertions are switched on, to be checked too."""
+    words = shlex.split(command)
+    flags = []
+    for word, following in zip(words, words[1:]):
+        if word in ("-include", "-isystem"):
+            flags += [word, following]
+        elif word.startswith(("-I", "-D", "-isystem", "-std", "-m")) and word != "-DNDEBUG":
+            flags.append(word)
+    return flags
+
+
+def group(build: Path, sources: set[Path]) -> tuple[list[Unit], set[Path]]:
+    """The units, and the sources that the build does not compile."""
+    units: dict[tuple[Path, Path, str], Unit] = {}
+    left = set(sources)
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        source = (build / entry["file"]).resolve()
+        if source in left:
+            left.remove(source)
+            key = (Path(entry["output"]).parent, source.parent, source.suffix)
+            units.setdefault(key, Unit(compiler_flags(entry["command"]))).sources.append(source)
+    return sorted(units.values(), key=lambda unit: -len(unit.sources)), left
+
+
+def tidy(build: Path, arguments: list[str]) -> bool:
+    done = subprocess.run(
+        ["clang-tidy", "--quiet", f"--config-file={Path.cwd() / '.clang-tidy'}", *arguments],
+        cwd=build, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    print(re.sub(r"(?m)^\d+ warnings? generated\.\n", "", done.stdout), end="", flush=True)
+    return done.returncode == 0
+
+
+def main() -> int:
+    build = Path(sys.argv[1]).resolve()
+    files = [Path(name).resolve() for name in sys.argv[2:]]
+    units, strays = group(build, {file for file in files if file.suffix != ".h"})
+
+    # Headers are reached by relative paths, so they are told by their folder and name.
+    names = "|".join(re.escape(f"{file.parent.name}/{file.name}") for file in files)
+    common = [f"--header-filter=(^|/)({names})$", "--extra-arg=-Wno-unknown-warning-option"]
+    (build / "tidy").mkdir(exist_ok=True)
+    jobs = []
+    for number, unit in enumerate(units):
+        joined = build / "tidy" / f"unit{number}{unit.sources[0].suffix}"
+        joined.write_text("".join(f'#include "{path}"  // NOLINT\n' for path in unit.sources))
+        jobs.append([*common, str(joined), "--", *unit.flags])
+    # For a source that is built some other way, clang-tidy borrows the flags of its nearest kin.
+    public = [f"--extra-arg=-I{folder}" for folder in Path.cwd().glob("*/*/include")]
+    jobs += [[*common, *public, f"-p={build}", str(source)] for source in sorted(strays)]
+
+    with ThreadPoolExecutor(int(os.environ.get("JOBS", len(os.sched_getaffinity(0))))) as pool:
+        return 0 if all(list(pool.map(lambda job: tidy(build, job), jobs))) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

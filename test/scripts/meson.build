@@ -1,0 +1,1 @@
+test('scripts', find_program('scripts_test.py'), suite: 'system')

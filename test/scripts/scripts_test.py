@@ -1,0 +1,84 @@
+#!/usr/bin/env python3
+"""The checks that CI relies on can fail: the layer check and the tally of test results."""
+
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+LIB = Path(__file__).resolve().parents[2] / "scripts" / "lib"
+sys.path.insert(0, str(LIB))
+from tally import Tally  # noqa: E402
+
+HEADERS = ["lib/base/bytes.h", "lib/packet/peer.h", "lib/runtime/include/skua/worker.h",
+           "drivers/udp/udp.h"]
+
+
+def allowed(source, include):
+    with tempfile.TemporaryDirectory() as root:
+        for name in [*HEADERS, source]:
+            Path(root, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(root, name).write_text(f"#include {include}\n")
+        done = subprocess.run([sys.executable, LIB / "layers.py", source], cwd=root,
+                              capture_output=True, text=True)
+        assert done.returncode == 0 or done.stderr.startswith(f"{source}:1: "), done.stderr
+        return done.returncode == 0
+
+
+class LayerTest(unittest.TestCase):
+    def test_a_layer_sees_only_those_before_it(self):
+        self.assertTrue(allowed("lib/message/a.cc", '"packet/peer.h"'))
+        self.assertFalse(allowed("lib/wire/a.cc", '"packet/peer.h"'))
+        self.assertFalse(allowed("lib/wire/a.cc", '"../packet/peer.h"'))
+        self.assertFalse(allowed("lib/message/a.cc", "<skua/worker.h>"))
+
+    def test_drivers_see_neither_the_protocol_nor_each_other(self):
+        self.assertTrue(allowed("drivers/sim/a.cc", '"base/bytes.h"'))
+        self.assertFalse(allowed("drivers/sim/a.cc", '"packet/peer.h"'))
+        self.assertFalse(allowed("drivers/sim/a.cc", '"udp/udp.h"'))
+
+    def test_programs_and_public_headers_see_only_public_headers(self):
+        self.assertTrue(allowed("apps/perf/a.cc", "<skua/worker.h>"))
+        self.assertFalse(allowed("apps/perf/a.cc", '"base/bytes.h"'))
+        self.assertFalse(allowed("lib/runtime/include/skua/a.h", '"base/bytes.h"'))
+
+    def test_outside_libraries_stay_in_their_folders(self):
+        self.assertTrue(allowed("drivers/dpdk/a.cc", "<rte_mbuf.h>"))
+        self.assertFalse(allowed("lib/runtime/a.cc", "<rte_mbuf.h>"))
+        self.assertFalse(allowed("lib/packet/a.cc", "<thread>"))
+
+
+PASSING = "[ RUN      ] A.B\n[       OK ] A.B (0 ms)\n"
+
+
+def summary(result, output):
+    tally = Tally()
+    tally.add_program("program", result, output)
+    return tally.summary()
+
+
+class TallyTest(unittest.TestCase):
+    def test_a_skip_is_listed_with_its_reason_and_is_no_pass(self):
+        skipping = "[ RUN      ] A.C\na.cc:1: Skipped\nneeds root\n[  SKIPPED ] A.C (0 ms)\n"
+        self.assertEqual(summary("OK", PASSING + skipping),
+                         "Skipped: program: A.C: needs root\n1 passed, 0 failed, 1 skipped")
+        self.assertEqual(summary("SKIP", "SKIP: no fio\n"),
+                         "Skipped: program: no fio\n0 passed, 0 failed, 1 skipped")
+
+    def test_a_failed_case_counts_once(self):
+        failing = "[ RUN      ] A.C\n[  FAILED  ] A.C (0 ms)\n[  FAILED  ] A.C\n"
+        self.assertEqual(summary("FAIL", PASSING + failing),
+                         "Failed: program: A.C\n1 passed, 1 failed")
+
+    def test_a_crash_after_passing_cases_is_a_failure(self):
+        self.assertEqual(summary("FAIL", PASSING), "Failed: program\n1 passed, 1 failed")
+
+    def test_a_missing_log_is_a_failure(self):
+        tally = Tally()
+        tally.add_log(LIB / "absent.json")
+        self.assertEqual(len(tally.failed), 1)
+
+
+if __name__ == "__main__":
+    unittest.main(verbosity=2)
