@@ -61,6 +61,7 @@ absl::Status DeviceSpec::CheckOptions(std::initializer_list<std::string_view> kn
         absl::StrCat("device \"", ToString(), "\": unknown option \"", key, "\"; ", kind, " takes");
     for (const std::string_view option : known) message.append(" ").append(option).append("=");
     if (known.size() == 0) message += " none of its own";
+    message += ", and every kind takes loss= reorder= duplicate= corrupt= delay= seed=";
     return absl::InvalidArgumentError(message);
   }
   return absl::OkStatus();

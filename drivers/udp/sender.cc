@@ -1,0 +1,182 @@
+#include "udp/sender.h"
+
+#include <netinet/udp.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+#include "link/kernel_address.h"
+
+namespace skua::udp {
+namespace {
+
+constexpr size_t kMaxBuffers = 1024;
+constexpr size_t kCopiedTailBytes = 256;
+
+size_t SizeOf(const link::Outgoing& frame) { return frame.size + frame.tail.size(); }
+
+void AppendTail(const link::Outgoing& frame) {
+  base::Copy(frame.buffer.data + frame.size, frame.tail.data(), frame.tail.size());
+}
+
+template <typename T>
+void AddControl(msghdr& message, int level, int type, T value) {
+  std::byte* item = static_cast<std::byte*>(message.msg_control) + message.msg_controllen;
+  base::Store(item, cmsghdr{CMSG_LEN(sizeof value), level, type});
+  base::Store(item + CMSG_LEN(0), value);
+  message.msg_controllen += CMSG_SPACE(sizeof value);
+}
+
+}  // namespace
+
+Sender::Sender(SocketSet& sockets, const link::Environment& environment, size_t max_datagram_bytes,
+               bool can_segment)
+    : sockets_(sockets),
+      counters_(environment.counters),
+      log_(environment.log),
+      pool_({.buffer_bytes = max_datagram_bytes, .max_buffers = kMaxBuffers}),
+      can_segment_(can_segment) {
+  backlog_.reserve(kMaxBuffers);
+}
+
+void Sender::Send(Frames frames) {
+  if (has_backlog()) [[unlikely]] {
+    RetryBacklog();
+  }
+  const size_t done = has_backlog() ? 0 : Write(frames);
+  for (size_t i = done; i-- > 0;) pool_.Free(frames[i].buffer);
+  for (link::Outgoing frame : frames.subspan(done)) {
+    AppendTail(frame);
+    frame.size += std::exchange(frame.tail, {}).size();
+    backlog_.push_back(frame);
+  }
+}
+
+void Sender::RetryBacklog() {
+  const size_t done = Write(backlog_);
+  for (size_t i = 0; i < done; ++i) pool_.Free(backlog_[i].buffer);
+  backlog_.erase(backlog_.begin(), backlog_.begin() + static_cast<ptrdiff_t>(done));
+}
+
+size_t Sender::Write(Frames frames) {
+  size_t done = 0;
+  while (done < frames.size()) {
+    const Frames rest = frames.subspan(done, std::min(frames.size() - done, link::kMaxBurst));
+    size_t length = 1;
+    while (length < rest.size() && rest[length].source_port == rest[0].source_port) ++length;
+    const Socket* socket = sockets_.Find(rest[0].source_port);
+    if (socket == nullptr) [[unlikely]] {
+      counters_.Add(base::Count::kDropLinkSend, length);
+      done += length;
+      continue;
+    }
+    const size_t written = length == 1 ? WriteSingly(socket->descriptor.get(), rest.first(1))
+                                       : WriteTrains(socket->descriptor.get(), rest.first(length));
+    if (written == 0) break;
+    done += written;
+  }
+  return done;
+}
+
+size_t Sender::WriteSingly(int socket, Frames frames) {
+  for (size_t i = 0; i < frames.size(); ++i) {
+    const link::Outgoing& frame = frames[i];
+    int64_t result = 0;
+    if (frame.ecn_capable && frame.tail.size() <= kCopiedTailBytes) {
+      // The cheapest call there is: the kernel has no message header or vector to fetch.
+      AppendTail(frame);
+      const sockaddr_in to = link::ToSocketAddress(frame.destination);
+      result = syscall(SYS_sendto, socket, frame.buffer.data, SizeOf(frame), 0, &to, sizeof to);
+    } else {
+      Describe({&frame, 1}, pieces_.data(), trains_[0], headers_[0].msg_hdr);
+      result = syscall(SYS_sendmsg, socket, &headers_[0].msg_hdr, 0);
+    }
+    if (result < 0) [[unlikely]] {
+      if (errno == EAGAIN) return i;
+      CountFailure(errno, frame);
+    }
+  }
+  return frames.size();
+}
+
+size_t Sender::WriteTrains(int socket, Frames frames) {
+  size_t count = 0;
+  iovec* pieces = pieces_.data();
+  for (Frames rest = frames; !rest.empty(); rest = rest.subspan(trains_[count++].length)) {
+    pieces =
+        Describe(rest.first(TrainLength(rest)), pieces, trains_[count], headers_[count].msg_hdr);
+  }
+  const int64_t sent = syscall(SYS_sendmmsg, socket, headers_.data(), count, 0);
+  if (sent < 0) [[unlikely]] {
+    if (errno == EAGAIN) return 0;
+    // The device cannot finish checksums. Any other error may concern only some of the train.
+    if (errno == EIO) can_segment_ = false;
+    return WriteSingly(socket, frames.first(trains_[0].length));
+  }
+  size_t done = 0;
+  for (int64_t i = 0; i < sent; ++i) done += trains_[i].length;
+  return done;
+}
+
+size_t Sender::TrainLength(Frames frames) const {
+  const link::Outgoing& first = frames[0];
+  const size_t segment_bytes = SizeOf(first);
+  const size_t limit = can_segment_ ? std::min(frames.size(), kMaxTrainSegments) : 1;
+  size_t length = 1;
+  for (size_t total = segment_bytes; length < limit;) {
+    const link::Outgoing& frame = frames[length];
+    const size_t size = SizeOf(frame);
+    total += size;
+    if (frame.destination != first.destination || frame.ecn_capable != first.ecn_capable ||
+        size == 0 || size > segment_bytes || total > kMaxTrainBytes) {
+      break;
+    }
+    ++length;
+    if (size < segment_bytes) break;  // Only the last may be short.
+  }
+  return length;
+}
+
+iovec* Sender::Describe(Frames frames, iovec* pieces, Train& train, msghdr& message) {
+  train.destination = link::ToSocketAddress(frames[0].destination);
+  train.length = frames.size();
+  message = {.msg_name = &train.destination,
+             .msg_namelen = sizeof train.destination,
+             .msg_iov = pieces,
+             .msg_control = train.control.data()};
+  for (const link::Outgoing& frame : frames) {
+    if (frame.tail.size() <= kCopiedTailBytes) {
+      AppendTail(frame);
+      *pieces++ = {frame.buffer.data, SizeOf(frame)};
+    } else {
+      *pieces++ = {frame.buffer.data, frame.size};
+      *pieces++ = {const_cast<std::byte*>(frame.tail.data()), frame.tail.size()};
+    }
+  }
+  message.msg_iovlen = pieces - message.msg_iov;
+  if (frames.size() > 1) {
+    AddControl(message, SOL_UDP, UDP_SEGMENT, static_cast<uint16_t>(SizeOf(frames[0])));
+  }
+  if (!frames[0].ecn_capable) AddControl(message, IPPROTO_IP, IP_TOS, 0);
+  return pieces;
+}
+
+void Sender::CountFailure(int error, const link::Outgoing& frame) {
+  if (error == ENETDOWN) {
+    counters_.Add(base::Count::kDropLinkDown);
+  } else if (error == ENETUNREACH || error == EHOSTUNREACH) {
+    counters_.Add(base::Count::kDropNoRoute);
+  } else {
+    counters_.Add(base::Count::kDropLinkSend);
+  }
+  // A probe that is too large for the route is no trouble.
+  if (error == EMSGSIZE || std::exchange(logged_error_, error) == error) return;
+  log_(LogLevel::kWarning, "udp: cannot send to " + frame.destination.ToString() + ": " +
+                               std::generic_category().message(error));
+}
+
+}  // namespace skua::udp

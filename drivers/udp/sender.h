@@ -1,0 +1,71 @@
+// Writes bursts to sockets, in as few system calls and kernel packets as their shapes allow.
+//
+// Neighbouring frames of one size for one destination form a train, which the kernel carries as a
+// single packet and segments as late as it can (GSO). Tails are gathered, unless they are so short
+// that copying is cheaper. What a full socket refuses waits, in order, in a backlog.
+
+#ifndef SKUA_UDP_SENDER_H_
+#define SKUA_UDP_SENDER_H_
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "link/buffer_pool.h"
+#include "link/link.h"
+#include "udp/socket_set.h"
+
+namespace skua::udp {
+
+class Sender {
+ public:
+  Sender(SocketSet& sockets, const link::Environment& environment, size_t max_datagram_bytes,
+         bool can_segment);
+
+  size_t Allocate(std::span<link::Buffer> buffers) {
+    return backlog_.size() < link::kMaxBurst ? pool_.Allocate(buffers) : 0;
+  }
+  void Free(const link::Buffer& buffer) { pool_.Free(buffer); }
+  void Send(std::span<const link::Outgoing> frames);
+
+  bool has_backlog() const { return !backlog_.empty(); }
+  void RetryBacklog();
+
+ private:
+  using Frames = std::span<const link::Outgoing>;
+
+  struct Train {
+    sockaddr_in destination;
+    alignas(cmsghdr) std::array<std::byte, 2 * CMSG_SPACE(sizeof(int))> control;
+    size_t length;
+  };
+
+  // These return how many of `frames` are done with, sent or dropped; fewer if a socket is full.
+  size_t Write(Frames frames);
+  size_t WriteTrains(int socket, Frames frames);
+  size_t WriteSingly(int socket, Frames frames);
+
+  size_t TrainLength(Frames frames) const;
+  iovec* Describe(Frames frames, iovec* pieces, Train& train, msghdr& message);
+  void CountFailure(int error, const link::Outgoing& frame);
+
+  SocketSet& sockets_;
+  base::Counters& counters_;
+  const LogHook& log_;
+  link::BufferPool pool_;
+  bool can_segment_;
+  int logged_error_ = 0;
+  std::vector<link::Outgoing> backlog_;
+
+  std::array<mmsghdr, link::kMaxBurst> headers_{};
+  std::array<Train, link::kMaxBurst> trains_{};
+  std::array<iovec, 2 * link::kMaxBurst> pieces_{};
+};
+
+}  // namespace skua::udp
+
+#endif  // SKUA_UDP_SENDER_H_
