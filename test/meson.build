@@ -20,3 +20,5 @@ subdir('fabric')
 subdir('system')
 
 subdir('scripts')
+
+subdir('apps')

@@ -1,0 +1,130 @@
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "common/command_line.h"
+#include "common/histogram.h"
+#include "common/units.h"
+
+namespace skua::apps {
+namespace {
+
+using std::chrono_literals::operator""us;
+using std::chrono_literals::operator""ms;
+
+template <typename Value>
+bool FailsWith(const absl::StatusOr<Value>& result, const char* phrase) {
+  return !result.ok() && result.status().ToString().find(phrase) != std::string::npos;
+}
+
+TEST(Units, AreReadAsPeopleTypeThem) {
+  EXPECT_EQ(*ParseSize("64"), 64U);
+  EXPECT_EQ(*ParseSize("4k"), 4096U);
+  EXPECT_EQ(*ParseSize("4 KiB"), 4096U);
+  EXPECT_EQ(*ParseSize("1.5M"), 1536U * 1024);
+  EXPECT_EQ(*ParseRate("20k"), 20e3);
+  EXPECT_EQ(*ParseRate("1.5M/s"), 1.5e6);
+  EXPECT_EQ(*ParseCount("1.1k"), 1100U);
+  EXPECT_EQ(*ParseDuration("10us"), 10us);
+  EXPECT_EQ(*ParseDuration("0.25s"), 250ms);
+  EXPECT_EQ(*ParseDuration("0"), 0ms);
+}
+
+TEST(Units, AnAmbiguousOneGetsAMessage) {
+  EXPECT_TRUE(FailsWith(ParseSize("4kB"), "'4kB' is ambiguous"));
+  EXPECT_TRUE(FailsWith(ParseRate("1m"), "ambiguous"));
+  EXPECT_TRUE(FailsWith(ParseDuration("10"), "ambiguous"));
+  EXPECT_TRUE(FailsWith(ParseDuration("1m"), "ambiguous"));
+}
+
+TEST(Units, NonsenseIsRefused) {
+  for (const char* text : {"", "k", "nan", "inf", "-1", "1.5", "4x", "1e30", "4k4"}) {
+    EXPECT_FALSE(ParseSize(text).ok()) << text;
+    EXPECT_FALSE(ParseCount(text).ok()) << text;
+  }
+}
+
+TEST(Units, ArePrintedToThreeDigits) {
+  EXPECT_EQ(FormatSize(1000), "1000 B");
+  EXPECT_EQ(FormatSize(1536), "1.5 KiB");
+  EXPECT_EQ(FormatCount(999'900), "1 M");
+  EXPECT_EQ(FormatDuration(1254), "1.25 us");
+}
+
+TEST(Histogram, PercentilesAreWithinOnePercentAndNeverLow) {
+  std::mt19937_64 random(1);
+  std::vector<uint64_t> values(100'000);
+  Histogram histogram;
+  for (uint64_t& value : values) {
+    value = random();
+    value >>= random() % 64;
+    histogram.Record(value);
+  }
+  std::sort(values.begin(), values.end());
+  for (const size_t rank : {1, 10'000, 50'000, 99'000, 99'900, 99'999, 100'000}) {
+    const uint64_t exact = values[rank - 1];
+    const uint64_t estimate = histogram.Percentile(static_cast<double>(rank) / 1000);
+    EXPECT_GE(estimate, exact);
+    EXPECT_LE(estimate - exact, exact / 128);
+  }
+}
+
+TEST(Histogram, SurvivesATripToAnotherProcess) {
+  Histogram here;
+  Histogram there;
+  here.Record(10);
+  there.Record(20);
+  there.Record(3'000'000);
+  ASSERT_TRUE(here.MergeWords(there.ToWords()));
+  ASSERT_TRUE(here.MergeWords(Histogram().ToWords()));
+  EXPECT_EQ(here.count(), 3U);
+  EXPECT_EQ(here.min(), 10U);
+  EXPECT_EQ(here.Percentile(50), 20U);
+  EXPECT_EQ(here.max(), 3'000'000U);
+  EXPECT_EQ(here.mean(), 1'000'010);
+  EXPECT_FALSE(here.MergeWords(std::vector<uint64_t>{0, 0, 0, 1U << 20U, 1}));
+  here.Clear();
+  EXPECT_EQ(here.Percentile(99), 0U);
+}
+
+class CommandLineTest : public testing::Test {
+ protected:
+  CommandLineTest() {
+    line_.Add("size", "BYTES", "", Into(size_, ParseSize));
+    line_.AddSwitch("verify", "", verify_);
+  }
+
+  // What it complains of; empty if nothing.
+  std::string Parse(std::vector<std::string> words) {
+    std::vector<char*> arguments;
+    for (std::string& word : words) arguments.push_back(word.data());
+    testing::internal::CaptureStderr();
+    const std::optional<int> exit_status = line_.Parse(arguments);
+    const std::string complaint = testing::internal::GetCapturedStderr();
+    EXPECT_EQ(exit_status.value_or(0), complaint.empty() ? 0 : kUsageExitStatus);
+    return complaint.substr(0, complaint.find('\n'));
+  }
+
+  CommandLine line_{"tool", "", "", ""};
+  uint64_t size_ = 0;
+  bool verify_ = false;
+};
+
+TEST_F(CommandLineTest, TakesBothFormsOfAValue) {
+  EXPECT_EQ(Parse({"--size", "1k", "--verify"}), "");
+  EXPECT_EQ(size_, 1024U);
+  EXPECT_TRUE(verify_);
+  EXPECT_EQ(Parse({"--size=2"}), "");
+  EXPECT_EQ(size_, 2U);
+}
+
+TEST_F(CommandLineTest, NamesEachMistake) {
+  EXPECT_EQ(Parse({"--sise", "1"}), "tool: unknown option '--sise'");
+  EXPECT_EQ(Parse({"--size"}), "tool: --size needs BYTES");
+  EXPECT_EQ(Parse({"--verify=no"}), "tool: --verify takes no value");
+  EXPECT_EQ(Parse({"stray"}), "tool: unexpected argument 'stray'");
+  EXPECT_TRUE(Parse({"--size", "big"}).starts_with("tool: --size: 'big' is not a number"));
+}
+
+}  // namespace
+}  // namespace skua::apps
