@@ -1,0 +1,123 @@
+// What the links of a process share on one port, and all that differs between kinds of port.
+//
+// The virtual functions are off the path of a healthy frame, and any link's thread may call them.
+// Their defaults suit a port with one queue and an address of its own.
+
+#ifndef SKUA_DRIVERS_DPDK_DEVICE_H_
+#define SKUA_DRIVERS_DPDK_DEVICE_H_
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "base/clock_time.h"
+#include "dpdk/queue.h"
+#include "dpdk/switchboard.h"
+#include "link/link.h"
+#include "net/arp_table.h"
+#include "net/interface.h"
+
+namespace skua::dpdk {
+
+// The delay allowance of a link whose ends are software.
+inline constexpr base::Duration kSoftwareDelay = std::chrono::microseconds(300);
+
+// Fixed once a device is open.
+struct Traits {
+  net::Interface interface;
+  size_t receive_capacity_bytes = 0;
+  base::Duration delay_allowance = kSoftwareDelay;
+
+  // If set, the wire leads to this one host only, and the two ends pose as one machine, 127.0.0.1.
+  uint32_t twin_host = 0;
+
+  // Whether ARP and ping for the address are ours to answer.
+  bool owns_address = true;
+
+  // Whether the port copies a chain of mbufs before its transmit call returns.
+  bool gathers = false;
+};
+
+struct Route {
+  enum class Kind : uint8_t { kWire, kUnresolved, kNone };
+
+  Kind kind = Kind::kNone;
+  net::Mac next_hop{};
+  base::Duration lifetime = std::chrono::seconds(1);
+  uint32_t ask_for = 0;  // If set, the caller is to send an ARP request for this neighbour.
+};
+
+// The queues that one link uses.
+struct Assignment {
+  Queue* home = nullptr;  // For sending.
+
+  // Its frames may arrive on any of these, which include `home`.
+  std::vector<Queue*> polled;
+
+  // If set, its frames do not arrive here, but ARP does.
+  Queue* occasional = nullptr;
+};
+
+class Device {
+ public:
+  Device() = default;
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  virtual ~Device() = default;
+
+  const Traits& traits() const { return traits_; }
+  Switchboard& switchboard() { return switchboard_; }
+
+  // The host of every address that links give out.
+  uint32_t host() const { return traits_.twin_host != 0 ? net::kLocalhost : traits_.interface.host; }
+
+  virtual Assignment Assign(Seat seat) = 0;
+
+  // Keeps a port that the switchboard has granted from other processes, and leads its frames to
+  // `seat`. Fails with kAlreadyExists if it is taken.
+  virtual absl::Status Reserve(uint16_t /*port*/, Seat /*seat*/) { return absl::OkStatus(); }
+  virtual void Unreserve(uint16_t /*port*/) {}
+
+  virtual Route FindRoute(uint32_t destination, base::Time now);
+  void Learn(const net::Arp& arp, base::Time now);
+
+  // Changes whenever an unresolved route is worth another try.
+  uint32_t lessons() const { return lessons_.load(std::memory_order_relaxed); }
+
+  // True once for each time that the neighbours should be told of us.
+  bool TakeAnnouncement() { return announce_.load() && announce_.exchange(false); }
+
+  // Called by every link about each millisecond while it is polled, with no queue locked.
+  virtual void Tend(base::Time /*now*/, const link::Environment& /*environment*/) {}
+
+  // With the queue locked: makes an arrival on it wake the link in `seat`, and returns how long that
+  // may sleep regardless. Disarm follows when the queue has no sleeper left.
+  virtual base::Duration Arm(Queue& /*queue*/, Seat /*seat*/) {
+    return std::chrono::milliseconds(1);
+  }
+  virtual void Disarm(Queue& /*queue*/) {}
+
+ protected:
+  Traits& mutable_traits() { return traits_; }
+
+  // Stops or resumes all use of the port by a queue, and lets its links know.
+  void SetQueueUp(Queue& queue, bool up);
+
+ private:
+  Traits traits_;
+  Switchboard switchboard_;
+
+  std::mutex arp_mutex_;
+  net::ArpTable arp_table_;
+  std::atomic<uint32_t> lessons_ = 0;
+  std::atomic<bool> announce_ = true;
+};
+
+}  // namespace skua::dpdk
+
+#endif  // SKUA_DRIVERS_DPDK_DEVICE_H_

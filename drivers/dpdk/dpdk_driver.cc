@@ -1,0 +1,86 @@
+// The table of open devices. A device lives while it has a link.
+
+#include "dpdk/dpdk_driver.h"
+
+#include <sys/stat.h>
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "dpdk/ethdev_link.h"
+#include "dpdk/kinds.h"
+#include "dpdk/process.h"
+
+namespace skua::dpdk {
+namespace {
+
+struct OpenDevice {
+  std::unique_ptr<Device> device;
+  size_t links = 0;
+};
+
+struct DeviceTable {
+  std::mutex mutex;  // Held while a device is opened or closed.
+  std::map<std::string, OpenDevice> devices;
+};
+
+DeviceTable& Devices() {
+  static auto* const table = new DeviceTable;
+  return *table;
+}
+
+// An interface's name means another interface in each network namespace.
+std::string DeviceKey(const link::DeviceSpec& spec) {
+  struct stat network {};
+  if (spec.kind == "packet" || spec.kind == "xdp") stat("/proc/thread-self/ns/net", &network);
+  return absl::StrCat(network.st_ino, " ", spec.ToString());
+}
+
+absl::StatusOr<std::unique_ptr<Device>> OpenKind(const link::DeviceSpec& spec) {
+  if (spec.kind == "memif") return OpenMemif(spec);
+  return absl::InvalidArgumentError("the DPDK driver has no such kind of device");
+}
+
+absl::StatusOr<std::shared_ptr<Device>> ShareDevice(const link::DeviceSpec& spec) {
+  if (in_forked_child) {
+    return absl::FailedPreconditionError(
+        "DPDK does not survive fork; open the device after exec, or fork before the first open");
+  }
+  WatchForFork();
+  const std::string key = DeviceKey(spec);
+  const std::lock_guard lock(Devices().mutex);
+  auto entry = Devices().devices.find(key);
+  if (entry == Devices().devices.end()) {
+    absl::StatusOr<std::unique_ptr<Device>> device = OpenKind(spec);
+    if (!device.ok()) return device.status();
+    entry = Devices().devices.emplace(key, OpenDevice{*std::move(device)}).first;
+  }
+  ++entry->second.links;
+  return std::shared_ptr<Device>(entry->second.device.get(), [entry](Device* /*device*/) {
+    const std::lock_guard closing(Devices().mutex);
+    if (--entry->second.links == 0) Devices().devices.erase(entry);
+  });
+}
+
+absl::StatusOr<std::unique_ptr<link::Link>> OpenDpdkLink(const link::DeviceSpec& spec,
+                                                         const link::Environment& environment) {
+  absl::StatusOr<std::shared_ptr<Device>> device = ShareDevice(spec);
+  if (device.ok()) return OpenEthdevLink(*std::move(device), environment);
+  const absl::Status& error = device.status();
+  if (absl::StartsWith(error.message(), "device \"")) return error;
+  return absl::Status(error.code(),
+                      absl::StrCat("device \"", spec.ToString(), "\": ", error.message()));
+}
+
+}  // namespace
+}  // namespace skua::dpdk
+
+SKUA_DRIVER_ENTRY skua_dpdk_driver() {
+  static constexpr skua::link::Driver kDriver{SKUA_VERSION, skua::dpdk::OpenDpdkLink};
+  return &kDriver;
+}

@@ -1,0 +1,132 @@
+#include "dpdk/eal.h"
+
+#include <pthread.h>
+#include <rte_eal.h>
+#include <rte_errno.h>
+#include <rte_lcore.h>
+#include <rte_log.h>
+#include <sched.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <mutex>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "dpdk/process.h"
+
+namespace skua::dpdk {
+namespace {
+
+struct EalState {
+  std::optional<absl::Status> own_start;  // Empty until we have tried.
+  bool own_has_pci = false;
+
+  std::mutex log_mutex;
+  std::string log;
+};
+
+EalState& Eal() {
+  static auto* const state = new EalState;
+  return *state;
+}
+
+ssize_t AppendToEalLog(void* /*cookie*/, const char* text, size_t size) {
+  constexpr size_t kMaxLogBytes = 600;
+  const std::lock_guard lock(Eal().log_mutex);
+  // The first complaint is the cause, and the rest its consequences.
+  if (Eal().log.size() < kMaxLogBytes) Eal().log.append(text, size);
+  return static_cast<ssize_t>(size);
+}
+
+std::string TakeEalLog() {
+  const std::lock_guard lock(Eal().log_mutex);
+  return std::exchange(Eal().log, "");
+}
+
+// One lcore, on every CPU that the caller may use. The EAL's control threads inherit that set.
+std::string LcoreArgument() {
+  cpu_set_t allowed;
+  CPU_ZERO(&allowed);
+  sched_getaffinity(0, sizeof allowed, &allowed);
+  std::vector<int> cpus;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
+  }
+  return absl::StrCat("--lcores=0@(", absl::StrJoin(cpus, ","), ")");
+}
+
+struct EalLaunch {
+  std::vector<std::string> arguments;
+  int error = 0;
+};
+
+void* RunEalInit(void* context) {
+  auto& launch = *static_cast<EalLaunch*>(context);
+  std::vector<char*> pointers;
+  for (std::string& argument : launch.arguments) pointers.push_back(argument.data());
+  pointers.push_back(nullptr);
+  if (rte_eal_init(static_cast<int>(launch.arguments.size()), pointers.data()) < 0) {
+    launch.error = rte_errno;
+  }
+  return nullptr;
+}
+
+absl::Status StartEal(const std::string& pci_address) {
+  if (FILE* stream = fopencookie(nullptr, "w", {.write = AppendToEalLog})) {
+    rte_openlog_stream(stream);
+  }
+  // The EAL names the process to syslog after its first argument.
+  EalLaunch launch{.arguments = {program_invocation_short_name, LcoreArgument(), "--no-telemetry",
+                                 "--log-level=error"}};
+  if (pci_address.empty()) {
+    launch.arguments.insert(launch.arguments.end(), {"--no-huge", "--no-pci", "--no-shconf"});
+  } else {
+    launch.arguments.insert(launch.arguments.end(), {"--in-memory", "-a", pci_address});
+  }
+
+  // The EAL's threads inherit this mask, and so never run the host's signal handlers.
+  sigset_t blocked;
+  sigset_t saved;
+  sigfillset(&blocked);
+  for (const int fault : {SIGBUS, SIGSEGV, SIGFPE, SIGILL}) sigdelset(&blocked, fault);
+  pthread_sigmask(SIG_BLOCK, &blocked, &saved);
+  pthread_t thread{};
+  const int error = pthread_create(&thread, nullptr, RunEalInit, &launch);
+  pthread_sigmask(SIG_SETMASK, &saved, nullptr);
+  if (error != 0) return SystemError("start a thread for DPDK", error);
+  pthread_join(thread, nullptr);
+  return launch.error == 0 ? absl::OkStatus() : DpdkError("start DPDK", launch.error);
+}
+
+}  // namespace
+
+absl::Status EnsureEal(const std::string& pci_address) {
+  EalState& eal = Eal();
+  TakeEalLog();
+  if (!eal.own_start) {
+    if (rte_lcore_count() > 0) return absl::OkStatus();  // The host's.
+    eal.own_has_pci = !pci_address.empty();
+    eal.own_start = StartEal(pci_address);
+  }
+  if (eal.own_start->ok() && !pci_address.empty() && !eal.own_has_pci) {
+    return absl::FailedPreconditionError(
+        "DPDK was started without hugepages for an earlier device; open the pci device first");
+  }
+  return *eal.own_start;
+}
+
+absl::Status DpdkError(const std::string& action, int error) {
+  absl::Status status = SystemError(action, std::abs(error));
+  const std::string log = absl::StrJoin(absl::StrSplit(TakeEalLog(), '\n', absl::SkipEmpty()), "; ");
+  if (log.empty()) return status;
+  return {status.code(), absl::StrCat(status.message(), " (DPDK says: ", log, ")")};
+}
+
+}  // namespace skua::dpdk

@@ -1,0 +1,25 @@
+// DPDK's Environment Abstraction Layer: started at most once, or adopted from the host.
+//
+// Our own EAL is started on a short-lived thread, so that no thread of the host is pinned or given
+// an lcore. It takes no device but those named, prints nothing, and is never stopped.
+
+#ifndef SKUA_DRIVERS_DPDK_EAL_H_
+#define SKUA_DRIVERS_DPDK_EAL_H_
+
+#include <string>
+
+#include "absl/status/status.h"
+
+namespace skua::dpdk {
+
+// Makes sure of an EAL. Given a PCI address, that is one with hugepages which can reach the device.
+// Calls must not overlap.
+absl::Status EnsureEal(const std::string& pci_address = "");
+
+// "cannot ACTION: reason", with what DPDK has logged since the last call of this or of EnsureEal.
+// `error` is an errno of either sign.
+absl::Status DpdkError(const std::string& action, int error);
+
+}  // namespace skua::dpdk
+
+#endif  // SKUA_DRIVERS_DPDK_EAL_H_

@@ -1,0 +1,237 @@
+#include "dpdk/ethdev_link.h"
+
+#include <rte_random.h>
+
+#include <algorithm>
+#include <list>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "dpdk/process.h"
+#include "dpdk/receiver.h"
+#include "dpdk/sender.h"
+
+namespace skua::dpdk {
+namespace {
+
+constexpr base::Duration kChorePeriod = std::chrono::milliseconds(1);
+
+// The range from which Linux, too, picks ports.
+constexpr uint32_t kFirstFreePort = 32768;
+constexpr uint32_t kFreePorts = 28232;
+
+// A link's place on its device: a seat, and the right to use its queues.
+class Membership {
+ public:
+  Membership(std::shared_ptr<Device> device, Seat seat)
+      : device_(std::move(device)), seat_(seat), queues_(device_->Assign(seat)), all_(queues_.polled) {
+    if (queues_.occasional != nullptr) all_.push_back(queues_.occasional);
+    for (Queue* queue : all_) users_.emplace_back(queue->lock());
+  }
+  Membership(const Membership&) = delete;
+  Membership& operator=(const Membership&) = delete;
+  ~Membership() { device_->switchboard().Leave(seat_); }
+
+  const Assignment& queues() const { return queues_; }
+  const std::vector<Queue*>& all_queues() const { return all_; }
+
+ private:
+  std::shared_ptr<Device> device_;
+  Seat seat_;
+  Assignment queues_;
+  std::vector<Queue*> all_;
+  std::list<BiasedLock::User> users_;
+};
+
+class EthdevLink final : public link::Link {
+ public:
+  EthdevLink(std::shared_ptr<Device> device, Seat seat, const link::Environment& environment);
+  ~EthdevLink() override;
+
+  const link::Properties& properties() const override { return properties_; }
+
+  absl::StatusOr<Address> Bind(Address wanted) override;
+  void Unbind(uint16_t port) override;
+
+  size_t Receive(base::Time now, std::span<link::Incoming> frames) override {
+    if (in_forked_child) [[unlikely]] {
+      return 0;
+    }
+    if (now >= chores_at_) [[unlikely]] {
+      DoChores(now);
+    }
+    const size_t count = parts_->receiver.Receive(now, frames);
+    if (parts_->sender.is_waiting()) [[unlikely]] {
+      AwaitNeighbours(now);
+    }
+    return count;
+  }
+
+  size_t Allocate(std::span<link::Buffer> buffers) override {
+    return in_forked_child ? 0 : parts_->sender.Allocate(buffers);
+  }
+
+  void Free(std::span<const link::Buffer> buffers) override {
+    if (!in_forked_child) parts_->sender.Free(buffers);
+  }
+
+  void Send(base::Time now, std::span<const link::Outgoing> frames) override {
+    if (!in_forked_child) parts_->sender.Send(now, frames);
+  }
+
+  link::Sleep PrepareSleep(base::Time now) override;
+
+ private:
+  // All that a forked child must not destroy.
+  struct Parts {
+    Parts(const std::shared_ptr<Device>& device, Seat seat, base::Counters& counters)
+        : membership(device, seat),
+          receiver(*device, seat, membership.queues(), counters),
+          sender(*device, seat, *membership.queues().home, counters) {}
+
+    Membership membership;
+    Receiver receiver;
+    Sender sender;
+  };
+
+  absl::Status BindPort(uint16_t port);
+  void DoChores(base::Time now);
+  void AwaitNeighbours(base::Time now);
+  void PollOccasionalQueue(base::Time now);
+  void EndSleep();
+
+  std::unique_ptr<Parts> parts_;
+  base::Time chores_at_ = base::Time::min();
+
+  Device& device_;
+  Seat seat_;
+  Inbox& inbox_;
+  link::Environment environment_;
+  link::Properties properties_;
+  std::set<uint16_t> ports_;
+  bool asleep_ = false;
+};
+
+EthdevLink::EthdevLink(std::shared_ptr<Device> device, Seat seat,
+                       const link::Environment& environment)
+    : parts_(std::make_unique<Parts>(device, seat, environment.counters)),
+      device_(*device),
+      seat_(seat),
+      inbox_(device->switchboard().inbox(seat)),
+      environment_(environment),
+      properties_{.address = Address::FromIpv4(device->host(), 0),
+                  .max_datagram_bytes = device->traits().interface.mtu - net::kIpv4AndUdpBytes,
+                  .receive_capacity_bytes = device->traits().receive_capacity_bytes,
+                  .delay_allowance = device->traits().delay_allowance} {}
+
+EthdevLink::~EthdevLink() {
+  if (in_forked_child) {
+    [[maybe_unused]] static Parts* volatile abandoned;
+    abandoned = parts_.release();
+    return;
+  }
+  EndSleep();
+  while (!ports_.empty()) Unbind(*ports_.begin());
+}
+
+absl::StatusOr<Address> EthdevLink::Bind(Address wanted) {
+  if (in_forked_child) return absl::FailedPreconditionError("the link belongs to the parent process");
+  const uint32_t host = device_.host();
+  if (wanted.ipv4() != 0 && wanted.ipv4() != host) {
+    return absl::InvalidArgumentError(absl::StrCat("cannot bind ", wanted.ToString(),
+                                                   ": the device's address is ",
+                                                   net::HostToString(host)));
+  }
+  // A random start, so that a restarted process is not taken for its former self.
+  const uint64_t start = rte_rand_max(kFreePorts);
+  absl::Status status;
+  for (uint32_t tried = 0; tried < kFreePorts; ++tried) {
+    const uint16_t port =
+        wanted.port() != 0 ? wanted.port() : kFirstFreePort + (start + tried) % kFreePorts;
+    status = BindPort(port);
+    if (status.ok()) return Address::FromIpv4(host, port);
+    if (wanted.port() != 0 || !absl::IsAlreadyExists(status)) break;
+  }
+  return status;
+}
+
+absl::Status EthdevLink::BindPort(uint16_t port) {
+  if (!device_.switchboard().Claim(port, seat_)) {
+    return absl::AlreadyExistsError(absl::StrCat("port ", port, " is in use in this process"));
+  }
+  absl::Status status = device_.Reserve(port, seat_);
+  if (status.ok()) {
+    ports_.insert(port);
+  } else {
+    device_.switchboard().Release(port);
+  }
+  return status;
+}
+
+void EthdevLink::Unbind(uint16_t port) {
+  if (in_forked_child || ports_.erase(port) == 0) return;
+  device_.Unreserve(port);
+  device_.switchboard().Release(port);
+}
+
+void EthdevLink::DoChores(base::Time now) {
+  chores_at_ = now + kChorePeriod;
+  EndSleep();
+  device_.Tend(now, environment_);
+  if (device_.traits().owns_address && device_.TakeAnnouncement()) parts_->sender.Announce(now);
+  PollOccasionalQueue(now);
+}
+
+void EthdevLink::AwaitNeighbours(base::Time now) {
+  PollOccasionalQueue(now);
+  parts_->sender.RetryWaiting(now);
+}
+
+void EthdevLink::PollOccasionalQueue(base::Time now) {
+  Queue* queue = parts_->membership.queues().occasional;
+  if (queue == nullptr) return;
+  const BiasedLock::Guard guard(queue->lock());
+  if (queue->has_backlog()) queue->RetryBacklog(now, environment_.counters);
+  if (parts_->receiver.Drain(*queue, now)) chores_at_ = now;
+}
+
+link::Sleep EthdevLink::PrepareSleep(base::Time now) {
+  if (in_forked_child) return {};
+  inbox_.BeginSleep();
+  base::Duration at_most = base::Duration::max();
+  for (Queue* queue : parts_->membership.all_queues()) {
+    const BiasedLock::Guard guard(queue->lock());
+    if (!asleep_) queue->AddSleepers(1);
+    at_most = std::min(at_most, device_.Arm(*queue, seat_));
+    // What came before the interrupt was armed raises none.
+    if (parts_->receiver.Drain(*queue, now)) at_most = {};
+    at_most = std::min(at_most, queue->BacklogPatience());
+  }
+  if (!inbox_.empty()) at_most = {};
+  asleep_ = true;
+  chores_at_ = base::Time::min();
+  return {inbox_.descriptor(), std::min(at_most, parts_->sender.Patience(now))};
+}
+
+void EthdevLink::EndSleep() {
+  if (!std::exchange(asleep_, false)) return;
+  inbox_.EndSleep();
+  for (Queue* queue : parts_->membership.all_queues()) {
+    const BiasedLock::Guard guard(queue->lock());
+    queue->AddSleepers(-1);
+    if (queue->sleepers() == 0) device_.Disarm(*queue);
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<link::Link>> OpenEthdevLink(std::shared_ptr<Device> device,
+                                                           const link::Environment& environment) {
+  const absl::StatusOr<Seat> seat = device->switchboard().Join();
+  if (!seat.ok()) return seat.status();
+  return std::make_unique<EthdevLink>(std::move(device), *seat, environment);
+}
+
+}  // namespace skua::dpdk

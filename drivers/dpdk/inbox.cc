@@ -1,0 +1,116 @@
+#include "dpdk/inbox.h"
+
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+#include <cerrno>
+#include <mutex>
+
+namespace skua::dpdk {
+namespace {
+
+// Precedes each payload in the ring.
+struct InboxRecord {
+  uint32_t payload_bytes;  // Or kRestOfRingUnused.
+  uint16_t port;
+  bool congestion_mark;
+  Address source;
+};
+
+constexpr uint32_t kRestOfRingUnused = ~uint32_t{0};
+
+constexpr size_t RecordBytes(size_t payload_bytes) {
+  return (payload_bytes + 2 * sizeof(InboxRecord) - 1) / sizeof(InboxRecord) * sizeof(InboxRecord);
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Inbox>> Inbox::Create() {
+  std::unique_ptr<Inbox> inbox(new Inbox);
+  inbox->bell_ = Descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  inbox->epoll_ = Descriptor(epoll_create1(EPOLL_CLOEXEC));
+  if (!inbox->bell_.valid() || !inbox->epoll_.valid()) {
+    return SystemError("create a descriptor to sleep on", errno);
+  }
+  inbox->Watch(inbox->bell_.get());
+  // Left untouched, so that it takes no memory unless it is used.
+  inbox->ring_ = std::make_unique_for_overwrite<std::byte[]>(kRingBytes);
+  return inbox;
+}
+
+bool Inbox::Push(const link::Incoming& datagram, base::Bytes tail) {
+  const size_t payload_bytes = datagram.payload.size() + tail.size();
+  const size_t bytes = RecordBytes(payload_bytes);
+  {
+    const std::lock_guard lock(writers_);
+    uint64_t at = written_.load(std::memory_order_relaxed);
+    const size_t until_end = kRingBytes - at % kRingBytes;
+    const size_t skipped = bytes > until_end ? until_end : 0;
+    if (at + skipped + bytes - recycled_.load(std::memory_order_acquire) > kRingBytes) return false;
+    if (skipped != 0) base::Store(&ring_[at % kRingBytes], InboxRecord{kRestOfRingUnused});
+    at += skipped;
+
+    std::byte* to = &ring_[at % kRingBytes];
+    base::Store(to, InboxRecord{static_cast<uint32_t>(payload_bytes), datagram.port,
+                                datagram.congestion_mark, datagram.source});
+    to += sizeof(InboxRecord);
+    base::Copy(to, datagram.payload.data(), datagram.payload.size());
+    base::Copy(to + datagram.payload.size(), tail.data(), tail.size());
+    written_.store(at + bytes, std::memory_order_release);
+    if (!asleep_) return true;
+  }
+  Wake();
+  return true;
+}
+
+size_t Inbox::Take(std::span<link::Incoming> frames) {
+  const uint64_t written = written_.load(std::memory_order_acquire);
+  size_t count = 0;
+  while (count < frames.size() && taken_ != written) {
+    const std::byte* from = &ring_[taken_ % kRingBytes];
+    const auto record = base::Load<InboxRecord>(from);
+    if (record.payload_bytes == kRestOfRingUnused) {
+      taken_ += kRingBytes - taken_ % kRingBytes;
+      continue;
+    }
+    frames[count++] = {.payload = {from + sizeof record, record.payload_bytes},
+                       .source = record.source,
+                       .port = record.port,
+                       .congestion_mark = record.congestion_mark};
+    taken_ += RecordBytes(record.payload_bytes);
+  }
+  return count;
+}
+
+void Inbox::Clear() {
+  taken_ = written_.load(std::memory_order_acquire);
+  Recycle();
+}
+
+void Inbox::Wake() {
+  const std::lock_guard lock(writers_);
+  if (!asleep_ || rung_) return;
+  rung_ = true;
+  eventfd_write(bell_.get(), 1);
+}
+
+void Inbox::BeginSleep() {
+  const std::lock_guard lock(writers_);
+  asleep_ = true;
+}
+
+void Inbox::EndSleep() {
+  const std::lock_guard lock(writers_);
+  eventfd_t rings = 0;
+  if (rung_) eventfd_read(bell_.get(), &rings);
+  asleep_ = rung_ = false;
+}
+
+void Inbox::Watch(int other) const {
+  epoll_event event{.events = EPOLLIN};
+  epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, other, &event);
+}
+
+void Inbox::Unwatch(int other) const { epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, other, nullptr); }
+
+}  // namespace skua::dpdk

@@ -1,0 +1,95 @@
+#include "dpdk/mbuf_pool.h"
+
+#include <rte_errno.h>
+#include <rte_mempool.h>
+#include <sys/mman.h>
+
+#include <atomic>
+#include <cerrno>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "dpdk/eal.h"
+
+namespace skua::dpdk {
+namespace {
+
+constexpr char kStackHandler[] = "skua_stack";
+
+}  // namespace
+
+bool MbufPool::RegisterHandler() {
+  rte_mempool_ops handler{};
+  std::copy_n(kStackHandler, sizeof kStackHandler, handler.name);
+  handler.alloc = [](rte_mempool* /*pool*/) { return 0; };
+  handler.enqueue = [](rte_mempool* pool, void* const* objects, unsigned count) {
+    auto& self = *static_cast<MbufPool*>(pool->pool_config);
+    for (unsigned i = 0; i < count; ++i) self.Push(static_cast<rte_mbuf*>(objects[i]));
+    return 0;
+  };
+  handler.dequeue = [](rte_mempool* pool, void** objects, unsigned count) {
+    auto& self = *static_cast<MbufPool*>(pool->pool_config);
+    if (count > self.free_count_) return -ENOBUFS;
+    for (unsigned i = 0; i < count; ++i) objects[i] = self.Pop();
+    return 0;
+  };
+  handler.get_count = [](const rte_mempool* pool) {
+    return static_cast<unsigned>(static_cast<const MbufPool*>(pool->pool_config)->free_count_);
+  };
+  return rte_mempool_register_ops(&handler) >= 0;
+}
+
+absl::StatusOr<std::unique_ptr<MbufPool>> MbufPool::Create(const Options& options) {
+  static const bool registered = RegisterHandler();
+  if (!registered) return DpdkError("register a mempool handler", ENOSPC);
+
+  static std::atomic<unsigned> serial = 0;
+  std::unique_ptr<MbufPool> self(new MbufPool);
+  self->free_.resize(options.buffers);
+  self->room_bytes_ = RTE_PKTMBUF_HEADROOM + RTE_CACHE_LINE_ROUNDUP(options.frame_bytes);
+  self->pool_ = rte_mempool_create_empty(
+      absl::StrCat("skua", serial++).c_str(), options.buffers, sizeof(rte_mbuf) + self->room_bytes_,
+      /*cache_size=*/0, sizeof(rte_pktmbuf_pool_private),
+      options.dma_socket.value_or(SOCKET_ID_ANY), options.dma_socket ? 0 : RTE_MEMPOOL_F_NO_IOVA_CONTIG);
+  const int result = self->pool_ == nullptr ? -rte_errno : self->Populate(options);
+  if (result < 0) {
+    return DpdkError(absl::StrCat("allocate ", (options.buffers * self->room_bytes_ >> 20U) + 1,
+                                  " MiB of packet buffers", options.dma_socket ? " in hugepages" : ""),
+                     result);
+  }
+  rte_mempool_obj_iter(self->pool_, rte_pktmbuf_init, nullptr);
+  return self;
+}
+
+int MbufPool::Populate(const Options& options) {
+  if (const int result = rte_mempool_set_ops_byname(pool_, kStackHandler, this); result < 0) {
+    return result;
+  }
+  rte_pktmbuf_pool_init(pool_, nullptr);
+  if (options.dma_socket) return rte_mempool_populate_default(pool_);
+
+  const size_t stride = size_t{pool_->header_size} + pool_->elt_size + pool_->trailer_size;
+  const size_t bytes = RTE_ALIGN_CEIL((options.buffers + 1) * stride, size_t{RTE_PGSIZE_2M});
+  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) return -errno;
+  mapping_ = {static_cast<std::byte*>(memory), bytes};
+  madvise(memory, bytes, MADV_HUGEPAGE);
+  return rte_mempool_populate_iova(pool_, static_cast<char*>(memory), RTE_BAD_IOVA, bytes, nullptr,
+                                   nullptr);
+}
+
+std::unique_ptr<MbufPool> MbufPool::Borrow(rte_mempool* pool) {
+  std::unique_ptr<MbufPool> self(new MbufPool);
+  self->borrowed_ = true;
+  self->pool_ = pool;
+  return self;
+}
+
+MbufPool::~MbufPool() {
+  if (borrowed_) return;
+  while (free_count_ > 0) Pop();  // Lifts the poison.
+  rte_mempool_free(pool_);
+  if (!mapping_.empty()) munmap(mapping_.data(), mapping_.size());
+}
+
+}  // namespace skua::dpdk

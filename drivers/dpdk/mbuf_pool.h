@@ -1,0 +1,95 @@
+// The packet buffers of one queue.
+//
+// DPDK's pools are fast only on threads that have an lcore, and cycle through all their memory.
+// Ours is a plain stack, plugged in as a mempool handler: equally fast on any thread, and the buffer
+// it gives is the one most likely to be in the cache. The queue's lock guards it, also against the
+// poll-mode driver, which takes and returns buffers only inside calls on that queue.
+
+#ifndef SKUA_DRIVERS_DPDK_MBUF_POOL_H_
+#define SKUA_DRIVERS_DPDK_MBUF_POOL_H_
+
+#include <rte_mbuf.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/bytes.h"
+#include "base/poison.h"
+
+namespace skua::dpdk {
+
+class MbufPool {
+ public:
+  struct Options {
+    size_t buffers = 0;
+    size_t frame_bytes = 0;
+
+    // The NUMA node for memory that a NIC can reach. Without one, the pool is ordinary memory in one
+    // piece, which costs a host's EAL nothing.
+    std::optional<int> dma_socket;
+  };
+
+  static absl::StatusOr<std::unique_ptr<MbufPool>> Create(const Options& options);
+
+  // Uses the host's pool as it is, and leaves it to the host.
+  static std::unique_ptr<MbufPool> Borrow(rte_mempool* pool);
+
+  MbufPool(const MbufPool&) = delete;
+  MbufPool& operator=(const MbufPool&) = delete;
+  ~MbufPool();
+
+  rte_mempool* get() const { return pool_; }
+
+  // An empty mbuf, or null. Leaves `reserve` in a pool of ours.
+  rte_mbuf* Take(size_t reserve = 0) {
+    if (borrowed_) [[unlikely]] {
+      return rte_pktmbuf_alloc(pool_);
+    }
+    if (free_count_ <= reserve) return nullptr;
+    rte_mbuf* mbuf = Pop();
+    mbuf->ol_flags = 0;
+    mbuf->data_off = RTE_PKTMBUF_HEADROOM;
+    return mbuf;
+  }
+
+  void Give(rte_mbuf* mbuf) {
+    if (borrowed_ || mbuf->next != nullptr) [[unlikely]] {
+      rte_pktmbuf_free(mbuf);
+    } else {
+      Push(mbuf);
+    }
+  }
+
+ private:
+  MbufPool() = default;
+
+  static bool RegisterHandler();
+  int Populate(const Options& options);
+
+  rte_mbuf* Pop() {
+    rte_mbuf* mbuf = free_[--free_count_];
+    base::Unpoison(mbuf + 1, room_bytes_);
+    return mbuf;
+  }
+
+  void Push(rte_mbuf* mbuf) {
+    base::Poison(mbuf + 1, room_bytes_);
+    free_[free_count_++] = mbuf;
+  }
+
+  bool borrowed_ = false;
+  size_t free_count_ = 0;
+  std::vector<rte_mbuf*> free_;
+  size_t room_bytes_ = 0;
+  rte_mempool* pool_ = nullptr;
+  base::MutableBytes mapping_;
+};
+
+}  // namespace skua::dpdk
+
+#endif  // SKUA_DRIVERS_DPDK_MBUF_POOL_H_

@@ -1,0 +1,81 @@
+#include "dpdk/port.h"
+
+#include <rte_dev.h>
+
+#include <atomic>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "dpdk/eal.h"
+
+namespace skua::dpdk {
+
+absl::StatusOr<std::unique_ptr<Port>> Port::CreateVirtual(const std::string& driver,
+                                                          const std::string& arguments) {
+  static std::atomic<unsigned> serial = 0;
+  const std::string name = absl::StrCat(driver, "_skua", serial++);
+  uint16_t id = 0;
+  int result = rte_eal_hotplug_add("vdev", name.c_str(), arguments.c_str());
+  if (result == 0) result = rte_eth_dev_get_port_by_name(name.c_str(), &id);
+  if (result != 0) return DpdkError(absl::StrCat("create a ", driver, " port"), result);
+  return Claim(id, /*remove_at_close=*/true);
+}
+
+absl::StatusOr<std::unique_ptr<Port>> Port::Claim(uint16_t id, bool remove_at_close) {
+  rte_eth_dev_owner owner{.id = 0, .name = "skua"};
+  int result = rte_eth_dev_owner_new(&owner.id);
+  if (result == 0) result = rte_eth_dev_owner_set(id, &owner);
+  if (result != 0) return DpdkError("become the port's owner", result);
+  std::unique_ptr<Port> port(new Port(id));
+  port->remove_at_close_ = remove_at_close;
+  result = rte_eth_dev_info_get(id, &port->info_);
+  if (result != 0) return DpdkError("read the port's limits", result);
+  return port;
+}
+
+Port::~Port() {
+  Stop();
+  rte_eth_dev_close(id_);
+  if (remove_at_close_ && info_.device != nullptr) rte_dev_remove(info_.device);
+}
+
+absl::Status Port::Configure(Options options) {
+  int result = rte_eth_dev_configure(id_, options.queues, options.queues, &options.conf);
+  if (result != 0) return DpdkError("configure the port", result);
+  uint16_t receive_descriptors = options.descriptors;
+  uint16_t transmit_descriptors = options.descriptors;
+  result = rte_eth_dev_adjust_nb_rx_tx_desc(id_, &receive_descriptors, &transmit_descriptors);
+  if (result != 0) return DpdkError("size the port's rings", result);
+  options.pool.buffers += size_t{receive_descriptors} + transmit_descriptors;
+
+  const auto socket = static_cast<unsigned>(options.pool.dma_socket.value_or(SOCKET_ID_ANY));
+  for (uint16_t index = 0; index < options.queues; ++index) {
+    absl::StatusOr<std::unique_ptr<MbufPool>> pool = MbufPool::Create(options.pool);
+    if (!pool.ok()) return pool.status();
+    rte_mempool* buffers = (*pool)->get();
+    queues_.push_back(std::make_unique<Queue>(id_, index, *std::move(pool)));
+    result = rte_eth_rx_queue_setup(id_, index, receive_descriptors, socket, nullptr, buffers);
+    if (result != 0) return DpdkError(absl::StrCat("set up receive queue ", index), result);
+    result = rte_eth_tx_queue_setup(id_, index, transmit_descriptors, socket, nullptr);
+    if (result != 0) return DpdkError(absl::StrCat("set up transmit queue ", index), result);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Port::Start() {
+  const int result = rte_eth_dev_start(id_);
+  started_ = result == 0;
+  return started_ ? absl::OkStatus() : DpdkError("start the port", result);
+}
+
+void Port::Stop() {
+  if (std::exchange(started_, false)) rte_eth_dev_stop(id_);
+}
+
+bool Port::LinkIsUp() const {
+  rte_eth_link link{};
+  const int result = rte_eth_link_get_nowait(id_, &link);
+  return result == -ENOTSUP || (result == 0 && link.link_status == RTE_ETH_LINK_UP);
+}
+
+}  // namespace skua::dpdk

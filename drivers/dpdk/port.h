@@ -1,0 +1,68 @@
+// An ethdev port of our own, from probe to removal, and its queues.
+
+#ifndef SKUA_DRIVERS_DPDK_PORT_H_
+#define SKUA_DRIVERS_DPDK_PORT_H_
+
+#include <rte_ethdev.h>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "dpdk/mbuf_pool.h"
+#include "dpdk/queue.h"
+
+namespace skua::dpdk {
+
+using Queues = std::vector<std::unique_ptr<Queue>>;
+
+class Port {
+ public:
+  struct Options {
+    rte_eth_conf conf{};
+    uint16_t queues = 1;
+    uint16_t descriptors = 1024;  // For each ring, within the port's limits. Zero: it has none.
+
+    // `buffers` is what each queue gets beyond those that its descriptors tie up.
+    MbufPool::Options pool;
+  };
+
+  // Makes a virtual device, such as "net_memif", under a fresh name.
+  static absl::StatusOr<std::unique_ptr<Port>> CreateVirtual(const std::string& driver,
+                                                             const std::string& arguments);
+
+  // Takes charge of a probed port, and hides it from the host's walks over its own.
+  static absl::StatusOr<std::unique_ptr<Port>> Claim(uint16_t id, bool remove_at_close);
+
+  Port(const Port&) = delete;
+  Port& operator=(const Port&) = delete;
+  ~Port();
+
+  // Once, before Start.
+  absl::Status Configure(Options options);
+
+  absl::Status Start();
+  void Stop();
+
+  bool LinkIsUp() const;
+
+  uint16_t id() const { return id_; }
+  const rte_eth_dev_info& info() const { return info_; }
+  const Queues& queues() const { return queues_; }
+
+ private:
+  explicit Port(uint16_t id) : id_(id) {}
+
+  uint16_t id_;
+  bool remove_at_close_ = false;
+  bool started_ = false;
+  rte_eth_dev_info info_{};
+  Queues queues_;
+};
+
+}  // namespace skua::dpdk
+
+#endif  // SKUA_DRIVERS_DPDK_PORT_H_

@@ -1,0 +1,56 @@
+#include "dpdk/queue.h"
+
+#include <utility>
+
+namespace skua::dpdk {
+
+Queue::Queue(uint16_t port, uint16_t index, std::unique_ptr<MbufPool> pool)
+    : port_(port), index_(index), pool_(std::move(pool)) {
+  backlog_.reserve(kBacklogLimit);
+}
+
+Queue::~Queue() { DropBacklog(); }
+
+void Queue::Postpone(std::span<rte_mbuf*> mbufs, base::Time now, base::Counters& counters) {
+  if (!has_backlog()) last_progress_ = now;
+  for (rte_mbuf* mbuf : mbufs) {
+    if (backlog_.size() < (up_ ? kBacklogLimit : kBacklogWhileDown)) {
+      backlog_.push_back(mbuf);
+    } else {
+      counters.Add(DropReason());
+      pool_->Give(mbuf);
+    }
+  }
+  RetryBacklog(now, counters);
+}
+
+void Queue::RetryBacklog(base::Time now, base::Counters& counters) {
+  const auto burst = static_cast<uint16_t>(std::min(backlog_.size(), link::kMaxBurst));
+  const uint16_t sent = up_ ? rte_eth_tx_burst(port_, index_, backlog_.data(), burst) : 0;
+  if (sent > 0) {
+    backlog_.erase(backlog_.begin(), backlog_.begin() + sent);
+    last_progress_ = now;
+  } else if (now - last_progress_ >= kBacklogLifetime) {
+    counters.Add(DropReason(), backlog_.size());
+    DropBacklog();
+  }
+}
+
+void Queue::DropBacklog() {
+  for (rte_mbuf* mbuf : backlog_) pool_->Give(mbuf);
+  backlog_.clear();
+}
+
+base::Duration Queue::BacklogPatience() const {
+  if (!has_backlog()) return base::Duration::max();
+  return up_ ? std::chrono::milliseconds(1) : kBacklogLifetime;
+}
+
+void Queue::Reclaim() {
+  if (!up_ || rte_eth_tx_done_cleanup(port_, index_, 0) != -ENOTSUP) return;
+  // The other ports reclaim as they transmit, and some of them also for an empty burst.
+  rte_mbuf* none = nullptr;
+  rte_eth_tx_burst(port_, index_, &none, 0);
+}
+
+}  // namespace skua::dpdk

@@ -1,0 +1,100 @@
+// A receive and a transmit queue of an ethdev port, with their buffers and a transmit backlog.
+//
+// Everything but lock() needs the lock held. Frames that the port does not take wait in the backlog,
+// in order. If it makes no progress for a second they are dropped: they are of no use by then, and
+// the memory that they hold is.
+
+#ifndef SKUA_DRIVERS_DPDK_QUEUE_H_
+#define SKUA_DRIVERS_DPDK_QUEUE_H_
+
+#include <rte_ethdev.h>
+#include <rte_mbuf.h>
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/clock_time.h"
+#include "base/counters.h"
+#include "dpdk/biased_lock.h"
+#include "dpdk/mbuf_pool.h"
+#include "link/link.h"
+
+namespace skua::dpdk {
+
+class alignas(RTE_CACHE_LINE_SIZE) Queue {
+ public:
+  Queue(uint16_t port, uint16_t index, std::unique_ptr<MbufPool> pool);
+  Queue(const Queue&) = delete;
+  Queue& operator=(const Queue&) = delete;
+  ~Queue();
+
+  BiasedLock& lock() { return lock_; }
+  MbufPool& pool() { return *pool_; }
+  uint16_t index() const { return index_; }
+
+  // The port is not called while the queue is down.
+  bool up() const { return up_; }
+  void set_up(bool up) { up_ = up; }
+
+  // How many links are asleep and count on this queue's interrupt.
+  int sleepers() const { return sleepers_; }
+  void AddSleepers(int count) { sleepers_ += count; }
+
+  size_t Receive(std::span<rte_mbuf*> mbufs) {
+    return up_ ? rte_eth_rx_burst(port_, index_, mbufs.data(), mbufs.size()) : 0;
+  }
+
+  // A buffer for sending, or null for back-pressure. What reception needs is kept back.
+  rte_mbuf* Allocate() {
+    return backlog_.size() < kBacklogPressure ? pool_->Take(2 * link::kMaxBurst) : nullptr;
+  }
+
+  // Returns how many the port took. None, if there is a backlog.
+  size_t TryTransmit(std::span<rte_mbuf*> mbufs) {
+    if (!up_ || has_backlog()) return 0;
+    return rte_eth_tx_burst(port_, index_, mbufs.data(), mbufs.size());
+  }
+
+  // Takes what TryTransmit left.
+  void Postpone(std::span<rte_mbuf*> mbufs, base::Time now, base::Counters& counters);
+
+  void Transmit(rte_mbuf* mbuf, base::Time now, base::Counters& counters) {
+    if (TryTransmit({&mbuf, 1}) == 0) Postpone({&mbuf, 1}, now, counters);
+  }
+
+  bool has_backlog() const { return !backlog_.empty(); }
+  void RetryBacklog(base::Time now, base::Counters& counters);
+  void DropBacklog();
+
+  // How long the backlog can be left alone.
+  base::Duration BacklogPatience() const;
+
+  // Asks the port to return the buffers of frames that have left.
+  void Reclaim();
+
+ private:
+  static constexpr size_t kBacklogWhileDown = 128;
+  static constexpr size_t kBacklogPressure = 512;
+  static constexpr size_t kBacklogLimit = 1024;
+  static constexpr base::Duration kBacklogLifetime = std::chrono::seconds(1);
+
+  base::Count DropReason() const {
+    return up_ ? base::Count::kDropLinkOverrun : base::Count::kDropLinkDown;
+  }
+
+  uint16_t port_;
+  uint16_t index_;
+  bool up_ = true;
+  int sleepers_ = 0;
+  std::unique_ptr<MbufPool> pool_;
+  std::vector<rte_mbuf*> backlog_;
+  base::Time last_progress_;
+  BiasedLock lock_;
+};
+
+}  // namespace skua::dpdk
+
+#endif  // SKUA_DRIVERS_DPDK_QUEUE_H_

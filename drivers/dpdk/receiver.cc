@@ -1,0 +1,153 @@
+#include "dpdk/receiver.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "net/control_frames.h"
+
+namespace skua::dpdk {
+
+Receiver::Receiver(Device& device, Seat seat, const Assignment& queues, base::Counters& counters)
+    : device_(device),
+      queues_(queues),
+      inbox_(device.switchboard().inbox(seat)),
+      counters_(counters),
+      seat_(seat),
+      lender_(queues.home) {}
+
+Receiver::~Receiver() {
+  const BiasedLock::Guard guard(lender_->lock());
+  ReturnLent();
+}
+
+[[gnu::always_inline]] inline void Receiver::ReturnLent() {
+  MbufPool& pool = lender_->pool();
+  for (size_t i = lent_count_; i > 0; --i) pool.Give(lent_[i - 1]);
+  lent_count_ = 0;
+}
+
+[[gnu::always_inline]] inline bool Receiver::Parse(Queue& queue, const rte_mbuf& mbuf,
+                                                   base::Time now, link::Incoming& datagram) {
+  const Traits& traits = device_.traits();
+  const base::Bytes frame(rte_pktmbuf_mtod(&mbuf, const std::byte*), mbuf.data_len);
+  net::FrameKind kind = net::ParseFrame(traits.interface, frame, datagram);
+  if ((mbuf.ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK) == RTE_MBUF_F_RX_L4_CKSUM_BAD) [[unlikely]] {
+    // Some NICs take the zero that means "no checksum" for a wrong one.
+    const bool unchecked = kind != net::FrameKind::kDatagram ||
+                           base::Load<uint16_t>(datagram.payload.data() - sizeof(uint16_t)) == 0;
+    if (!unchecked) kind = net::FrameKind::kMalformed;
+  }
+  if (kind != net::FrameKind::kDatagram) [[unlikely]] {
+    HandleOther(queue, kind, frame, datagram, now);
+    return false;
+  }
+  if (traits.twin_host != 0) {
+    datagram.source = Address::FromIpv4(net::kLocalhost, datagram.source.port());
+  }
+  return true;
+}
+
+[[gnu::always_inline]] inline size_t Receiver::Poll(Queue& queue, base::Time now,
+                                                    std::span<link::Incoming> frames) {
+  if (queue.has_backlog()) [[unlikely]] {
+    queue.RetryBacklog(now, counters_);
+  }
+  if (!inbox_.empty()) [[unlikely]] {
+    Drain(queue, now);
+    return TakeFromInbox(frames);
+  }
+  const size_t arrived = queue.Receive({lent_.data(), frames.size()});
+  if (arrived == 0) return 0;
+  lent_count_ = arrived;
+  size_t count = 0;
+  for (size_t i = 0; i < arrived; ++i) {
+    link::Incoming& datagram = frames[count];
+    if (!Parse(queue, *lent_[i], now, datagram)) continue;
+    if (device_.switchboard().owner(datagram.port) == seat_) [[likely]] {
+      ++count;
+    } else {
+      device_.switchboard().Deliver(seat_, datagram, {}, counters_);
+    }
+  }
+  // We may have used up the interrupt that stood for the frames behind these.
+  if (queue.sleepers() > 0 && arrived == frames.size()) device_.switchboard().WakeAll();
+  return count;
+}
+
+size_t Receiver::Receive(base::Time now, std::span<link::Incoming> frames) {
+  inbox_.Recycle();
+  if (queues_.polled.size() > 1) [[unlikely]] {
+    return PollSeveral(now, frames);
+  }
+  const BiasedLock::Guard guard(lender_->lock());
+  ReturnLent();
+  return Poll(*lender_, now, frames);
+}
+
+size_t Receiver::PollSeveral(base::Time now, std::span<link::Incoming> frames) {
+  if (lent_count_ > 0) {
+    const BiasedLock::Guard guard(lender_->lock());
+    ReturnLent();
+  }
+  for (size_t tried = 0; tried < queues_.polled.size(); ++tried) {
+    lender_ = queues_.polled[next_queue_++ % queues_.polled.size()];
+    const BiasedLock::Guard guard(lender_->lock());
+    if (const size_t count = Poll(*lender_, now, frames); count > 0) return count;
+    ReturnLent();
+  }
+  return 0;
+}
+
+bool Receiver::Drain(Queue& queue, base::Time now) {
+  std::array<rte_mbuf*, 32> burst;
+  const size_t arrived = queue.Receive(burst);
+  for (rte_mbuf* mbuf : std::span(burst.data(), arrived)) {
+    link::Incoming datagram{};
+    if (Parse(queue, *mbuf, now, datagram)) {
+      device_.switchboard().Deliver(seat_, datagram, {}, counters_);
+    }
+    queue.pool().Give(mbuf);
+  }
+  if (queue.sleepers() > 0 && arrived == burst.size()) device_.switchboard().WakeAll();
+  return arrived > 0;
+}
+
+size_t Receiver::TakeFromInbox(std::span<link::Incoming> frames) {
+  const std::span taken = frames.first(inbox_.Take(frames));
+  // A port may have been given up since its datagrams were queued.
+  const auto end = std::remove_if(taken.begin(), taken.end(), [&](const link::Incoming& datagram) {
+    return device_.switchboard().owner(datagram.port) != seat_;
+  });
+  counters_.Add(base::Count::kDropNoPort, taken.end() - end);
+  return end - taken.begin();
+}
+
+void Receiver::HandleOther(Queue& queue, net::FrameKind kind, base::Bytes frame,
+                           const link::Incoming& parsed, base::Time now) {
+  if (kind == net::FrameKind::kMalformed) return counters_.Add(base::Count::kDropBadFrame);
+  if (kind == net::FrameKind::kForeign || !device_.traits().owns_address) {
+    return counters_.Add(base::Count::kDropForeignFrame);
+  }
+  const net::Interface& interface = device_.traits().interface;
+  std::optional<net::Arp> arp;
+  if (kind == net::FrameKind::kArp) {
+    arp = net::ParseArp(parsed.payload);
+    if (!arp) return counters_.Add(base::Count::kDropBadFrame);
+    if (arp->sender_mac == interface.mac) return;
+    device_.Learn(*arp, now);
+    if (!arp->is_request || arp->target_host != interface.host) return;
+  }
+
+  rte_mbuf* reply = queue.Allocate();
+  if (reply == nullptr) return counters_.Add(base::Count::kDropLinkOverrun);
+  const base::MutableBytes room(rte_pktmbuf_mtod(reply, std::byte*),
+                                interface.ethernet_bytes() + interface.mtu);
+  if (arp) net::WriteArpReply(room.data(), interface, *arp);
+  reply->data_len = reply->pkt_len =
+      arp ? net::kArpFrameBytes : net::WriteEchoReply(room, interface, frame, parsed);
+  if (reply->pkt_len != 0) return queue.Transmit(reply, now, counters_);
+  counters_.Add(base::Count::kDropForeignFrame);
+  queue.pool().Give(reply);
+}
+
+}  // namespace skua::dpdk

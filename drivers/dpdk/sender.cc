@@ -1,0 +1,210 @@
+#include "dpdk/sender.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "net/control_frames.h"
+
+namespace skua::dpdk {
+namespace {
+
+constexpr size_t kMaxWays = size_t{1} << 17U;
+constexpr size_t kMaxWaiting = 256;
+constexpr base::Duration kWaitingLifetime = std::chrono::seconds(1);
+constexpr base::Duration kWaitingRetry = std::chrono::milliseconds(1);
+
+// A shorter tail costs less to copy than to chain.
+constexpr size_t kLeastGatheredBytes = 256;
+
+rte_mbuf* MbufOf(const link::Buffer& buffer) { return static_cast<rte_mbuf*>(buffer.handle); }
+
+link::Outgoing WithTailCopied(link::Outgoing frame) {
+  base::Copy(frame.buffer.data + frame.size, frame.tail.data(), frame.tail.size());
+  frame.size += frame.tail.size();
+  frame.tail = {};
+  frame.holds = nullptr;
+  return frame;
+}
+
+// Copies a gathered tail, which will not outlive the call, into the frame's own buffer.
+void Ungather(rte_mbuf& head) {
+  if (head.next == nullptr) return;
+  base::Copy(rte_pktmbuf_mtod_offset(&head, std::byte*, head.data_len),
+             static_cast<const std::byte*>(head.next->buf_addr), head.next->data_len);
+  head.data_len = head.pkt_len;
+  head.next = nullptr;
+  head.nb_segs = 1;
+}
+
+}  // namespace
+
+Sender::Sender(Device& device, Seat seat, Queue& home, base::Counters& counters)
+    : device_(device),
+      home_(home),
+      counters_(counters),
+      seat_(seat),
+      header_bytes_(device.traits().interface.ethernet_bytes() + net::kIpv4AndUdpBytes),
+      least_gathered_bytes_(device.traits().gathers ? kLeastGatheredBytes
+                                                    : std::numeric_limits<size_t>::max()) {
+  waiting_.reserve(kMaxWaiting);
+}
+
+Sender::~Sender() {
+  for (const Waiting& waiting : waiting_) Free({&waiting.frame.buffer, 1});
+}
+
+size_t Sender::Allocate(std::span<link::Buffer> buffers) {
+  const BiasedLock::Guard guard(home_.lock());
+  size_t count = 0;
+  for (; count < buffers.size(); ++count) {
+    rte_mbuf* mbuf = home_.Allocate();
+    if (mbuf == nullptr) [[unlikely]] {
+      home_.Reclaim();
+      break;
+    }
+    buffers[count] = {rte_pktmbuf_mtod_offset(mbuf, std::byte*, header_bytes_), mbuf};
+  }
+  return count;
+}
+
+void Sender::Free(std::span<const link::Buffer> buffers) {
+  const BiasedLock::Guard guard(home_.lock());
+  for (const link::Buffer& buffer : buffers) home_.pool().Give(MbufOf(buffer));
+}
+
+void Sender::Send(base::Time now, std::span<const link::Outgoing> frames) {
+  const BiasedLock::Guard guard(home_.lock());
+  SendLocked(now, frames);
+}
+
+[[gnu::always_inline]] inline rte_mbuf* Sender::Encapsulate(const link::Outgoing& frame,
+                                                            rte_mbuf& spare_segment) {
+  rte_mbuf* mbuf = MbufOf(frame.buffer);
+  const size_t payload_bytes = frame.size + frame.tail.size();
+  current_.header.Write(frame.buffer.data, payload_bytes, frame.source_port,
+                        frame.destination.port(), frame.ecn_capable);
+  mbuf->data_len = mbuf->pkt_len = header_bytes_ + payload_bytes;
+  if (frame.tail.empty()) return mbuf;
+  if (frame.tail.size() < least_gathered_bytes_) {
+    base::Copy(frame.buffer.data + frame.size, frame.tail.data(), frame.tail.size());
+    return mbuf;
+  }
+  spare_segment.buf_addr = const_cast<std::byte*>(frame.tail.data());
+  spare_segment.data_len = frame.tail.size();
+  rte_mbuf_refcnt_set(&spare_segment, 2);  // The port's free then leaves it alone.
+  mbuf->data_len = header_bytes_ + frame.size;
+  mbuf->next = &spare_segment;
+  mbuf->nb_segs = 2;
+  return mbuf;
+}
+
+void Sender::SendLocked(base::Time now, std::span<const link::Outgoing> frames) {
+  std::array<rte_mbuf*, link::kMaxBurst> burst;
+  size_t count = 0;
+  for (const link::Outgoing& frame : frames) {
+    const uint32_t host = frame.destination.ipv4();
+    if (host != current_host_ || now >= current_.expires) [[unlikely]] {
+      FindWay(host, now);
+    }
+    if (current_.maybe_local &&
+        (device_.switchboard().owner(frame.destination.port()) != Seat::kNobody ||
+         (device_.traits().twin_host == 0 && current_.kind == Route::Kind::kNone))) {
+      // The reply to a local datagram comes from the host that was dialled.
+      device_.switchboard().Deliver(seat_,
+                                    {.payload = {frame.buffer.data, frame.size},
+                                     .source = Address::FromIpv4(host, frame.source_port),
+                                     .port = frame.destination.port()},
+                                    frame.tail, counters_);
+      home_.pool().Give(MbufOf(frame.buffer));
+    } else if (current_.kind == Route::Kind::kWire) [[likely]] {
+      burst[count] = Encapsulate(frame, segments_[count]);
+      ++count;
+    } else {
+      Divert(frame, now);
+    }
+  }
+  if (count == 0) return;
+  const size_t sent = home_.TryTransmit({burst.data(), count});
+  if (sent == count) return;
+  const std::span<rte_mbuf*> rest(&burst[sent], count - sent);
+  if (device_.traits().gathers) {
+    for (rte_mbuf* mbuf : rest) Ungather(*mbuf);
+  }
+  home_.Postpone(rest, now, counters_);
+}
+
+void Sender::FindWay(uint32_t host, base::Time now) {
+  current_host_ = host;
+  if (const auto known = ways_.find(host); known != ways_.end() && now < known->second.expires) {
+    current_ = known->second;
+    return;
+  }
+  const Traits& traits = device_.traits();
+  const bool local = net::IsLoopback(host) || host == device_.host();
+  const uint32_t destination = local ? traits.twin_host : traits.twin_host == 0 ? host : 0;
+  const Route route = destination == 0 ? Route{} : device_.FindRoute(destination, now);
+  if (route.ask_for != 0) SendArpRequest(route.ask_for, now);
+  current_ = {.header = net::HeaderTemplate(traits.interface, route.next_hop, destination),
+              .kind = route.kind,
+              .maybe_local = local};
+  if (route.kind == Route::Kind::kUnresolved) return;
+  current_.expires = now + route.lifetime;
+  if (ways_.size() >= kMaxWays) ways_.clear();
+  ways_[host] = current_;
+}
+
+void Sender::Divert(const link::Outgoing& frame, base::Time now) {
+  if (current_.kind == Route::Kind::kUnresolved) return Wait(frame, now);
+  counters_.Add(base::Count::kDropNoRoute);
+  home_.pool().Give(MbufOf(frame.buffer));
+}
+
+void Sender::Wait(const link::Outgoing& frame, base::Time now) {
+  if (waiting_.size() == kMaxWaiting) {
+    // The oldest is the likeliest to be for a neighbour that is not there.
+    counters_.Add(base::Count::kDropNoRoute);
+    home_.pool().Give(MbufOf(waiting_.front().frame.buffer));
+    waiting_.erase(waiting_.begin());
+  }
+  waiting_.push_back({WithTailCopied(frame), now});
+}
+
+void Sender::RetryWaiting(base::Time now) {
+  if (now < retry_at_ && device_.lessons() == lessons_seen_) return;
+  lessons_seen_ = device_.lessons();
+  retry_at_ = now + kWaitingRetry;
+  const BiasedLock::Guard guard(home_.lock());
+  std::erase_if(waiting_, [&](const Waiting& waiting) {
+    FindWay(waiting.frame.destination.ipv4(), now);
+    if (current_.kind != Route::Kind::kUnresolved) {
+      SendLocked(now, {&waiting.frame, 1});
+      return true;
+    }
+    if (now - waiting.since < kWaitingLifetime) return false;
+    counters_.Add(home_.up() ? base::Count::kDropNoRoute : base::Count::kDropLinkDown);
+    home_.pool().Give(MbufOf(waiting.frame.buffer));
+    return true;
+  });
+}
+
+base::Duration Sender::Patience(base::Time now) const {
+  if (!is_waiting()) return base::Duration::max();
+  if (device_.lessons() != lessons_seen_) return {};
+  // Requests back off, and so can we.
+  return std::max(kWaitingRetry, (now - waiting_.back().since) / 2);
+}
+
+void Sender::Announce(base::Time now) {
+  const BiasedLock::Guard guard(home_.lock());
+  SendArpRequest(device_.traits().interface.host, now);
+}
+
+void Sender::SendArpRequest(uint32_t neighbour, base::Time now) {
+  rte_mbuf* mbuf = home_.pool().Take();
+  if (mbuf == nullptr) return;
+  net::WriteArpRequest(rte_pktmbuf_mtod(mbuf, std::byte*), device_.traits().interface, neighbour);
+  mbuf->data_len = mbuf->pkt_len = net::kArpFrameBytes;
+  home_.Transmit(mbuf, now, counters_);
+}
+
+}  // namespace skua::dpdk

@@ -1,0 +1,90 @@
+#include "net/interface.h"
+
+#include <utility>
+#include <vector>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "link/link.h"
+
+namespace skua::net {
+namespace {
+
+constexpr uint32_t kMinMtu = link::kMinDatagramBytes + kIpv4AndUdpBytes;
+constexpr uint32_t kMaxMtu = 9216;
+
+absl::Status BadOption(const link::DeviceSpec& spec, const std::string& cause) {
+  return absl::InvalidArgumentError(absl::StrCat("device \"", spec.ToString(), "\": ", cause));
+}
+
+std::optional<uint32_t> ParseUnicastHost(const std::string& text) {
+  const std::vector<std::string> octets = absl::StrSplit(text, '.');
+  uint32_t host = 0;
+  for (const std::string& octet : octets) {
+    uint32_t value = 0;
+    if (!absl::SimpleAtoi(octet, &value) || value > 255) return std::nullopt;
+    host = host << 8U | value;
+  }
+  if (octets.size() != 4 || !IsUnicast(host)) return std::nullopt;
+  return host;
+}
+
+}  // namespace
+
+std::string HostToString(uint32_t host) {
+  return absl::StrCat(host >> 24U, ".", (host >> 16U) & 0xffU, ".", (host >> 8U) & 0xffU, ".",
+                      host & 0xffU);
+}
+
+absl::Status ReadNumberOption(const link::DeviceSpec& spec, const std::string& key, uint32_t least,
+                              uint32_t most, uint32_t& value) {
+  const auto option = spec.options.find(key);
+  if (option == spec.options.end()) return absl::OkStatus();
+  if (absl::SimpleAtoi(option->second, &value) && value >= least && value <= most) {
+    return absl::OkStatus();
+  }
+  return BadOption(spec, absl::StrCat(key, "= takes a number from ", least, " to ", most));
+}
+
+absl::Status Interface::ApplyOptions(const link::DeviceSpec& spec) {
+  if (const auto ip = spec.options.find("ip"); ip != spec.options.end()) {
+    const std::pair<std::string, std::string> parts =
+        absl::StrSplit(ip->second, absl::MaxSplits('/', 1));
+    host = ParseUnicastHost(parts.first).value_or(0);
+    if (!absl::SimpleAtoi(parts.second, &prefix_bits) || prefix_bits > 32 || !IsNeighbour(host)) {
+      return BadOption(spec, "ip= takes a host's address and its prefix, as in ip=10.0.0.1/24");
+    }
+  }
+  if (const auto option = spec.options.find("gateway"); option != spec.options.end()) {
+    gateway = ParseUnicastHost(option->second).value_or(0);
+    if (gateway == host || !IsNeighbour(gateway)) {
+      return BadOption(spec, "gateway= takes the address of another host in the subnet of ip=");
+    }
+  }
+  absl::Status status = ReadNumberOption(spec, "vlan", 1, kVlanIdMask - 1, vlan);
+  status.Update(ReadNumberOption(spec, "dscp", 0, 63, dscp));
+  status.Update(ReadNumberOption(spec, "mtu", kMinMtu, kMaxMtu, mtu));
+  return status;
+}
+
+bool Interface::IsNeighbour(uint32_t other) const {
+  const auto host_mask = static_cast<uint32_t>(uint64_t{0xffffffff} >> prefix_bits);
+  // Subnets of one or two addresses have no broadcast address (RFC 3021).
+  const bool broadcast = prefix_bits < 31 && (other & host_mask) == host_mask;
+  return IsUnicast(other) && ((other ^ host) & ~host_mask) == 0 && !broadcast;
+}
+
+std::optional<uint32_t> Interface::NextHop(uint32_t destination) const {
+  if (IsNeighbour(destination)) return destination;
+  if (gateway != 0 && IsUnicast(destination)) return gateway;
+  return std::nullopt;
+}
+
+std::byte* Interface::WriteEthernet(std::byte* to, const Mac& destination, uint16_t type) const {
+  base::Store(to, EthernetHeader{destination, mac, Big16(vlan == 0 ? type : kTypeVlan)});
+  if (vlan != 0) base::Store(to + sizeof(EthernetHeader), VlanTag{Big16(vlan), Big16(type)});
+  return to + ethernet_bytes();
+}
+
+}  // namespace skua::net

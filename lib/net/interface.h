@@ -1,0 +1,58 @@
+// Who we are on an Ethernet, and which neighbour leads to a host. Hosts are in host byte order.
+
+#ifndef SKUA_NET_INTERFACE_H_
+#define SKUA_NET_INTERFACE_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "absl/status/status.h"
+#include "link/device_spec.h"
+#include "net/headers.h"
+
+namespace skua::net {
+
+inline constexpr uint32_t kLocalhost = 0x7f000001;
+
+constexpr bool IsLoopback(uint32_t host) { return host >> 24U == 127; }
+
+// Whether one machine on a network could have this address.
+constexpr bool IsUnicast(uint32_t host) {
+  return host >> 24U != 0 && host >> 24U < 224 && !IsLoopback(host);
+}
+
+// "192.0.2.1"
+std::string HostToString(uint32_t host);
+
+struct Interface {
+  // Takes whichever of ip=, gateway=, vlan=, dscp= and mtu= are present.
+  absl::Status ApplyOptions(const link::DeviceSpec& spec);
+
+  // Whether `other` is a single machine in our subnet.
+  bool IsNeighbour(uint32_t other) const;
+
+  // The host itself, the gateway, or nothing if there is no route.
+  std::optional<uint32_t> NextHop(uint32_t destination) const;
+
+  // Writes the Ethernet header, with our VLAN tag if any, and returns the end of it.
+  std::byte* WriteEthernet(std::byte* to, const Mac& destination, uint16_t type) const;
+
+  size_t ethernet_bytes() const { return vlan == 0 ? sizeof(EthernetHeader) : kMaxEthernetBytes; }
+
+  Mac mac{};
+  uint32_t host = 0;
+  uint32_t prefix_bits = 32;
+  uint32_t gateway = 0;  // Zero: none.
+  uint32_t vlan = 0;     // Zero: untagged.
+  uint32_t dscp = 0;
+  uint32_t mtu = 1500;
+};
+
+// Leaves `value` alone if the option is absent, and fails unless it is a number in the range.
+absl::Status ReadNumberOption(const link::DeviceSpec& spec, const std::string& key, uint32_t least,
+                              uint32_t most, uint32_t& value);
+
+}  // namespace skua::net
+
+#endif  // SKUA_NET_INTERFACE_H_
