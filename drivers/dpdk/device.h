@@ -74,7 +74,9 @@ class Device {
   Switchboard& switchboard() { return switchboard_; }
 
   // The host of every address that links give out.
-  uint32_t host() const { return traits_.twin_host != 0 ? net::kLocalhost : traits_.interface.host; }
+  uint32_t host() const {
+    return traits_.twin_host != 0 ? net::kLocalhost : traits_.interface.host;
+  }
 
   virtual Assignment Assign(Seat seat) = 0;
 
@@ -95,8 +97,8 @@ class Device {
   // Called by every link about each millisecond while it is polled, with no queue locked.
   virtual void Tend(base::Time /*now*/, const link::Environment& /*environment*/) {}
 
-  // With the queue locked: makes an arrival on it wake the link in `seat`, and returns how long that
-  // may sleep regardless. Disarm follows when the queue has no sleeper left.
+  // With the queue locked: makes an arrival on it wake the link in `seat`, and returns how long
+  // that may sleep regardless. Disarm follows when the queue has no sleeper left.
   virtual base::Duration Arm(Queue& /*queue*/, Seat /*seat*/) {
     return std::chrono::milliseconds(1);
   }

@@ -124,7 +124,8 @@ absl::Status EnsureEal(const std::string& pci_address) {
 
 absl::Status DpdkError(const std::string& action, int error) {
   absl::Status status = SystemError(action, std::abs(error));
-  const std::string log = absl::StrJoin(absl::StrSplit(TakeEalLog(), '\n', absl::SkipEmpty()), "; ");
+  const std::string log =
+      absl::StrJoin(absl::StrSplit(TakeEalLog(), '\n', absl::SkipEmpty()), "; ");
   if (log.empty()) return status;
   return {status.code(), absl::StrCat(status.message(), " (DPDK says: ", log, ")")};
 }

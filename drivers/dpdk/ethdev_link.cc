@@ -26,7 +26,10 @@ constexpr uint32_t kFreePorts = 28232;
 class Membership {
  public:
   Membership(std::shared_ptr<Device> device, Seat seat)
-      : device_(std::move(device)), seat_(seat), queues_(device_->Assign(seat)), all_(queues_.polled) {
+      : device_(std::move(device)),
+        seat_(seat),
+        queues_(device_->Assign(seat)),
+        all_(queues_.polled) {
     if (queues_.occasional != nullptr) all_.push_back(queues_.occasional);
     for (Queue* queue : all_) users_.emplace_back(queue->lock());
   }
@@ -137,12 +140,12 @@ EthdevLink::~EthdevLink() {
 }
 
 absl::StatusOr<Address> EthdevLink::Bind(Address wanted) {
-  if (in_forked_child) return absl::FailedPreconditionError("the link belongs to the parent process");
+  if (in_forked_child)
+    return absl::FailedPreconditionError("the link belongs to the parent process");
   const uint32_t host = device_.host();
   if (wanted.ipv4() != 0 && wanted.ipv4() != host) {
-    return absl::InvalidArgumentError(absl::StrCat("cannot bind ", wanted.ToString(),
-                                                   ": the device's address is ",
-                                                   net::HostToString(host)));
+    return absl::InvalidArgumentError(absl::StrCat(
+        "cannot bind ", wanted.ToString(), ": the device's address is ", net::HostToString(host)));
   }
   // A random start, so that a restarted process is not taken for its former self.
   const uint64_t start = rte_rand_max(kFreePorts);

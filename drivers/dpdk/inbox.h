@@ -1,5 +1,6 @@
 // The ring by which datagrams reach a link from elsewhere than its own poll of the port: from
-// another link's poll, or from a sender in this process. It also holds the link's wake-up descriptor.
+// another link's poll, or from a sender in this process. It also holds the link's wake-up
+// descriptor.
 //
 // Any thread may push; one at a time reads. Datagrams are copied in, so that a worker which is not
 // being polled ties up its own ring and no one else's buffers.

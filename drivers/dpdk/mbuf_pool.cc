@@ -47,15 +47,17 @@ absl::StatusOr<std::unique_ptr<MbufPool>> MbufPool::Create(const Options& option
   std::unique_ptr<MbufPool> self(new MbufPool);
   self->free_.resize(options.buffers);
   self->room_bytes_ = RTE_PKTMBUF_HEADROOM + RTE_CACHE_LINE_ROUNDUP(options.frame_bytes);
-  self->pool_ = rte_mempool_create_empty(
-      absl::StrCat("skua", serial++).c_str(), options.buffers, sizeof(rte_mbuf) + self->room_bytes_,
-      /*cache_size=*/0, sizeof(rte_pktmbuf_pool_private),
-      options.dma_socket.value_or(SOCKET_ID_ANY), options.dma_socket ? 0 : RTE_MEMPOOL_F_NO_IOVA_CONTIG);
+  self->pool_ = rte_mempool_create_empty(absl::StrCat("skua", serial++).c_str(), options.buffers,
+                                         sizeof(rte_mbuf) + self->room_bytes_,
+                                         /*cache_size=*/0, sizeof(rte_pktmbuf_pool_private),
+                                         options.dma_socket.value_or(SOCKET_ID_ANY),
+                                         options.dma_socket ? 0 : RTE_MEMPOOL_F_NO_IOVA_CONTIG);
   const int result = self->pool_ == nullptr ? -rte_errno : self->Populate(options);
   if (result < 0) {
-    return DpdkError(absl::StrCat("allocate ", (options.buffers * self->room_bytes_ >> 20U) + 1,
-                                  " MiB of packet buffers", options.dma_socket ? " in hugepages" : ""),
-                     result);
+    return DpdkError(
+        absl::StrCat("allocate ", (options.buffers * self->room_bytes_ >> 20U) + 1,
+                     " MiB of packet buffers", options.dma_socket ? " in hugepages" : ""),
+        result);
   }
   rte_mempool_obj_iter(self->pool_, rte_pktmbuf_init, nullptr);
   return self;

@@ -1,9 +1,9 @@
 // The packet buffers of one queue.
 //
 // DPDK's pools are fast only on threads that have an lcore, and cycle through all their memory.
-// Ours is a plain stack, plugged in as a mempool handler: equally fast on any thread, and the buffer
-// it gives is the one most likely to be in the cache. The queue's lock guards it, also against the
-// poll-mode driver, which takes and returns buffers only inside calls on that queue.
+// Ours is a plain stack, plugged in as a mempool handler: equally fast on any thread, and the
+// buffer it gives is the one most likely to be in the cache. The queue's lock guards it, also
+// against the poll-mode driver, which takes and returns buffers only inside calls on that queue.
 
 #ifndef SKUA_DRIVERS_DPDK_MBUF_POOL_H_
 #define SKUA_DRIVERS_DPDK_MBUF_POOL_H_
@@ -29,8 +29,8 @@ class MbufPool {
     size_t buffers = 0;
     size_t frame_bytes = 0;
 
-    // The NUMA node for memory that a NIC can reach. Without one, the pool is ordinary memory in one
-    // piece, which costs a host's EAL nothing.
+    // The NUMA node for memory that a NIC can reach. Without one, the pool is ordinary memory in
+    // one piece, which costs a host's EAL nothing.
     std::optional<int> dma_socket;
   };
 

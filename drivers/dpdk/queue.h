@@ -1,8 +1,8 @@
 // A receive and a transmit queue of an ethdev port, with their buffers and a transmit backlog.
 //
-// Everything but lock() needs the lock held. Frames that the port does not take wait in the backlog,
-// in order. If it makes no progress for a second they are dropped: they are of no use by then, and
-// the memory that they hold is.
+// Everything but lock() needs the lock held. Frames that the port does not take wait in the
+// backlog, in order. If it makes no progress for a second they are dropped: they are of no use by
+// then, and the memory that they hold is.
 
 #ifndef SKUA_DRIVERS_DPDK_QUEUE_H_
 #define SKUA_DRIVERS_DPDK_QUEUE_H_

@@ -1,5 +1,5 @@
-// The receiving half of a link: polls its queues, keeps the datagrams for its own ports, hands those
-// of other links to their inboxes, and answers ARP and ping.
+// The receiving half of a link: polls its queues, keeps the datagrams for its own ports, hands
+// those of other links to their inboxes, and answers ARP and ping.
 //
 // A datagram is normally lent to the caller in its mbuf. While the link's inbox has anything in it,
 // the link's own datagrams go through it too, which keeps them in order and starves neither source.

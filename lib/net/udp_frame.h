@@ -58,7 +58,7 @@ enum class FrameKind : uint8_t {
   kDatagram,
   kArp,
   kIcmp,
-  kForeign,    // For another host, VLAN or protocol, or a fragment.
+  kForeign,  // For another host, VLAN or protocol, or a fragment.
   kMalformed,
 };
 

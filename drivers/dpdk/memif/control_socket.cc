@@ -73,7 +73,8 @@ bool WriteMessage(const Descriptor& socket, ControlMessage& message) {
   Envelope envelope(message);
   if (message.attachment.valid()) {
     cmsghdr* control = CMSG_FIRSTHDR(&envelope.header);
-    *control = {.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    *control = {
+        .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     base::Store(reinterpret_cast<std::byte*>(CMSG_DATA(control)), message.attachment.get());
   } else {
     envelope.header.msg_controllen = 0;

@@ -40,7 +40,8 @@ Descriptor ListenAt(const std::string& path);
 Descriptor ConnectTo(const std::string& path);
 Descriptor AcceptFrom(const Descriptor& listener);
 
-// Removes the name of a socket, and returns a descriptor by whose Path() we alone can still reach it.
+// Removes the name of a socket, and returns a descriptor by whose Path() we alone can still reach
+// it.
 Descriptor HideSocket(const std::string& path);
 
 enum class ReadResult : uint8_t { kMessage, kNothingYet, kClosed };

@@ -141,7 +141,8 @@ absl::Status MemifDevice::Start() {
   if (!port.ok()) return port.status();
   port_ = *std::move(port);
   // The rings hold no mbufs. A client is started for each connection.
-  Port::Options options{.descriptors = 0, .pool = {.buffers = 1024, .frame_bytes = kMemifSlotBytes}};
+  Port::Options options{.descriptors = 0,
+                        .pool = {.buffers = 1024, .frame_bytes = kMemifSlotBytes}};
   options.conf.txmode.offloads = RTE_ETH_TX_OFFLOAD_MULTI_SEGS;
   absl::Status status = port_->Configure(options);
   if (status.ok() && is_server()) status = port_->Start();

@@ -1,8 +1,8 @@
 #include "dpdk/memif/relay.h"
 
 #include <linux/sockios.h>
-#include <sys/ioctl.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/timerfd.h>
 #include <unistd.h>

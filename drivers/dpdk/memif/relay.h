@@ -58,7 +58,7 @@ class Relay {
     kHandshaking,  // Messages are being passed.
     kSettling,     // The last has been passed, and the port may not have read it yet.
     kUp,
-    kHangingUp,    // The port has been told, and has not closed its end yet.
+    kHangingUp,  // The port has been told, and has not closed its end yet.
   };
 
   explicit Relay(Options options) : options_(std::move(options)) {}
