@@ -1,0 +1,6 @@
+# The contract suite. rig.h says how to run it on any device.
+link_reflector = executable('link-reflector', 'reflector_main.cc',
+  include_directories: '..', dependencies: driver_table_dep)
+contract_test = executable('contract_test', 'contract.cc', 'contract_test.cc', 'rig.cc',
+  dependencies: [gtest_dep, driver_table_dep, sim_dep], override_options: ['optimization=1'])
+test('contract', contract_test, depends: link_reflector, protocol: 'gtest', timeout: 120)
