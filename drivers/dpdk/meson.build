@@ -21,6 +21,7 @@ dpdk_sources = files(
   'memif/doorbell.cc',
   'memif/meeting_point.cc',
   'memif/memif_device.cc',
+  'memif/memif_port.cc',
   'memif/relay.cc',
   'port.cc',
   'process.cc',

@@ -53,7 +53,7 @@ Receiver::~Receiver() {
     queue.RetryBacklog(now, counters_);
   }
   if (!inbox_.empty()) [[unlikely]] {
-    Drain(queue, now);
+    Drain(queue, now, frames.size());
     return TakeFromInbox(frames);
   }
   const size_t arrived = queue.Receive({lent_.data(), frames.size()});
@@ -98,9 +98,9 @@ size_t Receiver::PollSeveral(base::Time now, std::span<link::Incoming> frames) {
   return 0;
 }
 
-bool Receiver::Drain(Queue& queue, base::Time now) {
-  std::array<rte_mbuf*, 32> burst;
-  const size_t arrived = queue.Receive(burst);
+bool Receiver::Drain(Queue& queue, base::Time now, size_t limit) {
+  std::array<rte_mbuf*, link::kMaxBurst> burst;
+  const size_t arrived = queue.Receive({burst.data(), limit});
   for (rte_mbuf* mbuf : std::span(burst.data(), arrived)) {
     link::Incoming datagram{};
     if (Parse(queue, *mbuf, now, datagram)) {
@@ -108,7 +108,7 @@ bool Receiver::Drain(Queue& queue, base::Time now) {
     }
     queue.pool().Give(mbuf);
   }
-  if (queue.sleepers() > 0 && arrived == burst.size()) device_.switchboard().WakeAll();
+  if (queue.sleepers() > 0 && arrived == limit) device_.switchboard().WakeAll();
   return arrived > 0;
 }
 

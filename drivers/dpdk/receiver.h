@@ -34,7 +34,7 @@ class Receiver {
   size_t Receive(base::Time now, std::span<link::Incoming> frames);
 
   // With `queue` locked: moves a burst from it into inboxes, and returns whether there was any.
-  bool Drain(Queue& queue, base::Time now);
+  bool Drain(Queue& queue, base::Time now, size_t limit = 32);
 
  private:
   // These need the queue locked.

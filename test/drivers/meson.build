@@ -4,3 +4,5 @@ link_reflector = executable('link-reflector', 'reflector_main.cc',
 contract_test = executable('contract_test', 'contract.cc', 'contract_test.cc', 'rig.cc',
   dependencies: [gtest_dep, driver_table_dep, sim_dep], override_options: ['optimization=1'])
 test('contract', contract_test, depends: link_reflector, protocol: 'gtest', timeout: 120)
+
+subdir('dpdk')

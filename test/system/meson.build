@@ -2,3 +2,9 @@
 system_env = environment({'SKUA_BUILD': meson.project_build_root()})
 
 test('network', find_program('network_test.sh'), suite: 'system', env: system_env, timeout: 60)
+
+if dpdk_found
+  dpdk_test_needs = [contract_test, link_reflector, link_flood, dpdk_module]
+  test('memif', find_program('memif_test.sh'), depends: dpdk_test_needs,
+    suite: 'system', env: system_env, timeout: 120)
+endif

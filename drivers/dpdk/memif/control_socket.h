@@ -15,7 +15,6 @@ namespace skua::dpdk {
 
 struct ControlMessage {
   enum class Type : uint16_t {
-    kInit = 3,
     kAddRegion = 4,
     kAddRing = 5,
     kConnected = 7,
@@ -23,9 +22,6 @@ struct ControlMessage {
   };
 
   Type type() const { return base::Load<Type>(bytes.data()); }
-
-  // Of kInit: which of the server's interfaces the client wants.
-  void set_interface_id(uint32_t id) { base::Store(&bytes[4], id); }
 
   // Of kAddRing, whose attachment is the ring's interrupt.
   bool ring_leads_to_server() const { return (base::Load<uint16_t>(&bytes[2]) & 1U) != 0; }

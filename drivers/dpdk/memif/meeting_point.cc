@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <chrono>
 #include <fstream>
@@ -108,6 +109,11 @@ MeetingPoint::~MeetingPoint() {
     unlink(socket_path().c_str());
     unlink(lock_path().c_str());
   }
+}
+
+std::string MeetingPoint::NewScratchPath() const {
+  static std::atomic<uint16_t> serial = 0;
+  return absl::StrCat(stem_, "+", side_, absl::Hex(serial++));
 }
 
 bool MeetingPoint::LockPort(uint16_t port) const { return SetLock(file_, port, F_WRLCK); }

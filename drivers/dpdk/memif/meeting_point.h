@@ -32,8 +32,8 @@ class MeetingPoint {
   // Side 1 listens here, and side 2 connects.
   std::string socket_path() const { return stem_ + ".socket"; }
 
-  // A further name in the folder, for the passing use of this side.
-  std::string scratch_path() const { return stem_ + ".side" + std::to_string(side_); }
+  // A name in the folder for passing use, which this process has not used before.
+  std::string NewScratchPath() const;
 
   [[nodiscard]] bool LockPort(uint16_t port) const;
   void UnlockPort(uint16_t port) const;

@@ -125,9 +125,6 @@ bool Relay::Forward(const Descriptor& from, const Descriptor& to) {
     if (state_ != State::kHandshaking || message.type() == ControlMessage::Type::kDisconnect) {
       return false;
     }
-    if (options_.is_server && message.type() == ControlMessage::Type::kInit) {
-      message.set_interface_id(options_.interface_id);
-    }
     if (!WriteMessage(to, message)) return false;
     Inspect(message);
   }

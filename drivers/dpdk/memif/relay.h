@@ -33,7 +33,6 @@ class Relay {
   struct Options {
     bool is_server = false;
     std::string socket_path;
-    uint32_t interface_id = 0;  // That of a server's port.
 
     std::function<Descriptor()> connect_to_port;
     std::function<bool()> port_is_connected;

@@ -1,0 +1,81 @@
+// A link of the DPDK driver with one port, driven by hand.
+
+#ifndef SKUA_TEST_DRIVERS_DPDK_STATION_H_
+#define SKUA_TEST_DRIVERS_DPDK_STATION_H_
+
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <initializer_list>
+#include <memory>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "dpdk/dpdk_driver.h"
+#include "drivers/links.h"
+#include "drivers/reflector.h"
+
+namespace skua::test {
+
+inline Address Localhost(uint16_t port) { return Address::FromIpv4(0x7f000001, port); }
+
+inline std::string FreshWire() {
+  static int serial = 0;
+  return "memif:test" + std::to_string(getpid()) + "-" + std::to_string(serial++);
+}
+
+// Calls `done` until it holds, and gives up after a long time.
+template <typename Condition>
+[[nodiscard]] bool Eventually(const Condition& done) {
+  const base::Time deadline = RealTime() + std::chrono::seconds(20);
+  while (!done()) {
+    if (RealTime() > deadline) return false;
+    std::this_thread::yield();
+  }
+  return true;
+}
+
+struct Station {
+  explicit Station(const std::string& device, uint16_t port = 0) {
+    auto opened = skua_dpdk_driver()->open(*link::DeviceSpec::Parse(device), owner.environment());
+    status = opened.status();
+    if (!opened.ok()) return;
+    link = *std::move(opened);
+    const absl::StatusOr<Address> bound = link->Bind(Address::FromIpv4(0, port));
+    status = bound.status();
+    address = bound.value_or(Address());
+  }
+
+  bool Send(Address to, std::string_view text) const {
+    return SendText(*link, RealTime(), address, to, text);
+  }
+  size_t Poll() { return ReceiveInto(arrived, *link, RealTime(), 32); }
+  uint64_t count(base::Count what) const { return owner.counters[what]; }
+
+  Owner owner;
+  absl::Status status;
+  std::unique_ptr<link::Link> link;
+  Address address;
+  std::vector<Datagram> arrived;
+};
+
+// Sends one datagram once, and polls both until it has arrived from the right source.
+inline testing::AssertionResult Reaches(Station& from, Station& to) {
+  if (!from.status.ok() || !to.status.ok()) {
+    return testing::AssertionFailure() << from.status << ", " << to.status;
+  }
+  to.arrived.clear();
+  from.Send(to.address, "greeting");
+  if (!Eventually([&] { return from.Poll() + to.Poll() > 0 && !to.arrived.empty(); })) {
+    return testing::AssertionFailure() << "nothing arrived";
+  }
+  const Datagram got = std::exchange(to.arrived, {}).front();
+  if (got.payload == "greeting" && got.source == from.address) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << got.payload << " from " << got.source.ToString();
+}
+
+}  // namespace skua::test
+
+#endif  // SKUA_TEST_DRIVERS_DPDK_STATION_H_
