@@ -15,7 +15,8 @@ void TimerWheel::Place(Timer& timer) {
   const auto due_ns =
       static_cast<uint64_t>(std::max(timer.due_, Time()).time_since_epoch().count());
   // Rounded up, and never into the current tick: a timer set from its own expiry must wait.
-  const uint64_t tick = std::max((due_ns + (1U << kTickShift) - 1) >> kTickShift, tick_ + 1);
+  const uint64_t tick =
+      std::min(std::max((due_ns + (1U << kTickShift) - 1) >> kTickShift, tick_ + 1), kLastTick);
   const unsigned level = (std::bit_width(tick ^ tick_) - 1) / kLevelBits;
   const unsigned slot = (tick >> (level * kLevelBits)) % kSlots;
   slots_[level][slot].PushBack(timer);
@@ -29,34 +30,38 @@ Time TimerWheel::SlotStart(unsigned level, unsigned slot) const {
   return Time(Duration(tick << kTickShift));
 }
 
-Timer* TimerWheel::Advance(Time now) {
-  while (expired_.empty()) {
+void TimerWheel::Collect(Time now) {
+  for (;;) {
     const auto* lowest =
         std::find_if(occupied_.begin(), occupied_.end(), [](uint64_t bits) { return bits != 0; });
     if (lowest == occupied_.end()) {
       next_due_ = kNever;
-    } else {
-      const auto level = static_cast<unsigned>(lowest - occupied_.begin());
-      const unsigned slot = std::countr_zero(*lowest);
-      next_due_ = SlotStart(level, slot);
-      if (next_due_ <= now) {
-        tick_ = static_cast<uint64_t>(next_due_.time_since_epoch().count()) >> kTickShift;
-        occupied_[level] &= ~(uint64_t{1} << slot);
-        while (Timer* timer = slots_[level][slot].PopFront()) {
-          if (timer->due_ <= now) {
-            expired_.PushBack(*timer);
-          } else {
-            Place(*timer);
-          }
-        }
-        continue;
+      break;
+    }
+    const auto level = static_cast<unsigned>(lowest - occupied_.begin());
+    const unsigned slot = std::countr_zero(*lowest);
+    next_due_ = SlotStart(level, slot);
+    if (next_due_ > now) break;
+    tick_ = static_cast<uint64_t>(next_due_.time_since_epoch().count()) >> kTickShift;
+    occupied_[level] &= ~(uint64_t{1} << slot);
+    while (Timer* timer = slots_[level][slot].PopFront()) {
+      if (timer->due_ <= now) {
+        expired_.PushBack(*timer);
+      } else {
+        Place(*timer);
       }
     }
-    tick_ = std::max(tick_, static_cast<uint64_t>(now.time_since_epoch().count()) >> kTickShift);
-    return nullptr;
   }
+  tick_ = std::max(tick_, static_cast<uint64_t>(now.time_since_epoch().count()) >> kTickShift);
+}
+
+Timer* TimerWheel::Advance(Time now) {
+  // The wheel catches up with `now` before any timer fires, so one that is set again stays out.
+  if (expired_.empty()) Collect(now);
   Timer* timer = expired_.PopFront();
+  if (timer == nullptr) return nullptr;
   timer->due_ = kNever;
+  if (!expired_.empty()) next_due_ = std::min(next_due_, now);
   return timer;
 }
 

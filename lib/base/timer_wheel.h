@@ -42,8 +42,10 @@ class TimerWheel {
   static constexpr unsigned kLevelBits = 6;
   static constexpr unsigned kSlots = 1U << kLevelBits;
   static constexpr unsigned kLevels = 9;  // Enough for any 63-bit time.
+  static constexpr uint64_t kLastTick = uint64_t{INT64_MAX} >> kTickShift;
 
   Timer* Advance(Time now);
+  void Collect(Time now);
   void Place(Timer& timer);
   Time SlotStart(unsigned level, unsigned slot) const;
 
