@@ -5,4 +5,9 @@ contract_test = executable('contract_test', 'contract.cc', 'contract_test.cc', '
   dependencies: [gtest_dep, driver_table_dep, sim_dep], override_options: ['optimization=1'])
 test('contract', contract_test, depends: link_reflector, protocol: 'gtest', timeout: 120)
 
+test('drivers',
+  executable('drivers_test', 'sim_test.cc', 'udp_test.cc',
+    dependencies: [gtest_dep, driver_table_dep, sim_dep], override_options: ['optimization=1']),
+  protocol: 'gtest', timeout: 120)
+
 subdir('dpdk')

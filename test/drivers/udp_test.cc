@@ -1,0 +1,217 @@
+// What the udp driver does beyond the contract.
+
+#include <gtest/gtest.h>
+#include <netinet/ip.h>
+#include <netinet/udp.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/socket.h>
+
+#include <cstdlib>
+#include <set>
+#include <thread>
+
+#include "drivers/links.h"
+#include "drivers/reflector.h"
+#include "link/descriptor.h"
+#include "link/kernel_address.h"
+#include "runtime/driver_table.h"
+
+namespace skua::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Address kLoopback = Address::FromIpv4(INADDR_LOOPBACK, 0);
+
+class Udp : public testing::Test {
+ protected:
+  absl::Status Open(std::string_view device) {
+    auto opened = runtime::OpenLink(device, owner_.environment());
+    if (!opened.ok()) return opened.status();
+    link_ = *std::move(opened);
+    home_ = MustBind(*link_);
+    return absl::OkStatus();
+  }
+
+  std::vector<Datagram> Await(size_t count) {
+    std::vector<Datagram> arrived;
+    for (const base::Time deadline = RealTime() + 20s;
+         arrived.size() < count && RealTime() < deadline;) {
+      if (ReceiveInto(arrived, *link_, RealTime()) == 0) std::this_thread::sleep_for(50us);
+    }
+    return arrived;
+  }
+
+  // Runs `body` on a thread that has a network namespace of its own.
+  static void Isolated(const std::function<void()>& body) {
+    std::thread([&] {
+      if (unshare(CLONE_NEWNET) != 0) GTEST_SKIP() << "needs root to make a network namespace";
+      body();
+    }).join();
+  }
+
+  static void Shell(const std::string& commands) {
+    ASSERT_EQ(std::system(("PATH=$PATH:/usr/sbin:/sbin; set -e; " + commands).c_str()), 0);
+  }
+
+  Owner owner_;
+  std::unique_ptr<link::Link> link_;
+  Address home_;
+};
+
+struct PlainSocket {
+  void Set(int level, int option, int value) const {
+    ASSERT_EQ(setsockopt(descriptor.get(), level, option, &value, sizeof value), 0);
+  }
+
+  void SendTo(Address to, std::string_view text) const {
+    const sockaddr_in target = link::ToSocketAddress(to);
+    sendto(descriptor.get(), text.data(), text.size(), 0,
+           reinterpret_cast<const sockaddr*>(&target), sizeof target);
+  }
+
+  // The size of the next arrival, and the first byte of its first control message.
+  std::pair<ssize_t, int> Next() const {
+    pollfd watched{descriptor.get(), POLLIN};
+    poll(&watched, 1, 20000);
+    alignas(cmsghdr) std::array<char, 64> control{};
+    msghdr message{.msg_control = control.data(), .msg_controllen = control.size()};
+    const ssize_t size = recvmsg(descriptor.get(), &message, MSG_TRUNC | MSG_DONTWAIT);
+    return {size, control[CMSG_LEN(0)]};
+  }
+
+  link::Descriptor descriptor{socket(AF_INET, SOCK_DGRAM, 0)};
+  Address address = *link::BindSocket(descriptor.get(), kLoopback);
+};
+
+TEST_F(Udp, SendsAndSeesEcn) {
+  ASSERT_TRUE(Open("udp:lo").ok());
+  const PlainSocket plain;
+  plain.Set(IPPROTO_IP, IP_RECVTOS, 1);
+  for (const bool capable : {true, false}) {
+    link::Outgoing frame{{}, plain.address, 0, home_.port(), capable, AsBytes("abc")};
+    ASSERT_EQ(link_->Allocate({&frame.buffer, 1}), 1U);
+    link_->Send(RealTime(), {&frame, 1});
+    EXPECT_EQ(plain.Next(), (std::pair<ssize_t, int>(3, capable ? IPTOS_ECN_ECT0 : 0)));
+  }
+  for (const int bits : {IPTOS_ECN_ECT0, IPTOS_ECN_CE}) {
+    plain.Set(IPPROTO_IP, IP_TOS, bits);
+    plain.SendTo(home_, "x");
+    EXPECT_EQ(Await(1).at(0).congestion_mark, bits == IPTOS_ECN_CE);
+  }
+}
+
+TEST_F(Udp, ABurstLeavesAsFullTrains) {
+  ASSERT_TRUE(Open("udp:lo,mtu=1500").ok());
+  const PlainSocket plain;
+  plain.Set(SOL_UDP, UDP_GRO, 1);
+  const std::string payload(1472, 'x');
+  std::vector<link::Outgoing> frames(link_->properties().burst,
+                                     {{}, plain.address, 0, home_.port(), true, AsBytes(payload)});
+  for (link::Outgoing& frame : frames) ASSERT_EQ(link_->Allocate({&frame.buffer, 1}), 1U);
+  link_->Send(RealTime(), frames);
+  EXPECT_EQ(plain.Next().first, 44 * 1472);
+  EXPECT_EQ(plain.Next().first, 44 * 1472);
+}
+
+TEST_F(Udp, CountsOverrunsAndOversizedDatagrams) {
+  ASSERT_TRUE(Open("udp:lo,mtu=1500").ok());
+  const PlainSocket plain;
+  const std::string huge(60000, 'x');
+  constexpr uint64_t kSent = 400;
+  for (uint64_t i = 0; i < kSent; ++i) plain.SendTo(home_, huge);
+  std::vector<Datagram> arrived;
+  for (uint64_t i = 0; i < kSent; ++i) ReceiveInto(arrived, *link_, RealTime());
+  plain.SendTo(home_, "last");
+  EXPECT_EQ(Await(1).at(0).payload, "last");
+  EXPECT_TRUE(arrived.empty());
+  EXPECT_GT(owner_.counters[base::Count::kDropLinkOverrun], 0U);
+  EXPECT_EQ(
+      owner_.counters[base::Count::kDropLinkOverrun] + owner_.counters[base::Count::kDropBadFrame],
+      kSent);
+}
+
+TEST_F(Udp, ServesManyPortsAndWakesAfterLongPolling) {
+  ASSERT_TRUE(Open("udp:lo").ok());
+  const PlainSocket plain;
+  const auto wakes = [&] {
+    std::vector<Datagram> none;
+    for (int i = 0; i < 10000; ++i) ReceiveInto(none, *link_, RealTime());
+    pollfd watched{link_->PrepareSleep(RealTime()).descriptor, POLLIN};
+    plain.SendTo(home_, "x");
+    return poll(&watched, 1, 20000) == 1 && Await(1).size() == 1;
+  };
+  EXPECT_TRUE(wakes());
+  std::set<uint16_t> ports;
+  while (ports.size() < 200) {
+    const Address address = MustBind(*link_);
+    plain.SendTo(address, "x");
+    ports.insert(address.port());
+  }
+  for (const Datagram& datagram : Await(200)) {
+    EXPECT_EQ(ports.erase(datagram.port), 1U);
+    link_->Unbind(datagram.port);
+  }
+  EXPECT_TRUE(ports.empty());
+  EXPECT_TRUE(wakes());
+}
+
+TEST_F(Udp, ChoosesTheDefaultRouteThenAnyInterfaceThenLoopback) {
+  Isolated([&] {
+    const auto chosen = [&] { return Open("udp").ok() ? link::HostToString(home_.ipv4()) : ""; };
+    EXPECT_TRUE(FailsWith(Open("udp"), "ip link set lo up"));
+    Shell("ip link set lo up; ip link add one type veth peer name two");
+    EXPECT_EQ(chosen(), "127.0.0.1");
+    EXPECT_EQ(link_->properties().max_datagram_bytes, 8972U);
+    EXPECT_TRUE(FailsWith(Open("udp:one"), "one has no IPv4 address"));
+    Shell("ip address add 10.1.0.1/24 dev one; ip address add 10.2.0.1/24 dev two");
+    EXPECT_TRUE(FailsWith(Open("udp:one"), "one is down"));
+    Shell("ip link set one mtu 1000 up; ip link set two mtu 1400 up");
+    EXPECT_TRUE(FailsWith(Open("udp:one"), "has an MTU of 1000"));
+    Shell(
+        "ip link set one mtu 1500;"
+        "timeout 9 sh -c 'until ip -br link show one | grep -q \" UP \"; do :; done'");
+    EXPECT_NE(chosen(), "127.0.0.1");
+    Shell("ip route add default via 10.1.0.2 metric 9; ip route add default via 10.2.0.2 metric 5");
+    EXPECT_EQ(chosen(), "10.2.0.1");
+    EXPECT_EQ(link_->properties().max_datagram_bytes, 1372U);
+
+    const Address local = MustBind(*link_, kLoopback);
+    SendText(*link_, RealTime(), local, MustBind(*link_, Address::FromIpv4(0x0a010001, 0)), "x");
+    EXPECT_EQ(Await(1).at(0).source, local);
+    EXPECT_TRUE(FailsWith(link_->Bind(Address::FromIpv4(0x0a010002, 0)).status(),
+                          "10.1.0.2 is not an address of this host"));
+    ASSERT_TRUE(Open("udp:one").ok());
+    EXPECT_TRUE(FailsWith(link_->Bind(kLoopback).status(), "of one, which has 10.1.0.1"));
+
+    Shell("ip route flush exact 0/0");
+    SendText(*link_, RealTime(), home_, Address::FromIpv4(0x0a030001, 9), "x");
+    EXPECT_EQ(owner_.counters[base::Count::kDropNoRoute], 1U);
+    EXPECT_NE(owner_.logged.find("cannot send to 10.3.0.1:9"), std::string::npos);
+  });
+}
+
+TEST_F(Udp, AFullSocketIsBackPressureAndLosesNothing) {
+  Isolated([&] {
+    Shell("ip link set lo up; tc qdisc add dev lo root tbf rate 400mbit burst 64k limit 64m");
+    ASSERT_TRUE(Open("udp:lo").ok());
+    const auto frame = [](size_t number) {
+      return std::to_string(number) + std::string(8000, 'x');
+    };
+    std::vector<Datagram> arrived;
+    size_t sent = 0;
+    for (; SendText(*link_, RealTime(), home_, home_, frame(sent)); ++sent) {
+      if (sent == 20000) GTEST_SKIP() << "this machine is too slow to fill the socket";
+      ReceiveInto(arrived, *link_, RealTime());
+    }
+    EXPECT_LT(link_->PrepareSleep(RealTime()).at_most, 1s);
+    std::set<std::string> payloads;
+    for (const Datagram& datagram : Await(sent - arrived.size())) arrived.push_back(datagram);
+    for (const Datagram& datagram : arrived) payloads.insert(datagram.payload);
+    for (size_t i = 0; i < sent; ++i) ASSERT_TRUE(payloads.contains(frame(i))) << i;
+  });
+}
+
+}  // namespace
+}  // namespace skua::test

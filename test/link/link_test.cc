@@ -1,0 +1,107 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "drivers/links.h"
+#include "link/buffer_pool.h"
+#include "link/device_spec.h"
+#include "runtime/driver_table.h"
+
+namespace skua::link {
+namespace {
+
+using Cases = std::vector<std::pair<std::string_view, std::string_view>>;
+using test::FailsWith;
+
+TEST(DeviceSpec, SplitsKindNameAndOptions) {
+  const auto spec = DeviceSpec::Parse("pci:0000:3b:00.0, mtu = 9000,ip=10.0.0.1/24");
+  ASSERT_TRUE(spec.ok()) << spec.status();
+  EXPECT_EQ(spec->kind, "pci");
+  EXPECT_EQ(spec->name, "0000:3b:00.0");
+  EXPECT_EQ(spec->options.at("mtu"), "9000");
+  EXPECT_EQ(spec->ToString(), "pci:0000:3b:00.0,ip=10.0.0.1/24,mtu=9000");
+  EXPECT_TRUE(spec->CheckOptions({"ip", "mtu", "vlan"}).ok());
+  EXPECT_TRUE(FailsWith(spec->CheckOptions({"ip"}), "unknown option \"mtu\"; pci takes ip="));
+  EXPECT_EQ(DeviceSpec::Parse("")->ToString(), "udp");
+}
+
+TEST(DeviceSpec, AWrongStringGetsItsCauseAndTheValidForms) {
+  for (const auto& [text, cause] : Cases{{"tcp:eth0", "unknown kind \"tcp\""},
+                                         {"eth0", "unknown kind \"eth0\""},
+                                         {":eth0", "unknown kind"},
+                                         {",", "unknown kind"},
+                                         {"memif", "a name must follow \"memif:\""},
+                                         {"udp:", "a name must follow"},
+                                         {"udp,", "is not key=value"},
+                                         {"udp,loss", "\"loss\" is not key=value"},
+                                         {"udp,=1", "is not key=value"},
+                                         {"udp,mtu=1,mtu=2", "\"mtu\" is given twice"}}) {
+    const absl::Status status = DeviceSpec::Parse(text).status();
+    EXPECT_TRUE(FailsWith(status, cause));
+    EXPECT_TRUE(FailsWith(status, "valid forms are udp, udp:IFACE, memif:NAME"));
+  }
+}
+
+TEST(OpenLink, AnErrorQuotesTheDeviceAndNamesTheCause) {
+  test::Owner owner;
+  for (const auto& [text, cause] : Cases{
+           {"udp:nowhere0", "no interface is named \"nowhere0\"; with IPv4 there are: lo"},
+           {"udp:lo,los=1%", "unknown option \"los\"; udp takes mtu=, and every kind takes loss="},
+           {"udp:lo,mtu=100", "mtu=100 is not a number from 1228 to 9000"},
+           {"udp:lo,mtu=big", "mtu=big is not a number"},
+           {"udp:lo,loss=1", "write loss=2% or loss=0.02"},
+           {"udp:lo,loss=101%", "from 0% to 100%"},
+           {"udp:lo,corrupt=-1%", "from 0% to 100%"},
+           {"udp:lo,reorder=nan", "from 0% to 100%"},
+           {"udp:lo,duplicate=%", "from 0% to 100%"},
+           {"udp:lo,delay=5", "with a unit"},
+           {"udp:lo,delay=-5ms", "with a unit"},
+           {"udp:lo,delay=1h", "at most 10s"},
+           {"udp:lo,seed=x", "seed=x is not a whole number"}}) {
+    const absl::Status status = runtime::OpenLink(text, owner.environment()).status();
+    EXPECT_TRUE(FailsWith(status, cause));
+    EXPECT_TRUE(FailsWith(status, "device \"" + std::string(text) + "\": "));
+  }
+}
+
+TEST(BufferPool, GrowsToItsLimitAndRegistersEachSlab) {
+  std::vector<base::MutableBytes> slabs;
+  slabs.reserve(3);
+  size_t deregistered = 0;
+  {
+    BufferPool pool(
+        {.buffer_bytes = 1000,
+         .max_buffers = 10,
+         .slab_buffers = 4,
+         .register_slab = [&](base::MutableBytes slab) { return &slabs.emplace_back(slab); },
+         .deregister_slab = [&](void* handle) { EXPECT_EQ(handle, &slabs[deregistered++]); }});
+    std::array<Buffer, 12> buffers{};
+    ASSERT_EQ(pool.Allocate(buffers), 10U);
+    EXPECT_EQ(pool.in_use(), 10U);
+    for (const Buffer& buffer : std::span(buffers).first(10)) {
+      const auto& slab = *static_cast<base::MutableBytes*>(buffer.handle);
+      EXPECT_TRUE(slab.data() <= buffer.data && buffer.data + 1000 <= slab.data() + slab.size());
+      EXPECT_EQ(reinterpret_cast<uintptr_t>(buffer.data) % 64, 0U);
+    }
+    for (const Buffer& buffer : std::span(buffers).first(10)) pool.Free(buffer);
+    EXPECT_EQ(pool.in_use(), 0U);
+    ASSERT_EQ(pool.Allocate(std::span(buffers).last(1)), 1U);
+    EXPECT_EQ(buffers[11].data, buffers[9].data) << "the warmest buffer comes first";
+  }
+  EXPECT_EQ(deregistered, 3U);
+}
+
+TEST(BufferPool, ASlabThatCannotBeRegisteredIsBackPressure) {
+  std::optional<void*> answer;
+  BufferPool pool({.buffer_bytes = 100, .max_buffers = 8, .register_slab = [&](base::MutableBytes) {
+                     return answer;
+                   }});
+  std::array<Buffer, 8> buffers{};
+  EXPECT_EQ(pool.Allocate(buffers), 0U);
+  answer = nullptr;
+  EXPECT_EQ(pool.Allocate(buffers), 8U);
+}
+
+}  // namespace
+}  // namespace skua::link
