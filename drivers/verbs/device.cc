@@ -1,0 +1,203 @@
+#include "verbs/device.h"
+
+#include <arpa/inet.h>
+#include <net/if.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "link/kernel_address.h"
+#include "verbs/frame.h"
+
+namespace skua::verbs {
+namespace {
+
+// Zero unless the GID is of the form ::ffff:A.B.C.D.
+uint32_t Ipv4Of(const ibv_gid& gid) {
+  const auto address = base::Load<in6_addr>(reinterpret_cast<const std::byte*>(gid.raw));
+  return IN6_IS_ADDR_V4MAPPED(&address) ? ntohl(address.s6_addr32[3]) : 0;
+}
+
+// Whether the kernel runs `interface` on this port of the device, as IPoIB does.
+bool RunsOn(const std::string& interface, const std::string& device, unsigned port) {
+  unsigned index = 0;
+  std::ifstream(
+      absl::StrCat("/sys/class/infiniband/", device, "/device/net/", interface, "/dev_port")) >>
+      index;
+  std::error_code error;
+  return index + 1 == port &&
+         std::filesystem::exists(
+             absl::StrCat("/sys/class/infiniband/", device, "/device/net/", interface), error);
+}
+
+absl::Status ParseNumber(const link::DeviceSpec& spec, const char* key, uint32_t least,
+                         uint32_t most, std::optional<uint32_t>& number) {
+  const auto option = spec.options.find(key);
+  if (option == spec.options.end()) return absl::OkStatus();
+  if (absl::SimpleAtoi(option->second, &number.emplace()) && *number >= least && *number <= most) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat(key, "=", option->second, " is not a number from ", least, " to ", most));
+}
+
+}  // namespace
+
+absl::StatusOr<Device> Device::Open(const link::DeviceSpec& spec) {
+  Device device;
+  device.name_ = spec.name;
+  absl::Status status = spec.CheckOptions({"port", "gid", "ip"});
+  if (status.ok()) status = device.OpenContext();
+  if (status.ok()) status = device.ApplyOptions(spec);
+  if (status.ok()) status = device.QueryPort();
+  if (status.ok()) status = device.ChooseHost();
+  if (!status.ok()) return status;
+  device.up_ = true;
+  return device;
+}
+
+absl::Status Device::OpenContext() {
+  int count = 0;
+  const std::unique_ptr<ibv_device*, decltype(&ibv_free_device_list)> list(
+      ibv_get_device_list(&count), ibv_free_device_list);
+  std::string names;
+  for (ibv_device* device : std::span(list.get(), list == nullptr ? 0 : count)) {
+    absl::StrAppend(&names, " ", ibv_get_device_name(device));
+    if (name_ != ibv_get_device_name(device)) continue;
+    context_.reset(ibv_open_device(device));
+    if (context_ == nullptr) return Failure(errno, "open " + name_ + " in /dev/infiniband");
+    if (const int error = ibv_query_device(context(), &limits_)) return Failure(error, "query it");
+    domain_.reset(ibv_alloc_pd(context()));
+    if (domain_ == nullptr) return Failure(errno, "allocate a protection domain");
+    SetNonBlocking(context_->async_fd);
+    return absl::OkStatus();
+  }
+  return absl::NotFoundError(absl::StrCat(
+      "no RDMA device is named \"", name_, "\"; ",
+      names.empty() ? "this host shows none (they need the module ib_uverbs and the package "
+                      "ibverbs-providers)"
+                    : "there are:" + names));
+}
+
+absl::Status Device::ApplyOptions(const link::DeviceSpec& spec) {
+  std::optional<uint32_t> port;
+  absl::Status status = ParseNumber(spec, "port", 1, limits_.phys_port_cnt, port);
+  status.Update(ParseNumber(spec, "gid", 0, UINT8_MAX, wanted_gid_));
+  if (const auto option = spec.options.find("ip"); option != spec.options.end()) {
+    in_addr address{};
+    if (inet_pton(AF_INET, option->second.c_str(), &address) != 1) {
+      status.Update(absl::InvalidArgumentError("ip=" + option->second + " is not A.B.C.D"));
+    }
+    host_ = ntohl(address.s_addr);
+  }
+  for (uint32_t number = 1; !port && number <= limits_.phys_port_cnt; ++number) {
+    ibv_port_attr state{};
+    if (ibv_query_port(context(), number, &state) == 0 && state.state == IBV_PORT_ACTIVE) {
+      port = number;
+    }
+  }
+  port_ = static_cast<uint8_t>(port.value_or(1));
+  return status;
+}
+
+absl::Status Device::QueryPort() {
+  ibv_port_attr state{};
+  if (const int error = ibv_query_port(context(), port_, &state)) {
+    return Failure(error, "query the port");
+  }
+  if (state.state != IBV_PORT_ACTIVE) {
+    return absl::UnavailableError(absl::StrCat(
+        "port ", port_, " is in state ", ibv_port_state_str(state.state), "; check the cable and ",
+        state.link_layer == IBV_LINK_LAYER_ETHERNET ? "that its interface is up"
+                                                    : "the subnet manager"));
+  }
+  const size_t mtu = size_t{128} << state.active_mtu;
+  if (mtu < kSmallestMtu) {
+    return absl::FailedPreconditionError(absl::StrCat("port ", port_, " has an MTU of ", mtu,
+                                                      "; at least ", kSmallestMtu, " is needed"));
+  }
+  if (absl::Status chosen = ChooseGid(state); !chosen.ok()) return chosen;
+  std::ranges::copy(gid_.gid.raw, location_.gid.begin());
+  location_.lid = state.link_layer == IBV_LINK_LAYER_ETHERNET ? 0 : state.lid;
+  location_.mtu = static_cast<uint16_t>(std::min(mtu, kLargestMtu));
+  return absl::OkStatus();
+}
+
+absl::Status Device::ChooseGid(const ibv_port_attr& port) {
+  if (wanted_gid_ || port.link_layer != IBV_LINK_LAYER_ETHERNET) {
+    const uint32_t index = wanted_gid_.value_or(0);
+    if (ibv_query_gid_ex(context(), port_, index, &gid_, 0) == 0) return absl::OkStatus();
+    return absl::NotFoundError(
+        absl::StrCat("port ", port_, " has no GID ", index, "; ibv_devinfo -v lists them"));
+  }
+  int best = 0;
+  for (int index = 0; index < std::min(port.gid_tbl_len, UINT8_MAX + 1); ++index) {
+    ibv_gid_entry entry{};
+    if (ibv_query_gid_ex(context(), port_, index, &entry, 0) != 0) continue;
+    const uint32_t host = Ipv4Of(entry.gid);
+    if (host == 0 || (host_ != 0 && host != host_)) continue;
+    const int rank = entry.gid_type == IBV_GID_TYPE_ROCE_V2 ? 2 : 1;
+    if (rank > best) gid_ = entry;
+    best = std::max(best, rank);
+  }
+  if (best != 0) return absl::OkStatus();
+  return absl::NotFoundError(absl::StrCat(
+      "port ", port_, " has no GID for ", host_ == 0 ? "IPv4" : link::HostToString(host_),
+      "; give its interface that address, or choose a GID with gid=INDEX"));
+}
+
+absl::Status Device::ChooseHost() {
+  if (host_ == 0) host_ = Ipv4Of(gid_.gid);
+  for (const link::InterfaceAddress& address : link::ListInterfaceAddresses()) {
+    if (host_ != 0 && address.Owns(host_)) return absl::OkStatus();
+    if (host_ == 0 &&
+        (gid_.ndev_ifindex != 0 ? gid_.ndev_ifindex == if_nametoindex(address.interface.c_str())
+                                : RunsOn(address.interface, name_, port_))) {
+      host_ = address.host;
+      return absl::OkStatus();
+    }
+  }
+  if (host_ != 0) {
+    return absl::InvalidArgumentError(link::HostToString(host_) +
+                                      " is not an address of this host");
+  }
+  return absl::FailedPreconditionError(
+      absl::StrCat("port ", port_, " has no interface with an IPv4 address; give it one, or name ",
+                   "any address of this host that peers can reach with ip=A.B.C.D"));
+}
+
+bool Device::has_ipv4_gid() const { return Ipv4Of(gid_.gid) != 0; }
+
+Device::Events Device::ReadEvents() {
+  Events events;
+  for (ibv_async_event event{}; ibv_get_async_event(context(), &event) == 0;
+       ibv_ack_async_event(&event)) {
+    switch (event.event_type) {
+      case IBV_EVENT_PORT_ACTIVE:
+      case IBV_EVENT_PORT_ERR:
+      case IBV_EVENT_LID_CHANGE:
+      case IBV_EVENT_GID_CHANGE:
+      case IBV_EVENT_CLIENT_REREGISTER:
+        events.port_changed |= event.element.port_num == port_;
+        break;
+      case IBV_EVENT_QP_FATAL:
+      case IBV_EVENT_QP_REQ_ERR:
+      case IBV_EVENT_QP_ACCESS_ERR:
+        events.queue_pair_failed = true;
+        break;
+      case IBV_EVENT_CQ_ERR:
+      case IBV_EVENT_DEVICE_FATAL:
+        events.fatal = dead_ = true;
+        break;
+      default:
+        break;
+    }
+  }
+  if (events.port_changed || dead_) up_ = !dead_ && QueryPort().ok();
+  return events;
+}
+
+}  // namespace skua::verbs

@@ -1,0 +1,81 @@
+// Finds the queue pair behind an address, much as ARP finds a MAC address.
+//
+// The first frame for an address waits while a question goes to that address through the kernel.
+// Both ends learn from it. A peer that restarts has a new queue pair, and its old one is silent; so
+// the question is repeated whenever frames have gone unanswered for a while, and meanwhile they
+// keep going to the last known place. Address handles are shared by all peers behind one port.
+
+#ifndef SKUA_VERBS_NEIGHBOURS_H_
+#define SKUA_VERBS_NEIGHBOURS_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "link/link.h"
+#include "verbs/device.h"
+#include "verbs/ports.h"
+#include "verbs/send_queue.h"
+
+namespace skua::verbs {
+
+class Neighbours {
+ public:
+  Neighbours(const Device& device, uint32_t queue_pair, const Ports& ports, SendQueue& queue)
+      : device_(device), queue_pair_(queue_pair), ports_(ports), queue_(queue) {}
+
+  // Adds the frame to the send queue, keeps it until the way is known, or drops it.
+  void Send(base::Time now, const link::Outgoing& frame);
+
+  void NoteArrival(Address source, uint32_t queue_pair);
+  void NoteNotice(base::Time now, uint16_t port, Address source, const Notice& notice);
+
+  // Asks again for the frames that wait, and drops those that have waited too long.
+  void Retry(base::Time now);
+  bool has_waiting() const { return !waiting_.empty(); }
+
+  // After the local port has changed: handles are made anew, and peers are told as they are used.
+  void ForgetPaths();
+
+ private:
+  struct Neighbour {
+    std::optional<Location> location;
+    Path path;
+    base::Time unanswered_since = base::kNever;
+    base::Time next_question;
+    uint32_t waiting = 0;
+    bool used = false;  // Since the last sweep.
+  };
+
+  struct Waiting {
+    link::Outgoing frame;
+    base::Time since;
+  };
+
+  Neighbour* Find(Address address);
+  Neighbour* FindOrAdd(base::Time now, Address address);
+  void Sweep();
+  void Ask(base::Time now, const link::Outgoing& frame, Neighbour& neighbour);
+  void Keep(base::Time now, link::Outgoing frame, Neighbour& neighbour);
+  bool MakePath(Neighbour& neighbour);
+  Location OwnLocation() const;
+
+  const Device& device_;
+  const uint32_t queue_pair_;
+  const Ports& ports_;
+  SendQueue& queue_;
+
+  std::unordered_map<uint64_t, Neighbour> table_;
+  Address last_address_;
+  Neighbour* last_ = nullptr;
+  base::Time next_sweep_;
+  std::map<std::pair<std::array<uint8_t, 16>, uint16_t>, std::weak_ptr<ibv_ah>> handles_;
+  std::vector<Waiting> waiting_;
+};
+
+}  // namespace skua::verbs
+
+#endif  // SKUA_VERBS_NEIGHBOURS_H_

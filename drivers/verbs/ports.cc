@@ -1,0 +1,63 @@
+#include "verbs/ports.h"
+
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+#include <cerrno>
+
+#include "link/kernel_address.h"
+
+namespace skua::verbs {
+
+absl::StatusOr<Address> Ports::Bind(Address wanted) {
+  if (wanted.ipv4() != 0 && wanted.ipv4() != host_) {
+    return absl::InvalidArgumentError(link::HostToString(wanted.ipv4()) +
+                                      " is not the address of this link, which has " +
+                                      link::HostToString(host_));
+  }
+  link::Descriptor descriptor(socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (!descriptor.valid()) return absl::ErrnoToStatus(errno, "cannot open a socket");
+  absl::StatusOr<Address> bound =
+      link::BindSocket(descriptor.get(), Address::FromIpv4(host_, wanted.port()));
+  if (!bound.ok()) return bound;
+  epoll_event event{.events = EPOLLIN, .data = {.u32 = bound->port()}};
+  if (epoll_ctl(epoll_, EPOLL_CTL_ADD, descriptor.get(), &event) != 0) {
+    return absl::ErrnoToStatus(errno, "cannot watch a socket");
+  }
+  sockets_.emplace(bound->port(), std::move(descriptor));
+  return bound;
+}
+
+void Ports::Unbind(uint16_t port) {
+  const auto found = sockets_.find(port);
+  if (found == sockets_.end()) return;
+  epoll_ctl(epoll_, EPOLL_CTL_DEL, found->second.get(), nullptr);
+  sockets_.erase(found);
+}
+
+void Ports::Tell(uint16_t port, Address to, const Notice& notice) const {
+  const auto found = sockets_.find(port);
+  if (found == sockets_.end()) return;
+  const auto bytes = notice.Encode();
+  const sockaddr_in target = link::ToSocketAddress(to);
+  sendto(found->second.get(), bytes.data(), bytes.size(), 0,
+         reinterpret_cast<const sockaddr*>(&target), sizeof target);
+}
+
+std::optional<std::pair<Address, Notice>> Ports::Read(uint16_t port) const {
+  const auto found = sockets_.find(port);
+  if (found == sockets_.end()) return std::nullopt;
+  std::array<std::byte, Notice::kBytes + 1> bytes;
+  sockaddr_in source{};
+  socklen_t source_size = sizeof source;
+  const ssize_t size = recvfrom(found->second.get(), bytes.data(), bytes.size(), 0,
+                                reinterpret_cast<sockaddr*>(&source), &source_size);
+  if (size < 0) return std::nullopt;
+  if (const std::optional<Notice> notice = Notice::Parse(std::span(bytes).first(size))) {
+    return std::pair(link::FromSocketAddress(source), *notice);
+  }
+  counters_.Add(base::Count::kDropForeignFrame);
+  return std::nullopt;
+}
+
+}  // namespace skua::verbs

@@ -1,0 +1,137 @@
+#include "verbs/receive_queue.h"
+
+#include <netinet/ip.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "verbs/frame.h"
+#include "verbs/registrations.h"
+
+namespace skua::verbs {
+namespace {
+
+// Always in front of a message, whether or not it came with a global route header.
+constexpr size_t kRouteBytes = sizeof(ibv_grh);
+constexpr size_t kReceiveBytes = kRouteBytes + kLargestMtu;
+
+// RoCE v2 puts its IPv4 header at the end of that room, and its IPv6 header in all of it.
+bool IsMarked(const std::byte* route, bool ipv4) {
+  const auto bits =
+      static_cast<unsigned>(ipv4 ? route[kRouteBytes - sizeof(iphdr) + 1] : route[1] >> 4U);
+  return IPTOS_ECN(bits) == IPTOS_ECN_CE;
+}
+
+}  // namespace
+
+ReceiveQueue::ReceiveQueue(const Device& device, const QueuePair& pair, base::Counters& counters)
+    : pair_(pair),
+      counters_(counters),
+      frame_limit_(FrameLimit(device.location().mtu)),
+      roce_(device.location().lid == 0),
+      ipv4_(device.has_ipv4_gid()),
+      pool_(RegisteredPool(device.domain(), kReceiveBytes, pair.limits().max_recv_wr,
+                           IBV_ACCESS_LOCAL_WRITE)),
+      buffers_(pair.limits().max_recv_wr) {
+  buffers_.resize(pool_.Allocate(buffers_));
+}
+
+absl::Status ReceiveQueue::Fill() {
+  if (buffers_.size() < pair_.limits().max_recv_wr) return Failure(ENOMEM, "register buffers");
+  next_ = fetched_ = 0;
+  first_halves_ = {};
+  failure_ = IBV_WC_SUCCESS;
+  spent_.resize(buffers_.size());
+  std::iota(spent_.begin(), spent_.end(), 0);
+  while (!spent_.empty() && failure_ == IBV_WC_SUCCESS) Repost();
+  return spent_.empty() ? absl::OkStatus() : absl::InternalError("cannot post receive buffers");
+}
+
+void ReceiveQueue::Repost() {
+  std::array<ibv_recv_wr, kRepostBatch> requests;
+  std::array<ibv_sge, kRepostBatch> pieces;
+  const size_t count = std::min(spent_.size(), kRepostBatch);
+  for (size_t i = 0; i < count; ++i) {
+    const uint32_t index = spent_[spent_.size() - 1 - i];
+    const link::Buffer& buffer = buffers_[index];
+    pieces[i] = {reinterpret_cast<uintptr_t>(buffer.data), kReceiveBytes, KeyOf(buffer)};
+    requests[i] = {index, i + 1 < count ? &requests[i + 1] : nullptr, &pieces[i], 1};
+  }
+  ibv_recv_wr* refused = nullptr;
+  if (ibv_post_recv(pair_.get(), requests.data(), &refused) == 0) {
+    spent_.resize(spent_.size() - count);
+  } else {
+    failure_ = IBV_WC_GENERAL_ERR;
+  }
+}
+
+void ReceiveQueue::Poll(size_t limit) {
+  while (spent_.size() >= kRepostBatch && failure_ == IBV_WC_SUCCESS) Repost();
+  Fetch(limit);
+}
+
+bool ReceiveQueue::Fetch(size_t limit) {
+  if (next_ != fetched_) return true;
+  const int count = ibv_poll_cq(pair_.arrivals(), static_cast<int>(limit), completions_.data());
+  if (count < 0) failure_ = IBV_WC_FATAL_ERR;
+  next_ = 0;
+  fetched_ = std::max(count, 0);
+  return fetched_ != 0;
+}
+
+std::optional<ReceiveQueue::Arrival> ReceiveQueue::Next() {
+  while (next_ != fetched_) {
+    const ibv_wc& completion = completions_[next_++];
+    if (completion.status != IBV_WC_SUCCESS) [[unlikely]] {
+      if (failure_ == IBV_WC_SUCCESS) failure_ = completion.status;
+      continue;
+    }
+    std::pair<uint32_t, size_t> whole(completion.wr_id, completion.byte_len - kRouteBytes);
+    if ((completion.wc_flags & IBV_WC_WITH_IMM) != 0) {
+      const auto joined = Join(completion);
+      if (!joined) continue;
+      whole = *joined;
+    }
+    const auto [index, size] = whole;
+    spent_.push_back(index);
+    if (size < sizeof(Header) || size > frame_limit_) [[unlikely]] {
+      counters_.Add(base::Count::kDropBadFrame);
+      continue;
+    }
+    const std::byte* route = buffers_[index].data;
+    const auto header = base::Load<Header>(route + kRouteBytes);
+    return Arrival{{.payload = {route + kRouteBytes + sizeof header, size - sizeof header},
+                    .source = Address::FromIpv4(header.source_host, header.source_port),
+                    .port = header.destination_port,
+                    .congestion_mark = roce_ && IsMarked(route, ipv4_)},
+                   completion.src_qp};
+  }
+  return std::nullopt;
+}
+
+std::optional<std::pair<uint32_t, size_t>> ReceiveQueue::Join(const ibv_wc& completion) {
+  const auto index = static_cast<uint32_t>(completion.wr_id);
+  const size_t size = completion.byte_len - kRouteBytes;
+  const uint64_t key = (uint64_t{completion.src_qp} << 32U) | completion.imm_data | 1U;
+  FirstHalf& first = first_halves_[(completion.imm_data / 2) % first_halves_.size()];
+  const bool is_second = completion.imm_data % 2 != 0;
+  if (!is_second && size == kSmallestMtu) {
+    if (first.key != 0) {
+      counters_.Add(base::Count::kDropBadFrame);
+      spent_.push_back(first.buffer);
+    }
+    first = {key, index};
+    return std::nullopt;
+  }
+  spent_.push_back(index);
+  if (!is_second || first.key != key || size > kSmallestMtu) {
+    counters_.Add(base::Count::kDropBadFrame);
+    return std::nullopt;
+  }
+  first.key = 0;
+  base::Copy(buffers_[first.buffer].data + kRouteBytes + kSmallestMtu,
+             buffers_[index].data + kRouteBytes, size);
+  return std::pair(first.buffer, kSmallestMtu + size);
+}
+
+}  // namespace skua::verbs
