@@ -11,3 +11,4 @@ test('drivers',
   protocol: 'gtest', timeout: 120)
 
 subdir('dpdk')
+subdir('verbs')

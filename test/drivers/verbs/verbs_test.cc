@@ -1,0 +1,256 @@
+// What the verbs driver does beyond the contract. The suite SoftRoce needs the devices of
+// scripts/run-in-guest --rxe.
+
+#include <gtest/gtest.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <optional>
+
+#include "drivers/links.h"
+#include "drivers/reflector.h"
+#include "link/descriptor.h"
+#include "link/kernel_address.h"
+#include "runtime/driver_table.h"
+#include "verbs/location.h"
+
+namespace {
+
+ibv_qp* newest_queue_pair = nullptr;
+
+}  // namespace
+
+// The driver is linked in, and the linker shows us its queue pairs so that a test can break one.
+// NOLINTBEGIN(readability-identifier-naming)
+extern "C" ibv_qp* __real_ibv_create_qp(ibv_pd*, ibv_qp_init_attr*);
+extern "C" ibv_qp* __wrap_ibv_create_qp(ibv_pd* domain, ibv_qp_init_attr* wanted) {
+  return newest_queue_pair = __real_ibv_create_qp(domain, wanted);
+}
+// NOLINTEND(readability-identifier-naming)
+
+namespace skua::test {
+namespace {
+
+using namespace std::chrono_literals;
+using base::Count;
+
+TEST(VerbsNotice, RoundTripsAndRefusesNonsense) {
+  const verbs::Location sane{.gid = {0xfe, 0x80, 3}, .queue_pair = 17, .lid = 5, .mtu = 2048};
+  for (const bool question : {false, true}) {
+    const auto parsed = verbs::Notice::Parse(verbs::Notice{question, sane}.Encode());
+    ASSERT_TRUE(parsed.has_value());
+    EXPECT_TRUE(parsed->question == question && parsed->location == sane);
+  }
+  auto bytes = verbs::Notice{true, sane}.Encode();
+  EXPECT_FALSE(verbs::Notice::Parse(std::span(bytes).first(31)));
+  bytes[3] = std::byte{2};
+  EXPECT_FALSE(verbs::Notice::Parse(bytes));
+  for (const verbs::Location& wrong : {verbs::Location{.queue_pair = 1, .mtu = 1024},
+                                       verbs::Location{.queue_pair = 0xffffff, .mtu = 1024},
+                                       verbs::Location{.queue_pair = 17, .mtu = 512},
+                                       verbs::Location{.queue_pair = 17, .mtu = 1500},
+                                       verbs::Location{.queue_pair = 17, .mtu = 8192}}) {
+    EXPECT_FALSE(verbs::Notice::Parse(verbs::Notice{true, wrong}.Encode()));
+  }
+}
+
+TEST(VerbsRoute, IsGlobalOnRoceAndBetweenInfinibandSubnets) {
+  const verbs::Location local{.gid = {0xfe, 0x80, 0, 0, 0, 0, 0, 0, 1}, .lid = 1};
+  verbs::Location remote{.gid = {0xfe, 0x80, 0, 0, 0, 0, 0, 0, 2}, .lid = 7};
+  ibv_ah_attr route = verbs::RouteTo(remote, local, 2, 3);
+  EXPECT_TRUE(route.dlid == 7 && route.port_num == 2 && route.is_global == 0);
+  EXPECT_EQ(verbs::RouteTo(remote, {.gid = local.gid}, 2, 3).is_global, 1);
+  remote.gid[7] = 1;
+  route = verbs::RouteTo(remote, local, 2, 3);
+  EXPECT_TRUE(route.is_global == 1 && route.grh.sgid_index == 3 && route.grh.hop_limit > 1);
+  EXPECT_TRUE(std::ranges::equal(route.grh.dgid.raw, remote.gid));
+}
+
+TEST(VerbsDevice, AnUnknownNameIsRefused) {
+  Owner owner;
+  EXPECT_TRUE(FailsWith(runtime::OpenLink("verbs:nowhere0", owner.environment()).status(),
+                        "no RDMA device is named \"nowhere0\""));
+}
+
+class SoftRoce : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (secure_getenv("GUEST_RXE_GID") == nullptr) GTEST_SKIP() << "needs run-in-guest --rxe";
+    OpenBoth();
+  }
+
+  static void Shell(const char* commands) { ASSERT_EQ(std::system(commands), 0) << commands; }
+
+  std::unique_ptr<link::Link> Open(std::string_view device, Owner& owner) {
+    auto opened = runtime::OpenLink(device, owner.environment());
+    EXPECT_TRUE(opened.ok()) << opened.status();
+    return opened.ok() ? *std::move(opened) : nullptr;
+  }
+
+  void OpenBoth() {
+    far_ = Open("verbs:rxe1", far_owner_);
+    near_ = Open("verbs:rxe0", owner_);
+    ASSERT_TRUE(far_ != nullptr && near_ != nullptr);
+    there_ = MustBind(*far_);
+    home_ = MustBind(*near_);
+  }
+
+  bool PollUntil(const std::function<bool()>& done) {
+    for (const base::Time deadline = RealTime() + 30s; !done();) {
+      if (RealTime() > deadline) return false;
+      ReceiveInto(arrived_, *near_, RealTime());
+      ReceiveInto(arrived_, *far_, RealTime());
+    }
+    return true;
+  }
+
+  // Repeats `text` from near to far until it arrives.
+  bool Delivers(const std::string& text) {
+    arrived_.clear();
+    base::Time next;
+    return PollUntil([&] {
+      if (RealTime() > next && SendText(*near_, RealTime(), home_, there_, text)) {
+        next = RealTime() + 10ms;
+      }
+      return !arrived_.empty() && arrived_.back().payload == text;
+    });
+  }
+
+  bool Logs(std::string_view words) {
+    return PollUntil([&] { return owner_.logged.find(words) != std::string::npos; });
+  }
+
+  Owner owner_;
+  Owner far_owner_;
+  std::unique_ptr<link::Link> near_;
+  std::unique_ptr<link::Link> far_;
+  Address home_;
+  Address there_;
+  std::vector<Datagram> arrived_;
+};
+
+TEST_F(SoftRoce, AWrongDeviceStringGetsItsCause) {
+  for (const auto& [device, cause] :
+       {std::pair("verbs:rxe9", "there are: rxe"), std::pair("verbs:rxe0,port=2", "from 1 to 1"),
+        std::pair("verbs:rxe0,gid=9", "has no GID 9"), std::pair("verbs:rxe0,ip=x", "not A.B.C.D"),
+        std::pair("verbs:rxe0,ip=192.0.2.9", "has no GID for 192.0.2.9"),
+        std::pair("verbs:rxe0,gid=1,ip=192.0.2.9", "not an address of this host"),
+        std::pair("verbs:rxe0,mtu=1", "verbs takes port= gid= ip=")}) {
+    EXPECT_TRUE(FailsWith(runtime::OpenLink(device, owner_.environment()).status(), cause));
+  }
+}
+
+TEST_F(SoftRoce, TakesItsHostFromTheGidOrElseFromTheInterface) {
+  EXPECT_EQ(near_->properties().address.ToString(), "192.0.2.1:0");
+  EXPECT_EQ(near_->properties().max_datagram_bytes, 4088U);
+  EXPECT_EQ(Open("verbs:rxe1,gid=0", owner_)->properties().address.ToString(), "192.0.2.2:0");
+}
+
+TEST_F(SoftRoce, FindsAPeerThatRestartedInSilence) {
+  ASSERT_TRUE(Delivers("before"));
+  std::unique_ptr<link::Link> reborn = Open("verbs:rxe1", far_owner_);
+  far_ = std::move(reborn);
+  MustBind(*far_, there_);
+  EXPECT_TRUE(Delivers("after"));
+}
+
+TEST_F(SoftRoce, GivesUpOnAnAddressThatDoesNotAnswer) {
+  far_->Unbind(there_.port());
+  for (int i = 0; i < 2000; ++i) ASSERT_TRUE(SendText(*near_, RealTime(), home_, there_, "x"));
+  EXPECT_TRUE(PollUntil([&] { return owner_.counters[Count::kDropNoRoute] == 2000; }));
+  MustBind(*far_, there_);
+  EXPECT_TRUE(Delivers("at last"));
+}
+
+TEST_F(SoftRoce, CountsWhatIsNoNotice) {
+  const link::Descriptor plain(socket(AF_INET, SOCK_DGRAM, 0));
+  const sockaddr_in target = link::ToSocketAddress(home_);
+  for (const size_t size : {0, 32, 500}) {
+    sendto(plain.get(), Pattern(1, size).data(), size, 0,
+           reinterpret_cast<const sockaddr*>(&target), sizeof target);
+  }
+  EXPECT_TRUE(PollUntil([&] { return owner_.counters[Count::kDropForeignFrame] == 3; }));
+  EXPECT_TRUE(Delivers("still here"));
+}
+
+TEST_F(SoftRoce, SendsFromRegisteredMemoryEvenIfItIsWithdrawnAtOnce) {
+  ASSERT_TRUE(Delivers("hello"));
+  const std::string memory = Pattern(2, 65536);
+  ASSERT_TRUE(near_->RegisterMemory(AsBytes(memory)).ok());
+  uint32_t holds = 0;
+  std::vector<link::Outgoing> frames;
+  for (size_t i = 0; i < 16; ++i) {
+    frames.push_back(
+        {{}, there_, 0, home_.port(), true, AsBytes(memory).subspan(i * 4000, 4000), &holds});
+    ASSERT_EQ(near_->Allocate({&frames.back().buffer, 1}), 1U);
+  }
+  near_->Send(RealTime(), frames);
+  EXPECT_EQ(holds, 16U);
+  EXPECT_EQ(owner_.counters[Count::kLinkZeroCopyFrames], 16U);
+  near_->DeregisterMemory(AsBytes(memory));
+  ASSERT_TRUE(PollUntil(
+      [&] { return holds == 0 && arrived_.back().payload == memory.substr(60000, 4000); }));
+  EXPECT_EQ(owner_.logged, "");
+}
+
+TEST_F(SoftRoce, RestartsAQueuePairThatFailed) {
+  ASSERT_TRUE(Delivers("before"));
+  ibv_qp_attr state{};
+  state.qp_state = IBV_QPS_ERR;
+  ASSERT_EQ(ibv_modify_qp(newest_queue_pair, &state, IBV_QP_STATE), 0);
+  EXPECT_TRUE(Delivers("after"));
+  EXPECT_TRUE(Logs("and was restarted"));
+  std::swap(near_, far_);
+  std::swap(home_, there_);
+  EXPECT_TRUE(Delivers("and back"));
+}
+
+TEST_F(SoftRoce, FollowsItsPortDownAndUp) {
+  ASSERT_TRUE(Delivers("before"));
+  Shell("ip link set roce0 down");
+  EXPECT_TRUE(Logs("verbs:rxe0: port 1 is down"));
+  SendText(*near_, RealTime(), home_, there_, "into the void");
+  EXPECT_EQ(owner_.counters[Count::kDropLinkDown], 1U);
+  EXPECT_TRUE(FailsWith(runtime::OpenLink("verbs:rxe0", owner_.environment()).status(),
+                        "that its interface is up"));
+  Shell("ip link set roce0 up");
+  EXPECT_TRUE(Logs("port 1 is up"));
+  EXPECT_TRUE(Delivers("after"));
+}
+
+TEST_F(SoftRoce, SeesCongestionMarks) {
+  ASSERT_TRUE(Delivers("clear"));
+  EXPECT_FALSE(arrived_.back().congestion_mark);
+  Shell("tc qdisc add dev roce0 root netem loss 100% ecn");
+  EXPECT_TRUE(Delivers("marked") && arrived_.back().congestion_mark);
+  Shell("tc qdisc del dev roce0 root");
+}
+
+TEST_F(SoftRoce, KeepsToTheSmallerMtuOfTwoPorts) {
+  Shell("ip link set roce1 mtu 1500");
+  OpenBoth();
+  EXPECT_EQ(far_->properties().max_datagram_bytes, 2040U);
+  for (const size_t size : {1016, 1017, 2040}) EXPECT_TRUE(Delivers(Pattern(size, size))) << size;
+  SendText(*near_, RealTime(), home_, there_, Pattern(1, 2041));
+  EXPECT_EQ(owner_.counters[Count::kDropLinkSend], 1U);
+  Shell("ip link set roce1 mtu 9000");
+}
+
+TEST_F(SoftRoce, NeverJoinsHalvesOfDifferentDatagrams) {
+  Shell("ip link set roce1 mtu 1500; tc qdisc add dev roce0 root netem loss 20%");
+  OpenBoth();
+  uint64_t sent = 0;
+  EXPECT_TRUE(PollUntil([&] {
+    SendText(*near_, RealTime(), home_, there_, std::string(2000, static_cast<char>(++sent)));
+    return arrived_.size() >= 300;
+  }));
+  for (const Datagram& datagram : arrived_) {
+    ASSERT_EQ(datagram.payload, std::string(2000, datagram.payload[0]));
+  }
+  EXPECT_GT(far_owner_.counters[Count::kDropBadFrame], 0U);
+  Shell("ip link set roce1 mtu 9000; tc qdisc del dev roce0 root");
+}
+
+}  // namespace
+}  // namespace skua::test
