@@ -1,0 +1,3 @@
+bench_inc = include_directories('.')
+
+subdir('pair')

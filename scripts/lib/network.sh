@@ -29,6 +29,11 @@ add_host() {
   ip -n "$1" link set lo up
 }
 
+# remove_hosts: undoes whatever was built.
+remove_hosts() {
+  [[ -n $SKUA_ISOLATED_UID ]] && ip -all netns delete
+}
+
 # add_wire HOST IFACE HOST IFACE: a veth pair with MTU 1500, up, with no address.
 add_wire() {
   ip link add "$2" netns "$1" type veth peer name "$4" netns "$3"

@@ -1,0 +1,53 @@
+"""Runs a table's stacks in interleaved rounds, and keeps every sample."""
+
+import statistics
+import sys
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from .bench import Bench, RunFailed, network
+from .stacks import Figures, Stack
+from .tables import Metric, Table
+
+
+@dataclass
+class Samples:
+    # By stack, then by trial: one entry a round.
+    rounds: dict[str, dict[str, list[Figures]]] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
+
+    def values(self, stack: str, metric: Metric) -> list[float]:
+        rounds = self.rounds.get(stack, {}).get(metric.trial, [])
+        return [figures[metric.figure] for figures in rounds if metric.figure in figures]
+
+    def median(self, stack: str, metric: Metric) -> float | None:
+        values = self.values(stack, metric)
+        return statistics.median(values) if values else None
+
+
+def trials_of(table: Table, stack: Stack) -> list[str]:
+    wanted = table.only.get(stack.name, table.metrics)
+    return list(dict.fromkeys(metric.trial for metric in table.metrics if metric in wanted))
+
+
+def measure(table: Table, bench: Bench, rounds: int) -> Samples:
+    samples = Samples()
+    trials = {stack.name: trials_of(table, stack) for stack in table.stacks if not stack.obstacle}
+    with bench.hosts(table.network):
+        for number in range(rounds):
+            print(f"{table.name}: round {number + 1} of {rounds}", file=sys.stderr, flush=True)
+            # No stack always follows the same one.
+            for stack in table.stacks[:: -1 if number % 2 else 1]:
+                if not trials.get(stack.name):
+                    continue
+                results = samples.rounds.setdefault(stack.name, defaultdict(list))
+                network(stack.prepare)
+                try:
+                    with bench.run():
+                        for trial, figures in stack.run(bench, trials[stack.name]):
+                            results[trial].append(figures)
+                except RunFailed as failure:
+                    samples.failures[stack.name] = f"round {number + 1}: {failure}"
+                    # What has never given a figure would only use up its time-out again.
+                    trials[stack.name] = list(results)
+    return samples

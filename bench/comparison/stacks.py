@@ -1,0 +1,184 @@
+"""How each stack is run. A runner takes trials, such as "latency:64", and yields their figures."""
+
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from .bench import CLIENT, SERVER, Bench, RunFailed, Side, is_isolated, is_real_root
+
+Figures = dict[str, float]
+Results = Iterator[tuple[str, Figures]]
+Runner = Callable[[Bench, list[str]], Results]
+
+# For each link: DPDK's port, its MTU, and the large frames in flight. The last, and af_xdp's
+# options, are the values at which the floor was fastest.
+FLOOR_PORTS = {
+    "memif": ("net_memif0,role={role},socket={socket},socket-abstract=no,bsize=9152,rsize=8",
+              9000, 128),
+    "xdp": ("net_af_xdp0,iface={interface},busy_budget=0", 1500, 256),
+}
+
+
+@dataclass(frozen=True)
+class Stack:
+    name: str
+    run: Runner
+    obstacle: str = ""  # Why it cannot run here.
+    prepare: str = ""  # Network commands to run first.
+
+    def at_loss(self, percent: int) -> "Stack":
+        return replace(self, name=f"{self.name}, {percent}% loss", prepare=f"set_loss {percent}")
+
+
+def link_obstacle(link: str) -> str:
+    return "AF_XDP needs root" if link == "xdp" and not is_real_root() else ""
+
+
+def tool_obstacle(program: str) -> str:
+    if not is_isolated():
+        return "needs root or user namespaces"
+    return "" if shutil.which(program) else f"{program} is not installed"
+
+
+def device(link: str, side: Side, bench: Bench) -> str:
+    return f"memif:{bench.scratch.name}" if link == "memif" else f"{link}:{side.interface}"
+
+
+def run_pair(bench: Bench, trials: list[str], program: str,
+             configure: Callable[[Side], tuple[list[str], dict[str, str]]]) -> Results:
+    """Runs both ends of a program of bench/pair. What it printed before a failure still counts."""
+    common = ["--meet", str(bench.scratch / "meet"), "--duration", f"{bench.duration_s}s", *trials]
+    ends = []
+    for side in (SERVER, CLIENT):
+        options, settings = configure(side)
+        command = [str(bench.build / "bench" / "pair" / program), "--role", side.role]
+        ends.append(bench.start(side, bench.pinned(side, command + options + common, settings)))
+    try:
+        for end in ends:
+            bench.finish(end)
+    finally:
+        for line in ends[-1].output().splitlines():
+            if line.startswith('{"trial"'):
+                figures = json.loads(line)
+                yield figures.pop("trial"), figures
+
+
+def floor(link: str) -> Stack:
+    port, mtu, window = FLOOR_PORTS[link]
+
+    def run(bench: Bench, trials: list[str]) -> Results:
+        def configure(side: Side) -> tuple[list[str], dict[str, str]]:
+            vdev = port.format(socket=bench.scratch / "memif", **vars(side))
+            return ["--vdev", vdev, "--mtu", str(mtu), "--bulk-window", str(window)], {}
+        return run_pair(bench, trials, "floor", configure)
+    return Stack(f"floor {link}", run, link_obstacle(link))
+
+
+def skua(link: str, coalesce: bool = True, peers: int = 1) -> Stack:
+    def run(bench: Bench, trials: list[str]) -> Results:
+        settings = {} if coalesce else {"FI_SKUA_COALESCE": "0"}
+        return run_pair(bench, trials, "fabric-bench", lambda side: (
+            ["--peers", str(peers)], {"FI_SKUA_DEVICE": device(link, side, bench), **settings}))
+    name = f"skua {link}" + ("" if coalesce else ", coalescing off")
+    return Stack(name + (f", {peers} peers" if peers > 1 else ""), run, link_obstacle(link))
+
+
+def provider(name: str, library: Path | None = None) -> Stack:
+    """One of libfabric's own providers, from the system's library or the one in `library`."""
+    def run(bench: Bench, trials: list[str]) -> Results:
+        settings = {"FI_PROVIDER_PATH": "", "LD_LIBRARY_PATH": str(library or "")}
+        return run_pair(bench, trials, "fabric-bench", lambda side: (
+            ["--provider", name, "--source", side.address if bench.on_hosts else ""], settings))
+    return Stack(name, run)
+
+
+def ucx(transports: str) -> Stack:
+    def run(bench: Bench, trials: list[str]) -> Results:
+        for port, trial in enumerate(trials, 13000):
+            kind, size = trial.split(":")
+            # ucx_perftest runs for a count, not a time, so the count is from a guess at its pace.
+            pace_s = (5e-6 if bench.on_hosts else 0.3e-6) + int(size) / 4e9
+            count = max(int(bench.duration_s / pace_s), 20)
+            test = ["-t", "tag_lat"] if kind == "latency" else ["-t", "tag_bw", "-O", "256"]
+            options = [*test, "-s", size, "-n", str(count), "-w", str(count // 4), "-f", "-v"]
+
+            def command(side: Side, *words: str) -> list[str]:
+                interface = side.interface if bench.on_hosts else "all"
+                settings = {"UCX_TLS": transports, "UCX_NET_DEVICES": interface}
+                return bench.pinned(
+                    side, ["stdbuf", "-oL", "ucx_perftest", "-p", str(port), *words], settings)
+            server = bench.start(SERVER, command(SERVER))
+            bench.wait_until(lambda: "Waiting for connection" in server.output())
+            host = SERVER.address if bench.on_hosts else "127.0.0.1"
+            output = bench.finish(bench.start(CLIENT, command(CLIENT, host, *options)))
+            bench.finish(server)
+            rows = [line.split(",") for line in output.splitlines() if line.count(",") == 7]
+            if len(rows) < 2:
+                raise RunFailed("ucx_perftest printed no result")
+            row = dict(zip(rows[0], map(float, rows[-1])))
+            yield trial, {"p50_us": row["50.0_percentile_lat"], "mean_us": row["overall_lat"],
+                          "million_per_s": row["overall_mr"] / 1e6,
+                          "gb_per_s": row["overall_mr"] * int(size) / 1e9}
+    return Stack(f"ucx {transports}", run, tool_obstacle("ucx_perftest"))
+
+
+def netpipe(link: str) -> Stack:
+    """NetPIPE under Open MPI: on a Skua link, or on Open MPI's own "tcp"."""
+    parameters = {"pml": "cm", "mtl": "ofi", "mtl_ofi_provider_include": "skua", "btl": "self"}
+    if link == "tcp":
+        parameters = {"pml": "ob1", "btl": "tcp,self", "btl_tcp_if_include": "10.77.0.0/24"}
+    parameters["plm_rsh_agent"] = str(Path(__file__).with_name("remote-shell"))
+
+    def run(bench: Bench, trials: list[str]) -> Results:
+        for trial in trials:
+            size, table = trial.split(":")[1], bench.scratch / "netpipe"
+            count = max(int(bench.duration_s / (20e-6 + int(size) / 0.2e9)), 5)
+            program = ["NPopenmpi", "-l", size, "-u", size, "-p", "0", "-n", str(count),
+                       "-o", str(table)]
+            command = ["mpirun", "--allow-run-as-root", "--bind-to", "none"]
+            for name, value in parameters.items():
+                command += ["--mca", name, value]
+            for side in (CLIENT, SERVER):
+                rank = bench.pinned(side, program, {"FI_SKUA_DEVICE": device(link, side, bench)})
+                command += ["-n", "1", "--host", side.address, *rank, ":"]
+            bench.finish(bench.start(CLIENT, command[:-1]))
+            half_trip_s = float(table.read_text().split()[2])
+            yield trial, {"mean_us": half_trip_s * 1e6, "gb_per_s": int(size) / half_trip_s / 1e9}
+    name = "Open MPI on " + ("its tcp" if link == "tcp" else f"skua {link}")
+    return Stack(name, run, tool_obstacle("NPopenmpi") or link_obstacle(link))
+
+
+def perf(link: str) -> Stack:
+    """skua-perf, on the native API. A trial is its command line."""
+    def run(bench: Bench, trials: list[str]) -> Results:
+        def command(side: Side, *words: str) -> list[str]:
+            return bench.pinned(side, [str(bench.build / "apps" / "skua-perf"), *words,
+                                       "--device", device(link, side, bench)], {})
+        for port, trial in enumerate(trials, 7000):
+            server = bench.start(SERVER, command(SERVER, "serve", "--listen", f":{port}", "--once"))
+            bench.wait_until(lambda: "Listening on " in server.output())
+            address = server.output().split("Listening on ")[1].split()[0]
+            file = bench.scratch / "result.json"
+            bench.finish(bench.start(CLIENT, command(
+                CLIENT, *trial.split(), "--connect", address, "--json", str(file),
+                "--duration", f"{bench.duration_s}s", "--warm-up", f"{bench.duration_s / 4}s")))
+            bench.finish(server)
+            result = json.loads(file.read_text())
+            counters = result["counters"]
+            yield trial, {
+                "p50_us": result["round_trip_us"]["p50"] / 2,
+                "million_per_s": result["achieved_per_s"] / 1e6,
+                "mbit_per_s": result["bytes_per_s"] * 8 / 1e6,
+                "resent_percent": 100 * counters["packets_resent"] / counters["packets_sent"]}
+    return Stack(f"skua-perf {link}", run, link_obstacle(link))
+
+
+def shm2() -> Stack:
+    prefix = os.environ.get("SKUA_CONDA_PREFIX", "")
+    library = Path(prefix, "lib")
+    found = prefix and (library / "libfabric.so.1").exists()
+    return replace(provider("shm", library), name="shm 2.x",
+                   obstacle="" if found else "SKUA_CONDA_PREFIX names no conda-forge libfabric")

@@ -1,0 +1,173 @@
+"""What is compared with what, and the bound that each ratio is meant to keep."""
+
+from dataclasses import dataclass, field
+
+from .stacks import Stack, floor, netpipe, perf, provider, shm2, skua, ucx
+
+MEBI = 1 << 20
+
+
+@dataclass(frozen=True)
+class Metric:
+    key: str  # As --metrics takes it.
+    name: str
+    unit: str
+    trial: str
+    figure: str
+
+    @property
+    def lower_is_better(self) -> bool:
+        return self.unit.startswith(("µs", "%"))
+
+
+@dataclass(frozen=True)
+class Goal:
+    """A stack's figure over the best of some others', or over a constant, or by itself."""
+
+    stack: str
+    metric: Metric
+    against: tuple[str, ...] | float | None
+    bound: float | None = None  # None: only reported.
+    their_metric: Metric | None = None
+
+
+@dataclass
+class Table:
+    name: str
+    title: str
+    network: str  # The commands of network.sh that build it; empty for one host.
+    stacks: list[Stack]
+    metrics: list[Metric]
+    goals: list[Goal] = field(default_factory=list)
+    duration_s: float = 0.2
+    only: dict[str, list[Metric]] = field(default_factory=dict)  # For a stack with fewer metrics.
+    sizes: list[int] = field(default_factory=list)  # In a sweep, the size behind each metric.
+
+
+LATENCY = Metric("latency", "64 B latency", "µs", "latency:64", "p50_us")
+P99 = Metric("latency", "64 B p99", "µs", "latency:64", "p99_us")
+MEAN = Metric("latency", "64 B mean latency", "µs", "latency:64", "mean_us")
+RATE = Metric("rate", "64 B rate", "million/s", "stream:64", "million_per_s")
+BANDWIDTH = Metric("bandwidth", "1 MiB bandwidth", "GB/s", f"stream:{MEBI}", "gb_per_s")
+
+
+def trio(stack: str, against: tuple[str, ...], *bounds: float | None) -> list[Goal]:
+    return [Goal(stack, metric, against, bound)
+            for metric, bound in zip((LATENCY, RATE, BANDWIDTH), bounds)]
+
+
+def memif() -> Table:
+    single = skua("memif", coalesce=False)
+    return Table(
+        "memif", "Two processes on one host", "",
+        [skua("memif"), single, floor("memif"), provider("shm"), shm2(), ucx("sm")],
+        [LATENCY, P99, RATE, BANDWIDTH],
+        [*trio("skua memif", ("floor memif",), 1.6, 0.7, 0.6),
+         Goal("skua memif", P99, ("floor memif",), 2),
+         Goal(single.name, RATE, ("floor memif",)),
+         *trio("skua memif", ("shm 2.x",), None, 1.5, None),
+         *trio("skua memif", ("ucx sm",), None, None, None)],
+        only={single.name: [RATE]})
+
+
+def veth() -> Table:
+    peers = [provider("tcp;ofi_rxm"), provider("udp;ofi_rxd"), ucx("tcp")]
+    best = tuple(peer.name for peer in peers)
+    return Table(
+        "veth", "Two network namespaces on a veth pair", "veth_pair",
+        [skua("xdp"), floor("xdp"), skua("packet"), skua("udp"), *peers],
+        [LATENCY, P99, RATE, BANDWIDTH],
+        [*trio("skua xdp", ("floor xdp",), 1.15, 8, 0.85),
+         *trio("skua xdp", best, 0.5, 25, None),
+         *trio("skua udp", best, 0.9, 20, 0.8),
+         *trio("skua udp", ("udp;ofi_rxd",), 0.7, 8, 4)])
+
+
+def mpi() -> Table:
+    ours, theirs = netpipe("xdp"), netpipe("tcp")
+    bandwidth = Metric("bandwidth", "1 MiB ping-pong", "GB/s", f"latency:{MEBI}", "gb_per_s")
+    return Table("mpi", "NetPIPE on a veth pair", "veth_pair", [ours, theirs], [MEAN, bandwidth],
+                 [Goal(ours.name, MEAN, (theirs.name,), 0.6),
+                  Goal(ours.name, bandwidth, (theirs.name,))])
+
+
+def operations() -> Table:
+    fabric, native = skua("memif"), perf("memif")
+    write = Metric("bandwidth", "1 MiB write", "GB/s", f"write:{MEBI}", "gb_per_s")
+    read = Metric("bandwidth", "1 MiB read", "GB/s", f"read:{MEBI}", "gb_per_s")
+    tagged = Metric("latency", "64 B tagged latency", "µs", "latency", "p50_us")
+    active = Metric("latency", "64 B active-message latency", "µs", "latency --op am", "p50_us")
+    return Table(
+        "operations", "RMA and active messages beside tagged messages", "",
+        [fabric, native], [BANDWIDTH, write, read, tagged, active],
+        [Goal(fabric.name, write, (fabric.name,), 0.9, BANDWIDTH),
+         Goal(fabric.name, read, (fabric.name,), 0.9, BANDWIDTH),
+         Goal(native.name, active, (native.name,), 1, tagged)],
+        only={fabric.name: [BANDWIDTH, write, read], native.name: [tagged, active]})
+
+
+def generator() -> Table:
+    fabric, native = skua("memif"), perf("memif")
+    flood = "load --rate 100M --depth 256 --reply"
+    closed = Metric("rate", "Closed loop", "million/s", "rate", "million_per_s")
+    opened = Metric("rate", "Open loop", "million/s", f"{flood} ack", "million_per_s")
+    echoed = Metric("rate", "Open loop, echoed", "million/s", f"{flood} echo", "million_per_s")
+    return Table(
+        "generator", "What one core of skua-perf generates, at 64 B", "",
+        [fabric, native], [RATE, closed, opened, echoed],
+        [Goal(native.name, opened, (native.name,), 0.8, closed),
+         Goal(native.name, opened, (fabric.name,), 0.8, RATE)],
+        only={fabric.name: [RATE], native.name: [closed, opened, echoed]})
+
+
+def loss() -> Table:
+    stacks = [skua("udp"), skua("xdp"), provider("tcp;ofi_rxm"), provider("udp;ofi_rxd")]
+    goals = [Goal(stack.at_loss(percent).name, metric, (stack.at_loss(0).name,),
+                  bound if stack.name.startswith("skua") else None)
+             for stack in stacks
+             for percent, metric, bound in [(1, BANDWIDTH, 0.85), (5, BANDWIDTH, 0.65),
+                                            (1, MEAN, 1.2), (5, MEAN, 2)]]
+    return Table("loss", "Across a bridge that drops at random, both ways", "lossy_bridge 0",
+                 [stack.at_loss(percent) for stack in stacks for percent in (0, 1, 5)],
+                 [MEAN, BANDWIDTH], goals, duration_s=0.4)
+
+
+def bottleneck() -> Table:
+    rate_mbit = 500
+    goodput = Metric("bandwidth", "1 MiB goodput", "Mbit/s", "bandwidth", "mbit_per_s")
+    resent = Metric("bandwidth", "Packets resent", "%", "bandwidth", "resent_percent")
+    stacks = [perf("udp"), perf("xdp")]
+    return Table(
+        "bottleneck", f"Through a token bucket of {rate_mbit} Mbit/s with a 256 KiB queue",
+        f"lossy_bridge 0; set_bottleneck {rate_mbit}mbit 256k", stacks, [goodput, resent],
+        [goal for stack in stacks for goal in (Goal(stack.name, goodput, rate_mbit, 0.85),
+                                               Goal(stack.name, resent, None, 2))], duration_s=2)
+
+
+def idle() -> Table:
+    stacks = [skua(link) for link in ("memif", "xdp", "packet", "udp")]
+    metrics = [Metric("idle", "In fi_cq_sread", "% of a core", "sread:64", "core_percent"),
+               Metric("idle", "In epoll", "% of a core", "epoll:64", "core_percent")]
+    return Table("idle", "A blocked process with a live peer", "veth_pair", stacks, metrics,
+                 [Goal(stack.name, metric, None, 2) for stack in stacks for metric in metrics],
+                 duration_s=0.01)
+
+
+def peers() -> Table:
+    one, many = (skua("memif", coalesce=False, peers=count) for count in (1, 1000))
+    return Table("peers", "Round-robin over many active peers", "", [one, many], [RATE],
+                 [Goal(many.name, RATE, (one.name,), 0.6)])
+
+
+def sweep() -> Table:
+    sizes = [1 << power for power in range(24)]
+    metrics = [Metric("bandwidth", f"{size >> 20} MiB" if size >= MEBI else
+                      f"{size >> 10} KiB" if size >= 1024 else f"{size} B",
+                      "GB/s", f"stream:{size}", "gb_per_s") for size in sizes]
+    return Table("sweep", "Bandwidth by message size", "veth_pair",
+                 [skua("memif"), floor("memif"), skua("xdp"), floor("xdp"), skua("udp")],
+                 metrics, duration_s=0.05, sizes=sizes)
+
+
+TABLES = {make.__name__: make for make in (
+    memif, veth, mpi, operations, generator, loss, bottleneck, idle, peers, sweep)}

@@ -1,0 +1,69 @@
+// Reliable endpoints of any libfabric provider, on one domain and one completion queue.
+
+#ifndef SKUA_BENCH_PAIR_FABRIC_PORT_H_
+#define SKUA_BENCH_PAIR_FABRIC_PORT_H_
+
+#include <rdma/fabric.h>
+#include <rdma/fi_domain.h>
+
+#include <span>
+#include <string>
+#include <vector>
+
+namespace skua::bench {
+
+// Dies if `result` is a libfabric error.
+void Check(ssize_t result, const char* call);
+
+struct FabricOptions {
+  std::string provider = "skua";
+  std::string source;  // The local host address, for a provider that needs telling.
+  size_t endpoints = 1;
+  bool rma = false;
+  fi_wait_obj wait = FI_WAIT_NONE;
+};
+
+class FabricPort {
+ public:
+  explicit FabricPort(const FabricOptions& options);
+  FabricPort(const FabricPort&) = delete;
+  FabricPort& operator=(const FabricPort&) = delete;
+  ~FabricPort();
+
+  // The addresses of all our endpoints, for the other side's AddPeers.
+  std::string Names() const;
+  void AddPeers(const std::string& names);
+
+  // Lets peers read and write the memory, until the port closes.
+  fid_mr* Expose(std::span<char> memory);
+
+  // Fills a prefix of `entries` and returns its length. Dies on a failed operation.
+  size_t Read(std::span<fi_cq_entry> entries) {
+    const ssize_t count = fi_cq_read(queue_, entries.data(), entries.size());
+    if (count < 0 && count != -FI_EAGAIN) DieOfCompletion(count);
+    return count < 0 ? 0 : count;
+  }
+
+  const fi_info& info() const { return *info_; }
+  fid_fabric* fabric() const { return fabric_; }
+  fid_cq* queue() const { return queue_; }
+  const std::vector<fid_ep*>& endpoints() const { return endpoints_; }
+  const std::vector<fi_addr_t>& peers() const { return peers_; }
+
+ private:
+  void OpenEndpoint();
+  [[noreturn]] void DieOfCompletion(ssize_t result);
+
+  fi_info* info_ = nullptr;
+  fid_fabric* fabric_ = nullptr;
+  fid_domain* domain_ = nullptr;
+  fid_av* addresses_ = nullptr;
+  fid_cq* queue_ = nullptr;
+  std::vector<fid_ep*> endpoints_;
+  std::vector<fid_mr*> regions_;
+  std::vector<fi_addr_t> peers_;
+};
+
+}  // namespace skua::bench
+
+#endif  // SKUA_BENCH_PAIR_FABRIC_PORT_H_
