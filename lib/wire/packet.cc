@@ -1,0 +1,49 @@
+#include "wire/packet.h"
+
+namespace skua::wire {
+namespace {
+
+bool IsValidOffer(const Offer& offer) {
+  return offer.connection != 0 && offer.max_frame_bytes >= kFirstFrameBytes;
+}
+
+// A longer body is left for later features to use.
+bool IsValidHandshake(const Packet& packet) {
+  if (packet.body.size() < sizeof(Handshake)) return false;
+  const auto handshake = base::Load<Handshake>(packet.body.data());
+  return IsValidOffer(handshake.initiator) &&
+         (packet.header.type() == PacketType::kHello || IsValidOffer(handshake.acceptor));
+}
+
+bool IsValidAck(base::Bytes body) {
+  if (body.size() < sizeof(AckTotals) || body.size() % sizeof(AckRange) != 0) return false;
+  uint32_t end = 0;
+  for (size_t at = sizeof(AckTotals); at < body.size(); at += sizeof(AckRange)) {
+    const auto range = base::Load<AckRange>(&body[at]);
+    if (range.offset <= end || range.length == 0) return false;
+    end = uint32_t{range.offset} + range.length;
+  }
+  return end <= kWindowPackets;
+}
+
+bool HasValidBody(const Packet& packet) {
+  switch (packet.header.type()) {
+    case PacketType::kAck:
+      return IsValidAck(packet.body);
+    case PacketType::kHello:
+    case PacketType::kChallenge:
+    case PacketType::kConfirm:
+      return IsValidHandshake(packet);
+    default:
+      return packet.header.type() <= PacketType::kProbeAck;
+  }
+}
+
+}  // namespace
+
+Verdict CheckControlPacket(const Packet& packet) {
+  if (packet.header.version_and_type >> 4U != kVersion) return Verdict::kOtherVersion;
+  return HasValidBody(packet) ? Verdict::kValid : Verdict::kMalformed;
+}
+
+}  // namespace skua::wire

@@ -1,0 +1,142 @@
+// The packet header, and the bodies that the packet layer itself reads. See doc/wire.md.
+//
+// The structs here are the wire layout, little-endian and without padding.
+
+#ifndef SKUA_WIRE_PACKET_H_
+#define SKUA_WIRE_PACKET_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+#include "base/bytes.h"
+#include "base/clock_time.h"
+#include "base/sequence.h"
+#include "wire/crc32c.h"
+
+namespace skua::wire {
+
+inline constexpr uint8_t kVersion = 1;
+
+using PacketNumber = base::Sequence<struct PacketNumberTag>;
+
+// A sender never numbers a packet this far past the receiver's cumulative ack.
+inline constexpr uint32_t kWindowPackets = 8192;
+
+// Every path must carry this much, and frames grow from here.
+inline constexpr size_t kFirstFrameBytes = 1200;
+
+enum class PacketType : uint8_t {
+  kData,
+  kAck,
+  kHello,
+  kChallenge,
+  kConfirm,
+  kRefuse,
+  kReset,
+  kPart,
+  kClose,
+  kProbe,
+  kProbeAck,
+};
+
+// Bits of Header::flags.
+inline constexpr uint8_t kAckRequest = 0x01;
+inline constexpr uint8_t kResent = 0x02;
+inline constexpr uint8_t kEarly = 0x04;         // Sent before the handshake was confirmed.
+inline constexpr uint8_t kEcho = 0x08;          // An ack whose `number` names a resent packet.
+inline constexpr uint8_t kRequestsHeld = 0x10;  // The ack does not mean that requests were taken.
+inline constexpr uint8_t kRepliesHeld = 0x20;
+
+inline constexpr base::Duration kAckDelayUnit{64};
+inline constexpr uint16_t kNoRoundTripSample = 0xffff;
+
+constexpr uint8_t VersionAndType(PacketType type) {
+  return static_cast<uint8_t>(kVersion << 4U | static_cast<unsigned>(type));
+}
+
+struct Header {
+  PacketType type() const { return static_cast<PacketType>(version_and_type & 0x0fU); }
+  bool Has(uint8_t flag) const { return (flags & flag) != 0; }
+
+  uint32_t checksum = 0;
+  uint8_t version_and_type = 0;
+  uint8_t flags = 0;
+  uint16_t ack_delay = kNoRoundTripSample;
+  uint32_t connection = 0;
+  PacketNumber number;
+  PacketNumber ack;  // The first packet not yet received.
+};
+
+inline constexpr size_t kHeaderBytes = 20;
+static_assert(sizeof(Header) == kHeaderBytes && std::has_unique_object_representations_v<Header>);
+
+// One side's terms for a connection.
+struct Offer {
+  uint64_t incarnation = 0;
+  uint32_t connection = 0;  // The id that packets to this side carry. Not zero.
+  PacketNumber first_number;
+  uint32_t features = 0;  // None is defined. Unknown bits are ignored.
+  uint32_t max_frame_bytes = 0;
+};
+
+// The body of a hello, which fills in only the initiator, of a challenge and of a confirmation.
+struct Handshake {
+  Offer initiator;
+  Offer acceptor;
+  uint64_t cookie_time = 0;
+  uint64_t cookie = 0;
+};
+static_assert(sizeof(Handshake) == 64 && std::has_unique_object_representations_v<Handshake>);
+
+// In the `number` of a refusal.
+enum class Refusal : uint32_t { kBadCookie, kTooManyPeers, kClosing };
+
+// The body of an ack: these running totals, then ranges in rising order.
+struct AckTotals {
+  uint16_t congestion_marks = 0;
+  uint16_t duplicates = 0;
+};
+
+struct AckRange {
+  uint16_t offset = 0;  // From Header::ack.
+  uint16_t length = 0;
+};
+
+inline constexpr size_t kMaxAckRanges = 256;
+
+struct Packet {
+  Header header;
+  base::Bytes body;
+};
+
+enum class Verdict : uint8_t { kValid, kMalformed, kBadChecksum, kOtherVersion };
+
+// For a packet other than data that has passed its checksum.
+Verdict CheckControlPacket(const Packet& packet);
+
+// A valid packet has a known type, and a body that fits it.
+inline Verdict Parse(base::Bytes datagram, Packet& packet) {
+  if (datagram.size() < kHeaderBytes) return Verdict::kMalformed;
+  packet = {base::Load<Header>(datagram.data()), datagram.subspan(kHeaderBytes)};
+  if (Crc32c().Add(datagram.subspan(sizeof(uint32_t))).value() != packet.header.checksum) {
+    return Verdict::kBadChecksum;
+  }
+  if (packet.header.version_and_type == VersionAndType(PacketType::kData)) [[likely]] {
+    return Verdict::kValid;
+  }
+  return CheckControlPacket(packet);
+}
+
+// Writes the header and checksum in front of a body that is in place, and that `tail` continues.
+inline void Seal(const Header& header, base::MutableBytes frame, base::Bytes tail = {}) {
+  base::Store(frame.data(), header);
+  Crc32c crc;
+  crc.Add(frame.subspan(sizeof(uint32_t)));
+  if (!tail.empty()) crc.Add(tail);
+  base::Store(frame.data(), crc.value());
+}
+
+}  // namespace skua::wire
+
+#endif  // SKUA_WIRE_PACKET_H_

@@ -1,0 +1,160 @@
+// The ordered lanes of a data packet: records that start or continue an operation.
+// See doc/wire.md.
+
+#ifndef SKUA_WIRE_RECORD_H_
+#define SKUA_WIRE_RECORD_H_
+
+#include <skua/types.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "base/bytes.h"
+#include "base/sequence.h"
+#include "wire/cursor.h"
+
+namespace skua::wire {
+
+// The first byte of a data packet's body. A data packet with no body asks only for an ack.
+enum class Lane : uint8_t { kRequests, kReplies, kNotices, kChunk };
+
+inline constexpr size_t kOrderedLanes = 2;
+
+// Counts the records of an ordered lane.
+using Position = base::Sequence<struct PositionTag>;
+
+// The lane, and the position of the first record.
+inline constexpr size_t kLaneHeaderBytes = 1 + sizeof(Position);
+
+// A rewound lane goes on this far ahead, which makes every frame from before the rewind stale.
+inline constexpr uint32_t kRewindDistance = 1U << 20U;
+
+enum class RecordKind : uint8_t { kMessage, kActive, kWrite, kRead, kAtomic, kContinuation };
+
+// Bits of Record::fields. Each says that a field is present; they follow in this order.
+inline constexpr uint8_t kHasTag = 0x01;
+inline constexpr uint8_t kHasData = 0x02;
+inline constexpr uint8_t kHasChannel = 0x04;
+inline constexpr uint8_t kHasLength = 0x08;
+inline constexpr uint8_t kHasHandle = 0x10;
+inline constexpr uint8_t kHasRemote = 0x20;
+inline constexpr uint8_t kHasSelector = 0x40;
+
+// What a record says about its operation. An absent field is zero.
+struct Record {
+  bool Has(uint8_t field) const { return (fields & field) != 0; }
+
+  // The selector's meaning depends on the kind.
+  uint16_t handler() const { return static_cast<uint16_t>(selector); }
+  size_t argument_count() const { return selector >> 16U; }
+  AtomicOp atomic_op() const { return static_cast<AtomicOp>(selector); }
+  AtomicType atomic_type() const { return static_cast<AtomicType>(selector >> 16U); }
+
+  RecordKind kind = RecordKind::kMessage;
+  uint8_t fields = 0;
+  uint32_t channel = 0;
+  uint32_t selector = 0;
+  uint64_t tag = 0;
+  uint64_t data = 0;
+  uint64_t length = 0;  // Of the whole payload. Parse fills it in when the field is absent.
+  uint64_t handle = 0;  // The sender's name for the operation, if it waits for an answer.
+  RemoteAddress remote;
+};
+
+constexpr uint32_t Selector(uint32_t low, uint32_t high) { return low | high << 16U; }
+
+struct ParsedRecord : Record {
+  base::Bytes arguments;  // Of an active message.
+  base::Bytes payload;    // All of it, its first part, or none if the receiver is to ask for it.
+};
+
+inline constexpr std::array<uint8_t, 128> kRecordHeaderBytes = [] {
+  constexpr std::array<uint8_t, 7> kFieldBytes = {8, 8, 4, 8, 8, 16, 4};
+  std::array<uint8_t, 128> sizes{};
+  for (size_t fields = 0; fields < sizes.size(); ++fields) {
+    sizes[fields] = 4;
+    for (size_t bit = 0; bit < kFieldBytes.size(); ++bit) {
+      if ((fields >> bit & 1U) != 0) sizes[fields] += kFieldBytes[bit];
+    }
+  }
+  return sizes;
+}();
+
+// Writes the given `fields` of `record`. The caller appends `body_bytes`: arguments, then payload.
+inline std::byte* EncodeRecord(std::byte* to, const Record& record, RecordKind kind, uint8_t fields,
+                               size_t body_bytes) {
+  Writer out(to);
+  out.Put(static_cast<uint32_t>(static_cast<uint32_t>(kind) | uint32_t{fields} << 8U |
+                                body_bytes << 16U));
+  if ((fields & kHasTag) != 0) out.Put(record.tag);
+  if (fields <= kHasTag) return out.at();
+  if ((fields & kHasData) != 0) out.Put(record.data);
+  if ((fields & kHasChannel) != 0) out.Put(record.channel);
+  if ((fields & kHasLength) != 0) out.Put(record.length);
+  if ((fields & kHasHandle) != 0) out.Put(record.handle);
+  if ((fields & kHasRemote) != 0) out.Put(record.remote);
+  if ((fields & kHasSelector) != 0) out.Put(record.selector);
+  return out.at();
+}
+
+// The rules that tie a record's fields to its kind.
+inline bool IsConsistent(const ParsedRecord& record) {
+  if (record.length > kMaxMessageBytes || record.payload.size() > record.length) return false;
+  const bool whole = record.payload.size() == record.length;
+  const bool announced = record.Has(kHasHandle);
+  if (announced && record.kind != RecordKind::kAtomic && !record.payload.empty()) return false;
+  switch (record.kind) {
+    case RecordKind::kMessage:
+      return true;
+    case RecordKind::kActive:
+      return whole != announced;
+    case RecordKind::kWrite:
+      return record.Has(kHasRemote);
+    case RecordKind::kRead:
+      return record.Has(kHasRemote) && announced;
+    case RecordKind::kAtomic:
+      return record.Has(kHasRemote);
+    case RecordKind::kContinuation:
+      return record.fields == 0;
+  }
+  return false;
+}
+
+// Takes one record off the front of `rest` into a fresh `record`. False if it is malformed.
+[[nodiscard]] inline bool ParseRecord(base::Bytes& rest, ParsedRecord& record) {
+  if (rest.size() < kRecordHeaderBytes[0]) return false;
+  Reader in(rest.data());
+  record.kind = in.Take<RecordKind>();
+  record.fields = in.Take<uint8_t>();
+  const size_t body_bytes = in.Take<uint16_t>();
+  if (record.fields >= kRecordHeaderBytes.size()) return false;
+  const size_t total_bytes = kRecordHeaderBytes[record.fields] + body_bytes;
+  if (total_bytes > rest.size()) return false;
+  rest = rest.subspan(total_bytes);
+  record.length = body_bytes;
+  if (record.Has(kHasTag)) record.tag = in.Take<uint64_t>();
+  if (record.fields <= kHasTag && record.kind == RecordKind::kMessage) [[likely]] {
+    record.payload = {in.at(), body_bytes};
+    return true;
+  }
+  if (record.Has(kHasData)) record.data = in.Take<uint64_t>();
+  if (record.Has(kHasChannel)) record.channel = in.Take<uint32_t>();
+  if (record.Has(kHasLength)) record.length = in.Take<uint64_t>();
+  if (record.Has(kHasHandle)) record.handle = in.Take<uint64_t>();
+  if (record.Has(kHasRemote)) record.remote = in.Take<RemoteAddress>();
+  if (record.Has(kHasSelector)) record.selector = in.Take<uint32_t>();
+  record.payload = {in.at(), body_bytes};
+  if (record.kind == RecordKind::kActive) {
+    const size_t argument_bytes = record.argument_count() * sizeof(uint64_t);
+    if (record.argument_count() > kMaxArguments || argument_bytes > body_bytes) return false;
+    record.arguments = record.payload.first(argument_bytes);
+    record.payload = record.payload.subspan(argument_bytes);
+    if (!record.Has(kHasLength)) record.length = record.payload.size();
+  }
+  return IsConsistent(record);
+}
+
+}  // namespace skua::wire
+
+#endif  // SKUA_WIRE_RECORD_H_
