@@ -18,8 +18,9 @@ Outbox::~Outbox() {
 
 bool Outbox::Refill() {
   spare_count_ = link_.Allocate(spare_);
-  if (spare_count_ == 0) counters_.Add(base::Count::kLinkNoBuffer);
-  return spare_count_ != 0;
+  starved_ = spare_count_ == 0;
+  if (starved_) counters_.Add(base::Count::kLinkNoBuffer);
+  return !starved_;
 }
 
 void Outbox::Send(base::Time now) {

@@ -45,6 +45,9 @@ class Outbox {
     if (frame_count_ != 0) Send(now);
   }
 
+  // The link had no buffer when last asked.
+  bool starved() const { return starved_; }
+
   // Frames pushed since the outbox was made.
   size_t pushed() const { return pushed_; }
 
@@ -62,6 +65,7 @@ class Outbox {
   size_t frame_count_ = 0;
   size_t bytes_ = 0;
   size_t pushed_ = 0;
+  bool starved_ = false;
   std::array<link::Buffer, kSpares> spare_{};
   std::array<link::Outgoing, link::kMaxBurst> frames_{};
 };

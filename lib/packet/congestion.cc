@@ -1,0 +1,110 @@
+#include "packet/congestion.h"
+
+#include <algorithm>
+
+#include "wire/packet.h"
+
+namespace skua::packet {
+namespace {
+
+constexpr uint32_t kLossHistoryPackets = 256;
+
+base::Duration QueueAllowance(const Congestion::Path& path) {
+  return path.link.delay_allowance + path.round_trip.minimum() / 4;
+}
+
+}  // namespace
+
+void Congestion::Adjust(const Path& path, uint32_t bytes, uint32_t packets, base::Duration delay) {
+  if (recent_lost_ != 0) {
+    uint32_t history = recent_packets_ + packets;
+    for (; history > kLossHistoryPackets; history /= 2) recent_lost_ /= 2;
+    recent_packets_ = static_cast<uint16_t>(history);
+  }
+  if (delay == base::Duration::zero()) delay = path.round_trip.smoothed();
+  const base::Duration queueing = delay - path.round_trip.minimum();
+  const base::Duration allowance = QueueAllowance(path);
+  if (queueing > allowance) {
+    if (!MayCut(path)) return;
+    // Delay alone may be a busy receiver and not a queue, so it never starves the link.
+    const double excess =
+        static_cast<double>((queueing - allowance).count()) / static_cast<double>(delay.count());
+    Cut(path, std::max(0.5, 1 - 0.8 * excess),
+        static_cast<uint32_t>(path.link.receive_capacity_bytes / 8));
+  } else if (was_limited_) {
+    const bool recently_cut = path.now - last_cut_ < 4 * path.round_trip.smoothed();
+    Grow(path, bytes, queueing < allowance / 4 && !recently_cut);
+  }
+}
+
+void Congestion::Grow(const Path& path, uint32_t bytes, bool quickly) {
+  // A window that is not being filled has not earned more.
+  acked_since_limited_ += bytes;
+  if (acked_since_limited_ >= window_bytes_) {
+    acked_since_limited_ = 0;
+    was_limited_ = false;
+  }
+  uint64_t growth = bytes;
+  if (window_bytes_ < path.frame_bytes) {
+    growth = bytes / 16;
+  } else if (!quickly) {
+    growth = uint64_t{bytes} * path.frame_bytes / window_bytes_;
+  }
+  window_bytes_ =
+      static_cast<uint32_t>(std::min<uint64_t>(window_bytes_ + growth, kMaxWindowBytes));
+}
+
+bool Congestion::MayCut(const Path& path) const {
+  return path.now - last_cut_ >= path.round_trip.smoothed();
+}
+
+void Congestion::Cut(const Path& path, double factor, uint32_t floor_bytes) {
+  floor_bytes = std::max(floor_bytes, kMinWindowBytes);
+  if (window_bytes_ <= floor_bytes) return;
+  window_bytes_ = std::max(floor_bytes, static_cast<uint32_t>(window_bytes_ * factor));
+  window_before_loss_ = 0;
+  last_cut_ = path.now;
+  path.counters.Add(base::Count::kCongestionCuts);
+}
+
+void Congestion::OnLost(const Path& path, uint32_t packets, base::Time newest_sent) {
+  const auto add = [packets](uint16_t& total) {
+    total = static_cast<uint16_t>(std::min(total + packets, wire::kWindowPackets));
+  };
+  if (recent_lost_ == 0) {
+    recent_packets_ = kLossHistoryPackets / 8;  // One early loss is not yet a rate.
+    unproven_losses_ = 0;
+  }
+  add(recent_lost_);
+  add(recent_packets_);
+  // Packets sent before the last cut belong to the episode that caused it.
+  if (newest_sent > last_cut_) {
+    const bool queued =
+        path.round_trip.smoothed() - path.round_trip.minimum() > QueueAllowance(path) / 2;
+    const bool heavy = recent_lost_ * 4 > recent_packets_;
+    if (queued || heavy) {
+      const uint32_t before = window_bytes_;
+      Cut(path, heavy ? 0.5 : 0.7, 0);
+      window_before_loss_ = before;
+      unproven_losses_ = 0;
+    }
+  }
+  add(unproven_losses_);
+}
+
+void Congestion::OnCongestionMark(const Path& path) {
+  if (MayCut(path)) Cut(path, 0.8, 0);
+}
+
+bool Congestion::OnFalseLosses(const Path& path, uint32_t packets) {
+  if (unproven_losses_ == 0) return false;
+  unproven_losses_ -= std::min<uint32_t>(unproven_losses_, packets);
+  recent_lost_ -= std::min<uint32_t>(recent_lost_, packets);
+  if (unproven_losses_ == 0 && window_before_loss_ > window_bytes_) {
+    window_bytes_ = window_before_loss_;
+    path.counters.Add(base::Count::kCongestionUndos);
+  }
+  return true;
+}
+
+}  // namespace skua::packet

@@ -1,0 +1,88 @@
+// A peer's congestion window, steered by delay in the manner of Swift (SIGCOMM 2020).
+//
+// The target is the minimum round trip plus an allowance for queueing. Under it the window grows:
+// doubling while the queue is nearly empty, and then by a frame each round trip. Over it the window
+// shrinks in proportion to the excess. A congestion mark cuts it too, and so does a loss, but only
+// if a queue or the sheer rate of loss says that the cause was congestion. There is at most one cut
+// in a round trip, and a cut for losses that all prove false is undone. A window smaller than a
+// packet spaces the packets out.
+
+#ifndef SKUA_PACKET_CONGESTION_H_
+#define SKUA_PACKET_CONGESTION_H_
+
+#include <cstdint>
+
+#include "base/clock_time.h"
+#include "base/counters.h"
+#include "link/link.h"
+#include "packet/round_trip.h"
+
+namespace skua::packet {
+
+class Congestion {
+ public:
+  // What the controller reads but does not own.
+  struct Path {
+    const RoundTrip& round_trip;
+    const link::Properties& link;
+    base::Counters& counters;
+    uint32_t frame_bytes;
+    base::Time now;
+  };
+
+  uint32_t window_bytes() const { return window_bytes_; }
+
+  // The earliest time for the next packet, if the window is smaller than the last one was.
+  base::Time paced_until() const { return paced_until_; }
+
+  bool Admits(uint32_t in_flight_bytes, base::Time now) {
+    if (in_flight_bytes < window_bytes_ && now >= paced_until_) [[likely]] {
+      return true;
+    }
+    was_limited_ = true;
+    return false;
+  }
+
+  void OnSent(uint32_t bytes, const RoundTrip& round_trip, base::Time now) {
+    if (bytes > window_bytes_) [[unlikely]] {
+      paced_until_ = now + round_trip.smoothed() * bytes / window_bytes_;
+    }
+  }
+
+  // `delay` is the round trip less the ack's hold, or zero if the ack gave no sample.
+  void OnAcknowledged(const Path& path, uint32_t bytes, uint32_t packets, base::Duration delay) {
+    if (was_limited_ || recent_lost_ != 0 || delay > path.link.delay_allowance) [[unlikely]] {
+      Adjust(path, bytes, packets, delay);
+    }
+  }
+
+  void OnLost(const Path& path, uint32_t packets, base::Time newest_sent);
+  void OnCongestionMark(const Path& path);
+
+  // Returns whether any loss was waiting to be proved false.
+  bool OnFalseLosses(const Path& path, uint32_t packets);
+
+ private:
+  static constexpr uint32_t kFirstWindowBytes = 64U << 10U;
+  static constexpr uint32_t kMinWindowBytes = 256;
+  static constexpr uint32_t kMaxWindowBytes = 64U << 20U;
+
+  void Adjust(const Path& path, uint32_t bytes, uint32_t packets, base::Duration delay);
+  void Grow(const Path& path, uint32_t bytes, bool quickly);
+  void Cut(const Path& path, double factor, uint32_t floor_bytes);
+  bool MayCut(const Path& path) const;
+
+  uint32_t window_bytes_ = kFirstWindowBytes;
+  uint32_t window_before_loss_ = 0;  // Zero if there is no cut to undo.
+  base::Time paced_until_;
+  base::Time last_cut_;
+  uint32_t acked_since_limited_ = 0;
+  uint16_t unproven_losses_ = 0;
+  uint16_t recent_lost_ = 0;  // These two give the rate of loss, and decay together.
+  uint16_t recent_packets_ = 0;
+  bool was_limited_ = false;
+};
+
+}  // namespace skua::packet
+
+#endif  // SKUA_PACKET_CONGESTION_H_

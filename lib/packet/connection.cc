@@ -1,0 +1,310 @@
+#include "packet/connection.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+
+#include "packet/port.h"
+
+namespace skua::packet {
+
+using base::Count;
+using AckList = base::List<Connection, AckTag>;
+
+Transmitter::Setting Connection::SettingAt(base::Time now) const {
+  return {port_.link(), port_.context().counters, now};
+}
+
+wire::Header Connection::HeaderFor(wire::PacketType type) const {
+  return {.version_and_type = wire::VersionAndType(type),
+          .flags = standing_flags_,
+          .connection = remote_id_,
+          .ack = received_.next()};
+}
+
+bool Connection::CongestionAdmits(base::Time now) {
+  if (transmitter_.Admits(now)) return true;
+  if (const base::Time paced = transmitter_.congestion().paced_until(); paced > now) Arm(paced);
+  return false;
+}
+
+void Connection::Send(const Body& body, Content content, base::Time now) {
+  content.size = static_cast<uint16_t>(body.bytes + body.tail.size());
+  const bool was_idle = outstanding() == 0;
+  const wire::PacketNumber number = transmitter_.OnSent(content, now);
+  Emit(number, body.ack_request || transmitter_.is_nearly_blocked() ? wire::kAckRequest : 0, body,
+       now);
+  port_.context().counters.Add(Count::kPacketsSent);
+  if (was_idle) {
+    if (state_ == State::kOpen) waiting_since_ = now;
+    Arm(now + transmitter_.round_trip().probe_delay());
+  }
+}
+
+std::optional<wire::PacketNumber> Connection::NextResend(base::Time now) {
+  const std::optional<wire::PacketNumber> number = transmitter_.NextResend(now);
+  if (!number) CongestionAdmits(now);  // Sets the timer if pacing is the reason.
+  return number;
+}
+
+void Connection::Resend(wire::PacketNumber number, const Body& body, base::Time now) {
+  transmitter_.OnResent(number, SettingAt(now));
+  Emit(number, wire::kResent | wire::kAckRequest, body, now);
+}
+
+void Connection::Emit(wire::PacketNumber number, uint8_t flags, const Body& body, base::Time now) {
+  wire::Header header = HeaderFor(wire::PacketType::kData);
+  header.flags |= flags;
+  header.number = number;
+  received_.StampAck(header, now);
+  if (!ack_is_urgent_) {
+    AckList::Remove(*this);
+    unacknowledged_packets_ = 0;
+  }
+  port_.Push(address_, header, body, now);
+}
+
+void Connection::SendKeepalive(base::Time now) {
+  if (port_.BodyBuffer() != nullptr) Send({.ack_request = true}, {}, now);
+}
+
+void Connection::ProbeFrameSize(base::Time now) {
+  if (state_ != State::kOpen) return;
+  transmitter_.frame_size().Probe(now, transmitter_.round_trip().probe_delay(), [&](size_t bytes) {
+    std::byte* body = port_.BodyBuffer();
+    if (body == nullptr) return;
+    std::memset(body, 0, bytes - wire::kHeaderBytes);
+    port_.Push(address_, HeaderFor(wire::PacketType::kProbe), {bytes - wire::kHeaderBytes}, now);
+    port_.context().counters.Add(Count::kMtuProbes);
+  });
+}
+
+void Connection::AnswerProbe(uint32_t bytes, base::Time now) {
+  wire::Header header = HeaderFor(wire::PacketType::kProbeAck);
+  header.number = wire::PacketNumber(bytes);
+  port_.SendBare(address_, header, now);
+}
+
+bool Connection::OnPacket(const wire::Packet& packet, base::Time now) {
+  const wire::Header& header = packet.header;
+  const bool is_ack = header.type() == wire::PacketType::kAck;
+  const wire::PacketNumber oldest = transmitter_.window().oldest();
+  if (header.ack != oldest || is_ack) {
+    if (!transmitter_.window().IsPlausible(packet)) [[unlikely]] {
+      port_.context().counters.Add(Count::kDropBadAck);
+      return false;
+    }
+    const bool had_backed_off = transmitter_.probes() != 0;
+    const bool progressed = transmitter_.OnAck(packet, SettingAt(now));
+    if (transmitter_.window().oldest() != oldest) waiting_since_ = now;
+    if (progressed && had_backed_off) Arm(now + transmitter_.round_trip().probe_delay());
+    Arm(transmitter_.loss_check());
+    if (is_ack && header.Has(wire::kAckRequest)) AckUrgently();
+  }
+  last_heard_ = now;
+  if (state_ == State::kConfirming) [[unlikely]] {
+    state_ = State::kOpen;
+    waiting_since_ = now;
+    greeting_.reset();
+    SetStandingFlag(wire::kEarly, false);
+    port_.AnnounceUp(*this);
+  }
+  return true;
+}
+
+bool Connection::IsFresh(const wire::Header& header, base::Time now) {
+  const ReceiveWindow::Standing standing = received_.Classify(header.number);
+  if (standing == ReceiveWindow::Standing::kFresh && state_ == State::kOpen) [[likely]] {
+    return true;
+  }
+  if (standing == ReceiveWindow::Standing::kBeyondWindow) {
+    port_.context().counters.Add(Count::kDropBeyondWindow);
+  } else if (state_ == State::kClosing) {
+    SendFarewell(now);
+  } else if (standing == ReceiveWindow::Standing::kDuplicate) {
+    port_.context().counters.Add(Count::kDropDuplicate);
+    if (header.Has(wire::kResent)) {
+      received_.NoteDuplicate();
+      received_.NoteResend(header.number);
+    }
+    AckUrgently();
+  } else {
+    state_ = State::kOpen;  // The peer has declined to part.
+    transmitter_.RestartProbeClock(now);
+    port_.observer().OnWritable(*this);
+    return true;
+  }
+  return false;
+}
+
+void Connection::Accept(const wire::Header& header, bool congestion_mark, base::Time now) {
+  constexpr uint32_t kPacketsPerAck = 16;
+  Context& context = port_.context();
+  context.counters.Add(Count::kPacketsReceived);
+  const bool had_gap = received_.has_gap();
+  received_.Add(header, now);
+  if (resting_) [[unlikely]] {
+    resting_ = false;
+    Watch(now);
+  }
+  if (had_gap || received_.has_gap() || congestion_mark || header.Has(wire::kResent)) [[unlikely]] {
+    if (header.Has(wire::kResent)) received_.NoteResend(header.number);
+    if (congestion_mark) {
+      received_.NoteCongestionMark();
+      context.counters.Add(Count::kEcnMarks);
+    }
+    AckUrgently();
+  } else if (ack_is_urgent_) {
+    return;
+  } else if (header.Has(wire::kAckRequest) || ++unacknowledged_packets_ >= kPacketsPerAck) {
+    // Due at the end of this poll, unless data leaves by then to carry it.
+    AckList::Remove(*this);
+    context.urgent_acks.PushBack(*this);
+  } else if (!AckList::IsLinked(*this)) {
+    ack_due_ = now + kAckHold;
+    context.held_acks.PushBack(*this);
+  }
+}
+
+void Connection::AckUrgently() {
+  ack_is_urgent_ = true;
+  AckList::Remove(*this);
+  port_.context().urgent_acks.PushBack(*this);
+}
+
+void Connection::SendAck(base::Time now, uint8_t flags) {
+  std::byte* body = port_.BodyBuffer();
+  if (body == nullptr) return;
+  wire::Header header = HeaderFor(wire::PacketType::kAck);
+  header.flags |= flags;
+  const size_t bytes = received_.WriteAck(header, body);
+  received_.StampAck(header, now);
+  port_.Push(address_, header, {bytes}, now);
+  port_.context().counters.Add(Count::kAcksSent);
+  AckList::Remove(*this);
+  ack_is_urgent_ = false;
+  unacknowledged_packets_ = 0;
+}
+
+void Connection::StartGreeting(base::Time now) {
+  state_ = State::kGreeting;
+  greeting_ = std::make_unique<Greeting>();
+  waiting_since_ = now;
+  transmitter_.RestartProbeClock(now);
+  Arm(now + transmitter_.round_trip().probe_delay());
+}
+
+void Connection::Establish(State state, const wire::Offer& ours, const wire::Offer& theirs,
+                           base::Time proof_time, base::Time now) {
+  state_ = state;
+  remote_id_ = theirs.connection;
+  proof_time_ = proof_time;
+  last_heard_ = waiting_since_ = now;
+  SetStandingFlag(wire::kEarly, state == State::kConfirming);
+  if (state == State::kOpen) greeting_.reset();
+  transmitter_.window().Start(ours.first_number);
+  transmitter_.frame_size().SetCeiling(std::min(ours.max_frame_bytes, theirs.max_frame_bytes));
+  transmitter_.RestartProbeClock(now);
+  received_.Start(theirs.first_number);
+  Arm(now +
+      (state == State::kOpen ? KeepaliveInterval() : transmitter_.round_trip().probe_delay()));
+  port_.observer().OnEstablished(*this, ours.first_number.value(), theirs.first_number.value());
+}
+
+bool Connection::AgreesToPart(const wire::Header& header, base::Time now) {
+  // A request from before the latest packet in either direction is stale.
+  if (header.number != received_.next() || header.ack != transmitter_.window().next()) return false;
+  if (state_ != State::kOpen || (outstanding() == 0 && !port_.observer().IsBusy(*this)))
+    return true;
+  SendKeepalive(now);  // A fresh packet is the refusal.
+  return false;
+}
+
+void Connection::StartFarewell(State state, base::Time now) {
+  state_ = state;
+  waiting_since_ = now;
+  transmitter_.RestartProbeClock(now);
+  SendFarewell(now);
+  Arm(now + transmitter_.round_trip().probe_delay());
+}
+
+void Connection::SendFarewell(base::Time now) {
+  wire::Header header =
+      HeaderFor(state_ == State::kParting ? wire::PacketType::kPart : wire::PacketType::kClose);
+  header.number = transmitter_.window().next();
+  port_.SendBare(address_, header, now);
+}
+
+void Connection::Arm(base::Time due) {
+  if (due >= this->due()) return;
+  armed_for_ = due;
+  port_.context().timers.Set(*this, due);
+}
+
+base::Duration Connection::KeepaliveInterval() const {
+  return std::min<base::Duration>(base::Duration(port_.context().settings.peer_timeout) / 4,
+                                  std::chrono::seconds(1));
+}
+
+void Connection::OnTimer(base::Time now) {
+  // Time in which we did not poll is not the peer's silence.
+  waiting_since_ = std::min(now, waiting_since_ + (now - armed_for_));
+  if (state_ == State::kOpen && outstanding() == 0) {
+    WhileIdle(now);
+  } else {
+    WhileWaiting(now);
+  }
+}
+
+void Connection::WhileWaiting(base::Time now) {
+  const base::Duration timeout = port_.context().settings.peer_timeout;
+  if (now - waiting_since_ >= timeout) return port_.End(*this, CauseOfSilence());
+  if (now >= transmitter_.loss_check()) transmitter_.CheckForLoss(SettingAt(now));
+  const base::Duration longest_wait = KeepaliveInterval() / 8;
+  if (now >= transmitter_.ProbeTime(longest_wait)) Probe(now);
+  Arm(std::min(
+      {waiting_since_ + timeout, transmitter_.loss_check(), transmitter_.ProbeTime(longest_wait)}));
+  port_.observer().OnWritable(*this);
+}
+
+void Connection::Probe(base::Time now) {
+  constexpr unsigned kProbesBeforeSuspectingSize = 8;
+  transmitter_.OnProbeTime(SettingAt(now));
+  if (state_ == State::kGreeting || state_ == State::kConfirming) {
+    port_.handshaker().Repeat(*this, now);
+  } else if (state_ != State::kOpen) {
+    SendFarewell(now);
+  } else if (transmitter_.probes() >= kProbesBeforeSuspectingSize) {
+    // A small packet, to tell a dead peer from a path that drops large ones.
+    SendAck(now, wire::kAckRequest);
+  }
+}
+
+Error Connection::CauseOfSilence() const {
+  if (outstanding() == 0) return Error::kPeerTimeout;
+  const SendWindow& window = transmitter_.window();
+  const bool large =
+      window.content(window.oldest()).size + wire::kHeaderBytes > wire::kFirstFrameBytes;
+  const bool heard = last_heard_ - waiting_since_ > port_.context().settings.peer_timeout / 2;
+  return large && heard ? Error::kPathMtu : Error::kPeerTimeout;
+}
+
+void Connection::WhileIdle(base::Time now) {
+  const base::Duration interval = KeepaliveInterval();
+  port_.observer().OnWritable(*this);
+  if (now - last_heard_ < interval) return Arm(last_heard_ + interval);
+  if (received_.has_gap() || port_.observer().IsBusy(*this)) {
+    SendKeepalive(now);
+    waiting_since_ = now - interval;
+    return Watch(now);
+  }
+  const base::Time part_time = last_heard_ + port_.context().settings.idle_timeout;
+  if (now >= part_time) return StartFarewell(State::kParting, now);
+  resting_ = true;
+  transmitter_.window().Rest();
+  received_.Rest();
+  port_.observer().OnRest(*this);
+  Arm(part_time);
+}
+
+}  // namespace skua::packet
