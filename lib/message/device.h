@@ -3,6 +3,7 @@
 #ifndef SKUA_MESSAGE_DEVICE_H_
 #define SKUA_MESSAGE_DEVICE_H_
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <memory>
@@ -43,6 +44,8 @@ class Device {
     drained_ = gathered_ < wanted;
     return gathered_;
   }
+
+  size_t gathered() const { return gathered_; }
 
   // Whether the last Gather emptied the link's queue.
   bool drained() const { return drained_; }

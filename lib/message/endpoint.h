@@ -64,7 +64,7 @@ class Endpoint {
   Error Read(const Request& request, RemoteAddress from);
   Error Atomic(const Request& request, RemoteAddress at, const AtomicRequest& atomic);
 
-  // Handlers belong to the endpoint, not to a channel. A handler must not replace itself.
+  // Handlers belong to the endpoint, not to a channel.
   void SetHandler(uint16_t id, Handler handler);
   Error SendActive(const Request& request, const ActiveRequest& active);
   Error Pull(uint64_t pending, Buffers buffers, Reporter& reporter, void* context);

@@ -1,0 +1,37 @@
+// An endpoint's handlers, and the payloads that their senders still hold.
+
+#ifndef SKUA_MESSAGE_ACTIVE_MESSAGES_H_
+#define SKUA_MESSAGE_ACTIVE_MESSAGES_H_
+
+#include <skua/types.h>
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "message/inbound.h"
+#include "wire/record.h"
+
+namespace skua::message {
+
+struct Shared;
+
+class ActiveMessages {
+ public:
+  explicit ActiveMessages(Shared& shared) : shared_(shared) {}
+
+  void SetHandler(uint16_t id, Handler handler);
+  Outcome Deliver(Peer& peer, const wire::ParsedRecord& record, bool is_reply);
+  Error Pull(uint64_t pending, Buffers buffers, Reporter& reporter, void* context);
+
+ private:
+  Shared& shared_;
+  // A handler survives whatever it does to this table while it runs.
+  std::vector<std::unique_ptr<Handler>> handlers_;
+  const Handler* running_ = nullptr;
+  std::unique_ptr<Handler> replaced_while_running_;
+};
+
+}  // namespace skua::message
+
+#endif  // SKUA_MESSAGE_ACTIVE_MESSAGES_H_

@@ -1,0 +1,76 @@
+// The parts of one engine, which find each other here. Private to this layer.
+
+#ifndef SKUA_MESSAGE_SHARED_H_
+#define SKUA_MESSAGE_SHARED_H_
+
+#include <skua/log.h>
+
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "base/counters.h"
+#include "message/device.h"
+#include "message/engine.h"
+#include "message/granter.h"
+#include "message/ledger.h"
+#include "message/receiver.h"
+#include "message/remote_access.h"
+#include "message/sender.h"
+#include "message/throttle.h"
+#include "message/transfers.h"
+#include "message/unexpected_store.h"
+#include "packet/context.h"
+
+namespace skua::message {
+
+struct Attachment {
+  Attachment(std::unique_ptr<link::Link> link, base::Counters& counters, Sender& sender)
+      : device(std::move(link), counters),
+        granter(sender, device.link().properties().receive_capacity_bytes) {}
+
+  Device device;
+  Granter granter;
+};
+
+struct Shared {
+  Shared(const EngineOptions& options, const link::Environment& environment, bool& urgent_flag)
+      : counters(environment.counters),
+        log(environment.log),
+        urgent(urgent_flag),
+        unexpected(options.settings),
+        packets{options.settings, counters, base::SecretStream(options.secret),
+                options.first_sequence} {}
+
+  const Settings& settings() const { return packets.settings; }
+
+  // Asks the caller to transmit. A poll does so by itself at its end.
+  void Urge() { urgent = !running; }
+
+  base::Counters& counters;
+  const LogHook& log;
+  bool& urgent;
+  bool running = false;
+  unsigned polls_without_timers = 0;
+  base::Time now;  // Of the last poll or transmission.
+
+  base::SizeClassPool copies;  // Injected payloads, long vectors and fetched values.
+  UnexpectedStore unexpected;
+  NoticePool notices;
+  base::IndexedPool<Posted> posted;
+  base::List<Counter> due_counters;
+
+  Ledger ledger{*this};
+  Sender sender{*this};
+  Receiver receiver{*this};
+  Transfers transfers{*this};
+  Throttle throttle{*this};
+  RemoteAccess remote_access{*this};
+
+  std::vector<std::unique_ptr<Attachment>> devices;
+  packet::Context packets;
+};
+
+}  // namespace skua::message
+
+#endif  // SKUA_MESSAGE_SHARED_H_
