@@ -39,12 +39,19 @@ struct Traits {
   // Whether ARP and ping for the address are ours to answer.
   bool owns_address = true;
 
+  // If set, the address is the kernel's, on the interface with this index. Each port then has a
+  // kernel socket too, which carries what the wire cannot.
+  int kernel_interface = 0;
+
+  // Whether the port sees the datagrams that the kernel sees, rather than taking them from it.
+  bool taps = false;
+
   // Whether the port copies a chain of mbufs before its transmit call returns.
   bool gathers = false;
 };
 
 struct Route {
-  enum class Kind : uint8_t { kWire, kUnresolved, kNone };
+  enum class Kind : uint8_t { kWire, kKernel, kUnresolved, kNone };
 
   Kind kind = Kind::kNone;
   net::Mac next_hop{};

@@ -10,7 +10,6 @@
 #include <string>
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "dpdk/ethdev_link.h"
 #include "dpdk/kinds.h"
@@ -43,7 +42,12 @@ std::string DeviceKey(const link::DeviceSpec& spec) {
 
 absl::StatusOr<std::unique_ptr<Device>> OpenKind(const link::DeviceSpec& spec) {
   if (spec.kind == "memif") return OpenMemif(spec);
-  return absl::InvalidArgumentError("the DPDK driver has no such kind of device");
+#ifdef SKUA_HAVE_KERNEL_INTERFACES
+  if (spec.kind == "packet") return OpenPacket(spec);
+  if (spec.kind == "xdp") return OpenXdp(spec);
+#endif
+  return absl::UnimplementedError(
+      "this build lacks packet and xdp; install clang, libbpf-dev and libmnl-dev, and build again");
 }
 
 absl::StatusOr<std::shared_ptr<Device>> ShareDevice(const link::DeviceSpec& spec) {
@@ -70,11 +74,8 @@ absl::StatusOr<std::shared_ptr<Device>> ShareDevice(const link::DeviceSpec& spec
 absl::StatusOr<std::unique_ptr<link::Link>> OpenDpdkLink(const link::DeviceSpec& spec,
                                                          const link::Environment& environment) {
   absl::StatusOr<std::shared_ptr<Device>> device = ShareDevice(spec);
-  if (device.ok()) return OpenEthdevLink(*std::move(device), environment);
-  const absl::Status& error = device.status();
-  if (absl::StartsWith(error.message(), "device \"")) return error;
-  return absl::Status(error.code(),
-                      absl::StrCat("device \"", spec.ToString(), "\": ", error.message()));
+  if (!device.ok()) return device.status();
+  return OpenEthdevLink(*std::move(device), environment);
 }
 
 }  // namespace

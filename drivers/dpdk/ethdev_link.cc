@@ -9,9 +9,11 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "dpdk/kernel_ports.h"
 #include "dpdk/process.h"
 #include "dpdk/receiver.h"
 #include "dpdk/sender.h"
+#include "link/kernel_address.h"
 
 namespace skua::dpdk {
 namespace {
@@ -65,6 +67,7 @@ class EthdevLink final : public link::Link {
     if (now >= chores_at_) [[unlikely]] {
       DoChores(now);
     }
+    if (parts_->kernel != nullptr) parts_->kernel->Poll(now);
     const size_t count = parts_->receiver.Receive(now, frames);
     if (parts_->sender.is_waiting()) [[unlikely]] {
       AwaitNeighbours(now);
@@ -91,15 +94,20 @@ class EthdevLink final : public link::Link {
   struct Parts {
     Parts(const std::shared_ptr<Device>& device, Seat seat, base::Counters& counters)
         : membership(device, seat),
+          kernel(device->traits().kernel_interface == 0
+                     ? nullptr
+                     : std::make_unique<KernelPorts>(*device, seat, counters)),
           receiver(*device, seat, membership.queues(), counters),
-          sender(*device, seat, *membership.queues().home, counters) {}
+          sender(*device, seat, *membership.queues().home, kernel.get(), counters) {}
 
     Membership membership;
+    std::unique_ptr<KernelPorts> kernel;
     Receiver receiver;
     Sender sender;
   };
 
   absl::Status BindPort(uint16_t port);
+  void ReleasePort(uint16_t port);
   void DoChores(base::Time now);
   void AwaitNeighbours(base::Time now);
   void PollOccasionalQueue(base::Time now);
@@ -145,7 +153,7 @@ absl::StatusOr<Address> EthdevLink::Bind(Address wanted) {
   const uint32_t host = device_.host();
   if (wanted.ipv4() != 0 && wanted.ipv4() != host) {
     return absl::InvalidArgumentError(absl::StrCat(
-        "cannot bind ", wanted.ToString(), ": the device's address is ", net::HostToString(host)));
+        "cannot bind ", wanted.ToString(), ": the device's address is ", link::HostToString(host)));
   }
   // A random start, so that a restarted process is not taken for its former self.
   const uint64_t start = rte_rand_max(kFreePorts);
@@ -164,11 +172,12 @@ absl::Status EthdevLink::BindPort(uint16_t port) {
   if (!device_.switchboard().Claim(port, seat_)) {
     return absl::AlreadyExistsError(absl::StrCat("port ", port, " is in use in this process"));
   }
-  absl::Status status = device_.Reserve(port, seat_);
+  absl::Status status = parts_->kernel != nullptr ? parts_->kernel->Open(port) : absl::OkStatus();
+  if (status.ok()) status = device_.Reserve(port, seat_);
   if (status.ok()) {
     ports_.insert(port);
   } else {
-    device_.switchboard().Release(port);
+    ReleasePort(port);
   }
   return status;
 }
@@ -176,6 +185,11 @@ absl::Status EthdevLink::BindPort(uint16_t port) {
 void EthdevLink::Unbind(uint16_t port) {
   if (in_forked_child || ports_.erase(port) == 0) return;
   device_.Unreserve(port);
+  ReleasePort(port);
+}
+
+void EthdevLink::ReleasePort(uint16_t port) {
+  if (parts_->kernel != nullptr) parts_->kernel->Close(port);
   device_.switchboard().Release(port);
 }
 
@@ -221,6 +235,7 @@ link::Sleep EthdevLink::PrepareSleep(base::Time now) {
 void EthdevLink::EndSleep() {
   if (!std::exchange(asleep_, false)) return;
   inbox_.EndSleep();
+  if (parts_->kernel != nullptr) parts_->kernel->PollSoon();
   for (Queue* queue : parts_->membership.all_queues()) {
     const BiasedLock::Guard guard(queue->lock());
     queue->AddSleepers(-1);

@@ -46,12 +46,15 @@ absl::StatusOr<std::unique_ptr<MbufPool>> MbufPool::Create(const Options& option
   static std::atomic<unsigned> serial = 0;
   std::unique_ptr<MbufPool> self(new MbufPool);
   self->free_.resize(options.buffers);
-  self->room_bytes_ = RTE_PKTMBUF_HEADROOM + RTE_CACHE_LINE_ROUNDUP(options.frame_bytes);
+  self->room_bytes_ =
+      RTE_PKTMBUF_HEADROOM +
+      (options.page_each ? kPageFrameBytes : RTE_CACHE_LINE_ROUNDUP(options.frame_bytes));
+  unsigned flags = options.dma_socket ? 0 : RTE_MEMPOOL_F_NO_IOVA_CONTIG;
+  if (options.page_each) flags |= RTE_MEMPOOL_F_NO_SPREAD;
   self->pool_ = rte_mempool_create_empty(absl::StrCat("skua", serial++).c_str(), options.buffers,
                                          sizeof(rte_mbuf) + self->room_bytes_,
                                          /*cache_size=*/0, sizeof(rte_pktmbuf_pool_private),
-                                         options.dma_socket.value_or(SOCKET_ID_ANY),
-                                         options.dma_socket ? 0 : RTE_MEMPOOL_F_NO_IOVA_CONTIG);
+                                         options.dma_socket.value_or(SOCKET_ID_ANY), flags);
   const int result = self->pool_ == nullptr ? -rte_errno : self->Populate(options);
   if (result < 0) {
     return DpdkError(

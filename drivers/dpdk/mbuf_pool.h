@@ -25,9 +25,18 @@ namespace skua::dpdk {
 
 class MbufPool {
  public:
+  static constexpr size_t kPageBytes = 4096;
+
+  // The largest frame in a buffer of one page.
+  static constexpr size_t kPageFrameBytes =
+      kPageBytes - RTE_CACHE_LINE_SIZE - sizeof(rte_mbuf) - RTE_PKTMBUF_HEADROOM;
+
   struct Options {
     size_t buffers = 0;
     size_t frame_bytes = 0;
+
+    // Gives each buffer a page to itself, and so more room than asked. Not with `dma_socket`.
+    bool page_each = false;
 
     // The NUMA node for memory that a NIC can reach. Without one, the pool is ordinary memory in
     // one piece, which costs a host's EAL nothing.

@@ -7,7 +7,6 @@ if not dpdk_found
     section: 'Drivers')
   subdir_done()
 endif
-summary('dpdk', 'DPDK ' + libdpdk.version(), section: 'Drivers')
 
 dpdk_sources = files(
   'biased_lock.cc',
@@ -16,6 +15,7 @@ dpdk_sources = files(
   'eal.cc',
   'ethdev_link.cc',
   'inbox.cc',
+  'kernel_ports.cc',
   'mbuf_pool.cc',
   'memif/control_socket.cc',
   'memif/doorbell.cc',
@@ -29,15 +29,19 @@ dpdk_sources = files(
   'receiver.cc',
   'sender.cc',
   'switchboard.cc',
+  'wired_device.cc',
 )
 dpdk_needs = [net_dep, libdpdk, threads_dep]
+dpdk_args = ['-DALLOW_EXPERIMENTAL_API']
+subdir('kernel')
 
 dpdk_lib = static_library('skua_dpdk', dpdk_sources,
-  cpp_args: '-DALLOW_EXPERIMENTAL_API',
+  cpp_args: dpdk_args,
   include_directories: drivers_inc, dependencies: dpdk_needs, pic: true)
 dpdk_dep = declare_dependency(
   link_with: dpdk_lib, include_directories: drivers_inc, dependencies: dpdk_needs)
 
 # Never unloaded: the EAL's threads and the fork handlers run its code.
 dpdk_module = shared_module('skua-dpdk',
-  link_whole: dpdk_lib, dependencies: dpdk_needs, link_args: '-Wl,-z,nodelete')
+  link_whole: dpdk_lib, dependencies: dpdk_needs, link_args: '-Wl,-z,nodelete',
+  install: true, install_dir: module_dir)

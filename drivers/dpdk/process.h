@@ -4,8 +4,11 @@
 #ifndef SKUA_DRIVERS_DPDK_PROCESS_H_
 #define SKUA_DRIVERS_DPDK_PROCESS_H_
 
+#include <sys/types.h>
+
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
 
@@ -32,6 +35,27 @@ class Descriptor {
 
  private:
   int number_ = -1;
+};
+
+// The numbers of all open descriptors, in order. For finding those that a library has opened.
+std::vector<int> ListDescriptors();
+
+// Those opened since `before` was listed.
+std::vector<int> DescriptorsSince(const std::vector<int>& before);
+
+// A socket that a library opened and ought to close before this is destroyed. It is kept from
+// children as if it were ours, and closed if the library has failed to.
+class LibrarySocket {
+ public:
+  explicit LibrarySocket(int number);
+  LibrarySocket(LibrarySocket&&) noexcept = default;
+  ~LibrarySocket();
+
+  int get() const { return descriptor_.get(); }
+
+ private:
+  Descriptor descriptor_;
+  std::pair<dev_t, ino_t> identity_;
 };
 
 // Set in the child of a process that had used the driver. The child shares the parent's rings and

@@ -38,9 +38,11 @@ void Ungather(rte_mbuf& head) {
 
 }  // namespace
 
-Sender::Sender(Device& device, Seat seat, Queue& home, base::Counters& counters)
+Sender::Sender(Device& device, Seat seat, Queue& home, KernelPorts* kernel,
+               base::Counters& counters)
     : device_(device),
       home_(home),
+      kernel_(kernel),
       counters_(counters),
       seat_(seat),
       header_bytes_(device.traits().interface.ethernet_bytes() + net::kIpv4AndUdpBytes),
@@ -98,6 +100,11 @@ void Sender::Send(base::Time now, std::span<const link::Outgoing> frames) {
   return mbuf;
 }
 
+[[gnu::always_inline]] inline bool Sender::IsForThisProcess(uint16_t port) const {
+  return current_.maybe_local && (device_.switchboard().owner(port) != Seat::kNobody ||
+                                  current_.kind == Route::Kind::kNone);
+}
+
 void Sender::SendLocked(base::Time now, std::span<const link::Outgoing> frames) {
   std::array<rte_mbuf*, link::kMaxBurst> burst;
   size_t count = 0;
@@ -106,16 +113,8 @@ void Sender::SendLocked(base::Time now, std::span<const link::Outgoing> frames) 
     if (host != current_host_ || now >= current_.expires) [[unlikely]] {
       FindWay(host, now);
     }
-    if (current_.maybe_local &&
-        (device_.switchboard().owner(frame.destination.port()) != Seat::kNobody ||
-         (device_.traits().twin_host == 0 && current_.kind == Route::Kind::kNone))) {
-      // The reply to a local datagram comes from the host that was dialled.
-      device_.switchboard().Deliver(seat_,
-                                    {.payload = {frame.buffer.data, frame.size},
-                                     .source = Address::FromIpv4(host, frame.source_port),
-                                     .port = frame.destination.port()},
-                                    frame.tail, counters_);
-      home_.pool().Give(MbufOf(frame.buffer));
+    if (IsForThisProcess(frame.destination.port())) {
+      SendLocally(frame);
     } else if (current_.kind == Route::Kind::kWire) [[likely]] {
       burst[count] = Encapsulate(frame, segments_[count]);
       ++count;
@@ -133,6 +132,17 @@ void Sender::SendLocked(base::Time now, std::span<const link::Outgoing> frames) 
   home_.Postpone(rest, now, counters_);
 }
 
+void Sender::SendLocally(const link::Outgoing& frame) {
+  // So the reply comes from whichever name for this host was dialled.
+  const Address source = Address::FromIpv4(frame.destination.ipv4(), frame.source_port);
+  device_.switchboard().Deliver(seat_,
+                                {.payload = {frame.buffer.data, frame.size},
+                                 .source = source,
+                                 .port = frame.destination.port()},
+                                frame.tail, counters_);
+  home_.pool().Give(MbufOf(frame.buffer));
+}
+
 void Sender::FindWay(uint32_t host, base::Time now) {
   current_host_ = host;
   if (const auto known = ways_.find(host); known != ways_.end() && now < known->second.expires) {
@@ -141,8 +151,13 @@ void Sender::FindWay(uint32_t host, base::Time now) {
   }
   const Traits& traits = device_.traits();
   const bool local = net::IsLoopback(host) || host == device_.host();
-  const uint32_t destination = local ? traits.twin_host : traits.twin_host == 0 ? host : 0;
-  const Route route = destination == 0 ? Route{} : device_.FindRoute(destination, now);
+  const uint32_t destination = local ? traits.twin_host : host;
+  Route route;
+  if (local && kernel_ != nullptr) {
+    route.kind = Route::Kind::kKernel;
+  } else if (local == (traits.twin_host != 0)) {
+    route = device_.FindRoute(destination, now);
+  }
   if (route.ask_for != 0) SendArpRequest(route.ask_for, now);
   current_ = {.header = net::HeaderTemplate(traits.interface, route.next_hop, destination),
               .kind = route.kind,
@@ -155,7 +170,11 @@ void Sender::FindWay(uint32_t host, base::Time now) {
 
 void Sender::Divert(const link::Outgoing& frame, base::Time now) {
   if (current_.kind == Route::Kind::kUnresolved) return Wait(frame, now);
-  counters_.Add(base::Count::kDropNoRoute);
+  if (current_.kind == Route::Kind::kKernel) {
+    kernel_->Send(frame, now);
+  } else {
+    counters_.Add(base::Count::kDropNoRoute);
+  }
   home_.pool().Give(MbufOf(frame.buffer));
 }
 

@@ -19,6 +19,7 @@
 #include "base/clock_time.h"
 #include "base/counters.h"
 #include "dpdk/device.h"
+#include "dpdk/kernel_ports.h"
 #include "dpdk/queue.h"
 #include "link/link.h"
 #include "net/udp_frame.h"
@@ -27,7 +28,7 @@ namespace skua::dpdk {
 
 class Sender {
  public:
-  Sender(Device& device, Seat seat, Queue& home, base::Counters& counters);
+  Sender(Device& device, Seat seat, Queue& home, KernelPorts* kernel, base::Counters& counters);
   Sender(const Sender&) = delete;
   Sender& operator=(const Sender&) = delete;
   ~Sender();
@@ -59,6 +60,8 @@ class Sender {
 
   // These need the lock held.
   void SendLocked(base::Time now, std::span<const link::Outgoing> frames);
+  bool IsForThisProcess(uint16_t port) const;
+  void SendLocally(const link::Outgoing& frame);
   void FindWay(uint32_t host, base::Time now);
   void SendArpRequest(uint32_t neighbour, base::Time now);
   rte_mbuf* Encapsulate(const link::Outgoing& frame, rte_mbuf& spare_segment);
@@ -67,6 +70,7 @@ class Sender {
 
   Device& device_;
   Queue& home_;
+  KernelPorts* kernel_;  // Null unless the address is the kernel's.
   base::Counters& counters_;
   const Seat seat_;
   const size_t header_bytes_;

@@ -6,13 +6,9 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "link/link.h"
 
 namespace skua::net {
 namespace {
-
-constexpr uint32_t kMinMtu = link::kMinDatagramBytes + kIpv4AndUdpBytes;
-constexpr uint32_t kMaxMtu = 9216;
 
 absl::Status BadOption(const link::DeviceSpec& spec, const std::string& cause) {
   return absl::InvalidArgumentError(absl::StrCat("device \"", spec.ToString(), "\": ", cause));
@@ -31,11 +27,6 @@ std::optional<uint32_t> ParseUnicastHost(const std::string& text) {
 }
 
 }  // namespace
-
-std::string HostToString(uint32_t host) {
-  return absl::StrCat(host >> 24U, ".", (host >> 16U) & 0xffU, ".", (host >> 8U) & 0xffU, ".",
-                      host & 0xffU);
-}
 
 absl::Status ReadNumberOption(const link::DeviceSpec& spec, const std::string& key, uint32_t least,
                               uint32_t most, uint32_t& value) {

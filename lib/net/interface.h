@@ -9,11 +9,15 @@
 
 #include "absl/status/status.h"
 #include "link/device_spec.h"
+#include "link/link.h"
 #include "net/headers.h"
 
 namespace skua::net {
 
 inline constexpr uint32_t kLocalhost = 0x7f000001;
+
+inline constexpr uint32_t kMinMtu = link::kMinDatagramBytes + kIpv4AndUdpBytes;
+inline constexpr uint32_t kMaxMtu = 9216;
 
 constexpr bool IsLoopback(uint32_t host) { return host >> 24U == 127; }
 
@@ -21,9 +25,6 @@ constexpr bool IsLoopback(uint32_t host) { return host >> 24U == 127; }
 constexpr bool IsUnicast(uint32_t host) {
   return host >> 24U != 0 && host >> 24U < 224 && !IsLoopback(host);
 }
-
-// "192.0.2.1"
-std::string HostToString(uint32_t host);
 
 struct Interface {
   // Takes whichever of ip=, gateway=, vlan=, dscp= and mtu= are present.

@@ -7,4 +7,8 @@ if dpdk_found
   dpdk_test_needs = [contract_test, link_reflector, link_flood, dpdk_module]
   test('memif', find_program('memif_test.sh'), depends: dpdk_test_needs,
     suite: 'system', env: system_env, timeout: 120)
+  foreach kind : ['packet', 'xdp']
+    test(kind + '_link', find_program('interface_link_test.sh'), args: kind,
+      depends: dpdk_test_needs, suite: 'system', env: system_env, timeout: 180)
+  endforeach
 endif

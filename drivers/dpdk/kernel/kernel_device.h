@@ -1,0 +1,49 @@
+// What packet and xdp have in common: a port on an interface that the kernel goes on using.
+//
+// Without ip=, or with one that the interface has, the address, routes and neighbours are the
+// kernel's. With any other, the address is ours alone, as on a NIC bound to DPDK.
+
+#ifndef SKUA_DRIVERS_DPDK_KERNEL_KERNEL_DEVICE_H_
+#define SKUA_DRIVERS_DPDK_KERNEL_KERNEL_DEVICE_H_
+
+#include <memory>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "dpdk/kernel/kernel_interface.h"
+#include "dpdk/process.h"
+#include "dpdk/wired_device.h"
+#include "link/device_spec.h"
+
+namespace skua::dpdk {
+
+class KernelDevice : public WiredDevice {
+ public:
+  ~KernelDevice() override { ClosePort(); }
+
+  Route FindRoute(uint32_t destination, base::Time now) final;
+
+ protected:
+  // Opens the interface, and sets the traits that follow from it and from the options.
+  absl::Status Describe(const link::DeviceSpec& spec);
+
+  KernelInterface& interface() const { return *interface_; }
+
+  // DPDK's drivers keep their sockets to themselves, and we need them to sleep on. Finds those of
+  // `family` among `candidates`, and fails unless each queue has one.
+  absl::Status AdoptSockets(const std::vector<int>& candidates, int family);
+  const std::vector<LibrarySocket>& sockets() const { return sockets_; }
+
+  void ClosePort();
+
+ private:
+  bool HasCarrier() final { return interface_->HasCarrier(); }
+  base::Duration ArmInterrupt(Queue& queue) final;
+
+  std::unique_ptr<KernelInterface> interface_;
+  std::vector<LibrarySocket> sockets_;
+};
+
+}  // namespace skua::dpdk
+
+#endif  // SKUA_DRIVERS_DPDK_KERNEL_KERNEL_DEVICE_H_
