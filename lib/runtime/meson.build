@@ -5,3 +5,20 @@ driver_table_lib = static_library('skua_driver_table',
              '-DSKUA_MODULE_DIR="@0@"'.format(get_option('prefix') / module_dir)],
   dependencies: driver_table_deps, pic: true)
 driver_table_dep = declare_dependency(link_with: driver_table_lib, dependencies: driver_table_deps)
+
+# The core is what libskua and the provider have in common. Each links its own copy.
+runtime_inc = include_directories('include')
+runtime_lib = static_library('skua_runtime',
+  files('clock.cc', 'core.cc'),
+  include_directories: runtime_inc, dependencies: [message_dep, driver_table_dep], pic: true)
+runtime_dep = declare_dependency(
+  link_with: runtime_lib, include_directories: runtime_inc,
+  dependencies: [message_dep, driver_table_dep])
+
+skua_lib = shared_library('skua',
+  files('address.cc', 'endpoint.cc', 'launcher.cc', 'worker.cc'),
+  dependencies: runtime_dep, version: meson.project_version(), install: true)
+skua_dep = declare_dependency(
+  link_with: skua_lib,
+  include_directories: [runtime_inc, include_directories('../base/include')],
+  dependencies: [absl_dep, threads_dep])

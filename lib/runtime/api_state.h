@@ -1,0 +1,71 @@
+// What stands behind the handles of the public C++ API.
+
+#ifndef SKUA_RUNTIME_API_STATE_H_
+#define SKUA_RUNTIME_API_STATE_H_
+
+#include <skua/worker.h>
+
+#include <memory>
+#include <utility>
+
+#include "message/completion_queue.h"
+#include "message/endpoint.h"
+#include "message/receive_queue.h"
+#include "runtime/core.h"
+
+namespace skua {
+
+struct Worker::State {
+  message::CompletionQueue completions;
+  std::unique_ptr<runtime::Core> core;
+};
+
+struct Endpoint::State {
+  State(runtime::Core& worker, message::CompletionQueue& completions,
+        std::unique_ptr<message::Endpoint> opened);
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State();
+
+  message::Request RequestFor(Address peer, Buffers buffers, const SendOptions& options) {
+    return {.peer = peer,
+            .buffers = buffers,
+            .reporter = &reporter,
+            .context = options.context,
+            .data = options.data.value_or(0),
+            .has_data = options.data.has_value(),
+            .inject = options.inject,
+            .quiet = options.quiet,
+            .more = options.more,
+            .fence = options.fence};
+  }
+
+  // Ends every call that may have queued something.
+  Error Kick(Error result) {
+    core.Kick();
+    return result;
+  }
+
+  runtime::Core& core;
+  message::Reporter reporter;
+  message::ReceiveQueue queue;
+  message::Inbox inbox;
+  std::unique_ptr<message::Endpoint> endpoint;
+};
+
+struct Region::State {
+  State(runtime::Core& worker, message::Region& opened) : core(worker), region(opened) {}
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State() {
+    core.engine().CloseRegion(region);
+    core.Kick();
+  }
+
+  runtime::Core& core;
+  message::Region& region;
+};
+
+}  // namespace skua
+
+#endif  // SKUA_RUNTIME_API_STATE_H_

@@ -1,0 +1,75 @@
+#include <skua/worker.h>
+
+#include <utility>
+
+#include "runtime/api_state.h"
+
+namespace skua {
+
+Region::Region(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Region::Region(Region&&) noexcept = default;
+Region& Region::operator=(Region&&) noexcept = default;
+Region::~Region() = default;
+
+uint64_t Region::key() const { return state_->region.key; }
+
+absl::StatusOr<Worker> Worker::Open(const WorkerOptions& options) {
+  auto core = runtime::Core::Open(options.device, options.settings, options.log);
+  if (!core.ok()) return core.status();
+  auto state = std::make_unique<State>();
+  state->core = *std::move(core);
+  return Worker(std::move(state));
+}
+
+Worker::Worker(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Worker::Worker(Worker&&) noexcept = default;
+Worker& Worker::operator=(Worker&&) noexcept = default;
+Worker::~Worker() = default;
+
+absl::StatusOr<Endpoint> Worker::OpenEndpoint(const EndpointOptions& options) {
+  auto endpoint = state_->core->OpenEndpoint(options.address, options.device);
+  if (!endpoint.ok()) return endpoint.status();
+  return Endpoint(
+      std::make_unique<Endpoint::State>(*state_->core, state_->completions, *std::move(endpoint)));
+}
+
+absl::StatusOr<Region> Worker::Register(std::span<std::byte> memory, Access access) {
+  const absl::StatusOr<message::Region*> region = state_->core->engine().OpenRegion(
+      {.memory = memory.data(), .size = memory.size(), .access = access});
+  if (!region.ok()) return region.status();
+  return Region(std::make_unique<Region::State>(*state_->core, **region));
+}
+
+size_t Worker::Poll(size_t budget) { return state_->core->Poll(budget); }
+
+size_t Worker::TakeCompletions(std::span<Completion> completions) {
+  message::CompletionQueue& queue = state_->completions;
+  size_t count = 0;
+  for (; count < completions.size() && !queue.empty(); queue.Pop()) {
+    completions[count++] = queue.front();
+  }
+  return count;
+}
+
+void Worker::Flush() { state_->core->Flush(); }
+
+int Worker::descriptor() const { return state_->core->descriptor(); }
+
+std::chrono::nanoseconds Worker::PrepareSleep() {
+  const std::chrono::nanoseconds longest = state_->core->PrepareSleep();
+  return state_->completions.empty() ? longest : std::chrono::nanoseconds::zero();
+}
+
+void Worker::Sleep(std::chrono::nanoseconds timeout) {
+  if (state_->completions.empty()) state_->core->Sleep(timeout);
+}
+
+std::vector<Statistic> Worker::Statistics() const {
+  std::vector<Statistic> statistics;
+  for (const base::CountInfo& info : base::CountTable()) {
+    statistics.push_back({info.name, state_->core->counters()[info.count]});
+  }
+  return statistics;
+}
+
+}  // namespace skua
