@@ -32,6 +32,7 @@ subdir('lib/message')
 subdir('lib/runtime')
 subdir('lib/fabric')
 subdir('apps')
+subdir('test/cluster')
 if get_option('benchmarks')
   subdir('bench')
 endif

@@ -1,3 +1,4 @@
 bench_inc = include_directories('.')
 
 subdir('pair')
+subdir('sim')

@@ -13,6 +13,8 @@ subdir('drivers')
 
 subdir('core')
 
+subdir('fuzz')
+
 subdir('runtime')
 
 subdir('fabric')

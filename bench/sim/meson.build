@@ -1,0 +1,2 @@
+executable('sim_congestion', files('congestion.cc'), dependencies: cluster_dep)
+executable('sim_scale', files('scale.cc'), dependencies: cluster_dep)

@@ -1,0 +1,64 @@
+#include "cluster/cluster.h"
+
+#include <algorithm>
+
+namespace skua::test {
+
+Cluster::Cluster(uint64_t seed, const sim::Conditions& conditions)
+    : network_(seed, conditions), random_(~seed) {}
+
+Node& Cluster::Add(const NodeOptions& options) {
+  return nodes_.emplace_back(*this, nodes_.size(), options);
+}
+
+bool Cluster::RunUntil(const std::function<bool()>& done, base::Duration limit) {
+  const base::Time end = now() + limit;
+  while (!done()) {
+    if (!Step(end)) return done();
+  }
+  return true;
+}
+
+void Cluster::RunFor(base::Duration duration) {
+  const base::Time end = now() + duration;
+  while (Step(end)) {
+  }
+}
+
+uint64_t Cluster::Total(base::Count count) const {
+  uint64_t total = 0;
+  for (const Node& node : nodes_) total += node.count(count);
+  return total;
+}
+
+void Cluster::Schedule(Node& node, base::Time time) {
+  if (time >= node.next_poll_) return;
+  node.next_poll_ = time;
+  wakeups_.emplace(time, node.index());
+}
+
+// Does everything that happens at the next instant, unless that lies beyond `end`.
+bool Cluster::Step(base::Time end) {
+  bool worked = false;
+  const base::Time next =
+      std::min(network_.next_event(), wakeups_.empty() ? base::kNever : wakeups_.top().first);
+  network_.AdvanceTo(std::min(next, end));
+  while (sim::SimLink* link = network_.PopReady()) {
+    Poll(nodes_[link->tag()]);
+    worked = true;
+  }
+  while (!wakeups_.empty() && wakeups_.top().first <= now()) {
+    const auto [time, index] = wakeups_.top();
+    wakeups_.pop();
+    if (nodes_[index].next_poll_ == time) Poll(nodes_[index]);
+  }
+  return worked || next <= end;
+}
+
+void Cluster::Poll(Node& node) {
+  ++polls_;
+  node.next_poll_ = base::kNever;
+  node.Poll();
+}
+
+}  // namespace skua::test

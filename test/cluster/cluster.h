@@ -1,0 +1,61 @@
+// Simulated processes on a simulated network, run in virtual time from one seed.
+
+#ifndef SKUA_CLUSTER_CLUSTER_H_
+#define SKUA_CLUSTER_CLUSTER_H_
+
+#include <chrono>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <queue>
+#include <utility>
+#include <vector>
+
+#include "base/clock_time.h"
+#include "base/random.h"
+#include "cluster/node.h"
+#include "sim/network.h"
+
+namespace skua::test {
+
+class Cluster {
+ public:
+  // An engine that asks to be polled again at once waits this long, so that time always moves.
+  static constexpr base::Duration kPollTime = std::chrono::nanoseconds(200);
+
+  explicit Cluster(uint64_t seed, const sim::Conditions& conditions = {});
+
+  Node& Add(const NodeOptions& options = {});
+  std::deque<Node>& nodes() { return nodes_; }
+
+  sim::Network& network() { return network_; }
+  base::Random& random() { return random_; }
+  base::Time now() const { return network_.now(); }
+
+  // False if `limit` passes first.
+  bool RunUntil(const std::function<bool()>& done, base::Duration limit = std::chrono::seconds(30));
+  void RunFor(base::Duration duration);
+
+  // Of one counter over all nodes.
+  uint64_t Total(base::Count count) const;
+
+  uint64_t polls() const { return polls_; }
+
+ private:
+  friend class Node;
+  using Wakeup = std::pair<base::Time, size_t>;
+
+  void Schedule(Node& node, base::Time time);
+  bool Step(base::Time end);
+  void Poll(Node& node);
+
+  sim::Network network_;
+  base::Random random_;
+  std::priority_queue<Wakeup, std::vector<Wakeup>, std::greater<>> wakeups_;
+  std::deque<Node> nodes_;
+  uint64_t polls_ = 0;
+};
+
+}  // namespace skua::test
+
+#endif  // SKUA_CLUSTER_CLUSTER_H_

@@ -1,0 +1,103 @@
+#include "cluster/node.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "cluster/cluster.h"
+
+namespace skua::test {
+
+Node::Node(Cluster& cluster, size_t index, const NodeOptions& options)
+    : cluster_(cluster),
+      index_(index),
+      options_(options),
+      address_(Address::FromIpv4(0x0a000001 + static_cast<uint32_t>(index), kPort)),
+      log_hook_([this](LogLevel, std::string_view line) { log_.emplace_back(line); }),
+      environment_{counters_, log_hook_} {
+  options_.link.host = address_.ipv4();
+  options_.link.tag = index;
+  Start();
+}
+
+Node::~Node() {
+  on_completion = nullptr;
+  on_exit = nullptr;
+  Kill();
+}
+
+void Node::Start() {
+  engine_ = std::make_unique<message::Engine>(
+      message::EngineOptions{.settings = options_.settings,
+                             .secret = {cluster_.random().Next(), cluster_.random().Next()},
+                             .first_sequence = options_.first_sequence},
+      environment_);
+  std::unique_ptr<sim::SimLink> link = cluster_.network().OpenLink(environment_, options_.link);
+  link_ = link.get();
+  device_ = &engine_->AddDevice(std::move(link));
+  queue_ = std::make_unique<message::ReceiveQueue>(*engine_);
+  reporter_ = {.queue = &completions_};
+  inbox_ = {.queue = queue_.get(), .receives = {.queue = &completions_}};
+  endpoint_ = message::Endpoint::Open(*engine_, *device_, address_).value();
+  endpoint_->OpenChannel(0, inbox_);
+  endpoint_->SetPeerHook([this](const PeerEvent& event) { peer_events_.push_back(event); });
+  engine_->Poll(cluster_.now());
+}
+
+void Node::Kill() {
+  if (!alive()) return;
+  endpoint_.reset();
+  queue_->CancelAll(inbox_.receives);
+  queue_.reset();
+  TakeCompletions();
+  if (on_exit) on_exit();
+  leaked_ |= !engine_->draining() && engine_->usage() != message::Usage();
+  engine_.reset();
+  next_poll_ = close_by_ = base::kNever;
+}
+
+void Node::Close() {
+  close_by_ = cluster_.now() + options_.settings.linger;
+  Wake();
+}
+
+void Node::Freeze(bool frozen) {
+  frozen_ = frozen;
+  Wake();
+}
+
+Error Node::Submit(Error result) {
+  if (engine_->urgent()) engine_->Transmit(cluster_.now());
+  return result;
+}
+
+void Node::Wake() {
+  if (!polling_) cluster_.Schedule(*this, cluster_.now());
+}
+
+void Node::Poll() {
+  if (!alive() || frozen_) return;
+  const base::Time now = cluster_.now();
+  polling_ = true;
+  engine_->Poll(now);
+  TakeCompletions();
+  const bool closed = close_by_ != base::kNever && (endpoint_->StepClose(now) || now >= close_by_);
+  if (engine_->urgent()) engine_->Transmit(now);
+  polling_ = false;
+  if (closed) {
+    engine_->Flush(now);
+    Kill();
+    return;
+  }
+  const base::Time deadline = std::min(engine_->NextDeadline(), close_by_);
+  cluster_.Schedule(*this, std::max(deadline, now + Cluster::kPollTime));
+}
+
+void Node::TakeCompletions() {
+  while (on_completion && !completions_.empty()) {
+    const Completion completion = completions_.front();
+    completions_.Pop();
+    on_completion(completion);
+  }
+}
+
+}  // namespace skua::test

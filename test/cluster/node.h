@@ -1,0 +1,127 @@
+// A simulated process: an engine with one link, one endpoint and one receive queue.
+//
+// It is polled as a sleeping process would be: on an arrival, at the deadline that its engine
+// names, and after a call from outside. So a timer that the engine forgets to report is a hang.
+
+#ifndef SKUA_CLUSTER_NODE_H_
+#define SKUA_CLUSTER_NODE_H_
+
+#include <skua/log.h>
+#include <skua/types.h>
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/counters.h"
+#include "message/endpoint.h"
+#include "message/engine.h"
+#include "message/receive_queue.h"
+#include "sim/sim_link.h"
+
+namespace skua::test {
+
+class Cluster;
+
+struct NodeOptions {
+  Settings settings;
+  sim::LinkOptions link;
+  std::optional<uint32_t> first_sequence;
+};
+
+class Node {
+ public:
+  static constexpr uint16_t kPort = 7000;
+
+  Node(Cluster& cluster, size_t index, const NodeOptions& options);
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  ~Node();
+
+  // Starts a new run on the same address, with a new secret.
+  void Start();
+
+  // Ends the run without a word to its peers. Open operations and receives end with kCanceled.
+  void Kill();
+
+  // Closes gracefully during the polls that follow, for at most the linger, and then exits.
+  void Close();
+
+  // A frozen node is not polled, like a process that is stopped.
+  void Freeze(bool frozen);
+
+  bool alive() const { return engine_ != nullptr; }
+  size_t index() const { return index_; }
+  Address address() const { return address_; }
+  const NodeOptions& options() const { return options_; }
+
+  // These arrange a poll, since the caller may start something.
+  message::Engine& engine() { return Wake(), *engine_; }
+  message::Endpoint& endpoint() { return Wake(), *endpoint_; }
+  message::ReceiveQueue& queue() { return Wake(), *queue_; }
+
+  // Follows a call that starts an operation, and returns its result.
+  Error Submit(Error result);
+
+  message::Device& device() { return *device_; }
+  sim::SimLink& link() { return *link_; }
+  message::Inbox& inbox() { return inbox_; }
+  message::Reporter& reporter() { return reporter_; }
+  message::CompletionQueue& completions() { return completions_; }
+
+  message::Usage usage() const { return engine_->usage(); }
+  std::vector<message::PeerStatus> peers() const { return endpoint_->Peers(); }
+
+  // These span all runs of the node.
+  uint64_t count(base::Count count) const { return counters_[count]; }
+  const std::vector<std::string>& log() const { return log_; }
+  const std::vector<PeerEvent>& peer_events() const { return peer_events_; }
+
+  // Whether an engine still held something after its endpoint and queue were gone.
+  bool leaked() const { return leaked_; }
+
+  // Takes each completion after a poll. While it is empty, completions stay in the queue.
+  std::function<void(const Completion&)> on_completion;
+  // Runs when the endpoint is gone and the engine is not yet.
+  std::function<void()> on_exit;
+
+ private:
+  friend class Cluster;
+
+  void Wake();
+  void Poll();
+  void TakeCompletions();
+
+  Cluster& cluster_;
+  const size_t index_;
+  NodeOptions options_;
+  const Address address_;
+
+  base::Counters counters_;
+  std::vector<std::string> log_;
+  const LogHook log_hook_;
+  const link::Environment environment_;
+  std::vector<PeerEvent> peer_events_;
+
+  message::CompletionQueue completions_{8};
+  message::Reporter reporter_;
+  message::Inbox inbox_;
+  std::unique_ptr<message::Engine> engine_;
+  std::unique_ptr<message::ReceiveQueue> queue_;
+  std::unique_ptr<message::Endpoint> endpoint_;
+  message::Device* device_ = nullptr;
+  sim::SimLink* link_ = nullptr;
+
+  base::Time next_poll_ = base::kNever;
+  base::Time close_by_ = base::kNever;
+  bool frozen_ = false;
+  bool polling_ = false;
+  bool leaked_ = false;
+};
+
+}  // namespace skua::test
+
+#endif  // SKUA_CLUSTER_NODE_H_

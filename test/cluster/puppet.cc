@@ -1,0 +1,132 @@
+#include "cluster/puppet.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace skua::test {
+
+using wire::PacketType;
+
+Puppet::Puppet(Cluster& cluster, Node& node, Address address)
+    : cluster_(cluster),
+      node_(node),
+      address_(address),
+      terms_{.initiator = {.incarnation = cluster.random().Next(),
+                           .connection = static_cast<uint32_t>(cluster.random().Next()) | 1U,
+                           .first_number = wire::PacketNumber(UINT32_MAX - 5),
+                           .max_frame_bytes = 1472}},
+      next_number_(terms_.initiator.first_number) {
+  positions_.fill(wire::Position(next_number_.value()));
+  cluster.network().SetFilter([this](const sim::Frame& frame) {
+    if (frame.destination != address_) return sim::Verdict();
+    Hear(frame.payload);
+    return sim::Verdict{.copies = 0};
+  });
+}
+
+Puppet::~Puppet() { cluster_.network().SetFilter(nullptr); }
+
+bool Puppet::Greet() {
+  Send({.version_and_type = wire::VersionAndType(PacketType::kHello)},
+       std::as_bytes(std::span(&terms_, 1)));
+  return last_heard_ == PacketType::kChallenge;
+}
+
+bool Puppet::Confirm() {
+  Send({.version_and_type = wire::VersionAndType(PacketType::kConfirm)},
+       std::as_bytes(std::span(&terms_, 1)));
+  return last_heard_ == PacketType::kAck;
+}
+
+wire::Header Puppet::HeaderFor(PacketType type) const {
+  return {.version_and_type = wire::VersionAndType(type),
+          .connection = terms_.acceptor.connection,
+          .number = next_number_,
+          .ack = acknowledged_};
+}
+
+void Puppet::SendRaw(base::Bytes datagram) {
+  bytes_sent_ += datagram.size();
+  cluster_.network().Inject(address_, node_.address(), datagram);
+  cluster_.RunFor(std::chrono::microseconds(10));
+}
+
+void Puppet::Send(const wire::Header& header, base::Bytes body) {
+  Datagram datagram(wire::kHeaderBytes + body.size());
+  std::ranges::copy(body, datagram.begin() + wire::kHeaderBytes);
+  wire::Seal(header, datagram);
+  SendRaw(datagram);
+}
+
+void Puppet::SendData(base::Bytes body) {
+  const wire::Header header = HeaderFor(PacketType::kData);
+  ++next_number_;
+  Send(header, body);
+}
+
+void Puppet::SendRecord(wire::Lane lane, const wire::Record& record, base::Bytes body) {
+  Datagram frame(wire::kLaneHeaderBytes + wire::kRecordHeaderBytes[record.fields] + body.size());
+  wire::Writer out(frame.data());
+  out.Put(lane);
+  out.Put(positions_[static_cast<size_t>(lane)]);
+  std::ranges::copy(body,
+                    wire::EncodeRecord(out.at(), record, record.kind, record.fields, body.size()));
+  SkipRecords(lane, 1);
+  SendData(frame);
+}
+
+void Puppet::SkipRecords(wire::Lane lane, uint32_t count) {
+  wire::Position& position = positions_[static_cast<size_t>(lane)];
+  position = position + count;
+}
+
+void Puppet::SendNotice(const wire::Notice& notice) {
+  Datagram frame(1 + wire::EncodedBytes(notice));
+  base::Store(frame.data(), wire::Lane::kNotices);
+  wire::EncodeNotice(&frame[1], notice);
+  SendData(frame);
+}
+
+void Puppet::SendChunk(const wire::Chunk& chunk) {
+  Datagram frame(wire::ChunkHeaderBytes(chunk.sink_is_read) + chunk.payload.size());
+  std::ranges::copy(chunk.payload, wire::EncodeChunk(frame.data(), chunk));
+  SendData(frame);
+}
+
+void Puppet::AcknowledgeAll() {
+  acknowledged_ = heard_through_;
+  const wire::AckTotals totals;
+  Send(HeaderFor(PacketType::kAck), std::as_bytes(std::span(&totals, 1)));
+}
+
+void Puppet::Hear(base::Bytes datagram) {
+  bytes_heard_ += datagram.size();
+  wire::Packet packet;
+  if (wire::Parse(datagram, packet) != wire::Verdict::kValid) std::abort();
+  last_heard_ = packet.header.type();
+  if (last_heard_ == PacketType::kChallenge) {
+    terms_ = base::Load<wire::Handshake>(packet.body.data());
+    acknowledged_ = heard_through_ = terms_.acceptor.first_number;
+  } else if (last_heard_ == PacketType::kData && packet.header.number >= heard_through_) {
+    heard_through_ = packet.header.number + 1;
+    if (!packet.body.empty()) HearData(packet.body);
+  }
+}
+
+void Puppet::HearData(base::Bytes body) {
+  const auto lane = base::Load<wire::Lane>(body.data());
+  if (lane == wire::Lane::kChunk) return;
+  body = body.subspan(lane == wire::Lane::kNotices ? 1 : wire::kLaneHeaderBytes);
+  while (!body.empty()) {
+    if (lane == wire::Lane::kNotices) {
+      if (!wire::ParseNotice(body, notices_.emplace_back())) std::abort();
+      notices_.back().payload = {};
+    } else {
+      wire::ParsedRecord record;
+      if (!wire::ParseRecord(body, record)) std::abort();
+      records_.push_back(record);
+    }
+  }
+}
+
+}  // namespace skua::test

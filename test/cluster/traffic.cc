@@ -1,0 +1,136 @@
+#include "cluster/traffic.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "cluster/cluster.h"
+#include "wire/notice.h"
+#include "wire/packet.h"
+
+namespace skua::test {
+namespace {
+
+constexpr size_t kIpv4AndUdpBytes = 28;
+constexpr size_t kSmallBytes = 64;
+
+class Traffic {
+ public:
+  explicit Traffic(const TrafficPlan& plan)
+      : plan_(plan),
+        source_(plan.message_bytes),
+        sink_(plan.message_bytes),
+        payload_bytes_(plan.senders),
+        cluster_(plan.seed, plan.conditions) {
+    for (size_t i = 0; i < plan.senders + 2; ++i) {
+      Node& node = cluster_.Add({.link = {.max_datagram_bytes = plan.mtu - kIpv4AndUdpBytes,
+                                          .bits_per_second = plan.bits_per_second}});
+      node.on_completion = [this, &node](const Completion& end) { OnCompletion(node, end); };
+    }
+  }
+
+  TrafficResult Run() {
+    cluster_.network().conditions().loss = 0;
+    for (int i = 0; i < 3; ++i) result_.idle_latency = TimeSmallMessage();
+    cluster_.network().conditions() = plan_.conditions;
+    for (size_t i = 0; i < plan_.senders * plan_.messages_in_flight; ++i) {
+      Post(plan_.message_bytes);
+      Send(cluster_.nodes()[i % plan_.senders], plan_.message_bytes);
+    }
+    cluster_.RunFor(plan_.warm_up);
+
+    cluster_.network().SetFilter([this](const sim::Frame& frame) { return Tally(frame); });
+    const base::Time start = cluster_.now();
+    std::vector<base::Duration> latencies;
+    while (cluster_.now() - start < plan_.measured) latencies.push_back(TimeSmallMessage());
+    Summarise(cluster_.now() - start, latencies);
+    return result_;
+  }
+
+ private:
+  Node& timer() { return cluster_.nodes()[plan_.senders]; }
+  Node& receiver() { return cluster_.nodes().back(); }
+
+  void Note(Error result) { result_.failures += result == Error::kNone ? 0 : 1; }
+
+  // A message's tag is its size.
+  void Post(size_t size) {
+    const iovec buffer = {sink_.data(), size};
+    Note(receiver().Submit(receiver().queue().Post(
+        {.pattern = {.tag = size, .tagged = true}, .buffers = {&buffer, 1}})));
+  }
+
+  void Send(Node& from, size_t size) {
+    const iovec buffer = {source_.data(), size};
+    Note(from.Submit(from.endpoint().SendTagged(
+        {.peer = receiver().address(), .buffers = {&buffer, 1}, .reporter = &from.reporter()},
+        size)));
+  }
+
+  void OnCompletion(Node& node, const Completion& end) {
+    Note(end.error);
+    if (end.length == kSmallBytes) {
+      small_arrived_ |= &node == &receiver();
+    } else if (&node == &receiver()) {
+      Post(plan_.message_bytes);
+    } else {
+      Send(node, plan_.message_bytes);
+    }
+  }
+
+  base::Duration TimeSmallMessage() {
+    const base::Time start = cluster_.now();
+    small_arrived_ = false;
+    Post(kSmallBytes);
+    Send(timer(), kSmallBytes);
+    cluster_.RunUntil([this] { return small_arrived_; });
+    const base::Duration latency = cluster_.now() - start;
+    // A random pause, so that the samples do not lock to the senders' rhythm.
+    cluster_.RunFor(base::Duration(cluster_.random().Below(2 * latency.count())));
+    return latency;
+  }
+
+  sim::Verdict Tally(const sim::Frame& frame) {
+    const size_t sender = frame.source.ipv4() - cluster_.nodes()[0].address().ipv4();
+    const auto header = base::Load<wire::Header>(frame.payload.data());
+    if (sender >= plan_.senders || header.type() != wire::PacketType::kData) return {};
+    ++packets_;
+    wire::Chunk chunk;
+    const base::Bytes body = frame.payload.subspan(wire::kHeaderBytes);
+    if (header.Has(wire::kResent)) {
+      ++resent_packets_;
+    } else if (wire::ParseChunk(body, chunk) &&
+               base::Load<wire::Lane>(body.data()) == wire::Lane::kChunk) {
+      payload_bytes_[sender] += static_cast<double>(chunk.payload.size());
+    }
+    return {};
+  }
+
+  void Summarise(base::Duration elapsed, std::vector<base::Duration>& latencies) {
+    const auto& bytes = payload_bytes_;
+    const double total = std::accumulate(bytes.begin(), bytes.end(), 0.0);
+    const double squares = std::inner_product(bytes.begin(), bytes.end(), bytes.begin(), 0.0);
+    result_.utilisation = 8 * total / std::chrono::duration<double>(elapsed).count() /
+                          static_cast<double>(plan_.bits_per_second);
+    result_.resent = resent_packets_ / packets_;
+    result_.fairness = total * total / (static_cast<double>(bytes.size()) * squares);
+    std::ranges::sort(latencies);
+    result_.median_latency = latencies[latencies.size() / 2];
+    result_.p99_latency = latencies[latencies.size() * 99 / 100];
+  }
+
+  const TrafficPlan plan_;
+  std::vector<std::byte> source_;
+  std::vector<std::byte> sink_;
+  std::vector<double> payload_bytes_;
+  double packets_ = 0;
+  double resent_packets_ = 0;
+  bool small_arrived_ = false;
+  TrafficResult result_;
+  Cluster cluster_;
+};
+
+}  // namespace
+
+TrafficResult RunTraffic(const TrafficPlan& plan) { return Traffic(plan).Run(); }
+
+}  // namespace skua::test

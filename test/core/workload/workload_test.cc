@@ -1,0 +1,174 @@
+// Every operation at random on a bad network, judged by the models beside this file. A run ends by
+// healing the network and demanding that everything finishes.
+//
+// SKUA_SEEDS=FIRST:COUNT chooses the seeds, to repeat a failure or to run more of them.
+
+#include <cinttypes>
+#include <cstdio>
+#include <cstdlib>
+
+#include "core/workload/active_model.h"
+#include "core/workload/memory_model.h"
+#include "core/workload/message_model.h"
+
+namespace skua::test {
+namespace {
+
+class Workload {
+ public:
+  Workload(uint64_t seed, bool kills) : world_(seed), kills_(kills) {
+    for (Node& node : lab_.nodes()) {
+      OnStart(node);
+      node.on_exit = [this, &node] {
+        messages_.OnExit(node);
+        memory_.OnExit(node);
+        active_.OnExit(node);
+        world_.OnExit(node);
+      };
+    }
+  }
+
+  // Returns the network's fingerprint.
+  uint64_t Run() {
+    for (size_t step = 0; step < 150 && !testing::Test::HasFailure(); ++step) {
+      Node& node = world_.AnyNode();
+      if (node.alive()) Act(node);
+      if (kills_ && world_.Chance(node.alive() ? 0.015 : 0.3)) Upset(node);
+      if (world_.Chance(0.4)) Pause();
+    }
+    Finish();
+    if (!testing::Test::HasFailure()) {
+      messages_.Check();
+      memory_.Check();
+      active_.Check();
+      CheckEveryPairWorks();
+    }
+    for (Node& node : lab_.nodes()) node.Kill();
+    return lab_.network().statistics().fingerprint;
+  }
+
+ private:
+  void OnStart(Node& node) {
+    world_.OnStart(node);
+    active_.OnStart(node);
+  }
+
+  void Act(Node& node) {
+    uint64_t dice = world_.Below(100);
+    const auto percent = [&](uint64_t share) { return std::exchange(dice, dice - share) < share; };
+    if (percent(30)) messages_.Send(node);
+    if (percent(20)) messages_.Receive(node);
+    if (percent(6)) messages_.Peek(node);
+    if (percent(3)) messages_.ResolveClaim(node);
+    if (percent(5)) messages_.Cancel(node);
+    if (percent(15)) memory_.Access(node);
+    if (percent(2)) memory_.Trespass(node);
+    if (percent(4)) memory_.Increment(node);
+    if (percent(2)) memory_.Revoke(node);
+    if (percent(10)) active_.Request(node);
+    if (percent(2)) active_.PullAll(node);
+    if (percent(1)) world_.Release(node);
+  }
+
+  void Pause() {
+    const base::Duration longest = world_.Chance(0.9) ? 40us : world_.Chance(0.9) ? 2ms : 200ms;
+    lab_.RunFor(base::Duration(world_.Below(longest.count())));
+  }
+
+  void Upset(Node& node) {
+    if (!node.alive()) {
+      node.Start();
+      OnStart(node);
+      return;
+    }
+    world_.Disturb(node);
+    const uint64_t dice = world_.Below(10);
+    if (dice < 6) {
+      node.Kill();
+    } else if (dice < 8) {
+      node.Close();
+      lab_.RunUntil([&] { return !node.alive(); });
+    } else {
+      const sim::Conditions faults = lab_.network().conditions();
+      lab_.network().Block(node.address(), world_.AnyPeerOf(node).address());
+      lab_.RunFor(world_.Below(15'000) * 1ms);
+      lab_.network().Heal();
+      lab_.network().conditions() = faults;
+    }
+  }
+
+  bool Busy() {
+    return std::ranges::any_of(lab_.nodes(), [](const Node& node) {
+      const message::Usage usage = node.usage();
+      return usage.outbound + usage.inbound + usage.notices + usage.unexpected_messages +
+                 usage.unexpected_bytes !=
+             0;
+    });
+  }
+
+  void Finish() {
+    for (Node& node : lab_.nodes()) {
+      if (!node.alive()) Upset(node);
+    }
+    const base::Time heal_at = lab_.now() + world_.Below(20'000) * 1us;
+    const base::Time deadline = lab_.now() + 60s;
+    for (base::Duration pause = 100us; Busy() && lab_.now() < deadline; pause += pause / 8) {
+      if (lab_.now() >= heal_at) lab_.network().Heal();
+      for (Node& node : lab_.nodes()) {
+        messages_.Drain(node);
+        active_.PullAll(node);
+      }
+      lab_.RunFor(pause);
+    }
+    EXPECT_FALSE(Busy()) << "no progress on a healed network" << lab_.Holdings();
+    lab_.network().Heal();
+    for (Node& node : lab_.nodes()) messages_.CancelReceives(node);
+    lab_.RunFor(1us);
+    world_.CollectQuietEnds();
+    EXPECT_EQ(lab_.open(), 0U);
+  }
+
+  // A message may be what finds out that a connection is stale. The next one must arrive.
+  void CheckEveryPairWorks() {
+    for (Node& from : lab_.nodes()) {
+      Node& to = world_.AnyPeerOf(from);
+      const Error first = lab_.Await(lab_.Write(from, to, {}, 1));
+      EXPECT_TRUE(first == Error::kBadKey ||
+                  (IsConnectionError(first) && world_.Disturbed(from, to)))
+          << Describe(first);
+      EXPECT_TRUE(lab_.Exchange(from, to));
+    }
+  }
+
+  World world_;
+  Lab& lab_ = world_.lab();
+  const bool kills_;
+  MessageModel messages_{world_};
+  MemoryModel memory_{world_};
+  ActiveModel active_{world_};
+};
+
+void RunSeeds(bool kills) {
+  uint64_t first = 1;
+  uint64_t count = 500;
+  if (const char* seeds = std::getenv("SKUA_SEEDS")) {
+    ASSERT_EQ(std::sscanf(seeds, "%" SCNu64 ":%" SCNu64, &first, &count), 2) << "FIRST:COUNT";
+  }
+  for (uint64_t seed = first; seed < first + count && !testing::Test::HasFailure(); ++seed) {
+    Workload(seed, kills).Run();
+  }
+}
+
+TEST(RandomWorkload, FollowsTheModelUnderFaults) { RunSeeds(false); }
+
+TEST(RandomWorkload, FollowsTheModelUnderFaultsKillsAndRestarts) { RunSeeds(true); }
+
+TEST(RandomWorkload, ReplaysIdentically) {
+  for (uint64_t seed = 1; seed <= 30; ++seed) {
+    const uint64_t fingerprint = Workload(seed, true).Run();
+    EXPECT_EQ(Workload(seed, true).Run(), fingerprint) << "seed " << seed;
+  }
+}
+
+}  // namespace
+}  // namespace skua::test

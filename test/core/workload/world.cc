@@ -1,0 +1,151 @@
+#include "core/workload/world.h"
+
+#include <algorithm>
+
+namespace skua::test {
+
+bool IsConnectionError(Error error) {
+  return error == Error::kPeerTimeout || error == Error::kPeerReset || error == Error::kPeerClosed;
+}
+
+World::World(uint64_t seed) : lab_(seed) {
+  const auto rate = [this] { return Chance(0.3) ? 0 : 0.2 * lab_.random().Fraction(); };
+  lab_.network().conditions() = {.loss = rate(),
+                                 .duplication = rate(),
+                                 .reordering = rate(),
+                                 .corruption = rate() / 2,
+                                 .delay = (1 + Below(20)) * 1us,
+                                 .reorder_delay = Chance(0.2) ? 5ms : 50us};
+  for (size_t nodes = 2 + Below(kMaxNodes - 1); nodes != 0; --nodes) lab_.Add(AnyOptions());
+}
+
+NodeOptions World::AnyOptions() {
+  NodeOptions options;
+  options.settings.coalesce = Chance(0.8);
+  if (Chance(0.7)) options.settings.eager_bytes = Below(12 * kKiB);
+  if (Chance(0.3)) options.settings.unexpected_bytes = Below(32 * kKiB);
+  if (Chance(0.3)) options.settings.unexpected_messages = 1 + Below(8);
+  if (Chance(0.3)) options.settings.idle_timeout = 1ms;
+  if (Chance(0.3)) options.link.max_datagram_bytes = 1200 + Below(8000);
+  if (Chance(0.2)) options.link.max_buffers = 1 + Below(8);
+  if (Chance(0.2)) options.link.burst = 1 + Below(4);
+  if (Chance(0.2)) options.link.bits_per_second = 1'000'000'000;
+  if (Chance(0.3)) options.link.receive_capacity_bytes = (4 + Below(32)) * kKiB;
+  if (Chance(0.3)) options.first_sequence = UINT32_MAX - Below(50);
+  return options;
+}
+
+Node& World::AnyPeerOf(Node& node) {
+  const size_t nodes = lab_.nodes().size();
+  return Chance(0.05) ? node : lab_.nodes()[(node.index() + 1 + Below(nodes - 1)) % nodes];
+}
+
+Node& World::NodeAt(Address address) {
+  return *std::ranges::find(lab_.nodes(), address, &Node::address);
+}
+
+size_t World::AnySize() {
+  constexpr std::array<size_t, 8> kLimits = {16, 100, 100, 1500, 1500, 5000, 12'000, 40'000};
+  return Below(kLimits[Below(kLimits.size())]);
+}
+
+How World::AnyFlags(Node& from, size_t size) {
+  return {.segments = Chance(0.8) ? 1 : 1 + Below(8),
+          .level = Chance(0.8) ? message::Level::kTransmit : message::Level(Below(3)),
+          .inject = size <= kMaxInjectBytes && Chance(0.2),
+          .more = Chance(0.2),
+          .fence = Chance(0.03),
+          .reporter = &groups_[from.index()][Below(2)].reporter};
+}
+
+World::Group& World::GroupOf(const Attempt& attempt) {
+  auto& groups = groups_[attempt.from->index()];
+  return groups[attempt.reporter == &groups[0].reporter ? 0 : 1];
+}
+
+Attempt& World::Track(Node& from, Node& to, const How& how, Transfer& transfer) {
+  Attempt& attempt =
+      attempts_.emplace_back(Attempt{.transfer = &transfer,
+                                     .from = &from,
+                                     .to = &to,
+                                     .never_sent = transfer.refused,
+                                     .ends_early = how.level == message::Level::kInject,
+                                     .quiet = how.quiet,
+                                     .reporter = how.reporter});
+  if (transfer.refused) return attempt;
+  GroupOf(attempt).attempts.push_back(&attempt);
+  if (Chance(0.03)) Cancel(attempt);
+  return attempt;
+}
+
+bool World::Cancel(Attempt& attempt) {
+  if (attempt.transfer->ended || attempt.withdrawn) return false;
+  const bool canceled = attempt.from->endpoint().Cancel(*attempt.reporter, attempt.transfer);
+  attempt.never_sent |= canceled;
+  return canceled;
+}
+
+void World::Release(Node& node) {
+  Group& group = groups_[node.index()][Below(2)];
+  for (Attempt* attempt : group.attempts) attempt->withdrawn |= !attempt->transfer->ended;
+  node.engine().Release(group.reporter);
+  EXPECT_EQ(group.reporter.open, 0U);
+}
+
+void World::OnStart(Node& node) {
+  for (Group& group : groups_[node.index()]) {
+    group.counter = std::make_unique<message::Counter>(node.engine());
+    group.reporter = {.queue = &node.completions(), .counter = group.counter.get()};
+  }
+}
+
+void World::OnExit(Node& node) {
+  CollectQuietEnds();
+  CheckCounters(node);
+  for (Group& group : groups_[node.index()]) {
+    for (Attempt* attempt : group.attempts) {
+      attempt->withdrawn |= attempt->transfer->error() == Error::kCanceled;
+    }
+    group = {};
+  }
+}
+
+void World::CollectQuietEnds() {
+  for (Node& node : lab_.nodes()) {
+    for (Group& group : groups_[node.index()]) {
+      if (group.reporter.open != 0 || !node.completions().empty()) continue;
+      for (Attempt* attempt : group.attempts) {
+        if (attempt->quiet && !attempt->transfer->ended) lab_.EndQuietly(*attempt->transfer);
+      }
+    }
+  }
+}
+
+testing::AssertionResult World::EndedAs(const Attempt& attempt, Error expected) const {
+  const Error error = attempt.transfer->error();
+  const bool excused = (attempt.withdrawn && error == Error::kCanceled) ||
+                       (Disturbed(*attempt.from, *attempt.to) && IsConnectionError(error));
+  if (attempt.never_sent && !attempt.transfer->refused) expected = Error::kCanceled;
+  if (attempt.transfer->ended && (error == expected || excused)) return testing::AssertionSuccess();
+  return testing::AssertionFailure()
+         << "operation " << int(attempt.transfer->completion.operation) << " from "
+         << attempt.from->index() << " to " << attempt.to->index() << " ended with '"
+         << (attempt.transfer->ended ? Describe(error) : "nothing") << "', not '"
+         << Describe(expected) << "'";
+}
+
+bool World::Confirmed(const Attempt& attempt) const {
+  return attempt.transfer->ok() && !(attempt.ends_early && Disturbed(*attempt.from, *attempt.to));
+}
+
+void World::CheckCounters(const Node& node) const {
+  for (const Group& group : groups_[node.index()]) {
+    const auto successes = static_cast<uint64_t>(
+        std::ranges::count_if(group.attempts, [](auto* one) { return one->transfer->ok(); }));
+    EXPECT_EQ(group.reporter.open, 0U);
+    EXPECT_EQ(group.counter->successes(), successes);
+    EXPECT_EQ(group.counter->errors(), group.attempts.size() - successes);
+  }
+}
+
+}  // namespace skua::test

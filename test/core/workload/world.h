@@ -1,0 +1,96 @@
+// What the parts of the random workload share: the nodes, the record of their faults, and the
+// choice of sizes and flags.
+
+#ifndef SKUA_CORE_WORKLOAD_WORLD_H_
+#define SKUA_CORE_WORKLOAD_WORLD_H_
+
+#include <array>
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "core/lab.h"
+#include "message/counter.h"
+
+namespace skua::test {
+
+// An outgoing operation, and what may excuse its failure.
+struct Attempt {
+  Transfer* transfer = nullptr;
+  Node* from = nullptr;
+  Node* to = nullptr;
+  bool never_sent = false;  // Refused, or canceled in time.
+  bool withdrawn = false;   // Open when its reporter was released or its node killed.
+  bool ends_early = false;  // Level::kInject: its success promises nothing if a peer fails.
+  bool quiet = false;
+  message::Reporter* reporter = nullptr;
+};
+
+class World {
+ public:
+  // The seed also picks the network's faults and each node's settings.
+  explicit World(uint64_t seed);
+
+  Lab& lab() { return lab_; }
+  uint64_t Below(uint64_t bound) { return lab_.random().Below(bound); }
+  bool Chance(double probability) { return lab_.random().Chance(probability); }
+
+  Node& AnyNode() { return lab_.nodes()[Below(lab_.nodes().size())]; }
+  Node& AnyPeerOf(Node& node);
+  Node& NodeAt(Address address);
+  size_t AnySize();
+  How AnyFlags(Node& from, size_t size);
+
+  // Records an operation that was just started, and sometimes cancels it on the spot.
+  Attempt& Track(Node& from, Node& to, const How& how, Transfer& transfer);
+  static bool Cancel(Attempt& attempt);
+
+  // Ends the open operations of one of the node's reporters.
+  void Release(Node& node);
+
+  // Call just before the node is killed, closed or cut off.
+  void Disturb(Node& node) { disturbed_[node.index()] = true; }
+  bool Disturbed(const Node& one, const Node& other) const {
+    return disturbed_[one.index()] || disturbed_[other.index()];
+  }
+
+  // Follow the start of a node's engine, and precede its end.
+  void OnStart(Node& node);
+  void OnExit(Node& node);
+
+  // Ends the quiet operations of every reporter that has none open.
+  void CollectQuietEnds();
+
+  // Whether it ended with `expected`, or with an error that its circumstances explain.
+  testing::AssertionResult EndedAs(const Attempt& attempt, Error expected) const;
+
+  // Whether its success proves that the peer got it.
+  bool Confirmed(const Attempt& attempt) const;
+
+  // Each reporter's counter agrees with the completions seen.
+  void CheckCounters(const Node& node) const;
+
+ private:
+  struct Group {
+    std::unique_ptr<message::Counter> counter;
+    message::Reporter reporter;
+    std::vector<Attempt*> attempts;
+  };
+
+  static constexpr size_t kMaxNodes = 4;
+
+  NodeOptions AnyOptions();
+  Group& GroupOf(const Attempt& attempt);
+
+  // Before the lab, whose nodes report into them to the last.
+  std::array<std::array<Group, 2>, kMaxNodes> groups_;
+  std::deque<Attempt> attempts_;
+  std::array<bool, kMaxNodes> disturbed_{};
+  Lab lab_;
+};
+
+bool IsConnectionError(Error error);
+
+}  // namespace skua::test
+
+#endif  // SKUA_CORE_WORKLOAD_WORLD_H_

@@ -1,0 +1,244 @@
+// A live engine with a hostile peer. The input is a script: packets with a valid checksum on an
+// open connection, raw datagrams, calls of the engine's own user, and the passing of time.
+//
+// Whatever the peer does, the caps hold, every operation ends once, no buffer is touched outside
+// its bounds or after its end (each is a heap block that is freed then), and nothing is left over.
+
+#include <fuzzer/FuzzedDataProvider.h>
+
+#include <cstdlib>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "cluster/puppet.h"
+
+namespace skua::fuzz {
+namespace {
+
+using Buffer = std::vector<std::byte>;
+using std::chrono::microseconds;
+
+constexpr Settings kSettings = {.peer_timeout = std::chrono::milliseconds(20),
+                                .idle_timeout = std::chrono::milliseconds(30),
+                                .eager_bytes = 3000,
+                                .unexpected_bytes = 16'384,
+                                .unexpected_messages = 4};
+constexpr uint64_t kKey = 1;
+
+void Require(bool condition) {
+  if (!condition) std::abort();
+}
+
+class Script {
+ public:
+  Script(const uint8_t* data, size_t size) : input_(data, size) {
+    node_.on_completion = [this](const Completion& end) { OnCompletion(end); };
+    node_.endpoint().SetHandler(0, [this](const ActiveMessage& message) { Handle(message); });
+    ToggleRegion();
+    Reconnect();
+  }
+
+  void Run() {
+    constexpr std::array kSteps = {&Script::SendRaw,    &Script::SendPacket,   &Script::SendBody,
+                                   &Script::SendRecord, &Script::SendRecord,   &Script::SendNotice,
+                                   &Script::SendChunk,  &Script::Skip,         &Script::Ack,
+                                   &Script::Start,      &Script::Receive,      &Script::Pull,
+                                   &Script::Withdraw,   &Script::ToggleRegion, &Script::Wait};
+    for (size_t steps = 0; steps < 64 && input_.remaining_bytes() != 0; ++steps) {
+      (this->*kSteps[Below(kSteps.size())])();
+      const message::Usage usage = node_.usage();
+      Require(usage.unexpected_bytes <= kSettings.unexpected_bytes &&
+              usage.unexpected_messages <= kSettings.unexpected_messages);
+      if (usage.peers == 0) Reconnect();
+    }
+    if (input_.ConsumeBool()) {
+      Require(cluster_.RunUntil([this] { return node_.usage().peers == 0; }));
+      Require(node_.reporter().open == 0);
+    }
+    node_.Kill();
+    Require(open_.empty() && !node_.leaked() && cluster_.network().buffers_in_use() == 0);
+  }
+
+ private:
+  uint32_t Below(uint32_t bound) { return input_.ConsumeIntegralInRange<uint32_t>(0, bound - 1); }
+
+  // Mostly small, or near a limit.
+  uint64_t Number() {
+    constexpr std::array<uint64_t, 12> kNear = {
+        0, 0, 0, 8, 512, 1024, 3000, 5000, 70'000, 1U << 20U, kMaxMessageBytes, UINT64_MAX - 1};
+    const uint32_t dice = Below(kNear.size() * 4);
+    return kNear[dice / 4] + dice % 4;
+  }
+
+  Buffer Bytes() { return input_.ConsumeBytes<std::byte>(Below(100)); }
+  Buffer Filler() { return Buffer(Number() % 1200); }
+
+  // One that the engine has told the peer, as a rule.
+  uint64_t Handle() {
+    std::vector<uint64_t> known = {1, 2};
+    for (const wire::Record& record : puppet_->records()) known.push_back(record.handle);
+    for (const wire::Notice& notice : puppet_->notices()) known.push_back(notice.sink);
+    return known[known.size() - 1 - Below(known.size())];
+  }
+
+  void Reconnect() {
+    puppet_.emplace(cluster_, node_);
+    puppet_->Connect();
+  }
+
+  void SendRaw() { puppet_->SendRaw(Bytes()); }
+  void SendBody() { puppet_->SendData(Bytes()); }
+  void Ack() { puppet_->AcknowledgeAll(); }
+  void Wait() { cluster_.RunFor(microseconds(1U << Below(16))); }
+
+  void SendPacket() {
+    wire::Header header = puppet_->HeaderFor(static_cast<wire::PacketType>(Below(12)));
+    header.flags = input_.ConsumeIntegral<uint8_t>();
+    header.ack_delay = static_cast<uint16_t>(Number() - 1);
+    header.number = header.number + static_cast<uint32_t>(Number() - 1);
+    header.ack = header.ack + static_cast<uint32_t>(Number() - 1);
+    if (header.type() == wire::PacketType::kHello && input_.ConsumeBool()) return Reconnect();
+    puppet_->Send(header, Bytes());
+  }
+
+  void SendRecord() {
+    const wire::Record record = {.kind = static_cast<wire::RecordKind>(Below(6)),
+                                 .fields = static_cast<uint8_t>(Below(128)),
+                                 .channel = Below(2),
+                                 .selector = wire::Selector(Below(20), Below(17)),
+                                 .tag = Below(2),
+                                 .length = Number(),
+                                 .handle = Below(3),
+                                 .remote = {Below(4) == 3 ? 0 : kKey, Number()}};
+    puppet_->SendRecord(static_cast<wire::Lane>(Below(2)), record, Filler());
+  }
+
+  void SendNotice() {
+    const Buffer payload = Filler();
+    wire::Notice notice = {.kind = static_cast<wire::NoticeKind>(Below(5)),
+                           .flags = static_cast<uint8_t>(Below(32)),
+                           .error = Below(2) == 0 ? Error::kNone : static_cast<Error>(Below(22)),
+                           .source = Handle(),
+                           .sink = Handle(),
+                           .offset = Number()};
+    const uint32_t first = puppet_->terms().acceptor.first_number.value();
+    notice.serial = wire::FlowSerial(first + Below(16));
+    notice.position = wire::Position(first + Below(3) * wire::kRewindDistance + Below(16));
+    if (notice.kind == wire::NoticeKind::kResult) notice.payload = payload;
+    puppet_->SendNotice(notice);
+  }
+
+  void SendChunk() {
+    puppet_->SendChunk({input_.ConsumeBool(), Handle(), Handle(), Number(), Filler()});
+  }
+
+  void Skip() {
+    const uint32_t distance =
+        input_.ConsumeBool() ? wire::kRewindDistance - Below(8) : Below(5) - 2;
+    const uint32_t what = Below(3);
+    what == 2 ? puppet_->SkipPackets(distance)
+              : puppet_->SkipRecords(static_cast<wire::Lane>(what), distance);
+  }
+
+  // Returns the context of a new operation. Its buffer is freed when it ends.
+  void* Open(iovec& segment) {
+    Buffer buffer(1 + Number() % 80'000);
+    segment = {buffer.data() + 1, buffer.size() - 1};
+    void* context = buffer.data();
+    open_.emplace(context, std::pair(std::move(buffer), false));
+    return context;
+  }
+
+  void Started(void* context, Error result) {
+    if (node_.Submit(result) != Error::kNone) open_.erase(context);
+  }
+
+  void Start() {
+    iovec segment;
+    message::Request request = {.peer = test::Puppet::kAddress,
+                                .buffers = {&segment, 1},
+                                .reporter = &node_.reporter(),
+                                .context = Open(segment),
+                                .fence = Below(8) == 7};
+    message::Endpoint& endpoint = node_.endpoint();
+    const uint32_t kind = Below(5);
+    const message::AtomicRequest atomic = {.result = request.buffers, .fetch = true};
+    Started(request.context, kind == 0   ? endpoint.Send(request)
+                             : kind == 1 ? endpoint.Write(request, {})
+                             : kind == 2 ? endpoint.Read(request, {})
+                             : kind == 3 ? endpoint.Atomic(request, {}, atomic)
+                                         : endpoint.SendActive(request, {.reply_to = requester_}));
+  }
+
+  void Receive() {
+    iovec segment;
+    const message::Receive receive = {.pattern = {.tag = Below(2), .tagged = input_.ConsumeBool()},
+                                      .buffers = {&segment, 1},
+                                      .context = Open(segment),
+                                      .multi_min_bytes = Below(4) == 3 ? size_t{8} : 0};
+    open_.at(receive.context).second = receive.multi_min_bytes != 0;
+    Started(receive.context, node_.queue().Post(receive));
+  }
+
+  void Pull() {
+    iovec segment;
+    void* context = Open(segment);
+    Started(context, node_.endpoint().Pull(pending_, {&segment, 1}, node_.reporter(), context));
+  }
+
+  void Withdraw() {
+    const uint32_t how = Below(4);
+    if (how == 0) node_.engine().Release(node_.reporter());
+    if (how == 1) node_.queue().CancelAll(node_.reporter());
+    if (how == 2) node_.queue().Peek({}, message::PeekAction::kDiscard, nullptr);
+    if (how == 3) {
+      node_.endpoint().CloseChannel(0);
+      node_.endpoint().OpenChannel(0, node_.inbox());
+    }
+  }
+
+  void ToggleRegion() {
+    if (region_ != nullptr) {
+      node_.engine().CloseRegion(*std::exchange(region_, nullptr));
+      memory_ = Buffer();
+      return;
+    }
+    memory_.resize(70'001);
+    region_ = *node_.engine().OpenRegion(
+        {.memory = memory_.data(), .size = memory_.size(), .access = {true, true}, .key = kKey});
+  }
+
+  void Handle(const ActiveMessage& message) {
+    Require(message.arguments.size() <= kMaxArguments && message.payload.size() <= message.length);
+    pending_ = message.pending;
+    requester_ = message.from.connection;
+  }
+
+  void OnCompletion(const Completion& end) {
+    if (end.operation == Operation::kRemoteWrite) return;
+    const auto found = open_.find(end.context);
+    Require(found != open_.end());
+    const auto& [buffer, multi] = found->second;
+    Require(end.error != Error::kNone || end.length < buffer.size());
+    if (!multi || end.buffer_released) open_.erase(found);
+  }
+
+  FuzzedDataProvider input_;
+  Buffer memory_;
+  message::Region* region_ = nullptr;
+  std::map<void*, std::pair<Buffer, bool>> open_;  // The flag marks a multi-receive buffer.
+  uint64_t pending_ = 0;
+  uint32_t requester_ = 0;
+  test::Cluster cluster_{1};
+  test::Node& node_ = cluster_.Add({.settings = kSettings});
+  std::optional<test::Puppet> puppet_;
+};
+
+}  // namespace
+}  // namespace skua::fuzz
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  skua::fuzz::Script(data, size).Run();
+  return 0;
+}
