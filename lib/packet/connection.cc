@@ -97,9 +97,9 @@ bool Connection::OnPacket(const wire::Packet& packet, base::Time now) {
     const bool had_backed_off = transmitter_.probes() != 0;
     const bool progressed = transmitter_.OnAck(packet, SettingAt(now));
     if (transmitter_.window().oldest() != oldest) waiting_since_ = now;
+    if (progressed) last_answered_ = now;
     if (progressed && had_backed_off) Arm(now + transmitter_.round_trip().probe_delay());
     Arm(transmitter_.loss_check());
-    if (is_ack && header.Has(wire::kAckRequest)) AckUrgently();
   }
   last_heard_ = now;
   if (state_ == State::kConfirming) [[unlikely]] {
@@ -172,11 +172,10 @@ void Connection::AckUrgently() {
   port_.context().urgent_acks.PushBack(*this);
 }
 
-void Connection::SendAck(base::Time now, uint8_t flags) {
+void Connection::SendAck(base::Time now) {
   std::byte* body = port_.BodyBuffer();
   if (body == nullptr) return;
   wire::Header header = HeaderFor(wire::PacketType::kAck);
-  header.flags |= flags;
   const size_t bytes = received_.WriteAck(header, body);
   received_.StampAck(header, now);
   port_.Push(address_, header, {bytes}, now);
@@ -275,8 +274,8 @@ void Connection::Probe(base::Time now) {
   } else if (state_ != State::kOpen) {
     SendFarewell(now);
   } else if (transmitter_.probes() >= kProbesBeforeSuspectingSize) {
-    // A small packet, to tell a dead peer from a path that drops large ones.
-    SendAck(now, wire::kAckRequest);
+    // A small packet, to tell a peer that hears nothing from a path that drops large ones.
+    port_.SendBare(address_, HeaderFor(wire::PacketType::kProbe), now);
   }
 }
 
@@ -285,8 +284,8 @@ Error Connection::CauseOfSilence() const {
   const SendWindow& window = transmitter_.window();
   const bool large =
       window.content(window.oldest()).size + wire::kHeaderBytes > wire::kFirstFrameBytes;
-  const bool heard = last_heard_ - waiting_since_ > port_.context().settings.peer_timeout / 2;
-  return large && heard ? Error::kPathMtu : Error::kPeerTimeout;
+  const bool answered = last_answered_ - waiting_since_ > port_.context().settings.peer_timeout / 2;
+  return large && answered ? Error::kPathMtu : Error::kPeerTimeout;
 }
 
 void Connection::WhileIdle(base::Time now) {

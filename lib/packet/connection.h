@@ -92,11 +92,14 @@ class Connection : public base::Timer, public base::ListNode<AckTag> {
   bool IsFresh(const wire::Header& header, base::Time now);
   void Accept(const wire::Header& header, bool congestion_mark, base::Time now);
   void AnswerProbe(uint32_t bytes, base::Time now);
-  void OnProbeAck(uint32_t bytes) { transmitter_.frame_size().OnProbeAcknowledged(bytes); }
+  void OnProbeAck(uint32_t bytes, base::Time now) {
+    last_answered_ = now;
+    transmitter_.frame_size().OnProbeAcknowledged(bytes);
+  }
 
   base::Time ack_due() const { return ack_due_; }
   void AckUrgently();
-  void SendAck(base::Time now, uint8_t flags = 0);
+  void SendAck(base::Time now);
 
   // The life cycle, driven by the port and its handshaker.
   Greeting* greeting() { return greeting_.get(); }
@@ -144,6 +147,7 @@ class Connection : public base::Timer, public base::ListNode<AckTag> {
   base::Time ack_due_;
   base::Time armed_for_;
   base::Time last_heard_;
+  base::Time last_answered_;  // The peer showed that it hears us.
   base::Time waiting_since_;  // The deadline runs from here while the peer owes an answer.
   base::Time proof_time_;     // This run of the peer was alive after then.
   Transmitter transmitter_;

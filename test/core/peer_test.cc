@@ -414,5 +414,16 @@ TEST(PathMtu, APathThatShrinksFailsInTimeWithAMessageAboutMtuAndThenWorks) {
   }
 }
 
+TEST(PathMtu, IsNotBlamedWhenThePeerIsHeardButHearsNothing) {
+  Lab lab;
+  Node& sender = lab.Add();
+  Node& deaf = lab.Add({.settings = {.peer_timeout = 60s}});
+  ASSERT_TRUE(lab.Exchange(sender, deaf, kMiB));
+  lab.network().Block(sender.address(), deaf.address());
+  lab.Send(deaf, sender, 8);
+  lab.Receive(sender, 8);
+  EXPECT_EQ(lab.Await(lab.Send(sender, deaf, 8 * kKiB)), Error::kPeerTimeout);
+}
+
 }  // namespace
 }  // namespace skua::test
