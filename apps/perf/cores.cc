@@ -1,0 +1,38 @@
+#include "perf/cores.h"
+
+#include <sys/resource.h>
+
+#include <cstdlib>
+
+#include "perf/native_transport.h"
+
+namespace skua::perf {
+
+void SettleDevice(Placement& placement) {
+  constexpr const char* kVariable = "FI_SKUA_DEVICE";
+  if (!placement.device.empty()) {
+    setenv(kVariable, placement.device.c_str(), 1);
+  } else if (const char* device = std::getenv(kVariable)) {
+    placement.device = device;
+  }
+}
+
+absl::Status OnEachCore(const Placement& placement,
+                        const std::function<absl::Status(const Lcore&)>& body) {
+  // Each of thousands of peers may need a socket.
+  if (rlimit files = {}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
+  // With a provider the launcher only places the threads, so its workers must take no real device.
+  return Launch({.device = placement.provider.empty() ? placement.device : "udp:lo"},
+                placement.cores, body);
+}
+
+absl::StatusOr<std::unique_ptr<Transport>> OpenTransport(const Lcore& core,
+                                                         const FabricChoice& choice) {
+  if (choice.provider.empty()) return OpenNativeTransport(core.worker);
+  return OpenFabricTransport(choice);
+}
+
+}  // namespace skua::perf

@@ -1,0 +1,28 @@
+// Runs a transport on each of the chosen cores, through Skua's launcher.
+
+#ifndef SKUA_APPS_PERF_CORES_H_
+#define SKUA_APPS_PERF_CORES_H_
+
+#include <skua/launcher.h>
+
+#include <functional>
+#include <memory>
+
+#include "perf/fabric_transport.h"
+#include "perf/plan.h"
+
+namespace skua::perf {
+
+// Fills in the device from FI_SKUA_DEVICE or the other way round. Call it before any thread starts.
+void SettleDevice(Placement& placement);
+
+absl::Status OnEachCore(const Placement& placement,
+                        const std::function<absl::Status(const Lcore&)>& body);
+
+// `choice` matters only if it names a provider.
+absl::StatusOr<std::unique_ptr<Transport>> OpenTransport(const Lcore& core,
+                                                         const FabricChoice& choice);
+
+}  // namespace skua::perf
+
+#endif  // SKUA_APPS_PERF_CORES_H_

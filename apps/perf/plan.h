@@ -1,0 +1,91 @@
+// What the user asked for.
+
+#ifndef SKUA_APPS_PERF_PLAN_H_
+#define SKUA_APPS_PERF_PLAN_H_
+
+#include <array>
+#include <chrono>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/command_line.h"
+#include "perf/protocol.h"
+
+namespace skua::perf {
+
+enum class Arrival : uint8_t { kFixed, kPoisson, kBurst };
+inline constexpr std::array kArrivalNames = {"fixed", "poisson", "burst"};
+
+enum class Layout : uint8_t { kIncast, kAllToAll };
+inline constexpr std::array kLayoutNames = {"incast", "all-to-all"};
+
+enum class Reply : uint8_t { kEcho, kAcknowledge };
+inline constexpr std::array kReplyNames = {"echo", "ack"};
+
+struct WeightedSize {
+  uint64_t bytes = 0;
+  uint64_t weight = 1;
+};
+
+// The sizes of one step.
+using Mix = std::vector<WeightedSize>;
+
+std::string DescribeMix(const Mix& mix);
+uint64_t LargestOf(const Mix& mix);
+
+// Where a side runs.
+struct Placement {
+  std::string device;
+  std::string provider;  // Empty for Skua's own API.
+  std::string cores;
+};
+
+struct Plan {
+  uint64_t largest_bytes() const;
+
+  // The most operations that one core keeps in flight.
+  uint64_t DepthFor(const Mix& mix) const;
+
+  // The most steps that a search takes for one size.
+  static constexpr int kSearchSteps = 24;
+
+  std::string command;
+  Placement placement;
+  std::vector<std::string> servers;
+  Traffic traffic = Traffic::kTagged;
+  Reply reply = Reply::kEcho;
+  Layout layout = Layout::kIncast;
+  Arrival arrival = Arrival::kFixed;
+  uint64_t burst = 32;
+  std::vector<Mix> mixes;
+  std::vector<double> rates;  // For the whole job, per second. Empty for a closed loop.
+  std::optional<uint64_t> depth;
+  uint64_t peers = 1;
+  uint64_t seed = 1;
+  std::chrono::nanoseconds duration = std::chrono::seconds(2);
+  std::chrono::nanoseconds warm_up = std::chrono::milliseconds(200);
+  std::chrono::nanoseconds timeout = std::chrono::seconds(15);
+  bool verify = false;
+  bool search = false;
+  bool quiet = false;
+  std::optional<std::chrono::nanoseconds> max_p99;
+  std::optional<double> min_rate;
+  std::string label;
+  std::string json_path;
+};
+
+void AddPlacementOptions(apps::CommandLine& line, Placement& placement);
+
+// Checks the form of HOST:PORT, and returns the port.
+absl::StatusOr<uint16_t> PortOf(std::string_view host_and_port);
+
+// `command` is latency, rate, bandwidth or load. Gives a status to exit with, if there is no plan.
+std::optional<int> ParsePlan(const std::string& command, std::span<char* const> arguments,
+                             Plan& plan);
+
+}  // namespace skua::perf
+
+#endif  // SKUA_APPS_PERF_PLAN_H_

@@ -1,0 +1,26 @@
+// The result file: versioned JSON, as doc/perf-tool.md describes it.
+
+#ifndef SKUA_APPS_PERF_RESULT_FILE_H_
+#define SKUA_APPS_PERF_RESULT_FILE_H_
+
+#include <string>
+
+#include "perf/page.h"
+#include "perf/responder.h"
+#include "perf/tally.h"
+
+namespace skua::perf {
+
+// `result` has at least one step.
+std::string ResultToJson(const Plan& plan, const Result& result);
+std::string TotalsToJson(const Responder::Totals& totals, const Counters& counters);
+
+absl::StatusOr<SavedRun> ReadResult(const std::string& path);
+
+// So that a long run does not end with nowhere to go. Changes nothing. An empty path is OK.
+absl::Status CheckWritable(const std::string& path);
+absl::Status WriteFile(const std::string& path, const std::string& text);
+
+}  // namespace skua::perf
+
+#endif  // SKUA_APPS_PERF_RESULT_FILE_H_

@@ -1,0 +1,202 @@
+#!/bin/bash
+# skua-perf as a user runs it. The argument names the case.
+# shellcheck disable=SC2317  # The cases are called by name.
+# shellcheck source=test/system/lib.sh
+source "$(dirname "$0")/../system/lib.sh"
+need jq
+
+export FI_SKUA_DEVICE=udp:lo
+RESULT=$TMP/result.json
+
+# serve [OPTION...]: starts a server, whose address is then in $SERVER.
+serve() {
+  spawn server skua-perf serve --listen "127.0.0.1:$(free_port)" "$@"
+  wait_for 20 logged server "Listening on"
+  SERVER=$(sed -n 's/^Listening on //p' "$TMP/server.log" | sort | paste -sd,)
+}
+
+# measure COMMAND [OPTION...]: a short verified run against $SERVER, into $RESULT.
+measure() {
+  "${LAUNCHER[@]}" skua-perf "$1" --connect "$SERVER" --json "$RESULT" --duration 200ms \
+    --warm-up 0 --verify "${@:2}"
+}
+LAUNCHER=()
+
+expect() { jq -e "$1" "${2:-$RESULT}" >/dev/null || fail "not true: $1: $(cat "${2:-$RESULT}")"; }
+
+expect_all_verified() {
+  expect '.steps | all(.sent > 0 and .answered == .sent and .verified == .sent and .corrupt == 0)'
+}
+
+# expect_exit STATUS PATTERN COMMAND...
+expect_exit() {
+  local status=0
+  "${@:3}" >"$TMP/output" 2>&1 || status=$?
+  ((status == $1)) && grep -Eq -- "$2" "$TMP/output" && return
+  fail "${*:3}: wanted status $1 and '$2', got $status and: $(cat "$TMP/output")"
+}
+
+every_kind_of_traffic_is_verified() {
+  local op
+  serve
+  for op in tagged am write read; do
+    measure rate --op "$op" --mix 0:1,64:4,2k:2,9k:1,300k:1
+    expect_all_verified
+    measure latency --op "$op" --size 1,100k --duration 50ms
+    expect_all_verified
+  done
+}
+
+open_loop_offers_the_rate_it_was_asked_for() {
+  serve --once
+  measure load --rate 1k,2k --size 64..128 --duration 0.25s --label $'<b>"x"\\\n'
+  finish server
+  expect_all_verified
+  expect '[.steps[] | [.sizes[0].bytes, .sent]] == [[64, 250], [64, 500], [128, 250], [128, 500]]'
+  expect '.version == 1 and .configuration.rates_per_s == [1000, 2000] and .offered_per_s == 2000'
+  expect '.round_trip_us | 0 < .p50 and .p50 <= .p99 and .p99 <= .["p99.999"]'
+  expect '.label == "<b>\"x\"\\\n"'
+  skua-perf report "$RESULT" --output "$TMP/page.html"
+  grep -q '<h2>&lt;b&gt;' "$TMP/page.html" || fail "the label is not text in the page"
+}
+
+# A window of 8 keeps all but 8 messages from leaving during the stall: only counting from the
+# time at which each was due can show it.
+a_stall_shows_in_the_percentiles() {
+  serve
+  spawn client skua-perf load --connect "$SERVER" --rate 2k --depth 8 --duration 2s --json "$RESULT"
+  wait_for 20 logged client " 1 s .*round trip"
+  kill -STOP "${PIDS[server]}"
+  sleep 0.1
+  kill -CONT "${PIDS[server]}"
+  finish client
+  expect '.round_trip_us.max >= 95000 and .round_trip_us.p99 >= 70000 and .answered == 4000'
+}
+
+counters_agree_with_injected_loss() {
+  serve --once --json "$TMP/server.json" --device udp:lo,loss=2%,seed=1
+  measure load --rate 10k --size 1k --duration 1s --device udp:lo,loss=2%,seed=2
+  finish server
+  expect_all_verified
+  local file
+  for file in "$RESULT" "$TMP/server.json"; do
+    jq -c '.counters | with_entries(select(.value > 0))' "$file"
+    expect '.counters | .fault_dropped / (.link_frames_sent + .fault_dropped) | 0.01 < . and . < 0.03' "$file"
+    # Each dropped frame is sent again, unless it was an ack. A probe may be sent in vain.
+    expect '.counters | .packets_resent >= 0.5 * 0.02 * .packets_sent' "$file"
+    expect '.counters | .packets_resent <= 1.25 * .fault_dropped + .tail_probes + .timeouts' "$file"
+  done
+}
+
+thresholds_and_searches_set_the_exit_status() {
+  serve
+  expect_exit 0 "round trip" measure load --rate 1k --max-p99 10s --min-rate 1
+  expect_exit 3 "over the limit of 1 ns" measure load --rate 1k --max-p99 1ns
+  expect '.thresholds_met == false'
+  expect_exit 3 "under the limit" measure load --rate 1k --min-rate 1M
+  expect_exit 3 "none of those tried" measure load --search --max-p99 1ns --duration 10ms
+}
+
+an_interrupt_gives_a_summary() {
+  local status=0
+  serve
+  spawn client skua-perf load --connect "$SERVER" --rate 1k --duration 1h --json "$RESULT"
+  wait_for 20 logged client " 1 s "
+  kill -INT "${PIDS[client]}"
+  wait "${PIDS[client]}" || status=$?
+  ((status == 130)) || fail "exit status $status"
+  logged client "interrupted" || fail "no summary"
+  expect '.interrupted and .answered > 500 and .duration_s < 60'
+}
+
+a_vanished_generator_harms_no_other() {
+  serve
+  spawn client skua-perf bandwidth --connect "$SERVER" --duration 1h --reply echo --warm-up 0
+  wait_for 20 logged client " 1 s "
+  stop client KILL
+  measure latency
+  expect_all_verified
+}
+
+many_peers_and_cores_share_the_load() {
+  local cores
+  cores=$(python3 -c 'import os; print(*sorted(os.sched_getaffinity(0))[:2], sep=",")')
+  [[ $cores == *,* ]] || skip "needs two cores"
+  serve --json "$TMP/server.json" --once
+  measure load --peers 2000 --burst 2000 --rate 10k
+  finish server
+  expect_all_verified
+  expect '.counters.peers_up == 2000' "$TMP/server.json"
+  serve
+  measure load --cores "$cores" --rate 2k --pattern all-to-all
+  expect_all_verified
+  expect '.configuration.members == 2 and .sent == 400'
+}
+
+a_job_spreads_under_mpirun() {
+  local pattern
+  need mpirun
+  LAUNCHER=(mpirun --allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo -n 4)
+  serve
+  for pattern in incast all-to-all; do
+    measure load --rate 2k --pattern "$pattern"
+    expect_all_verified
+    expect '.configuration.members == 4 and .sent == 400'
+  done
+}
+
+it_runs_on_other_providers() {
+  local provider op
+  for provider in skua 'tcp;ofi_rxm' 'udp;ofi_rxd'; do
+    serve --provider "$provider"
+    for op in tagged write read; do
+      measure load --provider "$provider" --op "$op" --rate 500 --mix 64,20k --duration 100ms
+      expect_all_verified
+    done
+    stop server
+  done
+}
+
+lost_datagrams_are_counted() {
+  serve --provider skua
+  measure load --op datagram --rate 2k --device udp:lo,loss=10%
+  expect '.sent == 400 and .lost > 10 and .answered > 0 and .answered + .lost == .sent'
+  expect '.verified == .answered and .corrupt == 0'
+}
+
+mistakes_get_a_message() {
+  local command
+  SERVER=127.0.0.1:$(free_port)
+  for command in "" serve latency rate bandwidth load report; do
+    expect_exit 0 "^Examples:" skua-perf $command --help
+    expect_exit 0 "^skua-perf [0-9]" skua-perf $command --version
+  done
+  expect_exit 2 "'10' is ambiguous" measure load --rate 1k --duration 10
+  expect_exit 2 "'4kB' is ambiguous" measure latency --size 4kB
+  expect_exit 2 "--rate is needed" measure load
+  expect_exit 2 "is not HOST:PORT" skua-perf serve --listen 7000
+  expect_exit 1 "memif:NAME" measure latency --device nonsense
+  expect_exit 1 "no provider 'nonsense'" measure latency --provider nonsense
+  expect_exit 1 "cannot write" measure latency --json "$TMP/absent/result.json"
+  expect_exit 1 "running at $SERVER" measure latency --timeout 100ms
+  echo '{"format": "skua-perf", "version": 1}' >"$RESULT"
+  expect_exit 1 "is damaged" skua-perf report "$RESULT" --output "$TMP/page.html"
+  expect_exit 1 "is not a result" skua-perf report "$0" --output "$TMP/page.html"
+  expect_exit 2 "would overwrite" skua-perf report "$RESULT" --output "$RESULT"
+}
+
+the_demo_verifies_and_prints_its_figures() {
+  "$SKUA_SOURCE/scripts/demo" | tee "$TMP/demo"
+  (($(grep -Ec 'verified +[1-9][0-9]* payloads, 0 corrupt' "$TMP/demo") == 3)) ||
+    fail "three verified runs were wanted"
+}
+
+compare_prints_ratios_to_the_floor() {
+  [[ -x $SKUA_BUILD/bench/pair/floor ]] || skip "the floor was not built"
+  (($(nproc) > 1)) || skip "needs two cores"
+  expect_exit 0 '\| skua memif +\| 64 B rate +\| floor memif \| [0-9.]+x' \
+    "$SKUA_SOURCE/bench/compare" memif --stacks memif --rounds 1 --seconds 0.01 --output "$TMP"
+  [[ -s $TMP/memif.md && -s $TMP/memif.svg ]] || fail "no table or no plot"
+}
+
+"$1"
