@@ -1,4 +1,5 @@
 bench_inc = include_directories('.')
 
 subdir('pair')
+subdir('micro')
 subdir('sim')

@@ -128,7 +128,7 @@ TEST(Protocol, AHelloCutShortIsRefused) {
 
 struct Arrivals {
   int count = 0;
-  int at_once = 0;     // Due at the same time as the one before.
+  int at_once = 0;    // Due at the same time as the one before.
   int long_gaps = 0;  // Longer than twice the mean.
   int large = 0;
 };

@@ -1,0 +1,15 @@
+engine_pair_dep = declare_dependency(
+  link_with: static_library('engine_pair', files('engine_pair.cc'),
+    include_directories: bench_inc, dependencies: message_dep),
+  include_directories: bench_inc, dependencies: message_dep)
+
+micro_bench = executable('micro-bench', files('micro_bench.cc'),
+  dependencies: [engine_pair_dep, apps_common_dep, dependency('benchmark', include_type: 'system')])
+benchmark('micro', micro_bench)
+
+if cxx.has_header('valgrind/callgrind.h')
+  executable('counted-work', files('counted_work.cc'),
+    dependencies: [engine_pair_dep, pair_dep, dependency('libfabric')])
+  test('instructions', find_program('../instructions'), suite: 'ci',
+    env: {'SKUA_BUILD': meson.project_build_root()}, timeout: 120)
+endif
