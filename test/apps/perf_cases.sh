@@ -22,7 +22,7 @@ measure() {
 }
 LAUNCHER=()
 
-expect() { jq -e "$1" "${2:-$RESULT}" >/dev/null || fail "not true: $1: $(cat "${2:-$RESULT}")"; }
+expect() { jq -e "$1" "${2:-$RESULT}" >/dev/null || fail "not true: $1: $(jq -c "del(.steps[]?.round_trip_curve)" "${2:-$RESULT}")"; }
 
 expect_all_verified() {
   expect '.steps | all(.sent > 0 and .answered == .sent and .verified == .sent and .corrupt == 0)'
