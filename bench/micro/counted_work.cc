@@ -5,8 +5,8 @@
 
 #include <string>
 
-#include "micro/engine_pair.h"
-#include "pair/tagged_wire.h"
+#include "bench/micro/engine_pair.h"
+#include "bench/pair/tagged_wire.h"
 
 namespace skua::bench {
 namespace {

@@ -1,4 +1,4 @@
-#include "micro/engine_pair.h"
+#include "bench/micro/engine_pair.h"
 
 #include <cstdio>
 #include <cstdlib>

@@ -8,9 +8,9 @@
 #include "base/indexed_pool.h"
 #include "base/size_class_pool.h"
 #include "base/timer_wheel.h"
+#include "bench/micro/engine_pair.h"
 #include "common/histogram.h"
 #include "link/buffer_pool.h"
-#include "micro/engine_pair.h"
 #include "wire/packet.h"
 
 namespace skua::bench {

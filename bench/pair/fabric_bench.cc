@@ -7,11 +7,11 @@
 #include <ctime>
 #include <sstream>
 
+#include "bench/pair/fabric_port.h"
+#include "bench/pair/loops.h"
+#include "bench/pair/session.h"
+#include "bench/pair/tagged_wire.h"
 #include "common/units.h"
-#include "pair/fabric_port.h"
-#include "pair/loops.h"
-#include "pair/session.h"
-#include "pair/tagged_wire.h"
 
 namespace skua::bench {
 namespace {

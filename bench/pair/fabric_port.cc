@@ -1,4 +1,4 @@
-#include "pair/fabric_port.h"
+#include "bench/pair/fabric_port.h"
 
 #include <rdma/fi_cm.h>
 #include <rdma/fi_endpoint.h>
@@ -6,7 +6,7 @@
 
 #include <cstring>
 
-#include "pair/session.h"
+#include "bench/pair/session.h"
 
 namespace skua::bench {
 namespace {

@@ -12,9 +12,9 @@
 #include <string>
 #include <vector>
 
+#include "bench/pair/loops.h"
+#include "bench/pair/session.h"
 #include "common/units.h"
-#include "pair/loops.h"
-#include "pair/session.h"
 
 namespace skua::bench {
 namespace {

@@ -15,8 +15,8 @@
 #include <chrono>
 #include <cstdint>
 
+#include "bench/pair/session.h"
 #include "common/histogram.h"
-#include "pair/session.h"
 
 namespace skua::bench {
 

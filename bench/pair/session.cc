@@ -1,4 +1,4 @@
-#include "pair/session.h"
+#include "bench/pair/session.h"
 
 #include <fcntl.h>
 #include <sched.h>

@@ -7,7 +7,7 @@
 
 #include <span>
 
-#include "pair/fabric_port.h"
+#include "bench/pair/fabric_port.h"
 
 namespace skua::bench {
 
