@@ -1,6 +1,7 @@
 #include "perf/page.h"
 
 #include <algorithm>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -70,14 +71,21 @@ std::string LoadChart(const std::vector<SavedRun>& runs) {
   return RenderChart({"Offered load", PerSecondText}, RoundTripAxis(), std::move(lines));
 }
 
+// The headline, and others spread evenly over the run, up to `most` in all.
+std::set<size_t> PickSteps(const SavedRun& run, size_t most) {
+  std::set<size_t> picked;
+  if (run.headline < run.steps.size()) picked.insert(run.headline);
+  if (run.steps.size() <= most) most = run.steps.size() + 1;
+  for (size_t pick = 0; pick + 1 < most; ++pick)
+    picked.insert(pick * run.steps.size() / (most - 1));
+  return picked;
+}
+
 std::string PercentileChart(const std::vector<SavedRun>& runs) {
   constexpr size_t kMostLines = 7;
-  size_t steps = 0;
-  for (const SavedRun& run : runs) steps += run.steps.size();
   std::vector<Line> lines;
   for (const SavedRun& run : runs) {
-    for (size_t index = 0; index < run.steps.size(); ++index) {
-      if (steps > kMostLines && index != run.headline) continue;
+    for (const size_t index : PickSteps(run, kMostLines / runs.size())) {
       const SavedStep& step = run.steps[index];
       const std::string load = step.rate_per_s > 0 ? " at " + PerSecondText(step.rate_per_s) : "";
       Line line = {run.label + ", " + step.sizes + load, lines.size()};
