@@ -38,4 +38,5 @@ if get_option('benchmarks')
 endif
 if get_option('tests')
   subdir('test')
+  subdir('doc/examples')
 endif

@@ -15,10 +15,19 @@ runtime_dep = declare_dependency(
   link_with: runtime_lib, include_directories: runtime_inc,
   dependencies: [message_dep, driver_table_dep])
 
+skua_exports = meson.current_source_dir() / 'libskua.map'
 skua_lib = shared_library('skua',
   files('address.cc', 'endpoint.cc', 'launcher.cc', 'worker.cc'),
+  files('c/data_path.cc', 'c/objects.cc'),
+  link_args: '-Wl,--version-script=' + skua_exports, link_depends: skua_exports,
   dependencies: runtime_dep, version: meson.project_version(), install: true)
 skua_dep = declare_dependency(
   link_with: skua_lib,
   include_directories: [runtime_inc, include_directories('../base/include')],
   dependencies: [absl_dep, threads_dep])
+meson.override_dependency('skua', skua_dep)
+
+install_subdir('../base/include/skua', install_dir: get_option('includedir'))
+install_subdir('include/skua', install_dir: get_option('includedir'))
+import('pkgconfig').generate(name: 'skua', description: 'Reliable kernel-bypass messaging',
+  libraries: ['-L${libdir}', '-lskua'], requires: 'absl_statusor')
