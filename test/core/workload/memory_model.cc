@@ -6,7 +6,6 @@
 namespace skua::test {
 namespace {
 
-constexpr size_t kAreaBytes = 41'000;
 constexpr size_t kWord = sizeof(uint64_t);
 
 }  // namespace
@@ -21,7 +20,7 @@ MemoryModel::Area& MemoryModel::AreaOf(Node* from, Node& to) {
   Area*& area = current_[{from != nullptr ? from->index() : SIZE_MAX, to.index()}];
   // A closed area stays in use for a while, as its key would.
   if (area == nullptr || (area->at_close && world_.Chance(0.7))) {
-    Window& window = world_.lab().Register(to, from != nullptr ? kAreaBytes : kWord);
+    Window& window = world_.lab().Register(to, from != nullptr ? world_.room_for_any() : kWord);
     area = &areas_.emplace_back(Area{&to, &window, window.memory});
   }
   return *area;
@@ -96,7 +95,7 @@ void MemoryModel::Trespass(Node& from) {
   const size_t size = 1 + world_.AnySize();
   const bool bad_key = world_.Chance(0.5);
   const RemoteAddress at =
-      bad_key ? RemoteAddress{~area.window->key, 0} : area.window->at(kAreaBytes - size + 1);
+      bad_key ? RemoteAddress{~area.window->key, 0} : area.window->at(area.copy.size() - size + 1);
   How how = world_.AnyFlags(from, size);
   how.inject = false;
   Transfer& transfer = world_.Chance(0.5) ? world_.lab().Write(from, to, at, size, how)

@@ -5,7 +5,6 @@
 namespace skua::test {
 namespace {
 
-constexpr size_t kRoomForAny = 41'000;
 constexpr std::array<uint64_t, 4> kTags = {0, 1, 0x101, 0x8000000000000001};
 
 }  // namespace
@@ -48,7 +47,7 @@ void MessageModel::Receive(Node& node) {
     return;
   }
   match.segments = world_.Chance(0.8) ? 1 : 1 + world_.Below(8);
-  Post(node, match, world_.Chance(0.5) ? kRoomForAny : world_.AnySize());
+  Post(node, match, world_.Chance(0.5) ? world_.room_for_any() : world_.AnySize());
 }
 
 void MessageModel::Peek(Node& node) {

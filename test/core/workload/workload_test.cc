@@ -16,7 +16,7 @@ namespace {
 
 class Workload {
  public:
-  Workload(uint64_t seed, bool kills) : world_(seed), kills_(kills) {
+  Workload(uint64_t seed, bool kills) : world_(seed, kills), kills_(kills) {
     for (Node& node : lab_.nodes()) {
       OnStart(node);
       node.on_exit = [this, &node] {
@@ -56,7 +56,9 @@ class Workload {
   void Act(Node& node) {
     uint64_t dice = world_.Below(100);
     const auto percent = [&](uint64_t share) { return std::exchange(dice, dice - share) < share; };
-    if (percent(30)) messages_.Send(node);
+    if (percent(27)) messages_.Send(node);
+    if (percent(2)) world_.Trigger(node, [this, &node] { messages_.Send(node); });
+    if (percent(1)) Stall(node);
     if (percent(20)) messages_.Receive(node);
     if (percent(6)) messages_.Peek(node);
     if (percent(3)) messages_.ResolveClaim(node);
@@ -73,6 +75,12 @@ class Workload {
   void Pause() {
     const base::Duration longest = world_.Chance(0.9) ? 40us : world_.Chance(0.9) ? 2ms : 200ms;
     lab_.RunFor(base::Duration(world_.Below(longest.count())));
+  }
+
+  void Stall(Node& node) {
+    node.Freeze(true);
+    lab_.RunFor(world_.Below(world_.Chance(0.9) ? 2'000 : 2'000'000) * 1us);
+    node.Freeze(false);
   }
 
   void Upset(Node& node) {
@@ -110,6 +118,7 @@ class Workload {
     for (Node& node : lab_.nodes()) {
       if (!node.alive()) Upset(node);
     }
+    lab_.RunFor(1us);
     const base::Time heal_at = lab_.now() + world_.Below(20'000) * 1us;
     const base::Time deadline = lab_.now() + 60s;
     for (base::Duration pause = 100us; Busy() && lab_.now() < deadline; pause += pause / 8) {
@@ -124,6 +133,7 @@ class Workload {
     lab_.network().Heal();
     for (Node& node : lab_.nodes()) messages_.CancelReceives(node);
     lab_.RunFor(1us);
+    for (Node& node : lab_.nodes()) world_.CancelTriggers(node);
     world_.CollectQuietEnds();
     EXPECT_EQ(lab_.open(), 0U);
   }

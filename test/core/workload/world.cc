@@ -8,18 +8,22 @@ bool IsConnectionError(Error error) {
   return error == Error::kPeerTimeout || error == Error::kPeerReset || error == Error::kPeerClosed;
 }
 
-World::World(uint64_t seed) : lab_(seed) {
+World::World(uint64_t seed, bool kills) : lab_(seed) {
   const auto rate = [this] { return Chance(0.3) ? 0 : 0.2 * lab_.random().Fraction(); };
   lab_.network().conditions() = {.loss = rate(),
                                  .duplication = rate(),
                                  .reordering = rate(),
                                  .corruption = rate() / 2,
                                  .delay = (1 + Below(20)) * 1us,
-                                 .reorder_delay = Chance(0.2) ? 5ms : 50us};
-  for (size_t nodes = 2 + Below(kMaxNodes - 1); nodes != 0; --nodes) lab_.Add(AnyOptions());
+                                 .reorder_delay = Chance(0.2) ? 5ms : 50us,
+                                 .hop_datagram_bytes = Chance(0.2) ? 1200 + Below(4000) : SIZE_MAX,
+                                 .switch_queue_bytes = (10 + Below(100)) * kKiB,
+                                 .ecn_threshold_bytes = Below(50 * kKiB)};
+  largest_size_ = Chance(0.1) ? 150'000 : 40'000;
+  for (size_t nodes = 2 + Below(kMaxNodes - 1); nodes != 0; --nodes) lab_.Add(AnyOptions(kills));
 }
 
-NodeOptions World::AnyOptions() {
+NodeOptions World::AnyOptions(bool kills) {
   NodeOptions options;
   options.settings.coalesce = Chance(0.8);
   if (Chance(0.7)) options.settings.eager_bytes = Below(12 * kKiB);
@@ -31,6 +35,7 @@ NodeOptions World::AnyOptions() {
   if (Chance(0.2)) options.link.burst = 1 + Below(4);
   if (Chance(0.2)) options.link.bits_per_second = 1'000'000'000;
   if (Chance(0.3)) options.link.receive_capacity_bytes = (4 + Below(32)) * kKiB;
+  if (!kills && Chance(0.2)) options.link.hold_time = Below(200) * 1us;
   if (Chance(0.3)) options.first_sequence = UINT32_MAX - Below(50);
   return options;
 }
@@ -45,8 +50,8 @@ Node& World::NodeAt(Address address) {
 }
 
 size_t World::AnySize() {
-  constexpr std::array<size_t, 8> kLimits = {16, 100, 100, 1500, 1500, 5000, 12'000, 40'000};
-  return Below(kLimits[Below(kLimits.size())]);
+  const std::array<size_t, 8> limits = {16, 100, 100, 1500, 1500, 5000, 12'000, largest_size_};
+  return Below(limits[Below(limits.size())]);
 }
 
 How World::AnyFlags(Node& from, size_t size) {
@@ -85,7 +90,22 @@ bool World::Cancel(Attempt& attempt) {
   return canceled;
 }
 
+void World::Trigger(Node& node, std::function<void()> action) {
+  Group& group = groups_[node.index()][Below(2)];
+  const uint64_t threshold = group.counter->successes() + group.counter->errors() + Below(5);
+  group.thresholds.insert(threshold);
+  group.counter->When(threshold, {.action = [&group, threshold, action](bool canceled) {
+                        if (canceled) return;
+                        EXPECT_GE(group.counter->successes() + group.counter->errors(), threshold);
+                        EXPECT_EQ(group.thresholds.extract(group.thresholds.begin()).value(),
+                                  threshold);
+                        action();
+                      }});
+}
+
 void World::Release(Node& node) {
+  // The lab overwrites the buffer of an ended operation, and does not wait for Engine::draining.
+  if (node.options().link.hold_time != 0us) return;
   Group& group = groups_[node.index()][Below(2)];
   for (Attempt* attempt : group.attempts) attempt->withdrawn |= !attempt->transfer->ended;
   node.engine().Release(group.reporter);
@@ -93,6 +113,8 @@ void World::Release(Node& node) {
 }
 
 void World::OnStart(Node& node) {
+  const base::Bytes all_memory(reinterpret_cast<const std::byte*>(1), PTRDIFF_MAX);
+  EXPECT_TRUE(node.link().RegisterMemory(all_memory).ok());
   for (Group& group : groups_[node.index()]) {
     group.counter = std::make_unique<message::Counter>(node.engine());
     group.reporter = {.queue = &node.completions(), .counter = group.counter.get()};
@@ -136,6 +158,15 @@ testing::AssertionResult World::EndedAs(const Attempt& attempt, Error expected) 
 
 bool World::Confirmed(const Attempt& attempt) const {
   return attempt.transfer->ok() && !(attempt.ends_early && Disturbed(*attempt.from, *attempt.to));
+}
+
+void World::CancelTriggers(Node& node) {
+  for (Group& group : groups_[node.index()]) {
+    const uint64_t count = group.counter->successes() + group.counter->errors();
+    EXPECT_TRUE(group.thresholds.empty() || *group.thresholds.begin() > count)
+        << "a trigger never fired";
+    EXPECT_EQ(group.counter->CancelTriggers(nullptr), group.thresholds.size());
+  }
 }
 
 void World::CheckCounters(const Node& node) const {

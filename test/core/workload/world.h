@@ -6,7 +6,9 @@
 
 #include <array>
 #include <deque>
+#include <functional>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "core/lab.h"
@@ -29,7 +31,7 @@ struct Attempt {
 class World {
  public:
   // The seed also picks the network's faults and each node's settings.
-  explicit World(uint64_t seed);
+  World(uint64_t seed, bool kills);
 
   Lab& lab() { return lab_; }
   uint64_t Below(uint64_t bound) { return lab_.random().Below(bound); }
@@ -39,6 +41,8 @@ class World {
   Node& AnyPeerOf(Node& node);
   Node& NodeAt(Address address);
   size_t AnySize();
+  // Well above any size that AnySize gives.
+  size_t room_for_any() const { return largest_size_ + 1000; }
   How AnyFlags(Node& from, size_t size);
 
   // Records an operation that was just started, and sometimes cancels it on the spot.
@@ -47,6 +51,10 @@ class World {
 
   // Ends the open operations of one of the node's reporters.
   void Release(Node& node);
+
+  // Runs `action` when one of the node's counters has risen a little further, if it ever does.
+  void Trigger(Node& node, std::function<void()> action);
+  void CancelTriggers(Node& node);
 
   // Call just before the node is killed, closed or cut off.
   void Disturb(Node& node) { disturbed_[node.index()] = true; }
@@ -75,17 +83,19 @@ class World {
     std::unique_ptr<message::Counter> counter;
     message::Reporter reporter;
     std::vector<Attempt*> attempts;
+    std::multiset<uint64_t> thresholds;  // Of triggers that have not fired.
   };
 
   static constexpr size_t kMaxNodes = 4;
 
-  NodeOptions AnyOptions();
+  NodeOptions AnyOptions(bool kills);
   Group& GroupOf(const Attempt& attempt);
 
   // Before the lab, whose nodes report into them to the last.
   std::array<std::array<Group, 2>, kMaxNodes> groups_;
   std::deque<Attempt> attempts_;
   std::array<bool, kMaxNodes> disturbed_{};
+  size_t largest_size_ = 0;
   Lab lab_;
 };
 
