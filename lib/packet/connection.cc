@@ -97,7 +97,7 @@ bool Connection::OnPacket(const wire::Packet& packet, base::Time now) {
     const bool had_backed_off = transmitter_.probes() != 0;
     const bool progressed = transmitter_.OnAck(packet, SettingAt(now));
     if (transmitter_.window().oldest() != oldest) waiting_since_ = now;
-    if (progressed) last_answered_ = now;
+    if (progressed) ++late_answers_;
     if (progressed && had_backed_off) Arm(now + transmitter_.round_trip().probe_delay());
     Arm(transmitter_.loss_check());
   }
@@ -258,6 +258,7 @@ void Connection::OnTimer(base::Time now) {
 void Connection::WhileWaiting(base::Time now) {
   const base::Duration timeout = port_.context().settings.peer_timeout;
   if (now - waiting_since_ >= timeout) return port_.End(*this, CauseOfSilence());
+  if (now - waiting_since_ < timeout / 2) late_answers_ = 0;
   if (now >= transmitter_.loss_check()) transmitter_.CheckForLoss(SettingAt(now));
   const base::Duration longest_wait = KeepaliveInterval() / 8;
   if (now >= transmitter_.ProbeTime(longest_wait)) Probe(now);
@@ -284,8 +285,9 @@ Error Connection::CauseOfSilence() const {
   const SendWindow& window = transmitter_.window();
   const bool large =
       window.content(window.oldest()).size + wire::kHeaderBytes > wire::kFirstFrameBytes;
-  const bool answered = last_answered_ - waiting_since_ > port_.context().settings.peer_timeout / 2;
-  return large && answered ? Error::kPathMtu : Error::kPeerTimeout;
+  // One or two answers may only mean that the path came back at the last moment.
+  constexpr uint32_t kConvincingAnswers = 5;
+  return large && late_answers_ >= kConvincingAnswers ? Error::kPathMtu : Error::kPeerTimeout;
 }
 
 void Connection::WhileIdle(base::Time now) {

@@ -92,8 +92,8 @@ class Connection : public base::Timer, public base::ListNode<AckTag> {
   bool IsFresh(const wire::Header& header, base::Time now);
   void Accept(const wire::Header& header, bool congestion_mark, base::Time now);
   void AnswerProbe(uint32_t bytes, base::Time now);
-  void OnProbeAck(uint32_t bytes, base::Time now) {
-    last_answered_ = now;
+  void OnProbeAck(uint32_t bytes) {
+    ++late_answers_;
     transmitter_.frame_size().OnProbeAcknowledged(bytes);
   }
 
@@ -143,11 +143,12 @@ class Connection : public base::Timer, public base::ListNode<AckTag> {
   uint8_t standing_flags_ = 0;
   bool ack_is_urgent_ = false;
   bool resting_ = false;
-  uint32_t unacknowledged_packets_ = 0;
+  uint16_t unacknowledged_packets_ = 0;
+  uint16_t late_answers_ = 0;  // Signs that the peer hears us, in the second half of a deadline.
   base::Time ack_due_;
   base::Time armed_for_;
   base::Time last_heard_;
-  base::Time last_answered_;  // The peer showed that it hears us.
+
   base::Time waiting_since_;  // The deadline runs from here while the peer owes an answer.
   base::Time proof_time_;     // This run of the peer was alive after then.
   Transmitter transmitter_;

@@ -130,7 +130,7 @@ void Port::ReceiveControl(const link::Incoming& frame, base::Time now, Arrival& 
   if (header.type() == PacketType::kProbe) {
     connection->AnswerProbe(static_cast<uint32_t>(frame.payload.size()), now);
   } else if (header.type() == PacketType::kProbeAck) {
-    connection->OnProbeAck(header.number.value(), now);
+    connection->OnProbeAck(header.number.value());
   } else if (header.type() == PacketType::kClose) {
     SendReset(connection->address(), connection->id(), now);
     arrival.closed = true;
