@@ -24,6 +24,7 @@
 #include "base/bytes.h"
 #include "base/clock_time.h"
 #include "base/counters.h"
+#include "link/statistics.h"
 
 namespace skua::link {
 
@@ -92,10 +93,11 @@ struct Sleep {
   base::Duration at_most = base::Duration::max();
 };
 
-// What a worker lends to its links. Both outlive them.
+// What a worker lends to its links. All of it outlives them.
 struct Environment {
   base::Counters& counters;
   const LogHook& log;  // Always callable.
+  StatisticsSource statistics = nullptr;
 };
 
 class Link {

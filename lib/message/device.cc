@@ -6,7 +6,8 @@
 namespace skua::message {
 
 Device::Device(std::unique_ptr<link::Link> link, base::Counters& counters)
-    : link_(std::move(link)),
+    : own_link_(std::move(link)),
+      link_(own_link_.get()),
       counters_(counters),
       burst_(link_->properties().burst),
       outbox_(*link_, counters) {}

@@ -34,6 +34,12 @@ class Device {
   link::Link& link() { return *link_; }
   packet::Outbox& outbox() { return outbox_; }
 
+  // Sends every call through `wrapper`, which passes it on to the link. Null ends that.
+  void Divert(link::Link* wrapper) {
+    link_ = wrapper != nullptr ? wrapper : own_link_.get();
+    outbox_.Divert(*link_);
+  }
+
   absl::StatusOr<Address> Bind(Address wanted, PortOwner& owner);
   void Unbind(uint16_t port);
 
@@ -58,7 +64,8 @@ class Device {
  private:
   void DispatchGathered(base::Time now);
 
-  std::unique_ptr<link::Link> link_;
+  std::unique_ptr<link::Link> own_link_;
+  link::Link* link_;
   base::Counters& counters_;
   size_t burst_;
   size_t gathered_ = 0;

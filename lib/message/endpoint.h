@@ -14,6 +14,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/clock_time.h"
+#include "base/intrusive_list.h"
 #include "message/engine.h"
 #include "message/receive_queue.h"
 #include "message/request.h"
@@ -36,7 +37,7 @@ struct PeerStatus {
   bool paused = false;         // The peer said "not ready".
 };
 
-class Endpoint {
+class Endpoint : public base::ListNode<Endpoint> {
  public:
   static absl::StatusOr<std::unique_ptr<Endpoint>> Open(Engine& engine, Device& device,
                                                         Address wanted);

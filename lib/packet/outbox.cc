@@ -7,24 +7,24 @@
 namespace skua::packet {
 
 Outbox::Outbox(link::Link& link, base::Counters& counters)
-    : link_(link), counters_(counters), properties_(link.properties()) {}
+    : link_(&link), counters_(counters), properties_(link.properties()) {}
 
 Outbox::~Outbox() {
-  link_.Free(std::span(spare_).first(spare_count_));
+  link_->Free(std::span(spare_).first(spare_count_));
   for (const link::Outgoing& frame : std::span(frames_).first(frame_count_)) {
-    link_.Free({&frame.buffer, 1});
+    link_->Free({&frame.buffer, 1});
   }
 }
 
 bool Outbox::Refill() {
-  spare_count_ = link_.Allocate(spare_);
+  spare_count_ = link_->Allocate(spare_);
   starved_ = spare_count_ == 0;
   if (starved_) counters_.Add(base::Count::kLinkNoBuffer);
   return !starved_;
 }
 
 void Outbox::Send(base::Time now) {
-  link_.Send(now, std::span(frames_).first(frame_count_));
+  link_->Send(now, std::span(frames_).first(frame_count_));
   counters_.Add(base::Count::kLinkFramesSent, std::exchange(frame_count_, 0));
   counters_.Add(base::Count::kLinkBytesSent, std::exchange(bytes_, 0));
 }

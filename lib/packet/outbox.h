@@ -45,6 +45,9 @@ class Outbox {
     if (frame_count_ != 0) Send(now);
   }
 
+  // `link` has the same buffers as the one before it.
+  void Divert(link::Link& link) { link_ = &link; }
+
   // The link had no buffer when last asked.
   bool starved() const { return starved_; }
 
@@ -58,7 +61,7 @@ class Outbox {
   bool Refill();
   void Send(base::Time now);
 
-  link::Link& link_;
+  link::Link* link_;
   base::Counters& counters_;
   const link::Properties properties_;
   size_t spare_count_ = 0;

@@ -13,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "message/device.h"
 #include "runtime/driver_table.h"
+#include "runtime/inspect/interview.h"
 
 namespace skua::runtime {
 
@@ -55,7 +56,7 @@ absl::StatusOr<std::unique_ptr<Core>> Core::Open(std::string_view device, const 
   const int descriptor = epoll_create1(EPOLL_CLOEXEC);
   if (descriptor < 0) return absl::ErrnoToStatus(errno, "cannot create an epoll descriptor");
   if (!log) log = [](LogLevel, std::string_view) {};
-  std::unique_ptr<Core> core(new Core(settings, std::move(log), secret, descriptor));
+  std::unique_ptr<Core> core(new Core(device, settings, std::move(log), secret, descriptor));
   if (const auto first = core->FindDevice(device.empty() ? "udp" : device); !first.ok()) {
     return first.status();
   }
@@ -63,8 +64,11 @@ absl::StatusOr<std::unique_ptr<Core>> Core::Open(std::string_view device, const 
   return core;
 }
 
-Core::Core(const Settings& settings, LogHook log, const base::Secret& secret, int descriptor)
+Core::Core(std::string_view device, const Settings& settings, LogHook log,
+           const base::Secret& secret, int descriptor)
     : log_(std::move(log)),
+      publisher_(device, descriptor),
+      environment_{publisher_.counters(), log_, OwnStatistics},
       descriptor_(descriptor),
       engine_({.settings = settings, .secret = secret}, environment_) {}
 
@@ -82,14 +86,18 @@ absl::StatusOr<message::Device*> Core::FindDevice(std::string_view device) {
       return absl::ErrnoToStatus(errno, "cannot watch the device's descriptor");
     }
   }
-  return devices_.emplace_back(device, &engine_.AddDevice(*std::move(link))).second;
+  message::Device& added = engine_.AddDevice(*std::move(link));
+  publisher_.Add(added);
+  return devices_.emplace_back(device, &added).second;
 }
 
 absl::StatusOr<std::unique_ptr<message::Endpoint>> Core::OpenEndpoint(Address wanted,
                                                                       std::string_view device) {
   const absl::StatusOr<message::Device*> found = FindDevice(device);
   if (!found.ok()) return found.status();
-  return message::Endpoint::Open(engine_, **found, wanted);
+  auto endpoint = message::Endpoint::Open(engine_, **found, wanted);
+  if (endpoint.ok()) publisher_.Add(**endpoint);
+  return endpoint;
 }
 
 void Core::CloseEndpoint(std::unique_ptr<message::Endpoint> endpoint) {
@@ -113,6 +121,7 @@ void Core::WaitForDevices() {
 }
 
 base::Duration Core::PrepareSleep() {
+  publisher_.PrepareSleep(engine_);
   Flush();
   const base::Time now = Now();
   const base::Time deadline = engine_.NextDeadline();

@@ -20,6 +20,7 @@
 #include "message/endpoint.h"
 #include "message/engine.h"
 #include "runtime/clock.h"
+#include "runtime/inspect/publisher.h"
 
 namespace skua::runtime {
 
@@ -35,7 +36,8 @@ class Core {
   ~Core();
 
   message::Engine& engine() { return engine_; }
-  const base::Counters& counters() const { return counters_; }
+  const base::Counters& counters() const { return publisher_.counters(); }
+  WorkerReport Report(size_t max_peers) const { return publisher_.Report(engine_, max_peers); }
   base::Time Now() { return clock_.Now(); }
 
   // The device that the core was opened on, if `device` is empty. Others open on first use.
@@ -57,6 +59,7 @@ class Core {
 
   // Returns the frames received and sent.
   size_t Poll(size_t budget = SIZE_MAX) {
+    publisher_.Serve(engine_);
     engine_.Gather(budget);
     return engine_.Run(clock_.Now());
   }
@@ -75,13 +78,14 @@ class Core {
   void Sleep(base::Duration timeout);
 
  private:
-  Core(const Settings& settings, LogHook log, const base::Secret& secret, int descriptor);
+  Core(std::string_view device, const Settings& settings, LogHook log, const base::Secret& secret,
+       int descriptor);
 
   void WaitForDevices();
 
   LogHook log_;
-  base::Counters counters_;
-  link::Environment environment_{counters_, log_};
+  Publisher publisher_;
+  link::Environment environment_;
   Clock clock_;
   int descriptor_;
   message::Engine engine_;

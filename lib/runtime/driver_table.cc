@@ -135,4 +135,10 @@ absl::StatusOr<std::unique_ptr<link::Link>> OpenLink(std::string_view device,
   return fault::Wrap(*std::move(opened), *faults, environment.counters);
 }
 
+absl::Status LoadDriver(std::string_view kind) {
+  const auto spec = link::DeviceSpec::Parse(std::string(kind) + ":any");
+  if (!spec.ok() || spec->kind == "udp") return spec.status();
+  return FindDriver(spec->kind).status();
+}
+
 }  // namespace skua::runtime

@@ -19,6 +19,9 @@ namespace skua::runtime {
 absl::StatusOr<std::unique_ptr<link::Link>> OpenLink(std::string_view device,
                                                      const link::Environment& environment);
 
+// Loads the driver for a kind of device, and opens nothing.
+absl::Status LoadDriver(std::string_view kind);
+
 }  // namespace skua::runtime
 
 #endif  // SKUA_RUNTIME_DRIVER_TABLE_H_

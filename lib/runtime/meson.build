@@ -9,6 +9,8 @@ driver_table_dep = declare_dependency(link_with: driver_table_lib, dependencies:
 # The core is what libskua and the provider have in common. Each links its own copy.
 runtime_inc = include_directories('include')
 runtime_lib = static_library('skua_runtime',
+  files('inspect/interview.cc', 'inspect/publisher.cc', 'inspect/readings.cc',
+        'inspect/remote_worker.cc', 'inspect/tap.cc'),
   files('clock.cc', 'core.cc'),
   include_directories: runtime_inc, dependencies: [message_dep, driver_table_dep], pic: true)
 runtime_dep = declare_dependency(
@@ -17,6 +19,7 @@ runtime_dep = declare_dependency(
 
 skua_exports = meson.current_source_dir() / 'libskua.map'
 skua_lib = shared_library('skua',
+  files('inspect/api.cc', 'inspect/capture.cc', 'inspect/pcapng.cc'),
   files('address.cc', 'endpoint.cc', 'launcher.cc', 'worker.cc'),
   files('c/data_path.cc', 'c/objects.cc'),
   link_args: '-Wl,--version-script=' + skua_exports, link_depends: skua_exports,

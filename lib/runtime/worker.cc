@@ -64,6 +64,8 @@ void Worker::Sleep(std::chrono::nanoseconds timeout) {
   if (state_->completions.empty()) state_->core->Sleep(timeout);
 }
 
+WorkerReport Worker::Report(size_t max_peers) const { return state_->core->Report(max_peers); }
+
 std::vector<Statistic> Worker::Statistics() const {
   std::vector<Statistic> statistics;
   for (const base::CountInfo& info : base::CountTable()) {

@@ -11,6 +11,7 @@
 #define SKUA_WORKER_H_
 
 #include <skua/address.h>
+#include <skua/inspect.h>
 #include <skua/log.h>
 #include <skua/types.h>
 #include <sys/uio.h>
@@ -174,6 +175,9 @@ class Worker {
 
   // Every counter of the worker. Any thread may call this at any time.
   std::vector<Statistic> Statistics() const;
+
+  // The counters, what the worker holds, and the state of its peers.
+  WorkerReport Report(size_t max_peers = InspectOptions().max_peers) const;
 
  private:
   struct [[gnu::visibility("hidden")]] State;

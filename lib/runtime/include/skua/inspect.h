@@ -1,0 +1,99 @@
+// Seeing inside: the statistics and packets of running workers, in this process or another, and
+// what a device offers.
+//
+// Every worker can be inspected, the libfabric provider's too, with no setting. Only the process's
+// own user and root are let in. Counters are read from shared memory, so they can be had even from
+// a process that is stuck; all else needs the worker to poll or to sleep on its descriptor.
+
+#ifndef SKUA_INSPECT_H_
+#define SKUA_INSPECT_H_
+
+#include <skua/address.h>
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace skua {
+
+// The two texts last as long as the program.
+struct Reading {
+  std::string_view name;
+  std::string_view meaning;
+  uint64_t value = 0;
+  bool cumulative = false;  // Counts events since the start, rather than what is held now.
+};
+
+struct PeerReport {
+  Address local;
+  Address remote;
+  std::vector<Reading> readings;
+};
+
+struct WorkerReport {
+  uint32_t id = 0;  // Unique within the process.
+  std::string device;
+
+  // If not, the worker did not poll in time: there are only cumulative readings, and no peers.
+  bool answered = false;
+
+  std::vector<Reading> readings;
+  std::vector<PeerReport> peers;  // Those with the most resends first.
+};
+
+struct InspectOptions {
+  size_t max_peers = 100;  // For each worker.
+  std::chrono::milliseconds timeout{1000};
+};
+
+// The processes that have a worker, among those that the caller may inspect.
+[[gnu::visibility("default")]] std::vector<int> InspectableProcesses();
+
+// kNotFound if there is no such process or it has no worker, and kPermissionDenied if it is someone
+// else's. A thread that runs a worker asks that one with Worker::Report instead.
+[[gnu::visibility("default")]] absl::StatusOr<std::vector<WorkerReport>> Inspect(
+    int process, const InspectOptions& options = {});
+
+struct CaptureOptions {
+  uint64_t limit_bytes = uint64_t{64} << 20U;  // Of the output.
+  size_t snap_bytes = 65535;                   // Of each datagram's payload.
+
+  // Asked every few milliseconds, first once the workers are recording. Empty means always.
+  std::function<bool()> keep_going;
+};
+
+struct CaptureResult {
+  uint64_t frames = 0;
+  uint64_t missed = 0;  // The workers were faster than the output. They never wait for it.
+  uint64_t bytes = 0;
+  bool reached_limit = false;
+};
+
+// Writes what the workers of `process` send and receive to the descriptor `output`, as pcapng,
+// until the limit is reached, keep_going says no, or no worker is left. One at a time per process.
+[[gnu::visibility("default")]] absl::StatusOr<CaptureResult> Capture(
+    int process, int output, const CaptureOptions& options = {});
+
+struct DeviceReport {
+  Address address;  // With port zero.
+  size_t max_datagram_bytes = 0;
+  size_t burst = 0;
+  size_t receive_capacity_bytes = 0;
+  bool wakes_on_arrival = false;  // If not, a sleeper has to look again now and then.
+};
+
+// Opens the device and closes it again.
+[[gnu::visibility("default")]] absl::StatusOr<DeviceReport> ProbeDevice(std::string_view device);
+
+// Whether the driver for a kind of device, such as "xdp", can be loaded. Opens nothing.
+[[gnu::visibility("default")]] absl::Status ProbeDriver(std::string_view kind);
+
+}  // namespace skua
+
+#endif  // SKUA_INSPECT_H_

@@ -1,0 +1,46 @@
+#include <skua/inspect.h>
+
+#include <filesystem>
+
+#include "absl/strings/numbers.h"
+#include "runtime/driver_table.h"
+#include "runtime/inspect/interview.h"
+#include "runtime/inspect/remote_worker.h"
+
+namespace skua {
+
+std::vector<int> InspectableProcesses() {
+  namespace fs = std::filesystem;
+  std::vector<int> processes;
+  std::error_code error;
+  for (fs::directory_iterator entry("/proc", error); !error && entry != fs::directory_iterator();
+       entry.increment(error)) {
+    int process = 0;
+    if (absl::SimpleAtoi(entry->path().filename().string(), &process) &&
+        runtime::FindStatusFiles(process).ok()) {
+      processes.push_back(process);
+    }
+  }
+  return processes;
+}
+
+absl::StatusOr<std::vector<WorkerReport>> Inspect(int process, const InspectOptions& options) {
+  return runtime::InterviewWorkers(process, options);
+}
+
+absl::StatusOr<DeviceReport> ProbeDevice(std::string_view device) {
+  base::Counters counters;
+  const LogHook log = [](LogLevel, std::string_view) {};
+  const auto opened = runtime::OpenLink(device, {counters, log});
+  if (!opened.ok()) return opened.status();
+  const link::Properties& properties = (*opened)->properties();
+  return DeviceReport{.address = properties.address,
+                      .max_datagram_bytes = properties.max_datagram_bytes,
+                      .burst = properties.burst,
+                      .receive_capacity_bytes = properties.receive_capacity_bytes,
+                      .wakes_on_arrival = (*opened)->PrepareSleep({}).descriptor >= 0};
+}
+
+absl::Status ProbeDriver(std::string_view kind) { return runtime::LoadDriver(kind); }
+
+}  // namespace skua

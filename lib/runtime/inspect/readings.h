@@ -1,0 +1,29 @@
+// What is reported about a worker and its peers: from the engine's state to plain numbers, which
+// can cross to another process, and from those to named readings.
+
+#ifndef SKUA_RUNTIME_INSPECT_READINGS_H_
+#define SKUA_RUNTIME_INSPECT_READINGS_H_
+
+#include <skua/inspect.h>
+
+#include <span>
+#include <vector>
+
+#include "message/endpoint.h"
+#include "runtime/inspect/status_file.h"
+
+namespace skua::runtime {
+
+WorkerGauges GaugesOf(const message::Usage& usage);
+
+// At most `limit`, those with the most resends first.
+std::vector<PeerRecord> PeersOf(const base::List<message::Endpoint>& endpoints, size_t limit);
+
+// A report with the counters alone, and the rest of it.
+WorkerReport StartReport(const StatusPage& page);
+void FinishReport(WorkerReport& report, const WorkerGauges& gauges,
+                  std::span<const PeerRecord> peers);
+
+}  // namespace skua::runtime
+
+#endif  // SKUA_RUNTIME_INSPECT_READINGS_H_
