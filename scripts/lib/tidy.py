@@ -34,13 +34,21 @@ def compiler_flags(command: str) -> list[str]:
     return flags
 
 
+def sources_of(file: Path, build: Path) -> list[Path]:
+    """The file itself, or those that it joins if it is one of Meson's unity units."""
+    if build in file.parents and "-unity" in file.name:
+        return [Path(name).resolve() for name in re.findall(r"#include<(.*)>", file.read_text())]
+    return [file]
+
+
 def group(build: Path, sources: set[Path]) -> tuple[list[Unit], set[Path]]:
     """The units, and the sources that the build does not compile."""
     units: dict[tuple[Path, Path, str], Unit] = {}
     left = set(sources)
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        source = (build / entry["file"]).resolve()
-        if source in left:
+        for source in sources_of((build / entry["file"]).resolve(), build):
+            if source not in left:
+                continue
             left.remove(source)
             key = (Path(entry["output"]).parent, source.parent, source.suffix)
             units.setdefault(key, Unit(compiler_flags(entry["command"]))).sources.append(source)
