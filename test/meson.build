@@ -21,6 +21,8 @@ subdir('fabric')
 
 subdir('system')
 
+subdir('soak')
+
 subdir('scripts')
 
 subdir('apps')

@@ -13,6 +13,18 @@ namespace {
 constexpr size_t kIpv4AndUdpBytes = 28;
 constexpr size_t kSmallBytes = 64;
 
+size_t PayloadBytes(base::Bytes body) {
+  if (body.empty()) return 0;
+  const auto lane = base::Load<wire::Lane>(body.data());
+  if (wire::Chunk chunk; lane == wire::Lane::kChunk && wire::ParseChunk(body, chunk))
+    return chunk.payload.size();
+  if (lane != wire::Lane::kRequests) return 0;
+  size_t bytes = 0;
+  body = body.subspan(wire::kLaneHeaderBytes);
+  for (wire::ParsedRecord record; wire::ParseRecord(body, record);) bytes += record.payload.size();
+  return bytes;
+}
+
 class Traffic {
  public:
   explicit Traffic(const TrafficPlan& plan)
@@ -22,8 +34,9 @@ class Traffic {
         payload_bytes_(plan.senders),
         cluster_(plan.seed, plan.conditions) {
     for (size_t i = 0; i < plan.senders + 2; ++i) {
+      const uint64_t speed = i < plan.senders ? plan.sender_speedup : 1;
       Node& node = cluster_.Add({.link = {.max_datagram_bytes = plan.mtu - kIpv4AndUdpBytes,
-                                          .bits_per_second = plan.bits_per_second}});
+                                          .bits_per_second = speed * plan.bits_per_second}});
       node.on_completion = [this, &node](const Completion& end) { OnCompletion(node, end); };
     }
   }
@@ -94,13 +107,12 @@ class Traffic {
     const auto header = base::Load<wire::Header>(frame.payload.data());
     if (sender >= plan_.senders || header.type() != wire::PacketType::kData) return {};
     ++packets_;
-    wire::Chunk chunk;
-    const base::Bytes body = frame.payload.subspan(wire::kHeaderBytes);
+
     if (header.Has(wire::kResent)) {
       ++resent_packets_;
-    } else if (wire::ParseChunk(body, chunk) &&
-               base::Load<wire::Lane>(body.data()) == wire::Lane::kChunk) {
-      payload_bytes_[sender] += static_cast<double>(chunk.payload.size());
+    } else {
+      payload_bytes_[sender] +=
+          static_cast<double>(PayloadBytes(frame.payload.subspan(wire::kHeaderBytes)));
     }
     return {};
   }

@@ -17,6 +17,7 @@ namespace skua::test {
 struct TrafficPlan {
   size_t senders = 1;
   uint64_t bits_per_second = 100'000'000'000;
+  uint64_t sender_speedup = 1;  // Of their links over the receiver's.
   size_t mtu = 4096;
   size_t message_bytes = size_t{4} << 20U;
   size_t messages_in_flight = 2;  // From each sender.
