@@ -30,11 +30,15 @@ def folder_of(path: Path) -> str:
     return "/".join(path.parts[:2])
 
 
+def is_header(path: Path) -> bool:
+    return path.suffix != "" and path.is_file()
+
+
 def resolve(source: Path, name: str) -> Path | None:
     """The header of ours that `name` means, if any."""
     roots = [source.parent, *map(Path, [".", "lib", "drivers", "apps", "test", "bench"])]
     roots += [*Path("lib").glob("*/include"), *Path("drivers").glob("*/include")]
-    found = (Path(os.path.normpath(root / name)) for root in roots if (root / name).is_file())
+    found = (Path(os.path.normpath(root / name)) for root in roots if is_header(root / name))
     return next((path for path in found if not path.is_absolute()), None)
 
 
