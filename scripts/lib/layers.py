@@ -23,11 +23,18 @@ OUTSIDE = {
 PURE = tuple(f"lib/{layer}" for layer in LAYERS[: LAYERS.index("runtime")])
 IMPURE = r"(thread|pthread\.h|[io]?fstream|iostream|filesystem|sys/(socket|epoll)\.h|poll\.h)$"
 
+# What drivers share about the kernel's sockets has no other home. The protocol may not use it.
+FOR_DRIVERS = "lib/link/kernel_"
+
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')
 
 
 def folder_of(path: Path) -> str:
     return "/".join(path.parts[:2])
+
+
+def is_pure(path: Path) -> bool:
+    return folder_of(path) in PURE and not str(path).startswith(FOR_DRIVERS)
 
 
 def is_header(path: Path) -> bool:
@@ -46,6 +53,8 @@ def may_include(source: Path, header: Path) -> bool:
     is_public = "include" in header.parts
     if "include" in source.parts and not is_public:
         return False  # It would not be installed.
+    if is_pure(source) and str(header).startswith(FOR_DRIVERS):
+        return False
     if source.parts[0] == "apps":
         return is_public or header.parts[0] == "apps"
     if folder_of(source) == folder_of(header):
@@ -67,7 +76,7 @@ def objection(source: Path, name: str) -> str | None:
     for pattern, homes in OUTSIDE.items():
         if re.match(pattern, name) and not folder.startswith(homes):
             return f"<{name}> belongs in {' or '.join(homes)}"
-    if folder in PURE and re.match(IMPURE, name):
+    if is_pure(source) and re.match(IMPURE, name):
         return f"{folder} does no I/O and starts no thread, but includes <{name}>"
     return None
 

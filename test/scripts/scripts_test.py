@@ -12,7 +12,7 @@ sys.path.insert(0, str(LIB))
 from tally import Tally  # noqa: E402
 
 HEADERS = ["lib/base/bytes.h", "lib/packet/peer.h", "lib/runtime/include/skua/worker.h",
-           "drivers/udp/udp.h"]
+           "drivers/udp/udp.h", "lib/link/kernel_address.h"]
 
 
 def allowed(source, include):
@@ -47,6 +47,8 @@ class LayerTest(unittest.TestCase):
         self.assertTrue(allowed("drivers/dpdk/a.cc", "<rte_mbuf.h>"))
         self.assertFalse(allowed("lib/runtime/a.cc", "<rte_mbuf.h>"))
         self.assertFalse(allowed("lib/packet/a.cc", "<thread>"))
+        self.assertTrue(allowed("drivers/udp/a.cc", '"link/kernel_address.h"'))
+        self.assertFalse(allowed("lib/packet/a.cc", '"link/kernel_address.h"'))
 
 
 PASSING = "[ RUN      ] A.B\n[       OK ] A.B (0 ms)\n"
