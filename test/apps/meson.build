@@ -1,5 +1,5 @@
-test('apps', executable('apps_test', files('common_test.cc', 'perf_test.cc'),
-    dependencies: [gtest_dep, perf_dep]),
+test('apps', executable('apps_test', files('common_test.cc', 'info_test.cc', 'perf_test.cc'),
+    dependencies: [gtest_dep, info_dep, perf_dep]),
   protocol: 'gtest')
 
 foreach name : [
@@ -21,4 +21,20 @@ foreach name : [
   # Each has two polling processes, which fill two cores.
   test('skua-perf ' + name.replace('_', ' '), find_program('perf_cases.sh'), args: name,
     suite: 'system', env: system_env, timeout: 120, is_parallel: false)
+endforeach
+
+mixed_run = executable('mixed-run', 'mixed_run.cc', dependencies: skua_dep,
+  override_options: ['optimization=1'])
+foreach name, suite : {
+  'it_lists_devices_and_gives_cures_that_work': 'system',
+  'mistakes_get_a_message': 'system',
+  'it_shows_a_running_process_in_every_format': 'system',
+  'it_shows_a_libfabric_program': 'system',
+  'another_user_is_kept_out': 'system',
+  'a_capture_ends_however_its_reader_does': 'system',
+  'tshark_decodes_every_kind_of_packet': 'ci',
+}
+  test('skua-info ' + name.replace('_', ' '), find_program('info_cases.sh'), args: name,
+    depends: [skua_info, skua_perf, mixed_run], suite: suite, env: system_env, timeout: 120,
+    is_parallel: false)
 endforeach

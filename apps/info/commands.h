@@ -1,0 +1,38 @@
+// What skua-info can be asked to do. Each prints its result.
+
+#ifndef SKUA_APPS_INFO_COMMANDS_H_
+#define SKUA_APPS_INFO_COMMANDS_H_
+
+#include <skua/inspect.h>
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+#include "absl/status/status.h"
+#include "info/text.h"
+
+namespace skua::info {
+
+struct Options {
+  Format format = Format::kTable;
+  bool strict = false;
+  std::string device;
+  std::optional<int> process;
+  size_t max_peers = InspectOptions().max_peers;
+  std::optional<std::chrono::nanoseconds> interval;
+  std::optional<std::chrono::nanoseconds> duration;
+  std::string capture_path;
+  std::optional<uint64_t> limit_bytes;
+  std::optional<uint64_t> snap_bytes;
+};
+
+absl::Status ShowMachine(const Options& options);
+absl::Status ShowDevice(const Options& options);
+absl::Status ShowProcesses(const Options& options);
+absl::Status ShowStatistics(const Options& options);
+absl::Status RunCapture(const Options& options);
+
+}  // namespace skua::info
+
+#endif  // SKUA_APPS_INFO_COMMANDS_H_

@@ -1,0 +1,374 @@
+-- A Wireshark dissector for version 1 of Skua's wire format, as doc/wire.md gives it.
+--
+--   tshark -X lua_script:skua.lua -r run.pcapng
+--
+-- Or copy it to ~/.local/lib/wireshark/plugins/. Skua has no fixed port: a conversation is
+-- recognised by its first packet with a right checksum, or a likely header if that was cut short.
+
+local skua = Proto("skua", "Skua")
+skua.prefs.verify = Pref.bool("Verify checksums", true, "Slow on captures of bulk data")
+
+local HEADER_BYTES = 20
+
+local function from_zero(names)
+  local numbered = {}
+  for i, name in ipairs(names) do numbered[i - 1] = name end
+  return numbered
+end
+
+local TYPES = from_zero { "data", "ack", "hello", "challenge", "confirm", "refuse", "reset", "part",
+  "close", "probe", "probe ack" }
+local REFUSALS = from_zero { "bad cookie", "too many peers", "closing" }
+local LANES = from_zero { "requests", "replies", "notices", "chunk" }
+local RECORDS = from_zero { "message", "active message", "write", "read", "atomic", "continuation" }
+local NOTICES = from_zero { "grant", "done", "abort", "result", "flow" }
+local ERRORS = { [0] = "none", [9] = "unknown handler", [10] = "unknown channel", [11] = "bad key",
+  [12] = "out of range", [13] = "access denied", [14] = "no space", [15] = "region revoked",
+  [16] = "aborted" }
+local ATOMIC_OPERATIONS = from_zero { "min", "max", "sum", "product", "logical or", "logical and",
+  "bit or", "bit and", "logical xor", "bit xor", "read", "write", "swap if =", "swap if !=",
+  "swap if <=", "swap if <", "swap if >=", "swap if >", "masked swap" }
+local ATOMIC_TYPES = from_zero { "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64",
+  "uint64", "float", "double", "complex float", "complex double", "long double",
+  "complex long double", "int128", "uint128" }
+
+-- Fields, by their filter name after "skua.".
+local fields, sizes = {}, {}
+
+local function number(name, label, size, display, names, mask)
+  local make = ProtoField["uint" .. size * 8]
+  fields[name] = make("skua." .. name, label, display or base.DEC, names, mask)
+  sizes[name] = size
+end
+
+local function flag(name, label, mask)
+  fields[name] = ProtoField.bool("skua." .. name, label, 8, nil, mask)
+end
+
+number("checksum", "Checksum", 4, base.HEX)
+number("version", "Version", 1, base.DEC, nil, 0xf0)
+number("type", "Type", 1, base.DEC, TYPES, 0x0f)
+number("flags", "Flags", 1, base.HEX)
+flag("flags.ack_request", "Ack request", 0x01)
+flag("flags.resent", "Resent", 0x02)
+flag("flags.early", "Early", 0x04)
+flag("flags.echo", "Echo", 0x08)
+flag("flags.requests_held", "Requests held", 0x10)
+flag("flags.replies_held", "Replies held", 0x20)
+number("ack_delay", "Ack delay", 2)
+number("connection", "Connection", 4, base.HEX)
+number("number", "Number", 4)
+number("refusal", "Reason", 4, base.DEC, REFUSALS)
+number("ack", "Ack", 4)
+
+number("offer.incarnation", "Incarnation", 8, base.HEX)
+number("offer.connection", "Connection", 4, base.HEX)
+number("offer.first_number", "First number", 4)
+number("offer.features", "Features", 4, base.HEX)
+number("offer.largest_frame", "Largest frame", 4)
+number("cookie_time", "Cookie time", 8)
+number("cookie", "Cookie", 8, base.HEX)
+
+number("marks", "Congestion marks", 2)
+number("duplicates", "Duplicates", 2)
+number("range.offset", "Offset", 2)
+number("range.length", "Length", 2)
+
+number("lane", "Lane", 1, base.DEC, LANES)
+number("position", "Position", 4)
+number("record.kind", "Kind", 1, base.DEC, RECORDS)
+number("record.fields", "Fields", 1, base.HEX)
+number("record.size", "Body size", 2)
+number("tag", "Tag", 8, base.HEX)
+number("data", "Data", 8, base.HEX)
+number("channel", "Channel", 4)
+number("length", "Length", 8)
+number("handle", "Handle", 8, base.HEX)
+number("key", "Key", 8, base.HEX)
+number("address", "Address", 8, base.HEX)
+number("selector", "Selector", 4, base.HEX)
+number("handler", "Handler", 2)
+number("argument_count", "Arguments", 2)
+number("argument", "Argument", 8, base.HEX)
+number("atomic.operation", "Operation", 2, base.DEC, ATOMIC_OPERATIONS)
+number("atomic.type", "Type", 2, base.DEC, ATOMIC_TYPES)
+
+number("notice.kind", "Kind", 1, base.DEC, NOTICES)
+number("notice.flags", "Flags", 1, base.HEX)
+flag("sink_is_read", "The sink is a read", 0x01)
+flag("flow.announce", "Announce every message", 0x02)
+flag("flow.paused", "Start no request", 0x04)
+flag("flow.rewind_requests", "Rewind requests", 0x08)
+flag("flow.rewind_replies", "Rewind replies", 0x10)
+number("notice.error", "Error", 1, base.DEC, ERRORS)
+number("notice.size", "Size", 2)
+number("flow.serial", "Serial", 4)
+number("chunk.flags", "Flags", 1, base.HEX)
+number("source", "Source", 8, base.HEX)
+number("sink", "Sink", 8, base.HEX)
+number("offset", "Offset", 8)
+
+fields.payload = ProtoField.bytes("skua.payload", "Payload")
+fields.padding = ProtoField.bytes("skua.padding", "Padding")
+skua.fields = fields
+
+local function declare(name, label, group)
+  return ProtoExpert.new("skua." .. name, label, group, expert.severity.ERROR)
+end
+
+local experts = {
+  malformed = declare("malformed", "Malformed packet", expert.group.MALFORMED),
+  unknown = declare("unknown", "Unknown kind", expert.group.UNDECODED),
+  bad_checksum = declare("bad_checksum", "Wrong checksum", expert.group.CHECKSUM),
+}
+skua.experts = experts
+
+local CRC_TABLE = {}
+for byte = 0, 255 do
+  local crc = byte
+  for _ = 1, 8 do crc = bit.bxor(bit.rshift(crc, 1), bit.band(crc, 1) * 0x82f63b78) end
+  CRC_TABLE[byte] = crc
+end
+
+local function has_right_checksum(tvb)
+  local band, bxor, rshift = bit.band, bit.bxor, bit.rshift
+  local text, crc = tvb:raw(4), bit.bnot(0)
+  for i = 1, #text do crc = bxor(CRC_TABLE[band(bxor(crc, text:byte(i)), 255)], rshift(crc, 8)) end
+  return bit.bnot(crc) == tvb(0, 4):le_int()
+end
+
+local function has(bits, mask) return bit.band(bits, mask) ~= 0 end
+
+-- Walks a packet. It stops the dissection by raising a table, which names the expert item if the
+-- packet is at fault, and none if it was only the capture that cut it short.
+local Reader = {}
+Reader.__index = Reader
+
+function Reader:left() return self.tvb:reported_len() - self.at end
+
+function Reader:need(size)
+  if size > self:left() then error { expert = "malformed", text = "The packet ends too soon" } end
+end
+
+-- Adds the named field, and after it the flags that lie in it. Returns its value and its item.
+function Reader:take(tree, name, flags)
+  local size = sizes[name]
+  self:need(size)
+  if self.at + size > self.tvb:len() then error {} end
+  local range = self.tvb(self.at, size)
+  local item = tree:add_le(fields[name], range)
+  for _, each in ipairs(flags or {}) do item:add(fields[each], range) end
+  self.at = self.at + size
+  return size == 8 and range:le_uint64() or range:le_uint(), item
+end
+
+function Reader:take_all(tree, names)
+  for _, name in ipairs(names) do self:take(tree, name) end
+end
+
+function Reader:take_kind(tree, name, names)
+  local kind = self:take(tree, name)
+  return names[kind] or error { expert = "unknown", text = "Unknown " .. name .. " " .. kind }
+end
+
+function Reader:take_bytes(tree, name, size)
+  self:need(size)
+  local captured = math.min(size, self.tvb:len() - self.at)
+  if captured > 0 then tree:add(fields[name], self.tvb(self.at, captured)) end
+  self.at = self.at + size
+end
+
+-- Runs `fill` on a subtree that spans whatever it takes.
+function Reader:group(tree, label, fill)
+  local start = self.at
+  self:need(1)
+  if start >= self.tvb:len() then error {} end
+  local subtree = tree:add(self.tvb(start, 1), label)
+  fill(subtree)
+  subtree:set_len(math.min(self.at, self.tvb:len()) - start)
+end
+
+-- Adds to the summary line, counting repeats.
+function Reader:note(text)
+  local last = self.notes[#self.notes]
+  if last and last.text == text then
+    last.count = last.count + 1
+  else
+    table.insert(self.notes, { text = text, count = 1 })
+  end
+end
+
+local function read_handshake(reader, tree)
+  for _, label in ipairs { "Initiator's offer", "Acceptor's offer" } do
+    reader:group(tree, label, function(offer)
+      reader:take_all(offer, { "offer.incarnation", "offer.connection", "offer.first_number",
+        "offer.features", "offer.largest_frame" })
+    end)
+  end
+  reader:take_all(tree, { "cookie_time", "cookie" })
+end
+
+local function read_ack(reader, tree, ack)
+  reader:take_all(tree, { "marks", "duplicates" })
+  while reader:left() > 0 do
+    reader:group(tree, "Range", function(range)
+      local first = ack + reader:take(range, "range.offset")
+      local last = first + reader:take(range, "range.length") - 1
+      range:append_text(string.format(": %.0f to %.0f", first % 2 ^ 32, last % 2 ^ 32))
+    end)
+    reader:note("range")
+  end
+end
+
+local OPTIONAL_FIELDS = { { "tag" }, { "data" }, { "channel" }, { "length" }, { "handle" },
+  { "key", "address" } }
+
+-- Returns the number of arguments that open the body.
+local function read_selector(reader, tree, kind)
+  if kind == "active message" then
+    reader:take(tree, "handler")
+    return (reader:take(tree, "argument_count"))
+  elseif kind == "atomic" then
+    reader:take_kind(tree, "atomic.operation", ATOMIC_OPERATIONS)
+    reader:take_kind(tree, "atomic.type", ATOMIC_TYPES)
+  else
+    reader:take(tree, "selector")
+  end
+  return 0
+end
+
+local function read_record(reader, tree)
+  local kind = reader:take_kind(tree, "record.kind", RECORDS)
+  tree:append_text(": " .. kind)
+  reader:note(kind)
+  local present = reader:take(tree, "record.fields")
+  local size = reader:take(tree, "record.size")
+  if has(present, 0x80) then error { expert = "unknown", text = "Unknown record field" } end
+  for i, names in ipairs(OPTIONAL_FIELDS) do
+    if has(present, bit.lshift(1, i - 1)) then reader:take_all(tree, names) end
+  end
+  local arguments = has(present, 0x40) and read_selector(reader, tree, kind) or 0
+  if arguments > 8 or arguments * 8 > size then
+    error { expert = "malformed", text = "Too many arguments" }
+  end
+  for _ = 1, arguments do reader:take(tree, "argument") end
+  reader:take_bytes(tree, "payload", size - arguments * 8)
+end
+
+local NOTICE_FIELDS = { grant = { "source", "sink", "offset" }, done = { "source" },
+  abort = { "sink" }, result = { "sink" }, flow = { "flow.serial", "position" } }
+local FLOW_FLAGS = { "flow.announce", "flow.paused", "flow.rewind_requests", "flow.rewind_replies" }
+
+local function read_notice(reader, tree)
+  local kind = reader:take_kind(tree, "notice.kind", NOTICES)
+  tree:append_text(": " .. kind)
+  reader:take(tree, "notice.flags", kind == "flow" and FLOW_FLAGS or { "sink_is_read" })
+  local cause = reader:take_kind(tree, "notice.error", ERRORS)
+  reader:note(cause == "none" and kind or kind .. " (" .. cause .. ")")
+  reader:take_bytes(tree, "padding", 1)
+  reader:take_all(tree, NOTICE_FIELDS[kind])
+  if kind == "result" then reader:take_bytes(tree, "payload", (reader:take(tree, "notice.size"))) end
+end
+
+local function read_chunk(reader, tree)
+  local flags = reader:take(tree, "chunk.flags", { "sink_is_read" })
+  reader:take(tree, "sink")
+  reader:note("chunk at " .. tostring((reader:take(tree, "offset"))))
+  if has(flags, 0x01) then reader:take(tree, "source") end
+  reader:need(1)
+  reader:take_bytes(tree, "payload", reader:left())
+end
+
+local function read_data(reader, tree)
+  if reader:left() == 0 then return reader:note("empty") end
+  local lane = reader:take_kind(tree, "lane", LANES)
+  if lane == "chunk" then return read_chunk(reader, tree) end
+  local label, read = "Notice", read_notice
+  if lane ~= "notices" then
+    label, read = "Record", read_record
+    reader:take(tree, "position")
+    reader:need(1)
+  end
+  while reader:left() > 0 do
+    reader:group(tree, label, function(subtree) read(reader, subtree) end)
+  end
+end
+
+local BODIES = { data = read_data, ack = read_ack, hello = read_handshake,
+  challenge = read_handshake, confirm = read_handshake }
+local HEADER_FLAGS = { "flags.ack_request", "flags.resent", "flags.early", "flags.echo",
+  "flags.requests_held", "flags.replies_held" }
+
+local function read_packet(reader, tree)
+  local tvb = reader.tvb
+  reader:take(tree, "checksum")
+  if skua.prefs.verify and tvb:len() == tvb:reported_len() and tvb:len() >= HEADER_BYTES and
+      not has_right_checksum(tvb) then
+    error { expert = "bad_checksum", text = "Wrong checksum" }
+  end
+  local both = reader:take(tree, "version")
+  tree:add(fields.type, tvb(4, 1))
+  local kind = bit.rshift(both, 4) == 1 and TYPES[bit.band(both, 15)] or
+      error { expert = "unknown", text = "Unknown version or type" }
+  reader.summary = kind
+  local flags = reader:take(tree, "flags", HEADER_FLAGS)
+  local delay, item = reader:take(tree, "ack_delay")
+  item:append_text(delay == 0xffff and " (no sample)" or " (" .. delay * 64 .. " ns)")
+  reader:take(tree, "connection")
+  local value = kind == "refuse" and reader:take_kind(tree, "refusal", REFUSALS) or
+      reader:take(tree, "number")
+  local ack = reader:take(tree, "ack")
+  if kind == "data" or kind == "refuse" then reader.summary = kind .. " " .. value end
+  if ack ~= 0 then reader.summary = reader.summary .. " ack=" .. ack end
+  if has(flags, 0x02) then reader.summary = reader.summary .. " [resent]" end
+  if BODIES[kind] then BODIES[kind](reader, tree, ack) end
+  reader:take_bytes(tree, "padding", reader:left())
+end
+
+function skua.dissector(tvb, pinfo, root)
+  local tree = root:add(skua, tvb())
+  local reader = setmetatable({ tvb = tvb, at = 0, summary = "", notes = {} }, Reader)
+  local whole, stop = pcall(read_packet, reader, tree)
+  if not whole then
+    if type(stop) ~= "table" then error(stop) end
+    if stop.expert then tree:add_proto_expert_info(experts[stop.expert], stop.text) end
+    reader:note("[" .. (stop.text or "cut short") .. "]")
+  end
+  local parts = { pinfo.src_port .. " → " .. pinfo.dst_port .. " " .. reader.summary }
+  for _, note in ipairs(reader.notes) do
+    table.insert(parts, note.count == 1 and note.text or note.text .. " x" .. note.count)
+  end
+  pinfo.cols.protocol = "Skua"
+  pinfo.cols.info = table.concat(parts, ", ")
+  return tvb:len()
+end
+
+local function recognise(tvb, pinfo, root)
+  if tvb:len() < HEADER_BYTES or not TYPES[tvb(4, 1):uint() - 0x10] then return false end
+  if tvb:len() == tvb:reported_len() then
+    if not has_right_checksum(tvb) then return false end
+    pinfo.conversation = skua
+  elseif tvb(5, 1):uint() >= 0x40 then
+    return false
+  end
+  skua.dissector(tvb, pinfo, root)
+  return true
+end
+
+skua:register_heuristic("udp", recognise)
+
+-- A dissector that owns a port comes before any heuristic, and ports such as 7000 have one. So
+-- stand in front of each, and pass on what is not Skua's.
+local ports = DissectorTable.get("udp.port")
+local owners = {}
+local doorman = Proto("skua_port", "Skua on the port of another protocol")
+
+function doorman.dissector(tvb, pinfo, root)
+  if recognise(tvb, pinfo, root) then return tvb:len() end
+  return owners[pinfo.match_uint]:call(tvb, pinfo, root)
+end
+
+for port = 1024, 65535 do
+  owners[port] = ports:get_dissector(port)
+  if owners[port] then ports:add(port, doorman) end
+end

@@ -1,0 +1,142 @@
+#include "info/statistics_text.h"
+
+#include <algorithm>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/str_cat.h"
+#include "common/units.h"
+
+namespace skua::info {
+namespace {
+
+using absl::StrAppend;
+using absl::StrCat;
+
+std::string RateOf(const Reading& reading, const WorkerReport* earlier, double seconds) {
+  if (earlier == nullptr || !reading.cumulative || seconds <= 0) return "";
+  const auto before = std::ranges::find(earlier->readings, reading.name, &Reading::name);
+  if (before == earlier->readings.end() || before->value > reading.value) return "";
+  return apps::FormatCount(static_cast<double>(reading.value - before->value) / seconds) + "/s";
+}
+
+std::string PeerTable(const std::vector<PeerReport>& peers) {
+  constexpr std::string_view kTime = "_ns";
+  Table table = {{"local", "peer"}};
+  for (const PeerReport& peer : peers) {
+    table.push_back({peer.local.ToString(), peer.remote.ToString()});
+    for (const Reading& reading : peer.readings) {
+      const bool is_time = reading.name.ends_with(kTime);
+      if (table.size() == 2) {
+        table[0].emplace_back(reading.name.substr(0, reading.name.size() - is_time * kTime.size()));
+      }
+      table.back().push_back(is_time ? apps::FormatDuration(static_cast<double>(reading.value))
+                                     : StrCat(reading.value));
+    }
+  }
+  return Render(table);
+}
+
+std::string AsTable(const Snapshot& snapshot, const Snapshot* earlier) {
+  std::string text;
+  for (const WorkerReport& worker : snapshot.workers) {
+    StrAppend(&text,
+              Printable(StrCat(snapshot.program, " (", snapshot.process, "), worker ", worker.id,
+                               " on ", worker.device)),
+              worker.answered ? "\n" : ": not being polled, so counters only\n");
+    const WorkerReport* before = nullptr;
+    double seconds = 0;
+    if (earlier != nullptr) {
+      const auto found = std::ranges::find(earlier->workers, worker.id, &WorkerReport::id);
+      if (found != earlier->workers.end()) before = &*found;
+      seconds = snapshot.unix_seconds - earlier->unix_seconds;
+    }
+    Table table;
+    for (const Reading& reading : worker.readings) {
+      if (reading.value == 0) continue;
+      table.push_back({std::string(reading.name), StrCat(reading.value),
+                       RateOf(reading, before, seconds), std::string(reading.meaning)});
+    }
+    text += table.empty() ? "  Every counter is zero.\n" : Render(table);
+    if (!worker.peers.empty()) StrAppend(&text, "\n", PeerTable(worker.peers));
+    text += '\n';
+  }
+  return text;
+}
+
+std::string AsJson(const Snapshot& snapshot) {
+  Json workers = Json::array();
+  for (const WorkerReport& worker : snapshot.workers) {
+    Json entry = {{"id", worker.id},
+                  {"device", worker.device},
+                  {"answered", worker.answered},
+                  {"counters", Json::object()},
+                  {"gauges", Json::object()},
+                  {"peers", Json::array()}};
+    for (const Reading& reading : worker.readings) {
+      entry[reading.cumulative ? "counters" : "gauges"][std::string(reading.name)] = reading.value;
+    }
+    for (const PeerReport& peer : worker.peers) {
+      Json row = {{"local", peer.local.ToString()}, {"remote", peer.remote.ToString()}};
+      for (const Reading& reading : peer.readings) row[std::string(reading.name)] = reading.value;
+      entry["peers"].push_back(std::move(row));
+    }
+    workers.push_back(std::move(entry));
+  }
+  return Render(Json{{"version", 1},
+                     {"pid", snapshot.process},
+                     {"program", snapshot.program},
+                     {"unix_seconds", snapshot.unix_seconds},
+                     {"workers", std::move(workers)}});
+}
+
+// The format wants all samples of a metric together, under one heading.
+class Exposition {
+ public:
+  void Add(const char* prefix, const Reading& reading, const std::string& labels) {
+    const std::string name =
+        StrCat(prefix, std::string(reading.name), reading.cumulative ? "_total" : "");
+    std::string& family = families_[name];
+    if (family.empty()) {
+      StrAppend(&family, "# HELP ", name, " ", std::string(reading.meaning), "\n# TYPE ", name,
+                reading.cumulative ? " counter\n" : " gauge\n");
+    }
+    StrAppend(&family, name, "{", labels, "} ", reading.value, "\n");
+  }
+
+  std::string Text() const {
+    std::string text;
+    for (const auto& [name, family] : families_) text += family;
+    return text;
+  }
+
+ private:
+  std::map<std::string, std::string> families_;
+};
+
+std::string AsPrometheus(const Snapshot& snapshot) {
+  Exposition exposition;
+  for (const WorkerReport& worker : snapshot.workers) {
+    const std::string labels =
+        StrCat("pid=\"", snapshot.process, "\",program=", LabelValue(snapshot.program),
+               ",worker=\"", worker.id, "\",device=", LabelValue(worker.device));
+    exposition.Add("skua_", {"answered", "1 if the worker is being polled", worker.answered},
+                   labels);
+    for (const Reading& reading : worker.readings) exposition.Add("skua_", reading, labels);
+    for (const PeerReport& peer : worker.peers) {
+      const std::string both = StrCat(labels, ",local=\"", peer.local.ToString(), "\",remote=\"",
+                                      peer.remote.ToString(), "\"");
+      for (const Reading& reading : peer.readings) exposition.Add("skua_peer_", reading, both);
+    }
+  }
+  return exposition.Text();
+}
+
+}  // namespace
+
+std::string Render(const Snapshot& snapshot, Format format, const Snapshot* earlier) {
+  if (format == Format::kJson) return AsJson(snapshot);
+  return format == Format::kTable ? AsTable(snapshot, earlier) : AsPrometheus(snapshot);
+}
+
+}  // namespace skua::info

@@ -1,0 +1,206 @@
+#!/bin/bash
+# skua-info and the dissector as a user runs them. The argument names the case.
+# shellcheck disable=SC2317  # The cases are called by name.
+# shellcheck source=test/system/lib.sh
+source "$(dirname "$0")/../system/lib.sh"
+need jq
+
+export FI_SKUA_DEVICE=udp:lo
+
+# expect FILTER: is true of the JSON on standard input.
+expect() {
+  local json
+  json=$(cat)
+  jq -e "$1" <<<"$json" >/dev/null || fail "not true: $1: $json"
+}
+
+# expect_exit STATUS PATTERN COMMAND...
+expect_exit() {
+  local status=0
+  "${@:3}" >"$TMP/output" 2>&1 || status=$?
+  ((status == $1)) && grep -Eq -- "$2" "$TMP/output" && return
+  fail "${*:3}: wanted status $1 and '$2', got $status and: $(cat "$TMP/output")"
+}
+
+holds() { skua-info --pid "${PIDS[$1]}" --format json 2>/dev/null | jq -e "$2" >/dev/null; }
+
+# start_traffic [PROGRAM]: a server, which runs as PROGRAM, and a light load on it.
+start_traffic() {
+  local address
+  address=127.0.0.1:$(free_port)
+  spawn server "${1:-skua-perf}" serve --listen "$address"
+  wait_for 20 logged server "Listening on"
+  spawn client skua-perf load --connect "$address" --rate 2k --duration 100s
+  wait_for 20 holds server '.workers[0].counters.messages_received > 10'
+}
+
+it_lists_devices_and_gives_cures_that_work() {
+  skua-info --format json | expect '
+    (.devices | any(.device == "udp:lo")) and
+    (.checks | all(.verdict == "ok" or .cure != "")) and
+    (["hugepages", "vfio", "numa", "locked memory", "libfabric provider"] - [.checks[].subject] == [])'
+  skua-info --device udp:lo,mtu=1500 --format json |
+    expect '.address == "127.0.0.1" and .max_datagram_bytes == 1472 and .wakes_on_arrival'
+
+  local provider='.checks[] | select(.subject == "libfabric provider")'
+  [[ -e $FI_PROVIDER_PATH/libskua-fi.so ]] || skip "the provider is not built"
+  mkdir "$TMP/providers"
+  export FI_PROVIDER_PATH=$TMP/providers
+  expect_exit 1 "does not look where it is" skua-info --strict
+  echo "not a library" >"$TMP/providers/libskua-fi.so"
+  skua-info --format json | expect "$provider | .text | test(\"cannot be loaded\")"
+  rm "$TMP/providers/libskua-fi.so"
+  eval "$(skua-info --format json | jq -r "$provider | .cure")"
+  skua-info --format json | expect "$provider | .verdict == \"ok\""
+}
+
+mistakes_get_a_message() {
+  expect_exit 0 "^Examples:" skua-info --help
+  expect_exit 0 "^skua-info [0-9]+\." skua-info --version
+  expect_exit 2 "is not a process id" skua-info eth0
+  expect_exit 2 "not table, json or prometheus" skua-info --format xml
+  expect_exit 2 "need --pid" skua-info --capture "$TMP/capture"
+  expect_exit 1 "valid forms are" skua-info --device tcp:eth0
+  expect_exit 1 "has no Skua worker" skua-info --pid $$ --capture "$TMP/capture"
+  [[ ! -e $TMP/capture ]] || fail "a refused capture left a file"
+  expect_exit 1 "there is no process" skua-info 2147483647
+
+  # Away from its modules, the library says which one is missing.
+  mkdir -p "$TMP/a/b/c/d"
+  cp -P "$SKUA_BUILD"/lib/runtime/libskua.so.? "$SKUA_BUILD"/lib/runtime/libskua.so.?.?.? "$TMP/a/b/c/d"
+  expect_exit 1 "libskua-verbs.so is neither in|no RDMA device is named" \
+    env LD_LIBRARY_PATH="$TMP/a/b/c/d" skua-info --device verbs:none
+}
+
+it_shows_a_running_process_in_every_format() {
+  local name=$'a"b\\c\n<d>\xff'
+  ln -s "$SKUA_BUILD/apps/skua-perf" "$TMP/$name"
+  start_traffic "$TMP/$name"
+  local server=${PIDS[server]}
+  skua-info --processes --format json | expect ".workers | any(.pid == $server and .device == \"udp:lo\")"
+  skua-info "$server" --format json | expect '.program == "a\"b\\c\n<d>\ufffd" and
+    (.workers[0] | .answered and .gauges.peers == 1 and .peers[0].window_bytes > 0)'
+  expect_exit 0 "messages_received +[0-9]+ +[0-9.]+( k)?/s" \
+    skua-info "$server" --interval 100ms --duration 1500ms
+
+  skua-info "$server" --format prometheus >"$TMP/metrics"
+  grep -Fq 'program="a\"b\\c\n<d>' "$TMP/metrics" || fail "the program's name is not escaped"
+  grep -Eq '^skua_peer_round_trip_ns\{.*remote="127.0.0.1:[0-9]+"\} [1-9]' "$TMP/metrics" ||
+    fail "no round trip"
+  local label='[a-z]+="([^"\\]|\\["\\n])*"'
+  if grep -Ev "^# (HELP|TYPE) skua_[a-z_]+ .+$|^skua_[a-z_]+\{$label(,$label)*\} [0-9]+$" "$TMP/metrics"; then
+    fail "those lines are not in Prometheus's format"
+  fi
+
+  kill -STOP "$server"
+  holds server '.workers[0] | (.answered | not) and .counters.messages_received > 10' ||
+    fail "a stopped process shows no counters"
+  kill -CONT "$server"
+}
+
+it_shows_a_libfabric_program() {
+  need fi_pingpong
+  [[ -e $FI_PROVIDER_PATH/libskua-fi.so ]] || skip "the provider is not built"
+  local port options=(-p skua -e rdm -m tagged -S 64 -I 1000000000)
+  port=$(free_port)
+  spawn server fi_pingpong "${options[@]}" -B "$port"
+  wait_for 20 listening tcp "$port"
+  spawn client fi_pingpong "${options[@]}" -P "$port" 127.0.0.1
+  wait_for 30 holds client '.workers[0] | .answered and .peers[0].connected == 1'
+  stop client KILL
+}
+
+another_user_is_kept_out() {
+  need_root "to act as another user"
+  need setpriv
+  start_traffic
+  cp -P "$SKUA_BUILD/apps/skua-info" "$SKUA_BUILD"/lib/runtime/libskua.so.? \
+    "$SKUA_BUILD"/lib/runtime/libskua.so.?.?.? "$TMP"
+  chmod a+rx "$TMP"
+  local stranger=(setpriv --reuid=65534 --regid=65534 --clear-groups env LD_LIBRARY_PATH="$TMP"
+    "$TMP/skua-info")
+  expect_exit 1 "is not ours to inspect" "${stranger[@]}" "${PIDS[server]}"
+  expect_exit 1 "is not ours to inspect" "${stranger[@]}" "${PIDS[server]}" --capture -
+  "${stranger[@]}" --processes --format json | expect ".workers | all(.pid != ${PIDS[server]})"
+}
+
+# The ring is mapped exactly while the worker records.
+is_recording() { (($(grep -c skua-worker "/proc/${PIDS[server]}/maps") == 2)); }
+is_not_recording() { ! is_recording; }
+
+a_capture_ends_however_its_reader_does() {
+  start_traffic
+  local capture=(skua-info "${PIDS[server]}" --capture)
+  head -c 100000 /dev/zero >"$TMP/small"
+  expect_exit 0 "which is the limit" "${capture[@]}" "$TMP/small" --limit 8k
+  (($(stat -c %s "$TMP/small") <= 8192)) || fail "the capture passed its limit"
+  expect_exit 1 "No space left" "${capture[@]}" /dev/full
+  local signal
+  for signal in TERM KILL; do
+    wait_for 20 is_not_recording
+    spawn capture "${capture[@]}" "$TMP/$signal"
+    wait_for 20 logged capture Capturing
+    wait_for 20 is_recording
+    expect_exit 1 "being captured already" "${capture[@]}" "$TMP/second"
+    stop capture "$signal"
+  done
+  wait_for 20 is_not_recording
+  [[ $(stat -c %a "$TMP/TERM") == 600 ]] || fail "others can read the capture"
+}
+
+dissect() {
+  # Wireshark runs no script for root.
+  local user=()
+  ((${SKUA_ISOLATED_UID:-$EUID} != 0)) || user=(setpriv --reuid=65534 --regid=65534 --clear-groups)
+  cp "$SKUA_SOURCE/apps/info/skua.lua" "$TMP"
+  chmod -R a+rX "$TMP"
+  HOME=$TMP "${user[@]}" tshark -n -X "lua_script:$TMP/skua.lua" -r "$@"
+}
+
+# expect_values FIELD COLUMN PATTERN: the values that the capture shows, in order, match.
+expect_values() {
+  local seen
+  seen=$(cut -f "$2" "$TMP/fields" | tr , '\n' | grep . | sort -nu | xargs)
+  [[ $seen =~ ^$3$ ]] || fail "$1: saw $seen, and wanted $3"
+}
+
+tshark_decodes_every_kind_of_packet() {
+  need tshark text2pcap setpriv
+  isolate_network tshark_decodes_every_kind_of_packet
+  local snap
+  for snap in 64k 48; do
+    rm -f "$TMP/go"
+    spawn run "$SKUA_BUILD/test/apps/mixed-run" "$TMP/go"
+    wait_for 20 logged run ready
+    spawn capture skua-info "${PIDS[run]}" --capture "$TMP/$snap.pcapng" --snap "$snap"
+    wait_for 20 logged capture Capturing
+    touch "$TMP/go"
+    finish run
+    finish capture
+    dissect "$TMP/$snap.pcapng" -o ip.check_checksum:TRUE \
+      -Y '!skua || _ws.malformed || _ws.expert.severity >= warning' >"$TMP/faulty.log"
+    [[ ! -s $TMP/faulty.log ]] || fail "some packets are malformed or unknown"
+  done
+
+  dissect "$TMP/64k.pcapng" -T fields -e skua.type -e skua.lane -e skua.record.kind \
+    -e skua.notice.kind -e skua.handler -e skua.notice.error -e skua.tag >"$TMP/fields"
+  expect_values types 1 "$(seq -s ' ' 0 10)"
+  expect_values lanes 2 "0 1 2 3"
+  expect_values records 3 "0 1 2 3 4 5"
+  expect_values notices 4 "0 1 2 3 4"
+  expect_values handlers 5 "1 2 99"
+  expect_values errors 6 "0 9 15( 16)?"
+  expect_values tags 7 0x0000000000000abc
+
+  # Another protocol on a port of its own is still decoded.
+  echo "0 00 00 00 00 00 01 00 00 00 00 00 00 01 61 05 6c 6f 63 61 6c 00 00 01 00 01" |
+    text2pcap -q -u 40000,5353 - "$TMP/other.pcapng" >/dev/null 2>&1
+  dissect "$TMP/other.pcapng" -Y 'dns.qry.name == "a.local"' | grep -q . || fail "mDNS was hidden"
+
+  # The check for faults can fail: spoil the middle of the file, which is bulk payload.
+  python3 -c 'import sys; f = open(sys.argv[1], "r+b"); t = f.read()
+f.seek(t.index(bytes(4000), len(t) // 2) + 2000); f.write(b"!")' "$TMP/64k.pcapng"
+  dissect "$TMP/64k.pcapng" -Y '!skua || skua.bad_checksum' | grep -q . || fail "a flipped bit passed"
+}
+
+"$1"
