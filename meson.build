@@ -22,6 +22,11 @@ absl_dep = declare_dependency(dependencies: [
   dependency('absl_str_format', include_type: 'system'),
 ])
 
+# libfabric and nbdkit look only in folders of their own. An install for the whole system goes
+# there, and any other stays within its prefix.
+system_wide = get_option('prefix') in ['/usr', '/usr/local']
+installed_rpath = get_option('prefix') == '/usr' ? '' : get_option('prefix') / get_option('libdir')
+
 subdir('lib/base')
 subdir('lib/wire')
 subdir('lib/link')

@@ -1,9 +1,25 @@
 subdir('common')
 subdir('perf')
 subdir('info')
+subdir('blk')
 
-skua_perf = executable('skua-perf', files('perf/main.cc'), dependencies: perf_dep, install: true)
-skua_info = executable('skua-info', files('info/main.cc'), dependencies: info_dep, install: true)
+skua_perf = executable('skua-perf', files('perf/main.cc'), dependencies: perf_dep,
+  install: true, install_rpath: installed_rpath)
+skua_info = executable('skua-info', files('info/main.cc'), dependencies: info_dep,
+  install: true, install_rpath: installed_rpath)
 
 # What scripts/demo runs.
 alias_target('demo', skua_perf, dpdk_module)
+
+blk_programs = []
+if blk_found
+  blk_programs += executable('skua-blk', files('blk/bench.cc', 'blk/main.cc', 'blk/serve.cc'),
+    dependencies: [blk_dep, dependency('nlohmann_json', include_type: 'system')],
+    install: true, install_rpath: installed_rpath)
+endif
+if blk_found and nbdkit.found()
+  blk_programs += shared_module('nbdkit-skua-plugin', files('blk/nbdkit_plugin.cc'),
+    name_prefix: '', dependencies: [blk_dep, nbdkit],
+    link_args: '-Wl,--version-script=' + nbdkit_exports, link_depends: nbdkit_exports,
+    install: true, install_dir: nbdkit_plugin_dir, install_rpath: installed_rpath)
+endif

@@ -26,3 +26,5 @@ subdir('soak')
 subdir('scripts')
 
 subdir('apps')
+
+subdir('blk')

@@ -1,0 +1,253 @@
+// skua-blk bench: a closed loop that keeps a fixed number of requests open.
+
+#include <algorithm>
+#include <cstdio>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <random>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "blk/commands.h"
+#include "blk/idler.h"
+#include "blk/initiator.h"
+#include "common/histogram.h"
+#include "common/units.h"
+
+namespace skua::blk {
+namespace {
+
+struct Pattern {
+  const char* name;
+  Command command;
+  bool random;
+};
+
+constexpr std::array<Pattern, 4> kPatterns = {{{"randread", Command::kRead, true},
+                                               {"randwrite", Command::kWrite, true},
+                                               {"read", Command::kRead, false},
+                                               {"write", Command::kWrite, false}}};
+
+absl::StatusOr<Pattern> ParsePattern(std::string_view text) {
+  for (const Pattern& pattern : kPatterns) {
+    if (text == pattern.name) return pattern;
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat("'", std::string(text), "' is none of randread, randwrite, read and write"));
+}
+
+struct Load {
+  Pattern pattern = kPatterns[0];
+  uint64_t block_bytes = 4096;
+  uint64_t depth = 1;
+  std::chrono::nanoseconds warm_up = std::chrono::milliseconds(200);
+  std::chrono::nanoseconds duration = std::chrono::seconds(2);
+  uint64_t most_requests = UINT64_MAX;
+};
+
+struct BenchOptions {
+  WorkerOptions worker;
+  std::optional<Address> target;
+  Load load;
+  bool fill = false;
+  std::string json_path;
+};
+
+struct Outcome {
+  apps::Histogram latency_ns;
+  double seconds = 0;
+
+  double iops() const {
+    return seconds > 0 ? static_cast<double>(latency_ns.count()) / seconds : 0;
+  }
+};
+
+class Driver {
+ public:
+  Driver(Worker& worker, std::unique_ptr<Initiator> initiator)
+      : idler_(worker, std::chrono::milliseconds(2), CatchInterrupts()),
+        initiator_(std::move(initiator)) {}
+
+  const Description& volume() const { return volume_; }
+
+  absl::Status Connect() {
+    slots_.assign(1, {.call = {.data = &volume_}});
+    initiator_->Submit(slots_[0].call);
+    for (ended_.clear(); ended_.empty(); Turn(Clock::now())) {
+      if (IsInterrupted()) return absl::CancelledError("interrupted before the target answered");
+    }
+    return Check(slots_[0].call);
+  }
+
+  // After a failure, requests may still be open: the driver can only be destroyed.
+  absl::Status Run(const Load& load, Outcome& outcome) {
+    Prepare(load);
+    Clock::time_point now = Clock::now();
+    const Clock::time_point begin = now + load.warm_up;
+    size_t open = 0;
+    const auto issue = [&](Slot& slot) {
+      if (now - begin >= load.duration || issued_ == load.most_requests || IsInterrupted()) return;
+      Issue(load, slot, now);
+      ++open;
+    };
+    for (Slot& slot : slots_) issue(slot);
+    while (open != 0) {
+      ended_.clear();
+      Turn(now);
+      now = Clock::now();
+      for (const Call* call : ended_) {
+        if (!call->ok()) return Check(*call);
+        Slot& slot = *static_cast<Slot*>(call->owner);
+        if (now >= begin) outcome.latency_ns.Record((now - slot.submitted).count());
+        --open;
+        issue(slot);
+      }
+    }
+    outcome.seconds = std::chrono::duration<double>(now - begin).count();
+    return absl::OkStatus();
+  }
+
+ private:
+  struct Slot {
+    Call call;
+    Clock::time_point submitted;
+  };
+
+  static absl::Status Check(const Call& call) {
+    return call.ok() ? absl::OkStatus() : absl::UnavailableError(DescribeFailure(call));
+  }
+
+  void Prepare(const Load& load) {
+    issued_ = 0;
+    memory_.resize((load.depth * load.block_bytes + 7) / 8);
+    std::generate(memory_.begin(), memory_.end(), std::ref(random_));
+    slots_.assign(load.depth, {});
+    for (size_t i = 0; i < slots_.size(); ++i) {
+      slots_[i].call.data = reinterpret_cast<std::byte*>(memory_.data()) + i * load.block_bytes;
+      slots_[i].call.owner = &slots_[i];
+    }
+  }
+
+  void Issue(const Load& load, Slot& slot, Clock::time_point now) {
+    const uint64_t block = load.pattern.random ? random_() : issued_;
+    ++issued_;
+    slot.call.request = {
+        .command = load.pattern.command,
+        .length = static_cast<uint32_t>(load.block_bytes),
+        .volume = volume_.volume,
+        .offset = block % (volume_.size_bytes / load.block_bytes) * load.block_bytes};
+    slot.submitted = now;
+    initiator_->Submit(slot.call);
+  }
+
+  void Turn(Clock::time_point now) {
+    if (idler_.IsDrowsy(initiator_->Step(now, ended_))) idler_.Sleep(initiator_->LongestSleep(now));
+  }
+
+  Description volume_;
+  std::mt19937_64 random_;
+  uint64_t issued_ = 0;
+  std::vector<uint64_t> memory_;
+  std::vector<Slot> slots_;
+  std::vector<Call*> ended_;
+  Idler idler_;
+  std::unique_ptr<Initiator> initiator_;  // Goes first, since it may hold the memory above.
+};
+
+absl::Status Report(const BenchOptions& options, const Outcome& outcome) {
+  const Load& load = options.load;
+  const double bytes_per_s = outcome.iops() * static_cast<double>(load.block_bytes);
+  std::printf(
+      "%s of %s at depth %lu: %s IOPS, %s\nLatency, from request to answer:", load.pattern.name,
+      apps::FormatSize(load.block_bytes).c_str(), load.depth,
+      apps::FormatCount(outcome.iops()).c_str(), apps::FormatBandwidth(bytes_per_s).c_str());
+  nlohmann::ordered_json latency_us = {{"mean", outcome.latency_ns.mean() / 1e3}};
+  const std::array<std::pair<const char*, double>, 6> percentiles = {
+      {{"p50", 50}, {"p90", 90}, {"p99", 99}, {"p99.9", 99.9}, {"p99.99", 99.99}, {"max", 100}}};
+  for (const auto& [name, percent] : percentiles) {
+    const auto nanoseconds = static_cast<double>(outcome.latency_ns.Percentile(percent));
+    std::printf("  %s %s", name, apps::FormatDuration(nanoseconds).c_str());
+    latency_us[name] = nanoseconds / 1e3;
+  }
+  std::printf("\n");
+  if (options.json_path.empty()) return absl::OkStatus();
+
+  const nlohmann::ordered_json result = {{"format", "skua-blk-bench"},
+                                         {"version", 1},
+                                         {"target", options.target->ToString()},
+                                         {"device", options.worker.device},
+                                         {"pattern", load.pattern.name},
+                                         {"block_bytes", load.block_bytes},
+                                         {"depth", load.depth},
+                                         {"seconds", outcome.seconds},
+                                         {"requests", outcome.latency_ns.count()},
+                                         {"iops", outcome.iops()},
+                                         {"bytes_per_s", bytes_per_s},
+                                         {"latency_us", latency_us}};
+  std::ofstream file(options.json_path);
+  file << result.dump(1, ' ', false, nlohmann::json::error_handler_t::replace) << std::endl;
+  return file ? absl::OkStatus() : absl::ErrnoToStatus(errno, "cannot write " + options.json_path);
+}
+
+absl::Status Measure(const BenchOptions& options) {
+  absl::StatusOr<Worker> worker = Worker::Open(options.worker);
+  if (!worker.ok()) return worker.status();
+  auto initiator = Initiator::Open(*worker, *options.target);
+  if (!initiator.ok()) return initiator.status();
+  Driver driver(*worker, *std::move(initiator));
+  if (absl::Status status = driver.Connect(); !status.ok()) return status;
+  const uint64_t blocks = driver.volume().size_bytes / options.load.block_bytes;
+  if (blocks == 0) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the volume's ", driver.volume().size_bytes, " bytes are less than a block"));
+  }
+  if (options.fill) {
+    const Load fill = {.pattern = *ParsePattern("write"),
+                       .block_bytes = options.load.block_bytes,
+                       .depth = 32,
+                       .duration = std::chrono::nanoseconds::max(),
+                       .most_requests = blocks};
+    Outcome ignored;
+    if (absl::Status status = driver.Run(fill, ignored); !status.ok()) return status;
+  }
+  Outcome outcome;
+  if (absl::Status status = driver.Run(options.load, outcome); !status.ok()) return status;
+  if (outcome.latency_ns.count() == 0) return absl::CancelledError("no request was measured");
+  return Report(options, outcome);
+}
+
+}  // namespace
+
+int Bench(std::span<char* const> arguments) {
+  BenchOptions options;
+  Load& load = options.load;
+  apps::CommandLine line(
+      "skua-blk bench", "--connect HOST:PORT [OPTION...]",
+      "Measures a target's IOPS and latency. Writes and --fill destroy the volume's contents.",
+      "  skua-blk bench --connect 127.0.0.1:7000\n"
+      "  skua-blk bench --connect 10.0.0.2:7000 --device xdp:eth1 --depth 128 --json result.json\n"
+      "  skua-blk bench --connect 127.0.0.1:7000 --fill --pattern read --block-size 128k\n");
+  line.Add("connect", "HOST:PORT", "The target", apps::Into(options.target, ResolveAddress));
+  line.Add("pattern", "NAME", "randread (the default), randwrite, read or write",
+           apps::Into(load.pattern, ParsePattern));
+  line.Add("block-size", "SIZE", "Of each request, up to 1M; default: 4k",
+           apps::Into(load.block_bytes, apps::ParseSize));
+  line.Add("depth", "N", "Requests kept open, up to 1024; default: 1",
+           apps::Into(load.depth, apps::ParseCount));
+  line.Add("duration", "TIME", "Default: 2s", apps::Into(load.duration, apps::ParseDuration));
+  line.Add("warm-up", "TIME", "Before that, unmeasured; default: 200ms",
+           apps::Into(load.warm_up, apps::ParseDuration));
+  line.AddSwitch("fill", "First write every block, so that reads find no holes", options.fill);
+  line.Add("json", "FILE", "Also write the result here", apps::Into(options.json_path));
+  AddWorkerOptions(line, options.worker);
+  if (const auto exit_status = line.Parse(arguments)) return *exit_status;
+  if (!options.target) return line.Reject("--connect HOST:PORT is needed");
+  if (load.block_bytes == 0 || load.block_bytes > kMaxTransferBytes) {
+    return line.Reject("--block-size must be from 1 to 1M");
+  }
+  if (load.depth == 0 || load.depth > kMaxDepth)
+    return line.Reject("--depth must be from 1 to 1024");
+  return ExitStatusOf(Measure(options));
+}
+
+}  // namespace skua::blk

@@ -1,0 +1,11 @@
+if not blk_found
+  subdir_done()
+endif
+
+test('blk', executable('blk_test', 'blk_test.cc', dependencies: [blk_dep, gtest_dep]),
+  protocol: 'gtest', timeout: 120)
+
+foreach case : ['file', 'loss', 'memif', 'restart', 'refusals', 'full_disk']
+  test('blk_' + case, find_program('nbd_cases.sh'), args: case,
+    depends: [blk_programs, dpdk_module], suite: 'system', env: system_env, timeout: 240)
+endforeach

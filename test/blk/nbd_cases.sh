@@ -1,0 +1,169 @@
+#!/bin/bash
+# Ordinary block tools on skua-blk, through nbdkit and the plugin. The argument names the case.
+# shellcheck disable=SC2317  # The cases are called by name.
+# shellcheck source=test/system/lib.sh
+source "$(dirname "$0")/../system/lib.sh"
+need nbdkit nbdcopy nbdinfo fio jq
+PLUGIN=$SKUA_BUILD/apps/nbdkit-skua-plugin.so
+[[ -f $PLUGIN ]] || skip "the nbdkit plugin was not built"
+
+DEVICE=udp:lo
+TARGET=127.0.0.1:$(free_port)
+URI="nbd+unix://?socket=$TMP/nbd"
+
+start_target() {
+  spawn target skua-blk serve --listen "$TARGET" --device "$DEVICE" "$@"
+  wait_for 20 logged target Listening
+}
+
+start_nbdkit() {
+  spawn nbdkit nbdkit -f -U "$TMP/nbd" -P "$TMP/nbd.pid" "$PLUGIN" target="$TARGET" \
+    device="$DEVICE" "$@"
+  wait_for 20 test -s "$TMP/nbd.pid"
+}
+
+# Writes at random, and then reads every block back against its checksum.
+verify_with_fio() {
+  (cd "$TMP" && timeout 120 fio --name=verify --ioengine=nbd --uri="$URI" --rw=randwrite \
+    --bsrange=512-256k --iodepth=128 --verify=crc32c --verify_fatal=1 --end_fsync=1 "$@" \
+    --output-format=json --output=fio.json)
+  jq -e '.jobs[0] | .error == 0 and .read.io_bytes > 0 and .read.io_bytes == .write.io_bytes' \
+    "$TMP/fio.json" >/dev/null || fail "fio did not verify what it wrote"
+}
+
+round_trip() {
+  start_target "$@"
+  start_nbdkit
+  head -c 256M /dev/urandom >"$TMP/data"
+  timeout 120 nbdcopy --flush "$TMP/data" "$URI"
+  timeout 120 nbdcopy "$URI" - | cmp - "$TMP/data"
+  [[ $1 == --ram ]] || cmp "$TMP/data" "$2"
+  verify_with_fio --size=32M
+}
+
+# expect_failure PATTERN COMMAND...
+expect_failure() {
+  if timeout 60 "${@:2}" >"$TMP/refused.log" 2>&1; then fail "this succeeded: ${*:2}"; fi
+  logged refused "$1" || fail "no '$1' from: ${*:2}"
+}
+
+bench() { skua-blk bench --connect "$TARGET" --device "$DEVICE" --warm-up 0 "$@"; }
+
+case_file() {
+  round_trip --file "$TMP/disk" --size 256M
+  # Copying a hole discards.
+  truncate -s 256M "$TMP/hole"
+  nbdcopy "$TMP/hole" "$URI"
+  cmp "$TMP/hole" "$TMP/disk"
+  (($(stat -c %b "$TMP/disk") < 1000)) || fail "a discard freed nothing"
+}
+
+case_loss() {
+  DEVICE=udp:lo,loss=1%
+  round_trip --file "$TMP/disk" --size 256M
+}
+
+case_memif() {
+  [[ -f $SKUA_BUILD/drivers/dpdk/libskua-dpdk.so ]] || skip "the DPDK driver was not built"
+  DEVICE=memif:$UNIQUE
+  round_trip --ram 256M
+}
+
+# The writer reads a pipe, so the test knows that it is in mid-copy when the target dies.
+case_restart() {
+  head -c 32M /dev/urandom >"$TMP/flushed"
+  head -c 32M /dev/urandom >"$TMP/later"
+  start_target --file "$TMP/disk" --size 64M
+  start_nbdkit timeout=1s
+  nbdcopy --flush "$TMP/flushed" "$URI"
+  spawn window nbdkit -f -U "$TMP/window" -P "$TMP/window.pid" --filter=offset "$PLUGIN" \
+    target="$TARGET" device="$DEVICE" timeout=1s offset=32M
+  wait_for 20 test -s "$TMP/window.pid"
+
+  mkfifo "$TMP/pipe"
+  # shellcheck disable=SC2016
+  spawn writer sh -c 'exec nbdcopy --flush - "$0" <"$1"' "nbd+unix://?socket=$TMP/window" "$TMP/pipe"
+  exec 3>"$TMP/pipe"
+  head -c 16M "$TMP/later" >&3
+  stop target KILL
+  tail -c 16M "$TMP/later" >&3 &
+  exec 3>&-
+  cmp -n 32M "$TMP/flushed" "$TMP/disk"
+  start_target --file "$TMP/disk"
+  finish writer
+  nbdcopy "$URI" - | cmp - <(cat "$TMP/flushed" "$TMP/later")
+
+  # Again with a deep queue, and an absence longer than the timeout.
+  verify_with_fio --offset=32M --size=32M --rate=,16m &
+  local fio=$!
+  wait_for 20 differs "$TMP/later" "$TMP/disk" 0 32M
+  stop target KILL
+  sleep 1.5
+  start_target --file "$TMP/disk"
+  wait "$fio"
+  cmp -n 32M "$TMP/flushed" "$TMP/disk"
+}
+
+differs() { ! cmp -s "$@"; }
+
+case_refusals() {
+  head -c 1M /dev/urandom >"$TMP/disk"
+  cp "$TMP/disk" "$TMP/original"
+  expect_failure "does not answer" skua-blk bench --connect "$TARGET" --device "$DEVICE" \
+    --peer-timeout 100ms
+  expect_failure "target=HOST:PORT is needed" nbdkit -U - "$PLUGIN" --run true
+  expect_failure "exactly one of" skua-blk serve --listen "$TARGET"
+
+  start_target --file "$TMP/disk" --read-only
+  start_nbdkit
+  nbdinfo --is read-only "$URI"
+  expect_failure "exported read-only" skua-blk bench --connect "$TARGET" --device "$DEVICE" \
+    --pattern write
+  nbdcopy "$URI" - | cmp - "$TMP/original"
+
+  # An initiator dies under load, while another reads on.
+  stop target
+  start_target --file "$TMP/disk" --peer-timeout 500ms
+  spawn doomed skua-blk bench --connect "$TARGET" --device "$DEVICE" --depth 128 --duration 1min
+  wait_for 20 has_used_cpu target 5
+  stop doomed KILL
+  bench --duration 100ms --json "$TMP/bench.json" >/dev/null
+  jq -e '.iops > 0 and .latency_us.p50 <= .latency_us.p99' "$TMP/bench.json" >/dev/null
+  wait_for 20 logged target "initiator .* is gone"
+  nbdcopy "$URI" - | cmp - "$TMP/original"
+  wait_for 20 is_asleep target
+  wait_for 20 is_asleep nbdkit
+}
+
+cpu_ticks() { awk '{ print $14 + $15 }' "/proc/${PIDS[$1]}/stat"; }
+has_used_cpu() { (($(cpu_ticks "$1") >= $2)); }
+is_asleep() {
+  local before
+  before=$(cpu_ticks "$1")
+  sleep 0.2
+  (($(cpu_ticks "$1") == before))
+}
+
+case_full_disk() {
+  isolate_network full_disk
+  mkdir "$TMP/small"
+  mount -t tmpfs -o size=2m skua "$TMP/small"
+  start_target --file "$TMP/small/disk" --size 16M
+  umount --lazy "$TMP/small"
+  start_nbdkit
+  head -c 1M /dev/urandom >"$TMP/first"
+  nbdcopy "$TMP/first" "$URI"
+  cat "$TMP/first" <(head -c 15M /dev/urandom) >"$TMP/all"
+  expect_failure "No space left" nbdcopy "$TMP/all" "$URI"
+  logged nbdkit "the target's disk is full" || fail "the plugin did not name the cause"
+  logged target "No space left" || fail "the target did not name the cause"
+  nbdcopy "$URI" "$TMP/read"
+  cmp -n 1M "$TMP/first" "$TMP/read"
+
+  # A discard makes room again.
+  truncate -s 16M "$TMP/hole"
+  nbdcopy "$TMP/hole" "$URI"
+  verify_with_fio --offset=8M --size=1M
+}
+
+"case_$1"
