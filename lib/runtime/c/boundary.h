@@ -11,7 +11,7 @@
 #include <cstring>
 #include <type_traits>
 
-struct [[gnu::visibility("hidden")]] skua_worker {
+struct skua_worker {
   skua::Worker worker;
   size_t dependants = 0;  // Its open endpoints and regions.
 
@@ -20,12 +20,12 @@ struct [[gnu::visibility("hidden")]] skua_worker {
   bool failed = false;
 };
 
-struct [[gnu::visibility("hidden")]] skua_endpoint {
+struct skua_endpoint {
   skua_worker& owner;
   skua::Endpoint endpoint;
 };
 
-struct [[gnu::visibility("hidden")]] skua_region {
+struct skua_region {
   skua_worker& owner;
   skua::Region region;
 };
