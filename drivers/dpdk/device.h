@@ -27,6 +27,8 @@ namespace skua::dpdk {
 // The delay allowance of a link whose ends are software.
 inline constexpr base::Duration kSoftwareDelay = std::chrono::microseconds(300);
 
+inline constexpr base::Duration kSleepWithoutInterrupt = std::chrono::milliseconds(1);
+
 // Fixed once a device is open.
 struct Traits {
   net::Interface interface;
@@ -48,6 +50,15 @@ struct Traits {
 
   // Whether the port copies a chain of mbufs before its transmit call returns.
   bool gathers = false;
+
+  // Whether the port fills in UDP checksums. They are otherwise zero.
+  bool checksums = false;
+
+  // Whether the port can send from memory that MapMemory has accepted.
+  bool zero_copy = false;
+
+  // An emulated NIC may drop a frame if one buffer of it spans pages that are not adjacent.
+  bool is_virtual_nic = false;
 };
 
 struct Route {
@@ -104,12 +115,17 @@ class Device {
   // Called by every link about each millisecond while it is polled, with no queue locked.
   virtual void Tend(base::Time /*now*/, const link::Environment& /*environment*/) {}
 
-  // With the queue locked: makes an arrival on it wake the link in `seat`, and returns how long
-  // that may sleep regardless. Disarm follows when the queue has no sleeper left.
-  virtual base::Duration Arm(Queue& /*queue*/, Seat /*seat*/) {
-    return std::chrono::milliseconds(1);
-  }
+  // With the queue locked: makes an arrival on it wake the links, and returns how long they may
+  // sleep regardless. Disarm follows when the queue has no sleeper left.
+  virtual base::Duration Arm(Queue& queue) = 0;
   virtual void Disarm(Queue& /*queue*/) {}
+
+  // For zero copy. Each success is undone by one UnmapMemory, when no frame refers to the pages.
+  [[nodiscard]] virtual bool MapMemory(base::Bytes /*pages*/) { return false; }
+  virtual void UnmapMemory(base::Bytes /*pages*/) {}
+
+  // With no queue locked: makes the port free every frame that it holds, sent or not.
+  virtual void AbandonTransmits() {}
 
  protected:
   Traits& mutable_traits() { return traits_; }

@@ -42,6 +42,8 @@ std::string DeviceKey(const link::DeviceSpec& spec) {
 
 absl::StatusOr<std::unique_ptr<Device>> OpenKind(const link::DeviceSpec& spec) {
   if (spec.kind == "memif") return OpenMemif(spec);
+  if (spec.kind == "pci") return OpenPci(spec);
+  if (spec.kind == "ethdev") return OpenHostPort(spec);
 #ifdef SKUA_HAVE_KERNEL_INTERFACES
   if (spec.kind == "packet") return OpenPacket(spec);
   if (spec.kind == "xdp") return OpenXdp(spec);

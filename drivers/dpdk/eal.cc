@@ -107,11 +107,13 @@ absl::Status StartEal(const std::string& pci_address) {
 
 }  // namespace
 
+bool EalIsRunning() { return rte_lcore_count() > 0; }
+
 absl::Status EnsureEal(const std::string& pci_address) {
   EalState& eal = Eal();
   TakeEalLog();
   if (!eal.own_start) {
-    if (rte_lcore_count() > 0) return absl::OkStatus();  // The host's.
+    if (EalIsRunning()) return absl::OkStatus();  // The host's.
     eal.own_has_pci = !pci_address.empty();
     eal.own_start = StartEal(pci_address);
   }

@@ -12,6 +12,8 @@
 
 namespace skua::dpdk {
 
+bool EalIsRunning();
+
 // Makes sure of an EAL. Given a PCI address, that is one with hugepages which can reach the device.
 // Calls must not overlap.
 absl::Status EnsureEal(const std::string& pci_address = "");

@@ -69,8 +69,8 @@ class EthdevLink final : public link::Link {
     }
     if (parts_->kernel != nullptr) parts_->kernel->Poll(now);
     const size_t count = parts_->receiver.Receive(now, frames);
-    if (parts_->sender.is_waiting()) [[unlikely]] {
-      AwaitNeighbours(now);
+    if (parts_->sender.has_work()) [[unlikely]] {
+      FinishSending(now);
     }
     return count;
   }
@@ -85,6 +85,15 @@ class EthdevLink final : public link::Link {
 
   void Send(base::Time now, std::span<const link::Outgoing> frames) override {
     if (!in_forked_child) parts_->sender.Send(now, frames);
+  }
+
+  absl::Status RegisterMemory(base::Bytes memory) override {
+    if (ZeroCopy* lender = zero_copy()) lender->Register(memory);
+    return absl::OkStatus();
+  }
+
+  void DeregisterMemory(base::Bytes memory) override {
+    if (ZeroCopy* lender = zero_copy()) lender->Deregister(memory);
   }
 
   link::Sleep PrepareSleep(base::Time now) override;
@@ -106,10 +115,12 @@ class EthdevLink final : public link::Link {
     Sender sender;
   };
 
+  ZeroCopy* zero_copy() const { return in_forked_child ? nullptr : parts_->sender.zero_copy(); }
+
   absl::Status BindPort(uint16_t port);
   void ReleasePort(uint16_t port);
   void DoChores(base::Time now);
-  void AwaitNeighbours(base::Time now);
+  void FinishSending(base::Time now);
   void PollOccasionalQueue(base::Time now);
   void EndSleep();
 
@@ -201,9 +212,9 @@ void EthdevLink::DoChores(base::Time now) {
   PollOccasionalQueue(now);
 }
 
-void EthdevLink::AwaitNeighbours(base::Time now) {
-  PollOccasionalQueue(now);
-  parts_->sender.RetryWaiting(now);
+void EthdevLink::FinishSending(base::Time now) {
+  if (parts_->sender.is_waiting()) PollOccasionalQueue(now);
+  parts_->sender.FinishWork(now);
 }
 
 void EthdevLink::PollOccasionalQueue(base::Time now) {
@@ -221,7 +232,7 @@ link::Sleep EthdevLink::PrepareSleep(base::Time now) {
   for (Queue* queue : parts_->membership.all_queues()) {
     const BiasedLock::Guard guard(queue->lock());
     if (!asleep_) queue->AddSleepers(1);
-    at_most = std::min(at_most, device_.Arm(*queue, seat_));
+    at_most = std::min(at_most, device_.Arm(*queue));
     // What came before the interrupt was armed raises none.
     if (parts_->receiver.Drain(*queue, now)) at_most = {};
     at_most = std::min(at_most, queue->BacklogPatience());

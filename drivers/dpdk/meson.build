@@ -14,6 +14,8 @@ dpdk_sources = files(
   'dpdk_driver.cc',
   'eal.cc',
   'ethdev_link.cc',
+  'host/host_device.cc',
+  'host/host_ports.cc',
   'inbox.cc',
   'kernel_ports.cc',
   'mbuf_pool.cc',
@@ -23,6 +25,10 @@ dpdk_sources = files(
   'memif/memif_device.cc',
   'memif/memif_port.cc',
   'memif/relay.cc',
+  'nic/dma_map.cc',
+  'nic/nic_device.cc',
+  'nic/pci_device.cc',
+  'nic/steering.cc',
   'port.cc',
   'process.cc',
   'queue.cc',
@@ -30,18 +36,42 @@ dpdk_sources = files(
   'sender.cc',
   'switchboard.cc',
   'wired_device.cc',
+  'zero_copy.cc',
 )
 dpdk_needs = [net_dep, libdpdk, threads_dep]
+dpdk_inc = [drivers_inc, include_directories('include')]
 dpdk_args = ['-DALLOW_EXPERIMENTAL_API']
+dpdk_static_requires = []
 subdir('kernel')
 
 dpdk_lib = static_library('skua_dpdk', dpdk_sources,
   cpp_args: dpdk_args,
-  include_directories: drivers_inc, dependencies: dpdk_needs, pic: true)
+  include_directories: dpdk_inc, dependencies: dpdk_needs, pic: true)
 dpdk_dep = declare_dependency(
-  link_with: dpdk_lib, include_directories: drivers_inc, dependencies: dpdk_needs)
+  link_with: dpdk_lib, include_directories: dpdk_inc, dependencies: dpdk_needs)
 
-# Never unloaded: the EAL's threads and the fork handlers run its code.
-dpdk_module = shared_module('skua-dpdk',
-  link_whole: dpdk_lib, dependencies: dpdk_needs, link_args: '-Wl,-z,nodelete',
-  install: true, install_dir: module_dir)
+# Never unloaded: the EAL's threads and the fork handlers run its code. Users of <skua/dpdk.h> link
+# to the same file that the library would load.
+dpdk_module = shared_library('skua-dpdk',
+  link_whole: dpdk_lib, dependencies: dpdk_needs,
+  link_args: ['-Wl,-z,nodelete', '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
+  link_depends: 'exports.map', install: true, install_dir: module_dir)
+dpdk_archive = static_library('skua-dpdk',
+  link_whole: [dpdk_lib, net_lib, link_lib, base_lib], install: true, install_dir: module_dir)
+
+skua_dpdk_dep = declare_dependency(
+  link_with: dpdk_module, include_directories: 'include', dependencies: libdpdk)
+skua_dpdk_static_dep = declare_dependency(
+  link_with: dpdk_archive, link_args: '-Wl,-u,skua_dpdk_driver', include_directories: 'include',
+  dependencies: dpdk_needs)
+meson.override_dependency('skua-dpdk', skua_dpdk_dep)
+meson.override_dependency('skua-dpdk-static', skua_dpdk_static_dep)
+
+install_headers('include/skua/dpdk.h', subdir: 'skua')
+pkgconfig = import('pkgconfig')
+pkgconfig.generate(name: 'skua-dpdk', description: 'Skua on a port of your own DPDK',
+  libraries: ['-L${libdir}/skua', '-Wl,-rpath,${libdir}/skua', '-lskua-dpdk'],
+  requires: ['skua', 'libdpdk'])
+pkgconfig.generate(name: 'skua-dpdk-static', description: 'Skua\'s DPDK driver, linked statically',
+  libraries: ['-L${libdir}/skua', '-Wl,-u,skua_dpdk_driver', '-l:libskua-dpdk.a', '-lstdc++', '-lm'],
+  requires: ['skua', 'libdpdk', 'absl_flat_hash_map'] + dpdk_static_requires)

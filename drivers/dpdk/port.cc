@@ -10,6 +10,21 @@
 
 namespace skua::dpdk {
 
+net::Mac MacOfPort(uint16_t id, uint32_t host) {
+  rte_ether_addr address{};
+  rte_eth_macaddr_get(id, &address);
+  if (rte_is_zero_ether_addr(&address) != 0) {
+    address.addr_bytes[0] = RTE_ETHER_LOCAL_ADMIN_ADDR;
+    base::Store(reinterpret_cast<std::byte*>(&address.addr_bytes[2]), net::Big32(host));
+  }
+  return std::to_array(address.addr_bytes);
+}
+
+size_t ReceiveRingFrames(uint16_t id, uint16_t queue) {
+  rte_eth_rxq_info ring{};
+  return rte_eth_rx_queue_info_get(id, queue, &ring) == 0 && ring.nb_desc > 0 ? ring.nb_desc : 256;
+}
+
 absl::StatusOr<std::unique_ptr<Port>> Port::CreateVirtual(const std::string& driver,
                                                           const std::string& arguments) {
   static std::atomic<unsigned> serial = 0;
@@ -18,16 +33,15 @@ absl::StatusOr<std::unique_ptr<Port>> Port::CreateVirtual(const std::string& dri
   int result = rte_eal_hotplug_add("vdev", name.c_str(), arguments.c_str());
   if (result == 0) result = rte_eth_dev_get_port_by_name(name.c_str(), &id);
   if (result != 0) return DpdkError(absl::StrCat("create a ", driver, " port"), result);
-  return Claim(id, /*remove_at_close=*/true);
+  return Claim(id);
 }
 
-absl::StatusOr<std::unique_ptr<Port>> Port::Claim(uint16_t id, bool remove_at_close) {
+absl::StatusOr<std::unique_ptr<Port>> Port::Claim(uint16_t id) {
   rte_eth_dev_owner owner{.id = 0, .name = "skua"};
   int result = rte_eth_dev_owner_new(&owner.id);
   if (result == 0) result = rte_eth_dev_owner_set(id, &owner);
   if (result != 0) return DpdkError("become the port's owner", result);
   std::unique_ptr<Port> port(new Port(id));
-  port->remove_at_close_ = remove_at_close;
   result = rte_eth_dev_info_get(id, &port->info_);
   if (result != 0) return DpdkError("read the port's limits", result);
   return port;
@@ -36,7 +50,7 @@ absl::StatusOr<std::unique_ptr<Port>> Port::Claim(uint16_t id, bool remove_at_cl
 Port::~Port() {
   Stop();
   rte_eth_dev_close(id_);
-  if (remove_at_close_ && info_.device != nullptr) rte_dev_remove(info_.device);
+  if (info_.device != nullptr) rte_dev_remove(info_.device);
 }
 
 absl::Status Port::Configure(Options options) {
@@ -48,15 +62,21 @@ absl::Status Port::Configure(Options options) {
   if (result != 0) return DpdkError("size the port's rings", result);
   options.pool.buffers += size_t{receive_descriptors} + transmit_descriptors;
 
+  rte_eth_txconf transmit = info_.default_txconf;
+  transmit.offloads = options.conf.txmode.offloads;
+  if (options.reports_every_transmit) {
+    transmit.tx_rs_thresh = 1;
+    transmit.tx_thresh.wthresh = 0;
+  }
   const auto socket = static_cast<unsigned>(options.pool.dma_socket.value_or(SOCKET_ID_ANY));
   for (uint16_t index = 0; index < options.queues; ++index) {
     absl::StatusOr<std::unique_ptr<MbufPool>> pool = MbufPool::Create(options.pool);
     if (!pool.ok()) return pool.status();
     rte_mempool* buffers = (*pool)->get();
-    queues_.push_back(std::make_unique<Queue>(id_, index, *std::move(pool)));
+    queues_.push_back(std::make_unique<Queue>(Queue::Ends{id_, index, index}, *std::move(pool)));
     result = rte_eth_rx_queue_setup(id_, index, receive_descriptors, socket, nullptr, buffers);
     if (result != 0) return DpdkError(absl::StrCat("set up receive queue ", index), result);
-    result = rte_eth_tx_queue_setup(id_, index, transmit_descriptors, socket, nullptr);
+    result = rte_eth_tx_queue_setup(id_, index, transmit_descriptors, socket, &transmit);
     if (result != 0) return DpdkError(absl::StrCat("set up transmit queue ", index), result);
   }
   return absl::OkStatus();
@@ -75,7 +95,7 @@ void Port::Stop() {
 bool Port::LinkIsUp() const {
   rte_eth_link link{};
   const int result = rte_eth_link_get_nowait(id_, &link);
-  return result == -ENOTSUP || (result == 0 && link.link_status == RTE_ETH_LINK_UP);
+  return started_ && (result == -ENOTSUP || (result == 0 && link.link_status == RTE_ETH_LINK_UP));
 }
 
 }  // namespace skua::dpdk

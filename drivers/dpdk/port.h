@@ -14,10 +14,17 @@
 #include "absl/status/statusor.h"
 #include "dpdk/mbuf_pool.h"
 #include "dpdk/queue.h"
+#include "net/headers.h"
 
 namespace skua::dpdk {
 
 using Queues = std::vector<std::unique_ptr<Queue>>;
+
+// A virtual port that has none gets one made from `host`.
+net::Mac MacOfPort(uint16_t id, uint32_t host);
+
+// The length of a receive ring, or a cautious guess if the driver does not tell.
+size_t ReceiveRingFrames(uint16_t id, uint16_t queue);
 
 class Port {
  public:
@@ -25,6 +32,9 @@ class Port {
     rte_eth_conf conf{};
     uint16_t queues = 1;
     uint16_t descriptors = 1024;  // For each ring, within the port's limits. Zero: it has none.
+
+    // NICs otherwise report only every so many, and hold the last few until more follow.
+    bool reports_every_transmit = false;
 
     // `buffers` is what each queue gets beyond those that its descriptors tie up.
     MbufPool::Options pool;
@@ -35,7 +45,7 @@ class Port {
                                                              const std::string& arguments);
 
   // Takes charge of a probed port, and hides it from the host's walks over its own.
-  static absl::StatusOr<std::unique_ptr<Port>> Claim(uint16_t id, bool remove_at_close);
+  static absl::StatusOr<std::unique_ptr<Port>> Claim(uint16_t id);
 
   Port(const Port&) = delete;
   Port& operator=(const Port&) = delete;
@@ -57,7 +67,6 @@ class Port {
   explicit Port(uint16_t id) : id_(id) {}
 
   uint16_t id_;
-  bool remove_at_close_ = false;
   bool started_ = false;
   rte_eth_dev_info info_{};
   Queues queues_;

@@ -4,12 +4,17 @@
 
 namespace skua::dpdk {
 
-Queue::Queue(uint16_t port, uint16_t index, std::unique_ptr<MbufPool> pool)
-    : port_(port), index_(index), pool_(std::move(pool)) {
+Queue::Queue(const Ends& ends, std::unique_ptr<MbufPool> pool)
+    : ends_(ends), pool_(std::move(pool)) {
   backlog_.reserve(kBacklogLimit);
 }
 
 Queue::~Queue() { DropBacklog(); }
+
+size_t Queue::ReceiveFed(std::span<rte_mbuf*> mbufs) {
+  return rte_ring_sc_dequeue_burst(ends_.fed, reinterpret_cast<void**>(mbufs.data()), mbufs.size(),
+                                   nullptr);
+}
 
 void Queue::Postpone(std::span<rte_mbuf*> mbufs, base::Time now, base::Counters& counters) {
   if (!has_backlog()) last_progress_ = now;
@@ -26,7 +31,8 @@ void Queue::Postpone(std::span<rte_mbuf*> mbufs, base::Time now, base::Counters&
 
 void Queue::RetryBacklog(base::Time now, base::Counters& counters) {
   const auto burst = static_cast<uint16_t>(std::min(backlog_.size(), link::kMaxBurst));
-  const uint16_t sent = up_ ? rte_eth_tx_burst(port_, index_, backlog_.data(), burst) : 0;
+  const uint16_t sent =
+      up_ ? rte_eth_tx_burst(ends_.port, ends_.transmit_queue, backlog_.data(), burst) : 0;
   if (sent > 0) {
     backlog_.erase(backlog_.begin(), backlog_.begin() + sent);
     last_progress_ = now;
@@ -47,10 +53,10 @@ base::Duration Queue::BacklogPatience() const {
 }
 
 void Queue::Reclaim() {
-  if (!up_ || rte_eth_tx_done_cleanup(port_, index_, 0) != -ENOTSUP) return;
+  if (!up_ || rte_eth_tx_done_cleanup(ends_.port, ends_.transmit_queue, 0) != -ENOTSUP) return;
   // The other ports reclaim as they transmit, and some of them also for an empty burst.
   rte_mbuf* none = nullptr;
-  rte_eth_tx_burst(port_, index_, &none, 0);
+  rte_eth_tx_burst(ends_.port, ends_.transmit_queue, &none, 0);
 }
 
 }  // namespace skua::dpdk

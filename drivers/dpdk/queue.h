@@ -9,6 +9,7 @@
 
 #include <rte_ethdev.h>
 #include <rte_mbuf.h>
+#include <rte_ring.h>
 
 #include <chrono>
 #include <cstdint>
@@ -26,14 +27,21 @@ namespace skua::dpdk {
 
 class alignas(RTE_CACHE_LINE_SIZE) Queue {
  public:
-  Queue(uint16_t port, uint16_t index, std::unique_ptr<MbufPool> pool);
+  struct Ends {
+    uint16_t port;
+    uint16_t receive_queue;
+    uint16_t transmit_queue;
+    rte_ring* fed = nullptr;  // If set, frames arrive here instead.
+  };
+
+  Queue(const Ends& ends, std::unique_ptr<MbufPool> pool);
   Queue(const Queue&) = delete;
   Queue& operator=(const Queue&) = delete;
   ~Queue();
 
   BiasedLock& lock() { return lock_; }
   MbufPool& pool() { return *pool_; }
-  uint16_t index() const { return index_; }
+  uint16_t index() const { return ends_.receive_queue; }
 
   // The port is not called while the queue is down.
   bool up() const { return up_; }
@@ -44,7 +52,10 @@ class alignas(RTE_CACHE_LINE_SIZE) Queue {
   void AddSleepers(int count) { sleepers_ += count; }
 
   size_t Receive(std::span<rte_mbuf*> mbufs) {
-    return up_ ? rte_eth_rx_burst(port_, index_, mbufs.data(), mbufs.size()) : 0;
+    if (ends_.fed != nullptr) [[unlikely]] {
+      return ReceiveFed(mbufs);
+    }
+    return up_ ? rte_eth_rx_burst(ends_.port, ends_.receive_queue, mbufs.data(), mbufs.size()) : 0;
   }
 
   // A buffer for sending, or null for back-pressure. What reception needs is kept back.
@@ -52,10 +63,15 @@ class alignas(RTE_CACHE_LINE_SIZE) Queue {
     return backlog_.size() < kBacklogPressure ? pool_->Take(2 * link::kMaxBurst) : nullptr;
   }
 
+  // Lets the driver ready a frame for the offloads that it asks for. False if it cannot be sent.
+  [[nodiscard]] bool Prepare(rte_mbuf* mbuf) const {
+    return up_ && rte_eth_tx_prepare(ends_.port, ends_.transmit_queue, &mbuf, 1) == 1;
+  }
+
   // Returns how many the port took. None, if there is a backlog.
   size_t TryTransmit(std::span<rte_mbuf*> mbufs) {
     if (!up_ || has_backlog()) return 0;
-    return rte_eth_tx_burst(port_, index_, mbufs.data(), mbufs.size());
+    return rte_eth_tx_burst(ends_.port, ends_.transmit_queue, mbufs.data(), mbufs.size());
   }
 
   // Takes what TryTransmit left.
@@ -81,12 +97,13 @@ class alignas(RTE_CACHE_LINE_SIZE) Queue {
   static constexpr size_t kBacklogLimit = 1024;
   static constexpr base::Duration kBacklogLifetime = std::chrono::seconds(1);
 
+  size_t ReceiveFed(std::span<rte_mbuf*> mbufs);
+
   base::Count DropReason() const {
     return up_ ? base::Count::kDropLinkOverrun : base::Count::kDropLinkDown;
   }
 
-  uint16_t port_;
-  uint16_t index_;
+  Ends ends_;
   bool up_ = true;
   int sleepers_ = 0;
   std::unique_ptr<MbufPool> pool_;

@@ -26,9 +26,13 @@ Receiver::~Receiver() {
   lent_count_ = 0;
 }
 
-[[gnu::always_inline]] inline bool Receiver::Parse(Queue& queue, const rte_mbuf& mbuf,
-                                                   base::Time now, link::Incoming& datagram) {
+[[gnu::always_inline]] inline bool Receiver::Parse(Queue& queue, rte_mbuf& mbuf, base::Time now,
+                                                   link::Incoming& datagram) {
   const Traits& traits = device_.traits();
+  // A NIC may split a frame that would have fitted. One that does not fit fails as too short.
+  if (mbuf.nb_segs != 1) [[unlikely]] {
+    rte_pktmbuf_linearize(&mbuf);
+  }
   const base::Bytes frame(rte_pktmbuf_mtod(&mbuf, const std::byte*), mbuf.data_len);
   net::FrameKind kind = net::ParseFrame(traits.interface, frame, datagram);
   if ((mbuf.ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK) == RTE_MBUF_F_RX_L4_CKSUM_BAD) [[unlikely]] {
@@ -125,7 +129,8 @@ size_t Receiver::TakeFromInbox(std::span<link::Incoming> frames) {
 void Receiver::HandleOther(Queue& queue, net::FrameKind kind, base::Bytes frame,
                            const link::Incoming& parsed, base::Time now) {
   if (kind == net::FrameKind::kMalformed) return counters_.Add(base::Count::kDropBadFrame);
-  if (kind == net::FrameKind::kForeign || !device_.traits().owns_address) {
+  const bool answers = device_.traits().owns_address;
+  if (kind == net::FrameKind::kForeign || (kind == net::FrameKind::kIcmp && !answers)) {
     return counters_.Add(base::Count::kDropForeignFrame);
   }
   const net::Interface& interface = device_.traits().interface;
@@ -133,9 +138,9 @@ void Receiver::HandleOther(Queue& queue, net::FrameKind kind, base::Bytes frame,
   if (kind == net::FrameKind::kArp) {
     arp = net::ParseArp(parsed.payload);
     if (!arp) return counters_.Add(base::Count::kDropBadFrame);
-    if (arp->sender_mac == interface.mac) return;
+    if (arp->sender_mac == interface.mac && arp->sender_host == interface.host) return;
     device_.Learn(*arp, now);
-    if (!arp->is_request || arp->target_host != interface.host) return;
+    if (!answers || !arp->is_request || arp->target_host != interface.host) return;
   }
 
   rte_mbuf* reply = queue.Allocate();

@@ -39,7 +39,7 @@ class Receiver {
  private:
   // These need the queue locked.
   size_t Poll(Queue& queue, base::Time now, std::span<link::Incoming> frames);
-  bool Parse(Queue& queue, const rte_mbuf& mbuf, base::Time now, link::Incoming& datagram);
+  bool Parse(Queue& queue, rte_mbuf& mbuf, base::Time now, link::Incoming& datagram);
   void HandleOther(Queue& queue, net::FrameKind kind, base::Bytes frame,
                    const link::Incoming& parsed, base::Time now);
   void ReturnLent();

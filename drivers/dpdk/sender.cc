@@ -1,7 +1,8 @@
 #include "dpdk/sender.h"
 
+#include <rte_ip.h>
+
 #include <algorithm>
-#include <limits>
 
 #include "net/control_frames.h"
 
@@ -12,6 +13,7 @@ constexpr size_t kMaxWays = size_t{1} << 17U;
 constexpr size_t kMaxWaiting = 256;
 constexpr base::Duration kWaitingLifetime = std::chrono::seconds(1);
 constexpr base::Duration kWaitingRetry = std::chrono::milliseconds(1);
+constexpr base::Duration kLoanPatience = std::chrono::microseconds(100);
 
 // A shorter tail costs less to copy than to chain.
 constexpr size_t kLeastGatheredBytes = 256;
@@ -46,8 +48,8 @@ Sender::Sender(Device& device, Seat seat, Queue& home, KernelPorts* kernel,
       counters_(counters),
       seat_(seat),
       header_bytes_(device.traits().interface.ethernet_bytes() + net::kIpv4AndUdpBytes),
-      least_gathered_bytes_(device.traits().gathers ? kLeastGatheredBytes
-                                                    : std::numeric_limits<size_t>::max()) {
+      zero_copy_(device.traits().zero_copy ? std::make_unique<ZeroCopy>(device, home, counters)
+                                           : nullptr) {
   waiting_.reserve(kMaxWaiting);
 }
 
@@ -79,6 +81,17 @@ void Sender::Send(base::Time now, std::span<const link::Outgoing> frames) {
   SendLocked(now, frames);
 }
 
+// Null if the tail is to be copied.
+[[gnu::always_inline]] inline rte_mbuf* Sender::SegmentForTail(const link::Outgoing& frame,
+                                                               rte_mbuf& spare_segment) {
+  if (frame.tail.size() < kLeastGatheredBytes) return nullptr;
+  if (!device_.traits().gathers) return zero_copy_ == nullptr ? nullptr : zero_copy_->Lend(frame);
+  spare_segment.buf_addr = const_cast<std::byte*>(frame.tail.data());
+  spare_segment.data_len = frame.tail.size();
+  rte_mbuf_refcnt_set(&spare_segment, 2);  // The port's free then leaves it alone.
+  return &spare_segment;
+}
+
 [[gnu::always_inline]] inline rte_mbuf* Sender::Encapsulate(const link::Outgoing& frame,
                                                             rte_mbuf& spare_segment) {
   rte_mbuf* mbuf = MbufOf(frame.buffer);
@@ -87,15 +100,13 @@ void Sender::Send(base::Time now, std::span<const link::Outgoing> frames) {
                         frame.destination.port(), frame.ecn_capable);
   mbuf->data_len = mbuf->pkt_len = header_bytes_ + payload_bytes;
   if (frame.tail.empty()) return mbuf;
-  if (frame.tail.size() < least_gathered_bytes_) {
+  rte_mbuf* segment = SegmentForTail(frame, spare_segment);
+  if (segment == nullptr) {
     base::Copy(frame.buffer.data + frame.size, frame.tail.data(), frame.tail.size());
     return mbuf;
   }
-  spare_segment.buf_addr = const_cast<std::byte*>(frame.tail.data());
-  spare_segment.data_len = frame.tail.size();
-  rte_mbuf_refcnt_set(&spare_segment, 2);  // The port's free then leaves it alone.
   mbuf->data_len = header_bytes_ + frame.size;
-  mbuf->next = &spare_segment;
+  mbuf->next = segment;
   mbuf->nb_segs = 2;
   return mbuf;
 }
@@ -122,6 +133,7 @@ void Sender::SendLocked(base::Time now, std::span<const link::Outgoing> frames) 
       Divert(frame, now);
     }
   }
+  if (device_.traits().checksums) count = AskForChecksums({burst.data(), count});
   if (count == 0) return;
   const size_t sent = home_.TryTransmit({burst.data(), count});
   if (sent == count) return;
@@ -130,6 +142,28 @@ void Sender::SendLocked(base::Time now, std::span<const link::Outgoing> frames) 
     for (rte_mbuf* mbuf : rest) Ungather(*mbuf);
   }
   home_.Postpone(rest, now, counters_);
+}
+
+// Returns how many frames are left, at the front of `burst`.
+size_t Sender::AskForChecksums(std::span<rte_mbuf*> burst) {
+  size_t count = 0;
+  for (rte_mbuf* mbuf : burst) {
+    mbuf->ol_flags = RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_UDP_CKSUM;
+    mbuf->tx_offload =
+        rte_mbuf_tx_offload(header_bytes_ - net::kIpv4AndUdpBytes, sizeof(net::Ipv4Header),
+                            sizeof(net::UdpHeader), 0, 0, 0, 0);
+    // Drivers that have no preparing step of their own may still expect this start.
+    std::byte* ip = rte_pktmbuf_mtod_offset(mbuf, std::byte*, mbuf->l2_len);
+    base::Store(ip + sizeof(net::Ipv4Header) + offsetof(net::UdpHeader, checksum),
+                rte_ipv4_phdr_cksum(reinterpret_cast<const rte_ipv4_hdr*>(ip), mbuf->ol_flags));
+    if (home_.Prepare(mbuf)) {
+      burst[count++] = mbuf;
+    } else {
+      counters_.Add(home_.up() ? base::Count::kDropLinkSend : base::Count::kDropLinkDown);
+      home_.pool().Give(mbuf);
+    }
+  }
+  return count;
 }
 
 void Sender::SendLocally(const link::Outgoing& frame) {
@@ -188,6 +222,11 @@ void Sender::Wait(const link::Outgoing& frame, base::Time now) {
   waiting_.push_back({WithTailCopied(frame), now});
 }
 
+void Sender::FinishWork(base::Time now) {
+  if (is_waiting()) RetryWaiting(now);
+  if (has_loans()) zero_copy_->Collect(now);
+}
+
 void Sender::RetryWaiting(base::Time now) {
   if (now < retry_at_ && device_.lessons() == lessons_seen_) return;
   lessons_seen_ = device_.lessons();
@@ -207,6 +246,7 @@ void Sender::RetryWaiting(base::Time now) {
 }
 
 base::Duration Sender::Patience(base::Time now) const {
+  if (has_loans()) return kLoanPatience;
   if (!is_waiting()) return base::Duration::max();
   if (device_.lessons() != lessons_seen_) return {};
   // Requests back off, and so can we.

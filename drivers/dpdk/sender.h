@@ -12,6 +12,7 @@
 #include <array>
 #include <chrono>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -21,6 +22,7 @@
 #include "dpdk/device.h"
 #include "dpdk/kernel_ports.h"
 #include "dpdk/queue.h"
+#include "dpdk/zero_copy.h"
 #include "link/link.h"
 #include "net/udp_frame.h"
 
@@ -37,13 +39,19 @@ class Sender {
   void Free(std::span<const link::Buffer> buffers);
   void Send(base::Time now, std::span<const link::Outgoing> frames);
 
+  // Whether any datagram waits for a neighbour.
   bool is_waiting() const { return !waiting_.empty(); }
-  void RetryWaiting(base::Time now);
 
-  // How long the waiting datagrams can be left alone.
+  bool has_work() const { return is_waiting() || has_loans(); }
+  void FinishWork(base::Time now);
+
+  // How long that work can be left alone.
   base::Duration Patience(base::Time now) const;
 
   void Announce(base::Time now);
+
+  // Null unless the port can send without a copy.
+  ZeroCopy* zero_copy() const { return zero_copy_.get(); }
 
  private:
   struct Way {
@@ -58,6 +66,9 @@ class Sender {
     base::Time since;
   };
 
+  bool has_loans() const { return zero_copy_ != nullptr && zero_copy_->has_loans(); }
+  void RetryWaiting(base::Time now);
+
   // These need the lock held.
   void SendLocked(base::Time now, std::span<const link::Outgoing> frames);
   bool IsForThisProcess(uint16_t port) const;
@@ -65,6 +76,8 @@ class Sender {
   void FindWay(uint32_t host, base::Time now);
   void SendArpRequest(uint32_t neighbour, base::Time now);
   rte_mbuf* Encapsulate(const link::Outgoing& frame, rte_mbuf& spare_segment);
+  rte_mbuf* SegmentForTail(const link::Outgoing& frame, rte_mbuf& spare_segment);
+  size_t AskForChecksums(std::span<rte_mbuf*> burst);
   void Divert(const link::Outgoing& frame, base::Time now);
   void Wait(const link::Outgoing& frame, base::Time now);
 
@@ -74,7 +87,7 @@ class Sender {
   base::Counters& counters_;
   const Seat seat_;
   const size_t header_bytes_;
-  const size_t least_gathered_bytes_;
+  const std::unique_ptr<ZeroCopy> zero_copy_;
 
   uint32_t current_host_ = 0;
   Way current_;

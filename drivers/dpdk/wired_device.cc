@@ -35,7 +35,7 @@ void WiredDevice::Tend(base::Time now, const link::Environment& environment) {
   check_at_ = now + (carrier_ ? kCheckWithCarrier : kCheckWithoutCarrier);
 }
 
-base::Duration WiredDevice::Arm(Queue& queue, Seat /*seat*/) {
+base::Duration WiredDevice::Arm(Queue& queue) {
   const base::Duration at_most = ArmInterrupt(queue);
   return queue.up() ? at_most : std::min(at_most, kCheckWithoutCarrier);
 }

@@ -19,11 +19,14 @@ class WiredDevice : public Device {
   Assignment Assign(Seat seat) override;
 
   void Tend(base::Time now, const link::Environment& environment) final;
-  base::Duration Arm(Queue& queue, Seat seat) final;
+  base::Duration Arm(Queue& queue) final;
 
  protected:
   Port& port() const { return *port_; }
   void set_port(std::unique_ptr<Port> port) { port_ = std::move(port); }
+
+  // While it is held, no link asks the port about its state.
+  std::unique_lock<std::mutex> PauseChecks() { return std::unique_lock(check_mutex_); }
 
  private:
   virtual bool HasCarrier() { return port_->LinkIsUp(); }

@@ -11,8 +11,8 @@
 namespace skua::link {
 namespace {
 
-constexpr std::array<std::string_view, 6> kKinds = {"udp", "memif", "packet",
-                                                    "xdp", "pci",   "verbs"};
+constexpr std::array<std::string_view, 7> kKinds = {"udp", "memif", "packet", "xdp",
+                                                    "pci", "verbs", "ethdev"};
 
 absl::Status BadDevice(std::string_view text, const std::string& cause) {
   return absl::InvalidArgumentError(

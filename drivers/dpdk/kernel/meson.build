@@ -24,4 +24,5 @@ dpdk_sources += files(
 dpdk_sources += custom_target(input: xdp_filter_object, output: 'xdp_filter_object.c',
   command: [find_program('embed.sh'), 'skua_xdp_filter', '@INPUT@'], capture: true)
 dpdk_needs += [libmnl, libbpf]
+dpdk_static_requires += ['libmnl', 'libbpf']
 dpdk_args += '-DSKUA_HAVE_KERNEL_INTERFACES'

@@ -43,10 +43,10 @@ class MemifDevice final : public Device {
                                                : "memif: the other process has left the wire");
   }
 
-  base::Duration Arm(Queue& ring, Seat seat) override {
+  base::Duration Arm(Queue& ring) override {
     // Every link is woken when the wire comes up.
     if (!ring.up() || (doorbell_ != nullptr && doorbell_->Arm())) return base::Duration::max();
-    return Device::Arm(ring, seat);
+    return kSleepWithoutInterrupt;
   }
 
   void Disarm(Queue& ring) override {

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "dpdk/dpdk_driver.h"
+#include "dpdk/ethdev_link.h"
 #include "drivers/links.h"
 #include "drivers/reflector.h"
 
@@ -39,7 +40,14 @@ template <typename Condition>
 
 struct Station {
   explicit Station(const std::string& device, uint16_t port = 0) {
-    auto opened = skua_dpdk_driver()->open(*link::DeviceSpec::Parse(device), owner.environment());
+    Settle(skua_dpdk_driver()->open(*link::DeviceSpec::Parse(device), owner.environment()), port);
+  }
+
+  explicit Station(const std::shared_ptr<dpdk::Device>& device) {
+    Settle(dpdk::OpenEthdevLink(device, owner.environment()), 0);
+  }
+
+  void Settle(absl::StatusOr<std::unique_ptr<link::Link>> opened, uint16_t port) {
     status = opened.status();
     if (!opened.ok()) return;
     link = *std::move(opened);

@@ -1,0 +1,140 @@
+#include "dpdk/host/host_device.h"
+
+#include <rte_errno.h>
+#include <rte_ethdev.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "absl/strings/str_cat.h"
+#include "dpdk/eal.h"
+#include "dpdk/port.h"
+#include "net/control_frames.h"
+#include "net/udp_frame.h"
+
+namespace skua::dpdk {
+namespace {
+
+constexpr unsigned kFedRingSlots = 1024;
+
+}  // namespace
+
+HostDevice::~HostDevice() {
+  if (on_close_) on_close_();
+  if (fed_ == nullptr) return;
+  for (void* packet = nullptr; rte_ring_dequeue(fed_, &packet) == 0;) {
+    rte_pktmbuf_free(static_cast<rte_mbuf*>(packet));
+  }
+  rte_ring_free(fed_);
+}
+
+absl::Status HostDevice::Open(const link::DeviceSpec& spec) {
+  Traits& traits = mutable_traits();
+  if (uint16_t mtu = 0; rte_eth_dev_get_mtu(options_.port_id, &mtu) == 0) {
+    traits.interface.mtu = std::clamp<uint32_t>(mtu, net::kMinMtu, net::kMaxMtu);
+  }
+  absl::Status status = spec.CheckOptions({"ip", "gateway", "vlan", "dscp", "mtu"});
+  status.Update(traits.interface.ApplyOptions(spec));
+  status.Update(CheckPort());
+  if (!status.ok()) return status;
+
+  traits.interface.mac = MacOfPort(options_.port_id, traits.interface.host);
+  traits.owns_address = (options_.flags & SKUA_DPDK_SHARED_ADDRESS) == 0;
+  traits.receive_capacity_bytes =
+      std::min<size_t>({ReceiveRingFrames(options_.port_id, options_.receive_queue), kFedRingSlots,
+                        options_.pool->size}) /
+      2 * traits.interface.mtu;
+  if ((options_.flags & SKUA_DPDK_FED) != 0) {
+    static std::atomic<unsigned> serial = 0;
+    fed_ = rte_ring_create(absl::StrCat("skua_fed", serial++).c_str(), kFedRingSlots,
+                           options_.pool->socket_id, RING_F_SP_ENQ | RING_F_SC_DEQ);
+    if (fed_ == nullptr) return DpdkError("create a ring for fed packets", rte_errno);
+  }
+  queue_ = std::make_unique<Queue>(
+      Queue::Ends{options_.port_id, options_.receive_queue, options_.transmit_queue, fed_},
+      MbufPool::Borrow(options_.pool));
+  return absl::OkStatus();
+}
+
+absl::Status HostDevice::CheckPort() const {
+  rte_eth_dev_info info{};
+  if (rte_eth_dev_is_valid_port(options_.port_id) == 0 ||
+      rte_eth_dev_info_get(options_.port_id, &info) != 0) {
+    return absl::NotFoundError(absl::StrCat("DPDK has no port ", options_.port_id));
+  }
+  if (options_.transmit_queue >= info.nb_tx_queues ||
+      ((options_.flags & SKUA_DPDK_FED) == 0 && options_.receive_queue >= info.nb_rx_queues)) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("port ", options_.port_id, " is set up with only ", info.nb_rx_queues,
+                     " receive and ", info.nb_tx_queues, " transmit queues"));
+  }
+  const size_t needed = RTE_PKTMBUF_HEADROOM + net::kMaxEthernetBytes + traits().interface.mtu;
+  if (rte_pktmbuf_data_room_size(options_.pool) < needed) {
+    return absl::FailedPreconditionError(absl::StrCat("the pool needs a data room of ", needed,
+                                                      " bytes; enlarge it, or lower mtu="));
+  }
+  if (traits().interface.host == 0) {
+    return absl::InvalidArgumentError("Skua needs an address on the port: add ,ip=A.B.C.D/PREFIX");
+  }
+  return absl::OkStatus();
+}
+
+HostDevice::Addressee HostDevice::Classify(const rte_mbuf& packet) {
+  // The parser reads only headers. These are in the first segment of any sane chain.
+  constexpr size_t kMostHeaderBytes = 96;
+  if (packet.data_len < std::min<size_t>(packet.pkt_len, kMostHeaderBytes)) return Addressee::kHost;
+  const base::Bytes frame(rte_pktmbuf_mtod(&packet, const std::byte*), packet.pkt_len);
+  const bool owned = traits().owns_address;
+  link::Incoming parsed{};
+  switch (net::ParseFrame(traits().interface, frame, parsed)) {
+    case net::FrameKind::kDatagram:
+      return owned || switchboard().owner(parsed.port) != Seat::kNobody ? Addressee::kSkua
+                                                                        : Addressee::kHost;
+    case net::FrameKind::kIcmp:
+      return owned ? Addressee::kSkua : Addressee::kHost;
+    case net::FrameKind::kArp: {
+      const std::optional<net::Arp> arp = net::ParseArp(parsed.payload);
+      if (!arp) return Addressee::kHost;
+      if (arp->target_host == traits().interface.host)
+        return owned ? Addressee::kSkua : Addressee::kBoth;
+      return arp->target_host == arp->sender_host ? Addressee::kBoth : Addressee::kHost;
+    }
+    default:
+      return Addressee::kHost;
+  }
+}
+
+size_t HostDevice::Feed(std::span<rte_mbuf*> packets) {
+  if (fed_ == nullptr) return packets.size();
+  size_t left = 0;
+  bool fed_any = false;
+  for (rte_mbuf* packet : packets) {
+    const Addressee addressee = Classify(*packet);
+    if (addressee != Addressee::kSkua) packets[left++] = packet;
+    if (addressee == Addressee::kHost) continue;
+    if (addressee == Addressee::kBoth)
+      packet = rte_pktmbuf_copy(packet, options_.pool, 0, UINT32_MAX);
+    if (packet != nullptr && rte_ring_sp_enqueue(fed_, packet) == 0) {
+      fed_any = true;
+    } else {
+      rte_pktmbuf_free(packet);
+      overruns_.fetch_add(1, std::memory_order_relaxed);
+    }
+  }
+  // An exchange, so that either it sees Arm's store or the poll after Arm sees the packets.
+  if (fed_any && armed_.exchange(false)) switchboard().WakeAll();
+  return left;
+}
+
+void HostDevice::Tend(base::Time /*now*/, const link::Environment& environment) {
+  if (overruns_.load(std::memory_order_relaxed) == 0) return;
+  environment.counters.Add(base::Count::kDropLinkOverrun, overruns_.exchange(0));
+}
+
+base::Duration HostDevice::Arm(Queue& /*queue*/) {
+  if (fed_ == nullptr) return kSleepWithoutInterrupt;
+  armed_.exchange(true);
+  return base::Duration::max();
+}
+
+}  // namespace skua::dpdk

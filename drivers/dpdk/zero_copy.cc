@@ -1,0 +1,122 @@
+#include "dpdk/zero_copy.h"
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+
+namespace skua::dpdk {
+namespace {
+
+// Below these sizes, a copy is cheaper than a second descriptor or a mapping.
+constexpr size_t kLeastLentBytes = 1024;
+constexpr size_t kLeastMappedBytes = size_t{16} << 10U;
+
+// Beyond this, a registration is more likely to mean "anywhere" than to be memory.
+constexpr size_t kMostMappedBytes = size_t{16} << 30U;
+
+constexpr base::Duration kLongestStall = std::chrono::seconds(2);
+
+// Empty unless worth mapping.
+base::Bytes WholePagesOf(base::Bytes memory) {
+  if (memory.size() < kLeastMappedBytes || memory.size() > kMostMappedBytes) return {};
+  memory = memory.subspan(-reinterpret_cast<uintptr_t>(memory.data()) % MbufPool::kPageBytes);
+  return memory.first(memory.size() - memory.size() % MbufPool::kPageBytes);
+}
+
+bool SpansPages(base::Bytes memory) {
+  return reinterpret_cast<uintptr_t>(memory.data()) % MbufPool::kPageBytes + memory.size() >
+         MbufPool::kPageBytes;
+}
+
+}  // namespace
+
+ZeroCopy::~ZeroCopy() {
+  CollectAll();
+  for (const auto& [start, region] : regions_) device_.UnmapMemory({start, region.bytes});
+}
+
+void ZeroCopy::Register(base::Bytes memory) {
+  const base::Bytes pages = WholePagesOf(memory);
+  if (pages.empty()) return;
+  if (const auto known = regions_.find(pages.data()); known != regions_.end()) {
+    if (known->second.bytes == pages.size()) ++known->second.registrations;
+  } else if (device_.MapMemory(pages)) {
+    regions_[pages.data()] = {pages.size(), 1};
+  }
+}
+
+void ZeroCopy::Deregister(base::Bytes memory) {
+  const base::Bytes pages = WholePagesOf(memory);
+  const auto known = regions_.find(pages.data());
+  if (known == regions_.end() || known->second.bytes != pages.size() ||
+      --known->second.registrations > 0) {
+    return;
+  }
+  CollectAll();
+  device_.UnmapMemory(pages);
+  regions_.erase(known);
+}
+
+rte_mbuf* ZeroCopy::Lend(const link::Outgoing& frame) {
+  const base::Bytes tail = frame.tail;
+  if (frame.holds == nullptr || tail.size() < kLeastLentBytes || !queue_.up() ||
+      lent_ - returned_ == loans_.size()) {
+    return nullptr;
+  }
+  if (device_.traits().is_virtual_nic && SpansPages(tail)) return nullptr;
+  auto region = regions_.upper_bound(tail.data());
+  if (region == regions_.begin()) return nullptr;
+  --region;
+  if (tail.data() + tail.size() > region->first + region->second.bytes) return nullptr;
+  rte_mbuf* segment = queue_.Allocate();
+  if (segment == nullptr) return nullptr;
+
+  Loan& loan = loans_[lent_++ % loans_.size()];
+  loan.shared.free_cb = [](void* /*tail*/, void* own) { static_cast<Loan*>(own)->freed = true; };
+  loan.shared.fcb_opaque = &loan;
+  rte_mbuf_ext_refcnt_set(&loan.shared, 1);
+  loan.holds = frame.holds;
+  loan.freed = false;
+  rte_pktmbuf_attach_extbuf(segment, const_cast<std::byte*>(tail.data()),
+                            reinterpret_cast<uintptr_t>(tail.data()), tail.size(), &loan.shared);
+  segment->data_len = tail.size();
+  ++*frame.holds;
+  counters_.Add(base::Count::kLinkZeroCopyFrames);
+  return segment;
+}
+
+bool ZeroCopy::CollectFreed() {
+  const BiasedLock::Guard guard(queue_.lock());
+  queue_.Reclaim();
+  const uint64_t before = returned_;
+  for (; has_loans() && loans_[returned_ % loans_.size()].freed; ++returned_) {
+    --*loans_[returned_ % loans_.size()].holds;
+  }
+  if (returned_ != before) stalled_for_ = {};
+  return returned_ != before;
+}
+
+void ZeroCopy::Collect(base::Time now) {
+  // Time during which the link was not polled is not the port's fault.
+  stalled_for_ += std::min<base::Duration>(now - collected_at_, std::chrono::milliseconds(10));
+  collected_at_ = now;
+  if (CollectFreed() || stalled_for_ < kLongestStall) return;
+  device_.AbandonTransmits();
+  CollectFreed();
+}
+
+void ZeroCopy::CollectAll() {
+  constexpr std::chrono::microseconds kPause(100);
+  constexpr int kPatientRounds = 2000;
+  for (int round = 0; has_loans(); ++round) {
+    if (round == kPatientRounds) device_.AbandonTransmits();
+    if (round > 0) std::this_thread::sleep_for(kPause);
+    {
+      const BiasedLock::Guard guard(queue_.lock());
+      if (queue_.has_backlog()) queue_.RetryBacklog(collected_at_, counters_);
+    }
+    CollectFreed();
+  }
+}
+
+}  // namespace skua::dpdk

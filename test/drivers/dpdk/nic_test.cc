@@ -1,0 +1,161 @@
+// Ports that are ours alone. The suites named Nic* need the guest, and pci_test.sh runs them there.
+
+#include <netinet/in.h>
+#include <skua/worker.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "dpdk/kinds.h"
+#include "dpdk/nic/nic_device.h"
+#include "drivers/dpdk/station.h"
+#include "link/descriptor.h"
+#include "link/kernel_address.h"
+
+namespace skua::test {
+namespace {
+
+TEST(Pci, SaysWhatIsWrongWithADevice) {
+  EXPECT_TRUE(FailsWith(Station("pci:eth0,ip=10.0.0.1/24").status, "looks like"));
+  EXPECT_TRUE(FailsWith(Station("pci:ffff:ff:1f.7").status, "ip="));
+  EXPECT_TRUE(FailsWith(Station("pci:ffff:ff:1f.7,ip=10.0.0.1/24").status, "no PCI device"));
+  EXPECT_TRUE(FailsWith(Station("pci:ffff:ff:1f.7,ip=10.0.0.1/24,queues=0").status, "queues="));
+}
+
+class Nic : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (secure_getenv("GUEST_PCI0") == nullptr) GTEST_SKIP() << "needs run-in-guest --pci";
+  }
+
+  static std::string Device(int index, const std::string& options = "") {
+    return std::string("pci:") + secure_getenv(index == 0 ? "GUEST_PCI0" : "GUEST_PCI1") +
+           ",ip=10.0.0." + std::to_string(index + 1) + "/24" + options;
+  }
+
+  // The first frames may be lost while the NICs find their carrier.
+  static void AwaitWire(Station& from, Station& to) {
+    ASSERT_TRUE(from.status.ok() && to.status.ok()) << from.status << to.status;
+    ASSERT_TRUE(Eventually([&] {
+      from.Send(to.address, "");
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+      return from.Poll(), to.Poll() > 0;
+    }));
+    from.Send(to.address, "last");
+    ASSERT_TRUE(
+        Eventually([&] { return from.Poll(), to.Poll(), to.arrived.back().payload == "last"; }));
+    to.arrived.clear();
+  }
+};
+
+TEST_F(Nic, TwoWorkersOnOnePortEachGetExactlyTheirOwn) {
+  const char* options = secure_getenv("SKUA_TEST_NIC_OPTIONS");
+  const std::string shared = Device(0, options == nullptr ? "" : options);
+  std::array<Station, 2> workers = {Station(shared), Station(shared)};
+  Station far(Device(1, options == nullptr ? "" : options));
+  for (Station& worker : workers) ASSERT_NO_FATAL_FAILURE(AwaitWire(worker, far));
+
+  const size_t bytes = far.link->properties().max_datagram_bytes;
+  for (size_t round = 1; round <= 20; ++round) {
+    for (Station& worker : workers)
+      far.Send(worker.address, Pattern(worker.address.key() + round, bytes));
+    // In turn, each finds the other's frames first.
+    for (const size_t index : {round % 2, 1 - round % 2}) {
+      Station& worker = workers.at(index);
+      ASSERT_TRUE(
+          Eventually([&] { return far.Poll(), worker.Poll(), worker.arrived.size() >= round; }));
+      ASSERT_EQ(worker.arrived.size(), round);
+      ASSERT_EQ(worker.arrived.back().payload, Pattern(worker.address.key() + round, bytes));
+    }
+  }
+  EXPECT_GT(workers[0].count(base::Count::kLinkHandedOver), 0U);
+  EXPECT_TRUE(FailsWith(Station(Device(0, ",dscp=1")).status, "already uses the NIC"));
+}
+
+TEST_F(Nic, CarriesOnAfterAbandoningItsTransmits) {
+  absl::StatusOr<std::unique_ptr<dpdk::Device>> opened = dpdk::OpenPci(*link::DeviceSpec::Parse(Device(0)));
+  ASSERT_TRUE(opened.ok()) << opened.status();
+  const std::shared_ptr<dpdk::Device> device = *std::move(opened);
+  Station near(device);
+  Station far(Device(1));
+  ASSERT_NO_FATAL_FAILURE(AwaitWire(near, far));
+  near.Send(far.address, "may be lost");
+  device->AbandonTransmits();
+  ASSERT_NO_FATAL_FAILURE(AwaitWire(near, far));
+  ASSERT_NO_FATAL_FAILURE(AwaitWire(far, near));
+}
+
+using NicZeroCopy = Nic;
+
+uint64_t StatisticOf(const Worker& worker, std::string_view name) {
+  const std::vector<Statistic> all = worker.Statistics();
+  return std::ranges::find(all, name, &Statistic::name)->value;
+}
+
+TEST_F(NicZeroCopy, ABufferOverwrittenRightAfterItsCompletionCorruptsNothingUnderLoss) {
+  absl::StatusOr<Worker> sender = Worker::Open({.device = Device(0, ",loss=2%,seed=1")});
+  absl::StatusOr<Worker> receiver = Worker::Open({.device = Device(1, ",loss=2%,seed=2")});
+  ASSERT_TRUE(sender.ok() && receiver.ok()) << sender.status() << receiver.status();
+  Endpoint from = sender->OpenEndpoint().value();
+  Endpoint to = receiver->OpenEndpoint().value();
+  std::string source(size_t{256} << 10U, '\0');
+  std::string sink = source;
+  const Region region = sender->Register(std::as_writable_bytes(std::span(source)), {}).value();
+
+  for (uint64_t round = 0; round < 12; ++round) {
+    const std::string message = Pattern(round, source.size());
+    std::ranges::copy(message, source.begin());
+    const std::array<iovec, 2> vectors = {
+        {{source.data(), source.size()}, {sink.data(), sink.size()}}};
+    ASSERT_EQ(to.Receive({&vectors[1], 1}), Error::kNone);
+    ASSERT_EQ(from.Send(to.address(), {vectors.data(), 1}), Error::kNone);
+    int open = 2;
+    ASSERT_TRUE(Eventually([&] {
+      for (Worker* worker : {&*sender, &*receiver}) {
+        Completion done;
+        worker->Poll();
+        if (worker->TakeCompletions({&done, 1}) == 0) continue;
+        if (done.operation == Operation::kSend) std::ranges::fill(source, 'x');
+        EXPECT_EQ(done.error, Error::kNone);
+        --open;
+      }
+      return open == 0;
+    }));
+    ASSERT_TRUE(sink == message) << "round " << round;
+  }
+  EXPECT_GT(StatisticOf(*sender, "link_zero_copy_frames"), 1000U);
+  EXPECT_GT(StatisticOf(*sender, "packets_resent"), 0U);
+  // The checksum would have hidden a frame that changed on its way out.
+  EXPECT_EQ(StatisticOf(*receiver, "drop_checksum"), 0U);
+}
+
+// No emulated NIC has rte_flow. DPDK's TAP driver does, by way of the kernel's traffic control.
+using NicSteering = Nic;
+
+TEST_F(NicSteering, WorkersNeedNoHandOver) {
+  ASSERT_TRUE(Station(Device(0)).status.ok()) << "which starts the EAL";
+  absl::StatusOr<std::unique_ptr<dpdk::Device>> opened =
+      dpdk::OpenNic(*link::DeviceSpec::Parse("pci:tap,ip=10.0.1.1/24"),
+                    [] { return dpdk::Port::CreateVirtual("net_tap", "iface=steered"); });
+  ASSERT_TRUE(opened.ok()) << opened.status();
+  ASSERT_EQ(std::system("ip address add 10.0.1.2/24 dev steered && ip link set steered up"), 0);
+  const std::shared_ptr<dpdk::Device> device = *std::move(opened);
+  std::array<Station, 2> workers = {Station(device), Station(device)};
+
+  const link::Descriptor kernel(socket(AF_INET, SOCK_DGRAM, 0));
+  for (size_t round = 1; round <= 10; ++round) {
+    for (const Station& worker : workers) {
+      const sockaddr_in to = link::ToSocketAddress(worker.address);
+      sendto(kernel.get(), "x", 1, 0, reinterpret_cast<const sockaddr*>(&to), sizeof to);
+    }
+    for (Station& worker : workers) {
+      ASSERT_TRUE(Eventually([&] { return worker.Poll(), worker.arrived.size() == round; }));
+      EXPECT_EQ(worker.arrived.back().port, worker.address.port());
+    }
+  }
+  for (const Station& worker : workers) EXPECT_EQ(worker.count(base::Count::kLinkHandedOver), 0U);
+}
+
+}  // namespace
+}  // namespace skua::test
