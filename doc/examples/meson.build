@@ -4,10 +4,12 @@ foreach name, source : {'active_messages': 'active_messages.cc', 'event_loop': '
 endforeach
 
 if dpdk_found
-  foreach name, driver : {'dpdk_embed': skua_dpdk_dep, 'dpdk_embed_static': skua_dpdk_static_dep}
-    test('example_' + name,
-      executable(name, 'dpdk_embed.c', dependencies: [skua_dep, driver], link_language: 'cpp'),
-      args: ['--no-huge', '--no-pci', '--no-shconf', '--no-telemetry', '--vdev=net_ring0',
-             '--', '10.0.0.1/24', '10.0.0.1'])
-  endforeach
+  dpdk_embed = executable('dpdk_embed', 'dpdk_embed.c', dependencies: [skua_dep, skua_dpdk_dep])
+  test('example_dpdk_embed', files('../../test/system/dpdk_embed_test.sh'),
+    depends: dpdk_embed, suite: 'system', env: system_env, timeout: 120)
+  test('example_dpdk_embed_static',
+    executable('dpdk_embed_static', 'dpdk_embed.c', dependencies: [skua_dep, skua_dpdk_static_dep]),
+    args: ['--no-huge', '--no-pci', '--no-shconf', '--no-telemetry', '--vdev=net_ring0',
+           '--', '10.0.0.1/24', '10.0.0.1'],
+    suite: 'system')
 endif

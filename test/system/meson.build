@@ -10,5 +10,7 @@ if dpdk_found
   foreach kind : ['packet', 'xdp']
     test(kind + '_link', find_program('interface_link_test.sh'), args: kind,
       depends: dpdk_test_needs, suite: 'system', env: system_env, timeout: 180)
+    test(kind + '_traffic', find_program('interface_traffic_test.sh'), args: kind,
+      depends: [skua_perf, dpdk_module], suite: 'system', env: system_env, timeout: 180)
   endforeach
 endif

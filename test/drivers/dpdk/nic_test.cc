@@ -74,7 +74,8 @@ TEST_F(Nic, TwoWorkersOnOnePortEachGetExactlyTheirOwn) {
 }
 
 TEST_F(Nic, CarriesOnAfterAbandoningItsTransmits) {
-  absl::StatusOr<std::unique_ptr<dpdk::Device>> opened = dpdk::OpenPci(*link::DeviceSpec::Parse(Device(0)));
+  absl::StatusOr<std::unique_ptr<dpdk::Device>> opened =
+      dpdk::OpenPci(*link::DeviceSpec::Parse(Device(0)));
   ASSERT_TRUE(opened.ok()) << opened.status();
   const std::shared_ptr<dpdk::Device> device = *std::move(opened);
   Station near(device);

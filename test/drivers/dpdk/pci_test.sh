@@ -14,7 +14,7 @@ if [[ -z ${GUEST_PCI0:-} ]]; then
 fi
 
 nic=$1
-near=pci:$GUEST_PCI0,ip=10.0.0.1/24 far=pci:$GUEST_PCI1,ip=10.0.0.2/24
+near=pci:$GUEST_PCI0,ip=10.0.0.1/24 far=pci:${GUEST_PCI1:?},ip=10.0.0.2/24
 
 contract() {
   echo "--- $nic: the contract, at $SECONDS s"
