@@ -29,10 +29,12 @@ Receiver::Receiver(SocketSet& sockets, base::Counters& counters, size_t max_data
   }
 }
 
-size_t Receiver::Receive(base::Time now, std::span<link::Incoming> frames) {
+size_t Receiver::Receive(std::span<link::Incoming> frames) {
   // Right after an empty poll a second train is unlikely, and looking for one delays the first.
-  constexpr base::Duration kJustNow = std::chrono::microseconds(5);
-  const bool expect_one = now - idle_at_ < kJustNow;
+  // The caller's time will not do for this: it may date from before we were descheduled.
+  constexpr uint64_t kJustNowTicks = 1U << 14U;
+  const uint64_t ticks = __builtin_ia32_rdtsc();
+  const bool expect_one = ticks - std::exchange(idle_ticks_, 0) < kJustNowTicks;
 
   const size_t bank = has_waiting() && next_ < kBankSlots ? kBankSlots : 0;
   size_t count = HandOut(frames);
@@ -41,14 +43,17 @@ size_t Receiver::Receive(base::Time now, std::span<link::Incoming> frames) {
   next_ = end_ = bank;
   size_t found = count;
   for (Socket* socket : sockets_.Poll()) {
-    if (found >= frames.size() || end_ == bank + kBankSlots) break;
-    // Read no more than will be handed out, so that it is still in the cache when it is used.
-    const size_t trains =
-        expect_one ? 1 : (frames.size() - found + train_length_ - 1) / train_length_;
-    found += Read(*socket, std::min(trains, bank + kBankSlots - end_));
+    for (bool more = true; more && found < frames.size() && end_ < bank + kBankSlots;) {
+      // Read no more than will be handed out, so that it is still in the cache when it is used.
+      const size_t trains =
+          expect_one ? 1 : (frames.size() - found + train_length_ - 1) / train_length_;
+      const size_t limit = std::min(end_ + trains, bank + kBankSlots);
+      found += Read(*socket, limit - end_);
+      more = end_ == limit && !expect_one;
+    }
   }
   count += HandOut(frames.subspan(count));
-  idle_at_ = count == 0 ? now : base::Time();
+  if (count == 0) idle_ticks_ = ticks;
   return count;
 }
 

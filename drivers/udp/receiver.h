@@ -24,7 +24,8 @@ class Receiver {
  public:
   Receiver(SocketSet& sockets, base::Counters& counters, size_t max_datagram_bytes);
 
-  size_t Receive(base::Time now, std::span<link::Incoming> frames);
+  // Fills `frames` unless the sockets run dry, or were dry a few microseconds ago.
+  size_t Receive(std::span<link::Incoming> frames);
 
   // Drops what still waits for `port`.
   void Forget(uint16_t port);
@@ -32,8 +33,8 @@ class Receiver {
   bool has_waiting() const { return next_ != end_; }
 
  private:
-  static constexpr size_t kBankSlots = 32;
-  // Room for any train, and an odd number of cache lines.
+  static constexpr size_t kBankSlots = link::kMaxBurst;
+  // Room for any train, and an odd number of cache lines. Few slots are ever touched in full.
   static constexpr size_t kSlotBytes = 65536 + 64;
 
   struct Slot {
@@ -57,7 +58,7 @@ class Receiver {
   size_t next_ = 0;  // Slots from here to `end_` wait.
   size_t end_ = 0;
   size_t train_length_ = 1;  // The longest of the last read.
-  base::Time idle_at_;       // The time of the last poll, if that found nothing.
+  uint64_t idle_ticks_ = 0;  // The time-stamp counter at the last poll, if that found nothing.
 
   std::unique_ptr<std::array<std::byte, 2 * kBankSlots * kSlotBytes>> memory_;
   std::array<mmsghdr, 2 * kBankSlots> headers_{};

@@ -39,11 +39,11 @@ class UdpLink final : public link::Link {
     sockets_.Remove(port);
   }
 
-  size_t Receive(base::Time now, std::span<link::Incoming> frames) override {
+  size_t Receive(base::Time /*now*/, std::span<link::Incoming> frames) override {
     if (sender_.has_backlog()) [[unlikely]] {
       sender_.RetryBacklog();
     }
-    return receiver_.Receive(now, frames);
+    return receiver_.Receive(frames);
   }
 
   size_t Allocate(std::span<link::Buffer> buffers) override { return sender_.Allocate(buffers); }

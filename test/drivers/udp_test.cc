@@ -115,6 +115,18 @@ TEST_F(Udp, ABurstLeavesAsFullTrains) {
   EXPECT_EQ(plain.Next().first, 44 * 1472);
 }
 
+TEST_F(Udp, AfterAPauseAShortReceiveMeansThatNothingWaits) {
+  ASSERT_TRUE(Open("udp:lo").ok());
+  const PlainSocket plain;
+  std::vector<Datagram> arrived;
+  const base::Time before = RealTime();
+  ReceiveInto(arrived, *link_, before);
+  for (int i = 0; i < 100; ++i) plain.SendTo(home_, "x");
+  plain.SendTo(plain.address, "all are through");
+  plain.Next();
+  EXPECT_EQ(ReceiveInto(arrived, *link_, before), 100U);
+}
+
 TEST_F(Udp, CountsOverrunsAndOversizedDatagrams) {
   ASSERT_TRUE(Open("udp:lo,mtu=1500").ok());
   const PlainSocket plain;
