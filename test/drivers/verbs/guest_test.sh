@@ -30,7 +30,9 @@ check_contract_at_mtu_1500() {
 
 check_driver() { "$SKUA_BUILD/test/drivers/verbs/verbs_test" --gtest_brief=1; }
 
-(($#)) || set -- contract contract_at_mtu_1500 driver
+check_worker() { "$SKUA_BUILD/test/drivers/verbs/worker_test" --gtest_brief=1; }
+
+(($#)) || set -- contract contract_at_mtu_1500 driver worker
 for name; do
   echo "--- $name, at $SECONDS s"
   "check_$name"
