@@ -1,0 +1,133 @@
+#include "runtime/caretaker.h"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <csignal>
+#include <new>
+#include <system_error>
+
+#include "absl/strings/str_cat.h"
+
+namespace skua::runtime {
+namespace {
+
+// The grace doubles while the application keeps polling, so that a busy one is seldom disturbed.
+constexpr base::Duration kEagerGrace = std::chrono::microseconds(100);
+constexpr base::Duration kFirstGrace = std::chrono::milliseconds(1);
+constexpr base::Duration kLongestEagerGrace = std::chrono::milliseconds(1);
+constexpr base::Duration kLongestGrace = std::chrono::milliseconds(8);
+
+// A thread starts with the signal mask of its maker.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before_);
+  }
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+bool PinThread(std::thread& thread, size_t processor) {
+  cpu_set_t set;
+  CPU_ZERO(&set);
+  CPU_SET(processor, &set);
+  return pthread_setaffinity_np(thread.native_handle(), sizeof set, &set) == 0;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Caretaker>> Caretaker::Start(SharedCore& core,
+                                                            const CaretakerOptions& options) {
+  std::unique_ptr<Caretaker> caretaker(new Caretaker(core, options));
+  if (caretaker->bell_.descriptor() < 0) {
+    return absl::ResourceExhaustedError("out of file descriptors: raise `ulimit -n`");
+  }
+  try {
+    const SignalsBlocked blocked;
+    caretaker->thread_ = std::thread(&Caretaker::Run, caretaker.get());
+  } catch (const std::system_error& error) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("cannot start the progress thread: ", error.what()));
+  }
+  pthread_setname_np(caretaker->thread_.native_handle(),
+                     options.eager ? "skua-progress" : "skua-caretaker");
+  if (options.processor && !PinThread(caretaker->thread_, *options.processor)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the progress thread cannot run on core ", *options.processor,
+                     ": choose one that is online and in this process's cpuset"));
+  }
+  return caretaker;
+}
+
+Caretaker::~Caretaker() {
+  if (!thread_.joinable()) return;
+  stop_ = true;
+  bell_.Ring();
+  thread_.join();
+  core_.lock();
+  core_.UnlockAsCaretaker(nullptr);
+}
+
+void Caretaker::TakeOver() {
+  take_over_ = true;
+  bell_.Ring();
+}
+
+void Caretaker::Run() {
+  while (!stop_) {
+    WaitForAbsence();
+    Cover();
+  }
+}
+
+void Caretaker::WaitForAbsence() {
+  base::Duration grace = options_.eager ? kEagerGrace : kFirstGrace;
+  while (!stop_ && !take_over_.exchange(false)) {
+    const uint64_t polls = core_.polls();
+    Nap(grace);
+    if (core_.polls() == polls) return;
+    grace = std::min(2 * grace, options_.eager ? kLongestEagerGrace : kLongestGrace);
+  }
+}
+
+// Returns when the application is back.
+void Caretaker::Cover() {
+  const uint64_t polls = core_.polls();
+  const int arrivals = core_.descriptor();
+  while (!stop_ && core_.polls() == polls && core_.try_lock()) {
+    const base::Duration sleep = PollOnce();
+    if (sleep == base::Duration::zero()) {
+      core_.UnlockAsCaretaker(nullptr);
+      std::this_thread::yield();  // It may share its processor, or its lock, with the application.
+    } else {
+      core_.UnlockAsCaretaker(&bell_);
+      Nap(sleep, {&arrivals, 1});
+    }
+  }
+}
+
+// Returns how long to sleep.
+base::Duration Caretaker::PollOnce() {
+  Core& core = core_.core();
+  try {
+    const bool worked = core.Poll() != 0;
+    if (worked) last_work_ = core.Now();
+    if (worked || core.Now() - last_work_ < options_.spin) return base::Duration::zero();
+    return core.PrepareSleep();
+  } catch (const std::bad_alloc&) {
+    return kLongestGrace;
+  }
+}
+
+void Caretaker::Nap(base::Duration timeout, std::span<const int> descriptors) {
+  bell_.Wait(timeout, descriptors);
+  bell_.Clear();
+}
+
+}  // namespace skua::runtime

@@ -1,0 +1,79 @@
+// A core that several threads use in turn: the application's, and a caretaker.
+//
+// Every use of the core, and of anything that belongs to its engine, holds this lock. Whoever lets
+// go of it wakes the sleepers whose condition now holds, and a caretaker whose timers may have
+// changed. While there are none, that costs one branch.
+
+#ifndef SKUA_RUNTIME_SHARED_CORE_H_
+#define SKUA_RUNTIME_SHARED_CORE_H_
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+
+#include "runtime/bell.h"
+#include "runtime/core.h"
+#include "runtime/spin_lock.h"
+
+namespace skua::runtime {
+
+class SharedCore final : public Monitor {
+ public:
+  explicit SharedCore(std::unique_ptr<Core> core) : core_(std::move(core)) {}
+
+  void lock() { lock_.lock(); }
+  bool try_lock() { return lock_.try_lock(); }
+  void unlock() {
+    if (attention_) [[unlikely]] {
+      AttendAndUnlock();
+    } else {
+      lock_.unlock();
+    }
+  }
+
+  // These three need the lock.
+  Core& core() { return *core_; }
+  message::Engine& engine() { return core_->engine(); }
+
+  // A poll by the application. After a long run of empty ones, the unlock that follows yields the
+  // processor, since the peer that we wait for may be waiting for it.
+  void Poll() {
+    polls_.store(polls_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+    if (core_->Poll() != 0) {
+      empty_polls_ = 0;
+    } else if (++empty_polls_ % kPollsPerLook == 0) [[unlikely]] {
+      ConsiderYielding();
+    }
+  }
+
+  // Changes whenever the application polls. Any thread may read it.
+  uint64_t polls() const { return polls_.load(std::memory_order_relaxed); }
+
+  // For the caretaker, in place of unlock. The next unlock rings `on_next_use`, if that is given.
+  void UnlockAsCaretaker(const Bell* on_next_use);
+
+  base::Duration Arm(const Watch& watch) override;
+  void Disarm(const Watch& watch) override;
+  int descriptor() const override { return core_->descriptor(); }
+
+ private:
+  static constexpr uint64_t kPollsPerLook = 32;
+
+  void ConsiderYielding();
+  void AttendAndUnlock();
+
+  SpinLock lock_;
+  bool attention_ = false;  // The next unlock has something to do.
+  bool yield_ = false;
+  std::atomic<bool> crowded_ = false;  // The last yield found another thread waiting to run.
+  std::unique_ptr<Core> core_;
+  std::atomic<uint64_t> polls_ = 0;
+  uint64_t empty_polls_ = 0;
+  base::Time empty_since_;
+  const Bell* caretaker_ = nullptr;
+  WatchList watches_;
+};
+
+}  // namespace skua::runtime
+
+#endif  // SKUA_RUNTIME_SHARED_CORE_H_
