@@ -33,6 +33,7 @@ class Device {
 
   link::Link& link() { return *link_; }
   packet::Outbox& outbox() { return outbox_; }
+  base::Counters& counters() { return counters_; }
 
   // Sends every call through `wrapper`, which passes it on to the link. Null ends that.
   void Divert(link::Link* wrapper) {

@@ -1,6 +1,7 @@
 # One translation unit, so that the per-message path inlines across its files.
 message_lib = static_library('skua_message',
-  files('active_messages.cc', 'atomics.cc', 'counter.cc', 'device.cc', 'endpoint.cc', 'engine.cc',
+  files('active_messages.cc', 'atomics.cc', 'connection.cc', 'counter.cc',
+        'datagram.cc', 'device.cc', 'endpoint.cc', 'engine.cc',
         'granter.cc', 'ledger.cc', 'matcher.cc', 'notice_lane.cc', 'peer.cc', 'receive_queue.cc',
         'receiver.cc', 'remote_access.cc', 'segments.cc', 'send_lane.cc', 'sender.cc',
         'station.cc', 'throttle.cc', 'transfers.cc', 'unexpected_store.cc'),

@@ -1,0 +1,192 @@
+#include "message/connection.h"
+
+#include <array>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+
+namespace skua::message {
+namespace {
+
+// Its three arguments are the signal, the channel concerned and a detail.
+constexpr uint16_t kConnectionHandler = 256;
+
+}  // namespace
+
+Switchboard::Switchboard(Engine& engine, Endpoint& endpoint, uint32_t first_channel)
+    : engine_(engine), endpoint_(endpoint), next_channel_(first_channel) {
+  endpoint_.SetHandler(kConnectionHandler,
+                       [this](const ActiveMessage& message) { OnMessage(message); });
+  endpoint_.SetPeerHook([this](const PeerEvent& event) {
+    if (!event.up) OnPeerDown(event);
+  });
+}
+
+Switchboard::~Switchboard() {
+  endpoint_.SetHandler(kConnectionHandler, nullptr);
+  endpoint_.SetPeerHook(nullptr);
+  engine_.Release(unreported_);
+}
+
+void Switchboard::Reject(const ConnectionRequest& request, base::Bytes data) {
+  (void)Send(request.client, Signal::kReject, request.channel, 0, data);
+}
+
+void Switchboard::Refer(const ConnectionRequest& request, Address acceptor) {
+  (void)Send(request.client, Signal::kRefer, request.channel, acceptor.port());
+}
+
+// A failure to deliver needs no report: whoever waits for the answer watches its peer.
+Error Switchboard::Send(Address to, Signal signal, uint32_t channel, uint64_t detail,
+                        base::Bytes data, Reporter* reporter) {
+  if (data.size() > kMaxConnectionDataBytes) return Error::kTooLarge;
+  const std::array<uint64_t, 3> arguments = {static_cast<uint64_t>(signal), channel, detail};
+  const iovec payload{const_cast<std::byte*>(data.data()), data.size()};
+  return endpoint_.SendActive({.peer = to,
+                               .buffers = {&payload, 1},
+                               .reporter = reporter != nullptr ? reporter : &unreported_,
+                               .inject = true,
+                               .forced = true},
+                              {.handler = kConnectionHandler, .arguments = arguments});
+}
+
+void Switchboard::OnMessage(const ActiveMessage& message) {
+  if (message.pending != 0) (void)endpoint_.Pull(message.pending, {}, unreported_, nullptr);
+  if (message.arguments.size() != 3 || message.length > kMaxConnectionDataBytes ||
+      message.pending != 0) {
+    return;
+  }
+  const Address from = message.from.address;
+  const auto signal = static_cast<Signal>(message.arguments[0]);
+  const auto channel = static_cast<uint32_t>(message.arguments[1]);
+  const uint64_t detail = message.arguments[2];
+  if (signal == Signal::kRequest) {
+    const ConnectionRequest request{from, channel};
+    if (!on_request_ || !on_request_(request, message.payload)) Reject(request, {});
+    return;
+  }
+
+  const auto found = connections_.find(channel);
+  Connection* const connection = found == connections_.end() ? nullptr : found->second;
+  const auto state = connection == nullptr ? Connection::State::kEnded : connection->state_;
+  if (state != Connection::State::kConnecting) {
+    if (signal == Signal::kAccept) {
+      (void)Send(from, Signal::kGoodbye, static_cast<uint32_t>(detail));
+    } else if (signal == Signal::kGoodbye && state == Connection::State::kConnected &&
+               connection->peer_ == from) {
+      connection->End(ConnectionEvent::kShutDown, Error::kNone);
+    }
+  } else if (signal == Signal::kAccept) {
+    connection->OnAccept(from, static_cast<uint32_t>(detail), message.payload);
+  } else if (signal == Signal::kReject) {
+    connection->End(ConnectionEvent::kRefused, Error::kNone, message.payload);
+  } else if (signal == Signal::kRefer) {
+    // A listener and its acceptor are on one host, whatever name that has for itself.
+    connection->OnRefer(Address::FromIpv4(from.ipv4(), static_cast<uint16_t>(detail)));
+  }
+}
+
+void Switchboard::OnPeerDown(const PeerEvent& event) {
+  for (const auto& [channel, connection] : connections_) {
+    if (!connection->pinned_ || connection->peer_ != event.peer) continue;
+    connection->pinned_ = connection->owes_goodbye_ = false;
+    const bool connected = connection->state_ == Connection::State::kConnected;
+    connection->End(connected ? ConnectionEvent::kShutDown : ConnectionEvent::kUnreachable,
+                    event.cause);
+  }
+}
+
+uint32_t Switchboard::Add(Connection& connection) {
+  while (!connections_.try_emplace(next_channel_, &connection).second) ++next_channel_;
+  return next_channel_++;
+}
+
+Connection::Connection(Switchboard& switchboard, Inbox& inbox, Hook hook)
+    : switchboard_(switchboard), hook_(std::move(hook)), request_ended_(switchboard.engine_) {
+  channel_ = switchboard_.Add(*this);
+  absl::Cleanup undo = [this] { switchboard_.connections_.erase(channel_); };
+  switchboard_.endpoint_.OpenChannel(channel_, inbox);
+  std::move(undo).Cancel();
+}
+
+Connection::~Connection() {
+  Shutdown();
+  WatchPeer({});
+  request_ended_.CancelTriggers(this);
+  switchboard_.engine_.Release(request_reporter_);
+  switchboard_.endpoint_.CloseChannel(channel_);
+  switchboard_.connections_.erase(channel_);
+}
+
+Error Connection::Connect(Address listener, base::Bytes data) {
+  if (state_ != State::kIdle) return Error::kInvalidArgument;
+  const Error error = switchboard_.Send(listener, Switchboard::Signal::kRequest, channel_, 0, data,
+                                        &request_reporter_);
+  if (error != Error::kNone) return error;
+  state_ = State::kConnecting;
+  WatchPeer(listener);
+  const auto on_request_ended = [this](bool canceled) {
+    if (canceled || state_ != State::kConnecting) return;
+    const Error cause = request_result_.front().error;
+    if (cause == Error::kUnknownHandler) {
+      End(ConnectionEvent::kRefused, cause);
+    } else if (cause != Error::kNone) {
+      End(ConnectionEvent::kUnreachable, cause);
+    }
+  };
+  request_ended_.When(1, {.action = on_request_ended, .owner = this});
+  return Error::kNone;
+}
+
+Error Connection::Accept(const ConnectionRequest& request, base::Bytes data) {
+  if (state_ != State::kIdle) return Error::kInvalidArgument;
+  const Error error = switchboard_.Send(request.client, Switchboard::Signal::kAccept,
+                                        request.channel, channel_, data);
+  if (error != Error::kNone) return error;
+  state_ = State::kConnected;
+  owes_goodbye_ = true;
+  peer_channel_ = request.channel;
+  WatchPeer(request.client);
+  return Error::kNone;
+}
+
+void Connection::Shutdown() {
+  if (std::exchange(owes_goodbye_, false)) {
+    (void)switchboard_.Send(peer_, Switchboard::Signal::kGoodbye, peer_channel_);
+  }
+  if (state_ == State::kConnecting) {
+    state_ = State::kEnded;
+    WatchPeer({});
+  }
+}
+
+void Connection::OnAccept(Address acceptor, uint32_t channel, base::Bytes data) {
+  state_ = State::kConnected;
+  owes_goodbye_ = true;
+  peer_channel_ = channel;
+  WatchPeer(acceptor);
+  hook_(ConnectionEvent::kConnected, Error::kNone, data);
+}
+
+void Connection::OnRefer(Address acceptor) {
+  const Error error = switchboard_.Send(acceptor, Switchboard::Signal::kGreet, channel_);
+  if (error == Error::kNone) {
+    WatchPeer(acceptor);
+  } else {
+    End(ConnectionEvent::kUnreachable, error);
+  }
+}
+
+// The peer stays pinned while a goodbye is owed, so that none is sent to one that has gone.
+void Connection::End(ConnectionEvent event, Error cause, base::Bytes data) {
+  if (!owes_goodbye_) WatchPeer({});
+  if (std::exchange(state_, State::kEnded) != State::kEnded) hook_(event, cause, data);
+}
+
+void Connection::WatchPeer(Address peer) {
+  if (pinned_) switchboard_.endpoint_.Unpin(peer_);
+  pinned_ = !peer.empty() && switchboard_.endpoint_.Pin(peer);
+  peer_ = peer;
+}
+
+}  // namespace skua::message
