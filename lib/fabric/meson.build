@@ -1,0 +1,21 @@
+libfabric_dep = dependency('libfabric', version: '>= 1.17', include_type: 'system')
+version_parts = meson.project_version().split('.')
+
+# Never unloaded: its threads and its exit handler may outlive libfabric.
+provider_module = shared_module('skua-fi',
+  files('address_table.cc', 'address_vector.cc', 'addressable.cc', 'atomics.cc', 'attributes.cc',
+        'completion_queue.cc', 'connected_endpoint.cc', 'connection_ports.cc', 'counter.cc',
+        'datagram_endpoint.cc', 'domain.cc', 'endpoint.cc', 'errors.cc', 'event_queue.cc',
+        'fabric.cc', 'handle.cc', 'info.cc', 'memory_region.cc', 'messages.cc', 'names.cc',
+        'passive_endpoint.cc', 'poll_set.cc', 'provider.cc', 'receiver.cc', 'reliable_endpoint.cc',
+        'reporting.cc', 'rma.cc', 'scalable_endpoint.cc', 'settings.cc', 'shared_context.cc',
+        'transmitter.cc', 'wait_set.cc', 'worker.cc'),
+  cpp_args: ['-DSKUA_VERSION_MAJOR=' + version_parts[0], '-DSKUA_VERSION_MINOR=' + version_parts[1]],
+  dependencies: [runtime_dep, libfabric_dep],
+  link_args: ['-Wl,-z,nodelete',
+              '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
+  link_depends: 'exports.map',
+  override_options: ['unity=on', 'unity_size=100'],
+  install: true, install_dir: get_option('libdir') / 'libfabric')
+
+provider_env = environment({'FI_PROVIDER_PATH': meson.current_build_dir()})

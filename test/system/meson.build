@@ -14,3 +14,12 @@ if dpdk_found
       depends: [skua_perf, dpdk_module], suite: 'system', env: system_env, timeout: 180)
   endforeach
 endif
+
+pingpongs = [['udp', 'rdm']]
+if dpdk_found
+  pingpongs += [['memif-as-user', 'rdm']]
+endif
+foreach run : pingpongs
+  test('_'.join(['pingpong'] + run), find_program('pingpong_test.sh'), args: run,
+    depends: [provider_module, dpdk_module], suite: 'system', env: system_env, timeout: 120)
+endforeach

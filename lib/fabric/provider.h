@@ -1,0 +1,25 @@
+// The provider as libfabric sees it, and how it speaks to the user.
+
+#ifndef SKUA_FABRIC_PROVIDER_H_
+#define SKUA_FABRIC_PROVIDER_H_
+
+#include <rdma/providers/fi_prov.h>
+#include <skua/log.h>
+
+#include <string_view>
+
+#include "absl/status/status.h"
+
+namespace skua::fabric {
+
+fi_provider& Provider();
+
+// Goes to libfabric's log, which is silent by default.
+void Log(LogLevel level, std::string_view text);
+
+// Tells the user why an open failed, whatever the log level, and returns the negative error code.
+int Complain(const absl::Status& status);
+
+}  // namespace skua::fabric
+
+#endif  // SKUA_FABRIC_PROVIDER_H_
