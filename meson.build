@@ -35,6 +35,12 @@ subdir('drivers')
 subdir('lib/packet')
 subdir('lib/message')
 subdir('lib/runtime')
+
+# A project that embeds Skua needs only the library and its drivers.
+if meson.is_subproject()
+  subdir_done()
+endif
+
 subdir('lib/fabric')
 subdir('apps')
 subdir('test/cluster')

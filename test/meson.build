@@ -28,3 +28,5 @@ subdir('scripts')
 subdir('apps')
 
 subdir('blk')
+
+subdir('package')

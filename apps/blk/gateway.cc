@@ -70,6 +70,7 @@ void Gateway::Loop() {
     work += initiator_->Step(now, ended);
     for (const Call* call : ended) sem_post(static_cast<sem_t*>(call->owner));
     ended.clear();
+    if (work == 0) std::this_thread::yield();  // The callers may be waiting for this core.
     if (!idler.IsDrowsy(work)) continue;
 
     // A submitter sets its flag and reads ours, and we do the opposite, so one sees the other.

@@ -1,0 +1,152 @@
+#!/bin/bash
+# Skua as its users get it. The argument names the case.
+#
+# An install goes to an overlay in a private mount namespace, so the machine is left as it was. Then
+# the checkout is hidden. Builds use the options of $SKUA_BUILD, so that ccache has every object.
+# shellcheck disable=SC2317  # The cases are called by name.
+# shellcheck source=test/system/lib.sh
+source "$(dirname "$0")/../system/lib.sh"
+need git jq pkg-config
+CASE=$1
+
+enter_scratch_system() {
+  need fi_pingpong fi_info nbdkit nbdinfo
+  need_root "to install into an overlay"
+  isolate_network "$CASE"
+  local folder layers=/run/netns/layers # In the namespace's own tmpfs.
+  for folder in /usr /etc /var/lib/dpkg /var/log /var/cache/ldconfig; do
+    mkdir -p "$layers$folder/upper" "$layers$folder/work"
+    mount -t overlay skua "$folder" \
+      -o "lowerdir=$folder,upperdir=$layers$folder/upper,workdir=$layers$folder/work" ||
+      skip "needs overlayfs"
+  done
+}
+
+like_the_build() {
+  meson introspect "$SKUA_BUILD" --buildoptions |
+    jq -r '.[] | select(.name == "werror") | "-Dwerror=\(.value)"'
+}
+
+need_history() {
+  git -C "$SKUA_SOURCE" rev-parse HEAD >/dev/null 2>&1 || skip "the source is no git checkout"
+}
+
+leave_checkout() {
+  cp -r "$SKUA_SOURCE/doc/examples" "$TMP"
+  cd "$TMP/examples"
+  mount -t tmpfs skua "$SKUA_BUILD"
+  mount -t tmpfs skua "$SKUA_SOURCE"
+  export PATH=/usr/local/bin:/usr/bin:/usr/sbin:/bin:/sbin
+  unset FI_PROVIDER_PATH LD_LIBRARY_PATH
+}
+
+check_programs() {
+  local device
+  fi_info -p skua | grep -x "provider: skua" >/dev/null
+  for device in udp:lo "memif:$UNIQUE"; do
+    export FI_SKUA_DEVICE=$device
+    spawn perf skua-perf serve --listen 127.0.0.1:7000 --once
+    wait_for 20 logged perf Listening
+    timeout 60 skua-perf latency --connect 127.0.0.1:7000 --duration 100ms
+    finish perf
+    spawn pingpong fi_pingpong -p skua -e rdm -c -I 10 -S 4096
+    wait_for 20 listening tcp 47592
+    timeout 60 fi_pingpong -p skua -e rdm -c -I 10 -S 4096 127.0.0.1
+    finish pingpong
+  done
+  unset FI_SKUA_DEVICE
+  skua-info --version
+  spawn blk skua-blk serve --listen 127.0.0.1:7000 --device udp:lo --ram 1M
+  wait_for 20 logged blk Listening
+  # shellcheck disable=SC2016
+  [[ $(nbdkit -U - skua 127.0.0.1:7000 device=udp:lo --run 'nbdinfo --size "$uri"') == 1048576 ]]
+}
+
+exports() { nm -DC --defined-only --without-symbol-versions "$1" | cut -d' ' -f3-; }
+
+# Whatever leaves the library must be named in an installed header.
+check_exports() {
+  local libdir includedir name
+  libdir=$(pkg-config --variable=libdir skua)
+  includedir=$(pkg-config --variable=includedir skua)
+  [[ $(readelf -d "$libdir/libskua.so") == *"[libskua.so.0]"* ]] || fail "no versioned soname"
+  exports "$libdir/libskua.so" | sed 's/[[(].*//' | sort -u >"$TMP/exports"
+  grep -qx skua_worker_open "$TMP/exports"
+  while read -r name; do
+    [[ $name == SKUA_0 ]] && continue
+    if ! [[ $name =~ ^skua(_|::([A-Z][A-Za-z]*::)?)[^:]+$ ]] ||
+      ! grep -rqF -- "${name##*::}(" "$includedir/skua"; then
+      fail "libskua exports $name"
+    fi
+  done <"$TMP/exports"
+  name=$(exports "$(pkg-config --variable=libdir libfabric)/libfabric/libskua-fi.so")
+  [[ $name == fi_prov_ini ]] || fail "the provider exports: $name"
+}
+
+check_examples() {
+  local flags
+  read -ra flags < <(pkg-config --cflags --libs skua)
+  cc -std=c99 -Wall -Wextra -Wpedantic -Werror event_loop.c "${flags[@]}" -o event_loop
+  ./event_loop
+  c++ -std=c++20 active_messages.cc "${flags[@]}" -o active_messages
+  ./active_messages
+}
+
+case_install() {
+  enter_scratch_system
+  meson install -C "$SKUA_BUILD" --no-rebuild --quiet
+  ldconfig
+  leave_checkout
+  check_programs
+  check_exports
+  check_examples
+  compgen -G "/usr/*/share/man/man7/fi_skua.7" >/dev/null || fail "no man page"
+}
+
+case_deb() {
+  need dpkg dpkg-shlibdeps
+  enter_scratch_system
+  local package
+  package=$("$SKUA_SOURCE/scripts/make-deb" "$(like_the_build)" "$TMP" 2>"$TMP/make-deb.log")
+  dpkg --install "$package"
+  leave_checkout
+  check_programs
+  check_exports
+  cc event_loop.c -lskua -o event_loop && ./event_loop
+  dpkg --remove skua
+  ! fi_info -p skua 2>/dev/null || fail "the provider is still there after removal"
+}
+
+case_clone() {
+  need_history
+  enter_scratch_system
+  git clone --quiet "file://$SKUA_SOURCE" "$TMP/clone"
+  (
+    cd "$TMP/clone"
+    meson setup build -Dtests=false -Dbenchmarks=false "$(like_the_build)"
+    ninja -C build -j "${JOBS:-$(nproc)}"
+    meson install -C build
+  ) >"$TMP/build.log" 2>&1
+  rm -rf "$TMP/clone"
+  leave_checkout
+  check_programs
+}
+
+# No object of this build is in the cache, so it is kept small.
+case_subproject() {
+  need_history
+  mkdir -p "$TMP/host/subprojects"
+  cd "$TMP/host"
+  cp "$SKUA_SOURCE/doc/examples/event_loop.c" .
+  printf '%s\n' "[wrap-git]" "url = file://$SKUA_SOURCE" "revision = HEAD" \
+    "[provide]" "dependency_names = skua" >subprojects/skua.wrap
+  printf '%s\n' "project('host', 'c')" \
+    "executable('host', 'event_loop.c', dependencies: dependency('skua'))" >meson.build
+  {
+    meson setup build --force-fallback-for=skua --buildtype=plain -Dunity=on -Dunity_size=100
+    ninja -C build -j "${JOBS:-$(nproc)}" host
+  } >"$TMP/build.log" 2>&1
+  build/host
+}
+
+"case_$CASE"
