@@ -96,14 +96,15 @@ def block() -> Table:
     theirs, plugins = nbd_over_tcp(), [plugin(link) for link in ("xdp", "memif")]
     ours = {link: native(link) for link in links}
     tagged = {link: replace(skua(link), name=f"skua {link}, tagged") for link in links}
+    targets = [*ours.values(), *plugins, theirs]
     return Table(
         "block", "Random reads from a block target in RAM", "veth_pair",
-        [*ours.values(), *plugins, theirs, *tagged.values()], [LATENCY, IOPS, LARGE, BANDWIDTH],
+        [*targets, *tagged.values()], [LATENCY, IOPS, LARGE, BANDWIDTH],
         [Goal(ours["xdp"].name, LATENCY, (theirs.name,), 0.7),
          Goal(ours["memif"].name, IOPS, (theirs.name,), 5),
          *(Goal(ours[link].name, LARGE, (tagged[link].name,), 0.8, BANDWIDTH) for link in links),
          *(Goal(stack.name, metric, (theirs.name,))
            for stack in plugins for metric in (LATENCY, IOPS))],
         duration_s=0.3,
-        only={**{stack.name: [LATENCY, IOPS, LARGE] for stack in [*ours.values(), *plugins, theirs]},
+        only={**{stack.name: [LATENCY, IOPS, LARGE] for stack in targets},
               **{stack.name: [BANDWIDTH] for stack in tagged.values()}})

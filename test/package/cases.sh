@@ -92,6 +92,16 @@ check_examples() {
   ./active_messages
 }
 
+check_dpdk_example() {
+  local package flags
+  for package in skua-dpdk skua-dpdk-static; do
+    read -ra flags < <(pkg-config --cflags --libs "$package")
+    cc dpdk_embed.c "${flags[@]}" -o dpdk_embed
+    timeout 60 ./dpdk_embed --no-huge --no-pci --no-shconf --no-telemetry --vdev=net_ring0 \
+      -- 10.0.0.1/24 10.0.0.1
+  done
+}
+
 case_install() {
   enter_scratch_system
   meson install -C "$SKUA_BUILD" --no-rebuild --quiet
@@ -100,6 +110,7 @@ case_install() {
   check_programs
   check_exports
   check_examples
+  check_dpdk_example
   compgen -G "/usr/*/share/man/man7/fi_skua.7" >/dev/null || fail "no man page"
 }
 
