@@ -1,6 +1,7 @@
 #include "packet/congestion.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "wire/packet.h"
 
@@ -8,6 +9,10 @@ namespace skua::packet {
 namespace {
 
 constexpr uint32_t kLossHistoryPackets = 256;
+constexpr uint8_t kCalmEpochs = 16;
+
+// Time in units of 17 ms, modulo 256.
+uint8_t Epoch(base::Time now) { return static_cast<uint8_t>(now.time_since_epoch().count() >> 24); }
 
 base::Duration QueueAllowance(const Congestion::Path& path) {
   return path.link.delay_allowance + path.round_trip.minimum() / 4;
@@ -22,19 +27,44 @@ void Congestion::Adjust(const Path& path, uint32_t bytes, uint32_t packets, base
     recent_packets_ = static_cast<uint16_t>(history);
   }
   if (delay == base::Duration::zero()) delay = path.round_trip.smoothed();
-  const base::Duration queueing = delay - path.round_trip.minimum();
-  const base::Duration allowance = QueueAllowance(path);
-  if (queueing > allowance) {
-    if (!MayCut(path)) return;
-    // Delay alone may be a busy receiver and not a queue, so it never starves the link.
-    const double excess =
-        static_cast<double>((queueing - allowance).count()) / static_cast<double>(delay.count());
-    Cut(path, std::max(0.5, 1 - 0.8 * excess),
-        static_cast<uint32_t>(path.link.receive_capacity_bytes / 8));
-  } else if (was_limited_) {
-    const bool recently_cut = path.now - last_cut_ < 4 * path.round_trip.smoothed();
-    Grow(path, bytes, queueing < allowance / 4 && !recently_cut);
+  if (overflowed() && static_cast<uint8_t>(Epoch(path.now) - overflow_epoch_) > kCalmEpochs) {
+    ForgetOverflow();
   }
+  const base::Duration queueing = delay - path.round_trip.minimum();
+  const base::Duration target = QueueTarget(path);
+  // Delay alone may be a busy receiver or a slow link and not a queue, so it never starves a peer.
+  const auto floor_bytes =
+      static_cast<uint32_t>(crowded_ ? 0 : path.link.receive_capacity_bytes / 8);
+  if (queueing > target && window_bytes_ >= floor_bytes) {
+    if (!MayCut(path)) return;
+    const double excess =
+        static_cast<double>((queueing - target).count()) / static_cast<double>(delay.count());
+    Cut(path, std::max(0.5, 1 - 0.8 * excess), floor_bytes);
+  } else if (was_limited_) {
+    const bool recently_cut =
+        path.now - last_cut_ < (crowded_ ? 16 : 4) * path.round_trip.smoothed();
+    Grow(path, bytes, queueing < target / 4 && !recently_cut);
+  }
+}
+
+base::Duration Congestion::QueueTarget(const Path& path) const {
+  if (!overflowed()) return QueueAllowance(path);
+  // A smaller window has a higher target, which drives the windows of one queue together.
+  const double frames = static_cast<double>(window_bytes_) / path.frame_bytes;
+  const double share = 0.25 + 0.5 / (1 + std::sqrt(frames));
+  return base::Duration(static_cast<int64_t>(share * overflow_queue_ns_));
+}
+
+void Congestion::NoteOverflow(const Path& path, bool crowded) {
+  const base::Duration queueing = path.round_trip.smoothed() - path.round_trip.minimum();
+  overflow_queue_ns_ = static_cast<uint32_t>(std::max(QueueAllowance(path), queueing).count());
+  overflow_epoch_ = Epoch(path.now);
+  crowded_ |= crowded;
+}
+
+void Congestion::ForgetOverflow() {
+  overflow_queue_ns_ = 0;
+  crowded_ = false;
 }
 
 void Congestion::Grow(const Path& path, uint32_t bytes, bool quickly) {
@@ -46,9 +76,12 @@ void Congestion::Grow(const Path& path, uint32_t bytes, bool quickly) {
   }
   uint64_t growth = bytes;
   if (window_bytes_ < path.frame_bytes) {
-    growth = bytes / 16;
+    growth = bytes / (quickly ? 8 : 32);
   } else if (!quickly) {
-    growth = uint64_t{bytes} * path.frame_bytes / window_bytes_;
+    // Small windows that fill a queue must be many, so each takes less than a frame.
+    const double frames = static_cast<double>(window_bytes_) / path.frame_bytes;
+    const double step = crowded_ ? std::min(1.0, std::sqrt(frames) / 16) : 1;
+    growth = static_cast<uint64_t>(std::ceil(bytes * step / frames));
   }
   window_bytes_ =
       static_cast<uint32_t>(std::min<uint64_t>(window_bytes_ + growth, kMaxWindowBytes));
@@ -79,14 +112,17 @@ void Congestion::OnLost(const Path& path, uint32_t packets, base::Time newest_se
   add(recent_packets_);
   // Packets sent before the last cut belong to the episode that caused it.
   if (newest_sent > last_cut_) {
-    const bool queued =
-        path.round_trip.smoothed() - path.round_trip.minimum() > QueueAllowance(path) / 2;
+    const base::Duration queueing = path.round_trip.smoothed() - path.round_trip.minimum();
+    const bool queued = queueing > QueueAllowance(path) / 2;
     const bool heavy = recent_lost_ * 4 > recent_packets_;
     if (queued || heavy) {
       const uint32_t before = window_bytes_;
       Cut(path, heavy ? 0.5 : 0.7, 0);
       window_before_loss_ = before;
       unproven_losses_ = 0;
+      NoteOverflow(path, /*crowded=*/recent_lost_ * 8 > recent_packets_);
+    } else if (queueing < QueueAllowance(path) / 8) {
+      ForgetOverflow();  // The losses go on without the queue.
     }
   }
   add(unproven_losses_);
@@ -94,6 +130,11 @@ void Congestion::OnLost(const Path& path, uint32_t packets, base::Time newest_se
 
 void Congestion::OnCongestionMark(const Path& path) {
   if (MayCut(path)) Cut(path, 0.8, 0);
+  NoteOverflow(path, /*crowded=*/true);
+}
+
+void Congestion::OnSilence(const Path& path) {
+  if (crowded_ && MayCut(path)) Cut(path, 0.5, 0);
 }
 
 bool Congestion::OnFalseLosses(const Path& path, uint32_t packets) {

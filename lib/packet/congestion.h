@@ -6,6 +6,10 @@
 // if a queue or the sheer rate of loss says that the cause was congestion. There is at most one cut
 // in a round trip, and a cut for losses that all prove false is undone. A window smaller than a
 // packet spaces the packets out.
+//
+// A queue that overflows or marks is shallower than the allowance assumed, so for a while the
+// target is a part of the delay seen then. Marks or a high rate of loss also show that the path is
+// crowded with other senders. Only then may delay shrink the window to less than a few frames.
 
 #ifndef SKUA_PACKET_CONGESTION_H_
 #define SKUA_PACKET_CONGESTION_H_
@@ -59,6 +63,9 @@ class Congestion {
   void OnLost(const Path& path, uint32_t packets, base::Time newest_sent);
   void OnCongestionMark(const Path& path);
 
+  // A probe is due. With one packet in flight, that is the only sign of a loss.
+  void OnSilence(const Path& path);
+
   // Returns whether any loss was waiting to be proved false.
   bool OnFalseLosses(const Path& path, uint32_t packets);
 
@@ -71,16 +78,23 @@ class Congestion {
   void Grow(const Path& path, uint32_t bytes, bool quickly);
   void Cut(const Path& path, double factor, uint32_t floor_bytes);
   bool MayCut(const Path& path) const;
+  base::Duration QueueTarget(const Path& path) const;
+  bool overflowed() const { return overflow_queue_ns_ != 0; }
+  void NoteOverflow(const Path& path, bool crowded);
+  void ForgetOverflow();
 
   uint32_t window_bytes_ = kFirstWindowBytes;
   uint32_t window_before_loss_ = 0;  // Zero if there is no cut to undo.
   base::Time paced_until_;
   base::Time last_cut_;
   uint32_t acked_since_limited_ = 0;
+  uint32_t overflow_queue_ns_ = 0;  // The delay at which the queue last overflowed or marked.
   uint16_t unproven_losses_ = 0;
   uint16_t recent_lost_ = 0;  // These two give the rate of loss, and decay together.
   uint16_t recent_packets_ = 0;
-  bool was_limited_ = false;
+  uint8_t overflow_epoch_ = 0;
+  bool crowded_ : 1 = false;
+  bool was_limited_ : 1 = false;
 };
 
 }  // namespace skua::packet

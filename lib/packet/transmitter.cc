@@ -77,7 +77,10 @@ base::Time Transmitter::ProbeTime(base::Duration longest_wait) const {
   // The second probe follows as quickly as the first: one loss says little about the path.
   const unsigned doublings = std::clamp<unsigned>(probes_, 1, 21) - 1;
   const base::Duration delay = round_trip_.probe_delay();
-  return quiet_since_ + std::min(delay * (1U << doublings), std::max(longest_wait, delay));
+  // Nor does a probe jump the pacing, or a crowd of slow senders would never be slow.
+  return std::max(
+      congestion_.paced_until(),
+      quiet_since_ + std::min(delay * (1U << doublings), std::max(longest_wait, delay)));
 }
 
 void Transmitter::OnProbeTime(const Setting& setting) {
@@ -87,6 +90,7 @@ void Transmitter::OnProbeTime(const Setting& setting) {
   quiet_since_ = setting.now;
   if (window_.outstanding() == 0) return;
   probe_wanted_ = true;
+  congestion_.OnSilence(PathFor(setting));
   setting.counters.Add(probes_ <= kTailProbes ? base::Count::kTailProbes : base::Count::kTimeouts);
 }
 

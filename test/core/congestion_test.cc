@@ -29,6 +29,69 @@ TEST(Congestion, AnIncastFillsTheLinkFairlyAndLetsSmallMessagesThrough) {
   EXPECT_EQ(result.failures, 0U);
 }
 
+// No grant holds these back, and the path has room for less than a packet from each.
+TEST(Congestion, AnIncastOfEagerMessagesIsPacedWithOrWithoutMarks) {
+  for (const size_t mark_at : {SIZE_MAX, 80 * kKiB}) {
+    const TrafficResult result = RunTraffic({.senders = 100,
+                                             .message_bytes = 16 * kKiB,
+                                             .messages_in_flight = 64,
+                                             .conditions = {.ecn_threshold_bytes = mark_at}});
+    EXPECT_GE(result.utilisation, 0.9);
+    EXPECT_LT(result.resent, 0.01);
+    EXPECT_LE(result.median_latency, (mark_at == SIZE_MAX ? 4 : 2) * result.idle_latency);
+  }
+}
+
+TEST(Congestion, ASlowLinkBehindAFastOneIsFilledWithoutOverflowingAShortQueue) {
+  const TrafficResult result = RunTraffic({.bits_per_second = 1'000'000'000,
+                                           .sender_speedup = 40,
+                                           .mtu = 1500,
+                                           .conditions = {.switch_queue_bytes = 16 * kKiB},
+                                           .warm_up = 20ms});
+  EXPECT_GE(result.utilisation, 0.85);
+  EXPECT_LT(result.resent, 0.02);
+}
+
+TEST(Congestion, TheTimeThatAFrameTakesOnASlowLinkDoesNotStarveALossyFlow) {
+  const TrafficPlan plan = {.bits_per_second = 100'000'000,
+                            .mtu = 1500,
+                            .conditions = {.loss = 0.01},
+                            .warm_up = 100ms,
+                            .measured = 300ms};
+  EXPECT_GE(RunTraffic(plan).utilisation, 0.85);
+}
+
+TEST(Congestion, ACutForLossesThatWereOnlyLateIsUndone) {
+  Lab lab;
+  Node& sender = lab.Add();
+  Node& receiver = lab.Add();
+  ASSERT_TRUE(lab.Exchange(sender, receiver, 30 * kKiB));
+  const size_t window = sender.peers().at(0).window_bytes;
+  size_t frames = 0;
+  lab.network().SetFilter([&](const sim::Frame& frame) {
+    return sim::Verdict{.delay = frame.source == sender.address() && ++frames < 20 ? 60us : 0us};
+  });
+  ASSERT_TRUE(lab.Exchange(sender, receiver, 30 * kKiB));
+  lab.RunFor(1ms);
+  EXPECT_EQ(sender.count(Count::kCongestionCuts), 1U);
+  EXPECT_EQ(sender.count(Count::kCongestionUndos), 1U);
+  EXPECT_GE(sender.peers().at(0).window_bytes, window);
+}
+
+TEST(Congestion, MoreGapsThanOneAckCanListAreAllRepaired) {
+  Lab lab(1, {.delay = 1ms});
+  Node& sender = lab.Add();
+  Node& receiver = lab.Add({.link = {.receive_capacity_bytes = 8 * kMiB}});
+  ASSERT_TRUE(lab.Exchange(sender, receiver, 8 * kMiB));
+  size_t frames = 0;
+  lab.network().SetFilter([&](const sim::Frame& frame) {
+    const bool drop = frame.source == sender.address() && ++frames < 1200 && frames % 2 == 0;
+    return sim::Verdict{.copies = drop ? 0U : 1U};
+  });
+  ASSERT_TRUE(lab.Exchange(sender, receiver, 2 * kMiB));
+  EXPECT_LE(sender.count(Count::kPacketsResent), lab.network().statistics().filtered + 10);
+}
+
 TEST(Congestion, RandomLossDoesNotCollapseTheWindow) {
   EXPECT_GE(RunTraffic({.conditions = {.loss = 0.01}, .measured = 5ms}).utilisation, 0.9);
 }

@@ -1,8 +1,12 @@
 // What happens at each limit: memory caps, queue depths, sizes and the number of peers.
 
+#include <malloc.h>
+
 #include <algorithm>
 
+#include "cluster/puppet.h"
 #include "core/lab.h"
+#include "message/throttle.h"
 
 namespace skua::test {
 namespace {
@@ -109,6 +113,55 @@ TEST(Caps, WhatWasAcknowledgedOutlivesItsSender) {
   const Transfer& received = lab.Receive(receiver, 20 * kKiB);
   ASSERT_TRUE(lab.AwaitAll());
   EXPECT_TRUE(Delivered(stored, received));
+}
+
+TEST(Caps, RemoteWritesWaitWhileTheirCompletionsAreUnread) {
+  Lab lab;
+  Node& writer = lab.Add();
+  Node& target = lab.Add();
+  const Window& window = lab.Register(target, 8);
+  target.on_completion = nullptr;
+  message::Reporter reporter;
+  constexpr uint64_t kWrites = message::kMaxUnreadCompletions + 1000;
+  for (uint64_t i = 0; i < kWrites; ++i) {
+    const message::Request request = {.peer = target.address(),
+                                      .reporter = &reporter,
+                                      .data = i,
+                                      .has_data = true,
+                                      .forced = true};
+    ASSERT_EQ(writer.endpoint().Write(request, window.at(0)), Error::kNone);
+  }
+  lab.RunFor(1s);
+  EXPECT_EQ(target.completions().size(), message::kMaxUnreadCompletions);
+  uint64_t next = 0;
+  target.on_completion = [&](const Completion& end) { EXPECT_EQ(end.data, next++); };
+  EXPECT_TRUE(lab.RunUntil([&] { return reporter.open == 0; }));
+  EXPECT_EQ(next, kWrites);
+}
+
+// Under a sanitizer the C library sees no heap, and only the other checks bite.
+TEST(Scale, AnIdlePeerIsSmallAndHoldsNothingElse) {
+  EXPECT_LE(sizeof(message::Peer), 448U);
+
+  Lab lab;
+  Node& server = lab.Add();
+  const auto heap_after_more_peers = [&](uint32_t first) {
+    for (uint32_t host = first; host < first + 7000; ++host) {
+      Puppet puppet(lab, server, Address::FromIpv4(host, 9));
+      EXPECT_TRUE(puppet.Connect());
+      EXPECT_EQ(server.queue().Post({.quiet = true}), Error::kNone);
+      puppet.SendRecord(wire::Lane::kRequests, {});
+    }
+    lab.RunFor(5s);
+    const struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
+  };
+  server.endpoint().SetPeerHook(nullptr);
+  const size_t before = heap_after_more_peers(0x0b000000);
+  EXPECT_LE(heap_after_more_peers(0x0c000000) - before, 7000 * 512U);
+  const uint64_t polls = lab.polls();
+  lab.RunFor(20s);
+  EXPECT_LT(lab.polls() - polls, 10U) << "idle peers woke their worker";
 }
 
 TEST(Limits, ACallBeyondOneIsRefusedAtOnceAndStartsNothing) {

@@ -322,9 +322,13 @@ TEST(Death, OfAPinnedPeerReachesTheHookThoughNothingIsOwed) {
   ASSERT_TRUE(watcher.endpoint().Pin(victim.address()));
   lab.RunFor(30s);
   EXPECT_EQ(Downs(watcher), 0U);
+  watcher.endpoint().Unpin(victim.address());
+  ASSERT_TRUE(lab.RunUntil([&] { return watcher.usage().peers == 0; }, 3s));
+  lab.Connect(watcher, victim);
+  ASSERT_TRUE(watcher.endpoint().Pin(victim.address()));
   victim.Kill();
   lab.RunFor(kDefaults.peer_timeout + 500ms);
-  ASSERT_EQ(Downs(watcher), 1U);
+  ASSERT_EQ(Downs(watcher), 2U);
   EXPECT_EQ(watcher.peer_events().back().cause, Error::kPeerTimeout);
 }
 
