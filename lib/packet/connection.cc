@@ -123,10 +123,8 @@ bool Connection::IsFresh(const wire::Header& header, base::Time now) {
     SendFarewell(now);
   } else if (standing == ReceiveWindow::Standing::kDuplicate) {
     port_.context().counters.Add(Count::kDropDuplicate);
-    if (header.Has(wire::kResent)) {
-      received_.NoteDuplicate();
-      received_.NoteResend(header.number);
-    }
+    received_.NoteDuplicate();  // Also a first transmission that its resend has overtaken.
+    if (header.Has(wire::kResent)) received_.NoteResend(header.number);
     AckUrgently();
   } else {
     state_ = State::kOpen;  // The peer has declined to part.

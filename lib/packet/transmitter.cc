@@ -58,9 +58,11 @@ void Transmitter::CheckForLoss(const Setting& setting) {
 }
 
 std::optional<wire::PacketNumber> Transmitter::NextResend(base::Time now) {
+  // A receiver that is out of memory takes no packet but the oldest, so its turn always comes.
+  if (probe_wanted_ && probes_ % 2 == 0) return window_.oldest();
   if (window_.has_lost() && (probe_wanted_ || Admits(now))) return window_.FirstLost();
   if (!probe_wanted_) return std::nullopt;
-  return probes_ % 2 == 1 ? window_.NewestUnacknowledged() : window_.oldest();
+  return window_.NewestUnacknowledged();
 }
 
 void Transmitter::OnResent(wire::PacketNumber number, const Setting& setting) {

@@ -89,6 +89,20 @@ TEST(Caps, AFullStoreStillTakesAMessageThatHasAReceive) {
   for (size_t i = 0; i < stuck; ++i) lab.Receive(receiver, 1000);
 }
 
+TEST(Caps, AReceiverWithNoRoomToReorderStillGetsEverythingPromptlyUnderLoss) {
+  for (uint64_t seed = 1; seed <= 20 && !HasFailure(); ++seed) {
+    Lab lab(seed, {.loss = 0.05});
+    Node& sender = lab.Add();
+    Node& receiver = lab.Add({.settings = {.unexpected_bytes = 4 * kKiB}});
+    for (size_t i = 0; i < 1000; ++i) {
+      lab.Receive(receiver, 1000);
+      lab.Send(sender, receiver, 1000);
+    }
+    EXPECT_TRUE(lab.RunUntil([&] { return lab.open() == 0; }, 1s)) << lab.open();
+    EXPECT_GT(receiver.count(Count::kDropReorderFull), 0U);
+  }
+}
+
 TEST(Caps, AHeldUpMessageMovesAsSoonAsItsReceiveIsPosted) {
   Lab lab;
   Node& sender = lab.Add();

@@ -158,20 +158,45 @@ class Workload {
   ActiveModel active_{world_};
 };
 
-void RunSeeds(bool kills) {
+// The same random nodes and network, under streams long enough to fill every window and queue.
+void Flood(uint64_t seed) {
+  World world(seed, /*kills=*/false);
+  Lab& lab = world.lab();
+  Node& to = lab.nodes()[0];
+  std::vector<std::pair<Node*, const Transfer*>> sends;
+  for (size_t i = 0; i < 1000; ++i) {
+    Node& from = world.AnyPeerOf(to);
+    sends.emplace_back(&from, &lab.Send(from, to, world.Below(world.Chance(0.9) ? 2000 : 20'000)));
+  }
+  std::vector<const Transfer*> receives;
+  const double pauses = world.Chance(0.5) ? 0 : 0.1;
+  for (const auto& [from, sent] : sends) {
+    if (world.Chance(pauses)) lab.RunFor(world.Below(2000) * 1us);
+    receives.push_back(&lab.Receive(to, sent->content.size(), {.source = from->address()}));
+  }
+  ASSERT_TRUE(lab.AwaitAll()) << lab.Holdings();
+  for (size_t i = 0; i < sends.size(); ++i) ASSERT_TRUE(Delivered(*sends[i].second, *receives[i]));
+}
+
+void RunSeeds(uint64_t count, void (*run)(uint64_t seed)) {
   uint64_t first = 1;
-  uint64_t count = 500;
   if (const char* seeds = std::getenv("SKUA_SEEDS")) {
     ASSERT_EQ(std::sscanf(seeds, "%" SCNu64 ":%" SCNu64, &first, &count), 2) << "FIRST:COUNT";
   }
   for (uint64_t seed = first; seed < first + count && !testing::Test::HasFailure(); ++seed) {
-    Workload(seed, kills).Run();
+    run(seed);
   }
 }
 
-TEST(RandomWorkload, FollowsTheModelUnderFaults) { RunSeeds(false); }
+TEST(RandomWorkload, FollowsTheModelUnderFaults) {
+  RunSeeds(500, [](uint64_t seed) { Workload(seed, false).Run(); });
+}
 
-TEST(RandomWorkload, FollowsTheModelUnderFaultsKillsAndRestarts) { RunSeeds(true); }
+TEST(RandomWorkload, FollowsTheModelUnderFaultsKillsAndRestarts) {
+  RunSeeds(500, [](uint64_t seed) { Workload(seed, true).Run(); });
+}
+
+TEST(RandomWorkload, FollowsTheModelInAFlood) { RunSeeds(40, Flood); }
 
 TEST(RandomWorkload, ReplaysIdentically) {
   for (uint64_t seed = 1; seed <= 30; ++seed) {
