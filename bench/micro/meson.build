@@ -13,3 +13,5 @@ if cxx.has_header('valgrind/callgrind.h')
   test('instructions', find_program('../instructions'), suite: 'ci',
     env: {'SKUA_BUILD': meson.project_build_root()}, timeout: 120)
 endif
+
+executable('inspection-cost', 'inspection_cost.cc', dependencies: skua_dep)

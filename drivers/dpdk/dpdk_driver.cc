@@ -11,9 +11,11 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "dpdk/eal.h"
 #include "dpdk/ethdev_link.h"
 #include "dpdk/kinds.h"
 #include "dpdk/process.h"
+#include "dpdk/telemetry.h"
 
 namespace skua::dpdk {
 namespace {
@@ -52,14 +54,18 @@ absl::StatusOr<std::unique_ptr<Device>> OpenKind(const link::DeviceSpec& spec) {
       "this build lacks packet and xdp; install clang, libbpf-dev and libmnl-dev, and build again");
 }
 
-absl::StatusOr<std::shared_ptr<Device>> ShareDevice(const link::DeviceSpec& spec) {
+absl::StatusOr<std::shared_ptr<Device>> ShareDevice(link::DeviceSpec spec) {
   if (in_forked_child) {
     return absl::FailedPreconditionError(
         "DPDK does not survive fork; open the device after exec, or fork before the first open");
   }
   WatchForFork();
+  const auto telemetry = spec.options.extract("telemetry");
   const std::string key = DeviceKey(spec);
   const std::lock_guard lock(Devices().mutex);
+  if (absl::Status status = WantTelemetry(telemetry ? telemetry.mapped() : ""); !status.ok()) {
+    return status;
+  }
   auto entry = Devices().devices.find(key);
   if (entry == Devices().devices.end()) {
     absl::StatusOr<std::unique_ptr<Device>> device = OpenKind(spec);
@@ -77,6 +83,7 @@ absl::StatusOr<std::unique_ptr<link::Link>> OpenDpdkLink(const link::DeviceSpec&
                                                          const link::Environment& environment) {
   absl::StatusOr<std::shared_ptr<Device>> device = ShareDevice(spec);
   if (!device.ok()) return device.status();
+  OfferTelemetry(environment.statistics);
   return OpenEthdevLink(*std::move(device), environment);
 }
 

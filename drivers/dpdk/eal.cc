@@ -7,6 +7,7 @@
 #include <rte_log.h>
 #include <sched.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
@@ -16,6 +17,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -27,6 +29,7 @@ namespace {
 struct EalState {
   std::optional<absl::Status> own_start;  // Empty until we have tried.
   bool own_has_pci = false;
+  std::string telemetry_name;
 
   std::mutex log_mutex;
   std::string log;
@@ -83,8 +86,10 @@ absl::Status StartEal(const std::string& pci_address) {
     rte_openlog_stream(stream);
   }
   // The EAL names the process to syslog after its first argument.
-  EalLaunch launch{.arguments = {program_invocation_short_name, LcoreArgument(), "--no-telemetry",
-                                 "--log-level=error"}};
+  EalLaunch launch{
+      .arguments = {program_invocation_short_name, LcoreArgument(), "--log-level=error"}};
+  launch.arguments.push_back(
+      Eal().telemetry_name.empty() ? "--no-telemetry" : "--file-prefix=" + Eal().telemetry_name);
   if (pci_address.empty()) {
     launch.arguments.insert(launch.arguments.end(), {"--no-huge", "--no-pci", "--no-shconf"});
   } else {
@@ -122,6 +127,19 @@ absl::Status EnsureEal(const std::string& pci_address) {
         "DPDK was started without hugepages for an earlier device; open the pci device first");
   }
   return *eal.own_start;
+}
+
+absl::Status WantTelemetry(const std::string& name) {
+  constexpr size_t kLongestName = 32;
+  const auto is_plain = [](char c) { return absl::ascii_isalnum(c) || c == '-' || c == '_'; };
+  if (name.size() > kLongestName || !std::ranges::all_of(name, is_plain)) {
+    return absl::InvalidArgumentError("telemetry= takes up to 32 letters, digits, - and _");
+  }
+  EalState& eal = Eal();
+  if (!eal.own_start) eal.telemetry_name = name;
+  if (name.empty() || name == eal.telemetry_name) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "DPDK has started already; give telemetry= with the first device that is opened");
 }
 
 absl::Status DpdkError(const std::string& action, int error) {

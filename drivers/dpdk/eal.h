@@ -18,6 +18,10 @@ bool EalIsRunning();
 // Calls must not overlap.
 absl::Status EnsureEal(const std::string& pci_address = "");
 
+// Has an EAL that is yet to be started serve telemetry under the file prefix `name`; empty means
+// none. Fails if ours has started without. Under the same rule as EnsureEal.
+absl::Status WantTelemetry(const std::string& name);
+
 // "cannot ACTION: reason", with what DPDK has logged since the last call of this or of EnsureEal.
 // `error` is an errno of either sign.
 absl::Status DpdkError(const std::string& action, int error);

@@ -35,6 +35,7 @@ dpdk_sources = files(
   'receiver.cc',
   'sender.cc',
   'switchboard.cc',
+  'telemetry.cc',
   'wired_device.cc',
   'zero_copy.cc',
 )

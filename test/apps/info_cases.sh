@@ -203,4 +203,27 @@ f.seek(t.index(bytes(4000), len(t) // 2) + 2000); f.write(b"!")' "$TMP/64k.pcapn
   dissect "$TMP/64k.pcapng" -Y '!skua || skua.bad_checksum' | grep -q . || fail "a flipped bit passed"
 }
 
+# ask_telemetry COMMAND: prints the answer of the server's DPDK.
+ask_telemetry() {
+  python3 -c 'import glob, socket, sys
+s = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+s.connect(glob.glob(sys.argv[1] + "/dpdk/*/dpdk_telemetry.v2")[0])
+s.recv(65536); s.send(sys.argv[2].encode()); print(s.recv(65536).decode())' "$TMP" "$1"
+}
+
+dpdk_telemetry_has_the_statistics() {
+  [[ -e $SKUA_BUILD/drivers/dpdk/libskua-dpdk.so ]] || skip "built without DPDK"
+  expect_exit 1 "letters, digits" skua-info --device "memif:$UNIQUE,telemetry=../x"
+  export RUNTIME_DIRECTORY=$TMP
+  spawn server skua-perf serve --listen :7000 --device "memif:$UNIQUE,telemetry=$UNIQUE"
+  wait_for 20 logged server "Listening on"
+  spawn client skua-perf load --connect 127.0.0.1:7000 --device "memif:$UNIQUE" --rate 2k --duration 100s
+  wait_for 20 holds server '.workers[0].counters.messages_received > 10'
+  ask_telemetry /skua/workers | expect '.[] == [0]'
+  ask_telemetry /skua/worker,0 | expect '.[] | .messages_received > 10 and (.device | test("^memif"))'
+  ask_telemetry /skua/peers,0 | expect '.[]["0"] | .local == "127.0.0.1:7000" and .window_bytes > 0'
+  ask_telemetry /skua/worker,7 | expect '.[] == null'
+  ask_telemetry /skua/worker | expect '.[] == null'
+}
+
 "$1"

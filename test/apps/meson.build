@@ -32,9 +32,10 @@ foreach name, suite : {
   'it_shows_a_libfabric_program': 'system',
   'another_user_is_kept_out': 'system',
   'a_capture_ends_however_its_reader_does': 'system',
+  'dpdk_telemetry_has_the_statistics': 'system',
   'tshark_decodes_every_kind_of_packet': 'ci',
 }
   test('skua-info ' + name.replace('_', ' '), find_program('info_cases.sh'), args: name,
-    depends: [skua_info, skua_perf, mixed_run], suite: suite, env: system_env, timeout: 120,
+    depends: [skua_info, skua_perf, mixed_run, dpdk_module], suite: suite, env: system_env, timeout: 120,
     is_parallel: false)
 endforeach
