@@ -36,6 +36,6 @@ foreach name, suite : {
   'tshark_decodes_every_kind_of_packet': 'ci',
 }
   test('skua-info ' + name.replace('_', ' '), find_program('info_cases.sh'), args: name,
-    depends: [skua_info, skua_perf, mixed_run, dpdk_module], suite: suite, env: system_env, timeout: 120,
+    depends: [skua_info, skua_perf, mixed_run, dpdk_module, provider_module], suite: suite, env: system_env, timeout: 120,
     is_parallel: false)
 endforeach
