@@ -27,6 +27,10 @@ absl_dep = declare_dependency(dependencies: [
 system_wide = get_option('prefix') in ['/usr', '/usr/local']
 installed_rpath = get_option('prefix') == '/usr' ? '' : get_option('prefix') / get_option('libdir')
 
+# Each part of the library is one translation unit, whatever the option `unity` says: the data path
+# inlines across its files, and every build has the code that was measured.
+one_unit = ['unity=on', 'unity_size=100']
+
 subdir('lib/base')
 subdir('lib/wire')
 subdir('lib/link')

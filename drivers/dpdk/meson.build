@@ -47,7 +47,7 @@ subdir('kernel')
 
 dpdk_lib = static_library('skua_dpdk', dpdk_sources,
   cpp_args: dpdk_args,
-  include_directories: dpdk_inc, dependencies: dpdk_needs, pic: true)
+  include_directories: dpdk_inc, dependencies: dpdk_needs, pic: true, override_options: one_unit)
 dpdk_dep = declare_dependency(
   link_with: dpdk_lib, include_directories: dpdk_inc, dependencies: dpdk_needs)
 

@@ -13,7 +13,8 @@ verbs_needs = [link_dep, libibverbs]
 verbs_lib = static_library('skua_verbs',
   files('device.cc', 'location.cc', 'neighbours.cc', 'ports.cc', 'queue_pair.cc',
         'receive_queue.cc', 'registrations.cc', 'send_queue.cc', 'verbs_link.cc'),
-  include_directories: drivers_inc, dependencies: verbs_needs, pic: true)
+  include_directories: drivers_inc, dependencies: verbs_needs, pic: true,
+  override_options: one_unit)
 verbs_dep = declare_dependency(
   link_with: verbs_lib, include_directories: drivers_inc, dependencies: verbs_needs)
 

@@ -15,7 +15,7 @@ provider_module = shared_module('skua-fi',
   link_args: ['-Wl,-z,nodelete',
               '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
   link_depends: 'exports.map',
-  override_options: ['unity=on', 'unity_size=100'],
+  override_options: one_unit,
   install: true, install_dir: get_option('libdir') / 'libfabric')
 
 provider_env = environment({'FI_PROVIDER_PATH': meson.current_build_dir()})

@@ -6,5 +6,5 @@ message_lib = static_library('skua_message',
         'receiver.cc', 'remote_access.cc', 'segments.cc', 'send_lane.cc', 'sender.cc',
         'station.cc', 'throttle.cc', 'transfers.cc', 'unexpected_store.cc'),
   dependencies: packet_dep, pic: true,
-  override_options: ['unity=on', 'unity_size=100'])
+  override_options: one_unit)
 message_dep = declare_dependency(link_with: message_lib, dependencies: packet_dep)

@@ -3,5 +3,5 @@ packet_lib = static_library('skua_packet',
   files('congestion.cc', 'connection.cc', 'context.cc', 'cookie_jar.cc', 'handshaker.cc',
         'outbox.cc', 'port.cc', 'receive_window.cc', 'send_window.cc', 'transmitter.cc'),
   dependencies: [link_dep, wire_dep], pic: true,
-  override_options: ['unity=on', 'unity_size=100'])
+  override_options: one_unit)
 packet_dep = declare_dependency(link_with: packet_lib, dependencies: [link_dep, wire_dep])

@@ -12,7 +12,8 @@ runtime_lib = static_library('skua_runtime',
   files('inspect/interview.cc', 'inspect/publisher.cc', 'inspect/readings.cc',
         'inspect/remote_worker.cc', 'inspect/tap.cc'),
   files('bell.cc', 'caretaker.cc', 'clock.cc', 'core.cc', 'shared_core.cc'),
-  include_directories: runtime_inc, dependencies: [message_dep, driver_table_dep], pic: true)
+  include_directories: runtime_inc, dependencies: [message_dep, driver_table_dep], pic: true,
+  override_options: one_unit)
 runtime_dep = declare_dependency(
   link_with: runtime_lib, include_directories: runtime_inc,
   dependencies: [message_dep, driver_table_dep])
@@ -23,7 +24,8 @@ skua_lib = shared_library('skua',
   files('address.cc', 'endpoint.cc', 'launcher.cc', 'worker.cc'),
   files('c/data_path.cc', 'c/objects.cc'),
   link_args: '-Wl,--version-script=' + skua_exports, link_depends: skua_exports,
-  dependencies: runtime_dep, version: meson.project_version(), install: true)
+  dependencies: runtime_dep, version: meson.project_version(), install: true,
+  override_options: one_unit)
 skua_dep = declare_dependency(
   link_with: skua_lib,
   include_directories: [runtime_inc, include_directories('../base/include')],
