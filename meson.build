@@ -3,7 +3,7 @@ project('skua', 'cpp', 'c',
   license: 'BSD-3-Clause',
   meson_version: '>= 1.0',
   default_options: ['cpp_std=c++20', 'c_std=gnu11', 'buildtype=release', 'warning_level=2',
-                    'b_ndebug=if-release'])
+                    'b_ndebug=if-release', 'unity=on', 'unity_size=100'])
 
 cxx = meson.get_compiler('cpp')
 

@@ -1,7 +1,7 @@
-"""Runs clang-tidy on the given sources, and on the headers beside them.
+"""Runs clang-tidy on the given sources and headers.
 
 Nearly all of clang-tidy's time goes into the standard, Abseil and GoogleTest headers. So the
-sources that one target takes from one folder are checked together, as one unit.
+sources of one target are checked together, as one unit.
 Usage: tidy.py BUILD_FOLDER FILE..., from the top of the source tree.
 """
 
@@ -41,16 +41,24 @@ def sources_of(file: Path, build: Path) -> list[Path]:
     return [file]
 
 
+def reached_through(file: Path) -> list[Path]:
+    """A source is checked itself, and a header through the sources beside it."""
+    if file.suffix != ".h":
+        return [file]
+    twin = file.with_suffix(".cc")
+    return [twin] if twin.exists() else list(file.parent.glob("*.cc"))
+
+
 def group(build: Path, sources: set[Path]) -> tuple[list[Unit], set[Path]]:
     """The units, and the sources that the build does not compile."""
-    units: dict[tuple[Path, Path, str], Unit] = {}
+    units: dict[tuple[Path, str], Unit] = {}
     left = set(sources)
     for entry in json.loads((build / "compile_commands.json").read_text()):
         for source in sources_of((build / entry["file"]).resolve(), build):
             if source not in left:
                 continue
             left.remove(source)
-            key = (Path(entry["output"]).parent, source.parent, source.suffix)
+            key = (Path(entry["output"]).parent, source.suffix)
             units.setdefault(key, Unit(compiler_flags(entry["command"]))).sources.append(source)
     return sorted(units.values(), key=lambda unit: -len(unit.sources)), left
 
@@ -66,7 +74,7 @@ def tidy(build: Path, arguments: list[str]) -> bool:
 def main() -> int:
     build = Path(sys.argv[1]).resolve()
     files = [Path(name).resolve() for name in sys.argv[2:]]
-    units, strays = group(build, {file for file in files if file.suffix != ".h"})
+    units, strays = group(build, {source for file in files for source in reached_through(file)})
 
     # Headers are reached by relative paths, so they are told by their folder and name.
     names = "|".join(re.escape(f"{file.parent.name}/{file.name}") for file in files)
