@@ -15,7 +15,8 @@ void ActiveMessages::SetHandler(uint16_t id, Handler handler) {
   handlers_[id] = handler ? std::make_unique<Handler>(std::move(handler)) : nullptr;
 }
 
-Outcome ActiveMessages::Deliver(Peer& peer, const wire::ParsedRecord& record, bool is_reply) {
+[[gnu::noinline]] Outcome ActiveMessages::Deliver(Peer& peer, const wire::ParsedRecord& record,
+                                                  bool is_reply) {
   if (record.handler() >= handlers_.size() || handlers_[record.handler()] == nullptr) {
     return Outcome::Reject(Error::kUnknownHandler);
   }

@@ -14,7 +14,7 @@ bool Counter::IsDue() const {
   return !triggers_.empty() && triggers_.begin()->first <= successes_ + errors_;
 }
 
-void Counter::ScheduleIfDue() {
+[[gnu::noinline]] void Counter::ScheduleIfDue() {
   if (IsDue() && !base::List<Counter>::IsLinked(*this)) due_.PushBack(*this);
 }
 

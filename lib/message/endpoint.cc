@@ -101,8 +101,7 @@ class Draft {
   Outbound* operation_ = nullptr;
 };
 
-[[gnu::always_inline]] inline Error SendMessage(Station& station, const Request& request,
-                                                uint8_t tag_field, uint64_t tag) {
+Error SendMessage(Station& station, const Request& request, uint8_t tag_field, uint64_t tag) {
   Draft draft(station, request);
   Error error = draft.Measure();
   if (error == Error::kNone) error = draft.Admit(Operation::kSend, wire::RecordKind::kMessage);
@@ -162,9 +161,11 @@ void Endpoint::OpenChannel(uint32_t channel, Inbox& inbox) {
 
 void Endpoint::CloseChannel(uint32_t channel) { station_->CloseChannel(channel); }
 
-Error Endpoint::Send(const Request& request) { return SendMessage(*station_, request, 0, 0); }
+[[gnu::flatten]] Error Endpoint::Send(const Request& request) {
+  return SendMessage(*station_, request, 0, 0);
+}
 
-Error Endpoint::SendTagged(const Request& request, uint64_t tag) {
+[[gnu::flatten]] Error Endpoint::SendTagged(const Request& request, uint64_t tag) {
   return SendMessage(*station_, request, wire::kHasTag, tag);
 }
 
@@ -218,7 +219,7 @@ void Endpoint::SetHandler(uint16_t id, Handler handler) {
   station_->active_messages().SetHandler(id, std::move(handler));
 }
 
-Error Endpoint::SendActive(const Request& request, const ActiveRequest& active) {
+[[gnu::flatten]] Error Endpoint::SendActive(const Request& request, const ActiveRequest& active) {
   if (active.arguments.size() > kMaxArguments) return Error::kTooLarge;
   Draft draft(*station_, request);
   Error error = draft.Measure();

@@ -43,7 +43,7 @@ void Ledger::SetAwaiting(Outbound& operation, bool awaiting) {
   if (operation.operation == Operation::kWrite) exchange.writes_awaiting += step;
 }
 
-void Ledger::Retire(SendLane& lane, wire::Position position) {
+[[gnu::flatten]] void Ledger::Retire(SendLane& lane, wire::Position position) {
   while (Outbound* operation = lane.PopBefore(position)) {
     if (operation->awaiting) {
       operation->peer->exchange().awaiting.PushBack(*operation);
@@ -96,6 +96,7 @@ void Ledger::Report(Outbound& operation) {
   if (reporter == nullptr) return;
   --reporter->open;
   const bool failed = operation.error != Error::kNone;
+  if (operation.quiet && !failed && reporter->counter == nullptr) return;
   reporter->Report({.context = operation.context,
                     .length = failed ? 0 : operation.reported_bytes(),
                     .tag = operation.record.tag,

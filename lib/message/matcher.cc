@@ -19,6 +19,16 @@ Completion CompletionFor(const Envelope& envelope, void* context) {
           .has_data = envelope.has_data};
 }
 
+Envelope EnvelopeOf(const Peer& peer, Inbox& inbox, const wire::Record& record) {
+  return {.source = peer.address(),
+          .tag = record.tag,
+          .data = record.data,
+          .length = record.length,
+          .inbox = &inbox,
+          .tagged = record.Has(wire::kHasTag),
+          .has_data = record.Has(wire::kHasData)};
+}
+
 // A buffer that has been used is given up for a message that it cannot hold whole.
 bool IsOutgrown(const Posted& posted, const Envelope& envelope) {
   return posted.used != 0 && envelope.length > posted.buffers.size() - posted.used;
@@ -36,7 +46,7 @@ Posted* Matcher::Create(const Receive& receive, Error& error) {
   return &posted;
 }
 
-Error Matcher::Post(const Receive& receive) {
+[[gnu::flatten]] Error Matcher::Post(const Receive& receive) {
   if (posted_.size() >= kMaxPosted) return Error::kAgain;
   if (receive.multi_min_bytes != 0 && receive.buffers.size() != 1) return Error::kInvalidArgument;
   Error error = Error::kNone;
@@ -44,18 +54,20 @@ Error Matcher::Post(const Receive& receive) {
   if (posted == nullptr) return error;
   posted_.Insert(*posted);
   shared_.throttle.OnReceivePosted();
-  if (arrived_.empty()) return Error::kNone;
-
-  const auto handle = shared_.posted.HandleOf(*posted);
-  while (Unexpected* message = FindMessage(posted->pattern)) {
-    if (IsOutgrown(*posted, message->envelope)) {
-      End(*posted, message->envelope.inbox->receives, Error::kNone);
-    } else {
-      Consume(*posted, *message);
-    }
-    if (shared_.posted.Find(handle) == nullptr || posted->closed) break;
-  }
+  if (!arrived_.empty()) MatchStored(*posted);
   return Error::kNone;
+}
+
+[[gnu::noinline]] void Matcher::MatchStored(Posted& posted) {
+  const auto handle = shared_.posted.HandleOf(posted);
+  while (Unexpected* message = FindMessage(posted.pattern)) {
+    if (IsOutgrown(posted, message->envelope)) {
+      End(posted, message->envelope.inbox->receives, Error::kNone);
+    } else {
+      Consume(posted, *message);
+    }
+    if (shared_.posted.Find(handle) == nullptr || posted.closed) return;
+  }
 }
 
 Unexpected* Matcher::FindMessage(const Pattern& pattern) {
@@ -78,13 +90,27 @@ Posted* Matcher::FindReceive(const Envelope& envelope) {
 }
 
 Outcome Matcher::Deliver(Peer& peer, Inbox& inbox, const wire::ParsedRecord& record) {
-  const Envelope envelope = {.source = peer.address(),
-                             .tag = record.tag,
-                             .data = record.data,
-                             .length = record.length,
-                             .inbox = &inbox,
-                             .tagged = record.Has(wire::kHasTag),
-                             .has_data = record.Has(wire::kHasData)};
+  const Envelope envelope = EnvelopeOf(peer, inbox, record);
+  Posted* posted = posted_.Find(envelope);
+  const bool is_plain = posted != nullptr && !posted->is_multi() &&
+                        record.payload.size() == record.length &&
+                        record.length <= posted->buffers.size() && !record.Has(wire::kHasHandle);
+  if (!is_plain) [[unlikely]] {
+    return DeliverAny(peer, inbox, record);
+  }
+  shared_.counters.Add(base::Count::kMessagesReceived);
+  posted->buffers.CopyIn(0, record.payload);
+  Completion completion = CompletionFor(envelope, posted->context);
+  completion.buffer = posted->buffers.first();
+  inbox.receives.Report(completion, posted->quiet);
+  posted_.Remove(*posted);
+  shared_.posted.Destroy(*posted);
+  return {};
+}
+
+[[gnu::noinline]] Outcome Matcher::DeliverAny(Peer& peer, Inbox& inbox,
+                                              const wire::ParsedRecord& record) {
+  const Envelope envelope = EnvelopeOf(peer, inbox, record);
   Posted* posted = FindReceive(envelope);
   if (posted == nullptr) return Store(peer, envelope, record);
   if (posted->is_multi() && !HasRoomForCompletion(inbox)) return {Outcome::kCompletionsUnread};

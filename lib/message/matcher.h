@@ -53,6 +53,8 @@ class Matcher {
   Posted* FindReceive(const Envelope& envelope);
   Unexpected* FindMessage(const Pattern& pattern);
   Unexpected* FindClaimed(void* context);
+  void MatchStored(Posted& posted);
+  Outcome DeliverAny(Peer& peer, Inbox& inbox, const wire::ParsedRecord& record);
   Outcome Store(Peer& peer, const Envelope& envelope, const wire::ParsedRecord& record);
 
   // These use up `posted`, or a part of it if it is a multi-receive buffer.

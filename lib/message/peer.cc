@@ -26,7 +26,7 @@ bool Exchange::HasSomethingToFinish() const {
   return HasUnacknowledged();
 }
 
-Exchange& Peer::Wake() {
+[[gnu::noinline]] Exchange& Peer::Wake() {
   exchange_ = std::make_unique<Exchange>(station_.shared().notices);
   PlaceLanes();
   return *exchange_;

@@ -66,6 +66,8 @@ struct Exchange {
   uint32_t writes_awaiting = 0;
   uint32_t answers_under_way = 0;  // Replies and served reads.
   uint8_t frames_since_chunk = 0;
+  base::Time streaming_until;
+  bool holding = false;  // What is unsent waits for company.
   bool blocked = false;  // The last attempt to send was refused, and nothing has changed since.
 
   // What the peer has told us.

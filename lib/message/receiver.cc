@@ -28,7 +28,7 @@ Receiver::Result Receiver::OnBody(Peer& peer, base::Bytes body, base::Time now) 
   return valid ? Result::kTaken : Result::kViolation;
 }
 
-bool Receiver::TakeNotices(Peer& peer, base::Bytes notices) {
+[[gnu::noinline]] bool Receiver::TakeNotices(Peer& peer, base::Bytes notices) {
   while (!notices.empty()) {
     wire::Notice notice;
     if (!wire::ParseNotice(notices, notice)) return false;
@@ -65,8 +65,8 @@ Receiver::Result Receiver::OnOrdered(Peer& peer, wire::Lane which, base::Bytes b
   return Result::kTaken;
 }
 
-Receiver::Result Receiver::StoreEarly(ReceiveLane& lane, wire::Position position,
-                                      base::Bytes records) {
+[[gnu::noinline]] Receiver::Result Receiver::StoreEarly(ReceiveLane& lane, wire::Position position,
+                                                        base::Bytes records) {
   if (position - lane.expected >= wire::kRewindDistance || lane.early.contains(position)) {
     return Result::kViolation;
   }
@@ -81,7 +81,8 @@ Receiver::Result Receiver::StoreEarly(ReceiveLane& lane, wire::Position position
   return Result::kTaken;
 }
 
-bool Receiver::TakeRecords(Peer& peer, wire::Lane which, ReceiveLane& lane, base::Bytes records) {
+[[gnu::flatten]] bool Receiver::TakeRecords(Peer& peer, wire::Lane which, ReceiveLane& lane,
+                                            base::Bytes records) {
   while (!records.empty()) {
     wire::ParsedRecord record;
     if (!wire::ParseRecord(records, record)) return false;

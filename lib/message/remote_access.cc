@@ -72,7 +72,8 @@ RemoteAccess::Target RemoteAccess::Resolve(RemoteAddress address, uint64_t lengt
   return {Error::kNone, &region, MemoryAt(region.memory + offset, length)};
 }
 
-Outcome RemoteAccess::Serve(Peer& peer, Inbox& inbox, const wire::ParsedRecord& record) {
+[[gnu::noinline]] Outcome RemoteAccess::Serve(Peer& peer, Inbox& inbox,
+                                              const wire::ParsedRecord& record) {
   if (record.kind == wire::RecordKind::kWrite) return Write(peer, inbox, record);
   if (record.kind == wire::RecordKind::kRead) return Read(peer, inbox, record);
   return Apply(peer, inbox, record);

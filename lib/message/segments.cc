@@ -4,7 +4,7 @@
 
 namespace skua::message {
 
-void Segments::KeepList(Buffers buffers, base::SizeClassPool& pool) {
+[[gnu::noinline]] void Segments::KeepList(Buffers buffers, base::SizeClassPool& pool) {
   list_ = pool.Allocate(buffers.size_bytes());
   std::memcpy(list_.data(), buffers.data(), buffers.size_bytes());
 }
@@ -33,13 +33,13 @@ base::Bytes Segments::ViewInList(size_t offset, size_t size) const {
   return view;
 }
 
-void Segments::CopyOutOfList(size_t offset, base::MutableBytes to) const {
+[[gnu::noinline]] void Segments::CopyOutOfList(size_t offset, base::MutableBytes to) const {
   Walk(offset, to.size(), [&](base::MutableBytes piece, size_t before) {
     std::memcpy(&to[before], piece.data(), piece.size());
   });
 }
 
-void Segments::CopyIntoList(size_t offset, base::Bytes from) const {
+[[gnu::noinline]] void Segments::CopyIntoList(size_t offset, base::Bytes from) const {
   Walk(offset, from.size(), [&](base::MutableBytes piece, size_t before) {
     std::memcpy(piece.data(), &from[before], piece.size());
   });

@@ -11,8 +11,9 @@ void SendLane::Remove(Outbound& operation) {
   Detach(operation);
 }
 
-SendLane::Piece SendLane::AppendLong(const Outbound& operation, size_t offset,
-                                     base::MutableBytes room, packet::Body& body) const {
+[[gnu::noinline]] SendLane::Piece SendLane::AppendLong(const Outbound& operation, size_t offset,
+                                                       base::MutableBytes room,
+                                                       packet::Body& body) const {
   // Splitting costs the receiver some work, so only a fair share of a fair payload is worth it.
   constexpr size_t kLeastSplitRoom = 256;
   constexpr size_t kLeastTailBytes = 1024;

@@ -1,6 +1,7 @@
 #include "message/sender.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cstdint>
 
 #include "message/shared.h"
@@ -14,11 +15,20 @@ using ReadyList = base::List<Peer, ReadyTag>;
 // A peer with this many packets unacknowledged is busy, and its small messages share frames.
 constexpr uint32_t kBusyPackets = 3;
 
-// A shared frame leaves with this many even if there is room, to keep the receiver fed.
-constexpr size_t kCoalescedRecords = 32;
+// So is a peer that was sent this many together, for this long: its sender is streaming, even if
+// the acks keep up.
+constexpr size_t kStreamingOperations = 8;
+constexpr base::Duration kStreamingTime = std::chrono::microseconds(20);
 
-constexpr size_t kMostHeldForMoreBytes = size_t{64} << 10U;
+// What is held leaves when there is this much, to keep the receiver fed.
+constexpr size_t kMostHeldOperations = 64;
+constexpr size_t kMostHeldBytes = size_t{32} << 10U;
+constexpr size_t kAckRequestOperations = 64;
 constexpr uint8_t kFramesPerChunk = 8;
+
+bool IsBatchFull(const SendLane& lane) {
+  return lane.unsent_count() >= kMostHeldOperations || lane.unsent_bytes() >= kMostHeldBytes;
+}
 
 void PackChunk(Outbound& source, uint64_t offset, size_t bytes, std::byte* to, packet::Body& body) {
   std::byte* payload = wire::EncodeChunk(to, {.sink_is_read = source.served,
@@ -41,12 +51,6 @@ void Sender::MarkReady(Peer& peer) {
   if (!ReadyList::IsLinked(peer)) ready_.PushBack(peer);
 }
 
-bool Sender::IsWorthHolding(const Peer& peer, const SendLane& lane) const {
-  return peer.outstanding() >= kBusyPackets && lane.unsent_count() < kCoalescedRecords &&
-         lane.unsent_bytes() + wire::kLaneHeaderBytes < peer.max_body_bytes() &&
-         !lane.is_mid_operation() && shared_.settings().coalesce;
-}
-
 void Sender::Submit(Outbound& operation, bool more) {
   Peer& peer = *operation.peer;
   Exchange& exchange = peer.exchange();
@@ -54,8 +58,14 @@ void Sender::Submit(Outbound& operation, bool more) {
   lane.Push(operation);
   if (exchange.blocked && !operation.is_reply) return;
   MarkReady(peer);
-  const bool held = more ? lane.unsent_bytes() < kMostHeldForMoreBytes : IsWorthHolding(peer, lane);
-  if (!held) shared_.Urge();
+  if (!(more || exchange.holding) || IsBatchFull(lane)) shared_.Urge();
+}
+
+bool Sender::IsWorthHolding(Peer& peer, base::Time now) const {
+  Exchange& exchange = peer.exchange();
+  return (peer.outstanding() >= kBusyPackets || now < exchange.streaming_until) &&
+         shared_.settings().coalesce && !IsBatchFull(exchange.requests()) &&
+         !IsBatchFull(exchange.replies()) && !exchange.notices.has_unsent() && !peer.has_resend();
 }
 
 void Sender::Notify(Peer& peer, const wire::Notice& notice) {
@@ -89,30 +99,38 @@ void Sender::Run(base::Time now, bool coalesce) {
   ReadyList later;
   size_t frames = 0;
   while (Peer* peer = ready_.front()) {
-    packet::Port& port = peer->station().port();
-    if (frames >= port.link().burst) break;
-    if (peer->state() == Peer::State::kNew) [[unlikely]] {
-      port.handshaker().Start(*peer, now);
-      ++frames;
-    }
-    Step step = Step::kSent;
-    while (frames < port.link().burst && (step = SendOne(*peer, now, coalesce)) == Step::kSent) {
-      ++frames;
-    }
+    const size_t burst = peer->station().port().link().burst;
+    if (frames >= burst) break;
+    Exchange& exchange = peer->exchange();
+    exchange.holding = coalesce && IsWorthHolding(*peer, now);
+    const Step step = exchange.holding ? Step::kMore : Serve(*peer, now, burst, frames);
     ReadyList::Remove(*peer);
     starved_ |= step == Step::kStarved;
-    if (step == Step::kBlocked) {
-      peer->exchange().blocked = true;
-    } else if (step != Step::kNothing) {
-      later.PushBack(*peer);
-    }
+    exchange.blocked = step == Step::kBlocked;
+    if (step == Step::kMore || step == Step::kStarved) later.PushBack(*peer);
   }
   ready_.Splice(later);
 }
 
-Sender::Step Sender::SendOne(Peer& peer, base::Time now, bool coalesce) {
+Sender::Step Sender::Serve(Peer& peer, base::Time now, size_t burst, size_t& frames) {
   Exchange& exchange = peer.exchange();
-  if (!peer.has_resend() && !exchange.HasUnsent()) return Step::kNothing;
+  if (peer.state() == Peer::State::kNew) [[unlikely]] {
+    peer.station().port().handshaker().Start(peer, now);
+    ++frames;
+  }
+  if (exchange.requests().unsent_count() + exchange.replies().unsent_count() >=
+      kStreamingOperations) {
+    exchange.streaming_until = now + kStreamingTime;
+  }
+  for (; peer.has_resend() || exchange.HasUnsent(); ++frames) {
+    const Step step = frames < burst ? SendOne(peer, now) : Step::kMore;
+    if (step != Step::kSent) return step;
+  }
+  return Step::kNothing;
+}
+
+Sender::Step Sender::SendOne(Peer& peer, base::Time now) {
+  Exchange& exchange = peer.exchange();
   std::byte* to = peer.station().port().BodyBuffer();
   if (to == nullptr) return Step::kStarved;
   if (peer.has_resend() && Resend(peer, to, now)) return Step::kSent;
@@ -128,26 +146,19 @@ Sender::Step Sender::SendOne(Peer& peer, base::Time now, bool coalesce) {
   }
   if (!peer.CongestionAdmits(now)) return Step::kBlocked;
 
-  Step idle = Step::kBlocked;
   if (exchange.bulk.empty() || ++exchange.frames_since_chunk < kFramesPerChunk) {
     for (const wire::Lane which : {wire::Lane::kReplies, wire::Lane::kRequests}) {
       const SendLane& lane = exchange.lane(which == wire::Lane::kReplies);
-      if (lane.unsent() == nullptr) continue;
-      if (coalesce && IsWorthHolding(peer, lane)) {
-        idle = Step::kHeld;
-      } else if (SendRecords(peer, which, room, now)) {
-        return Step::kSent;
-      }
+      if (lane.unsent() != nullptr && SendRecords(peer, which, room, now)) return Step::kSent;
     }
   }
-  if (exchange.bulk.empty()) return idle;
+  if (exchange.bulk.empty()) return Step::kBlocked;
   SendChunk(peer, room, now);
   return Step::kSent;
 }
 
-bool Sender::SendRecords(Peer& peer, wire::Lane which, base::MutableBytes room, base::Time now) {
-  // A frame this full comes from a sender that will soon need its operations back.
-  constexpr uint8_t kRecordsWorthAnAck = 8;
+[[gnu::flatten]] bool Sender::SendRecords(Peer& peer, wire::Lane which, base::MutableBytes room,
+                                          base::Time now) {
   SendLane& lane = peer.exchange().lane(which == wire::Lane::kReplies);
   packet::Body body;
   packet::Content content;
@@ -155,13 +166,24 @@ bool Sender::SendRecords(Peer& peer, wire::Lane which, base::MutableBytes room, 
                  [&](Outbound& operation) { return Start(operation, room.size()); })) {
     return false;
   }
-  body.ack_request |= content.count >= kRecordsWorthAnAck;
+  // The caller may soon need its operations back.
+  body.ack_request |= lane.size() >= kAckRequestOperations && lane.unsent() == nullptr;
   peer.Send(body, content, now);
   if (2 * (body.bytes + body.tail.size()) > room.size()) peer.WantLargerFrames(now);
   return true;
 }
 
 bool Sender::Start(Outbound& operation, size_t frame_room) {
+  Exchange& exchange = operation.peer->exchange();
+  const bool is_plain = operation.record.kind == wire::RecordKind::kMessage &&
+                        operation.record.length <= shared_.settings().eager_bytes &&
+                        !(operation.header_only | operation.must_announce | operation.fence |
+                          operation.after_writes | exchange.paused | exchange.announce_only);
+  operation.fields = operation.record.fields;
+  return is_plain || ChooseForm(operation, frame_room);
+}
+
+[[gnu::noinline]] bool Sender::ChooseForm(Outbound& operation, size_t frame_room) {
   Exchange& exchange = operation.peer->exchange();
   // It may have been offered for a frame that had no room for it.
   if (operation.awaiting) shared_.ledger.SetAwaiting(operation, false);
@@ -173,7 +195,6 @@ bool Sender::Start(Outbound& operation, size_t frame_room) {
   }
   const size_t bytes = operation.record.length;
   const size_t eager_bytes = shared_.settings().eager_bytes;
-  operation.fields = operation.record.fields;
   switch (operation.record.kind) {
     case wire::RecordKind::kMessage:
       operation.header_only =
@@ -198,7 +219,7 @@ bool Sender::Start(Outbound& operation, size_t frame_room) {
   return true;
 }
 
-void Sender::SendChunk(Peer& peer, base::MutableBytes room, base::Time now) {
+[[gnu::noinline]] void Sender::SendChunk(Peer& peer, base::MutableBytes room, base::Time now) {
   Exchange& exchange = peer.exchange();
   exchange.frames_since_chunk = 0;
   Outbound& source = *exchange.bulk.front();
@@ -219,7 +240,7 @@ void Sender::SendChunk(Peer& peer, base::MutableBytes room, base::Time now) {
   peer.WantLargerFrames(now);
 }
 
-bool Sender::Resend(Peer& peer, std::byte* to, base::Time now) {
+[[gnu::noinline]] bool Sender::Resend(Peer& peer, std::byte* to, base::Time now) {
   const std::optional<wire::PacketNumber> number = peer.NextResend(now);
   if (!number) return false;
   const packet::Content& content = peer.transmitter().window().content(*number);

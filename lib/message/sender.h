@@ -40,14 +40,16 @@ class Sender {
   bool starved() const { return starved_; }
 
  private:
-  enum class Step : uint8_t { kSent, kNothing, kBlocked, kHeld, kStarved };
+  enum class Step : uint8_t { kSent, kNothing, kMore, kBlocked, kStarved };
 
   void MarkReady(Peer& peer);
-  bool IsWorthHolding(const Peer& peer, const SendLane& lane) const;
-  Step SendOne(Peer& peer, base::Time now, bool coalesce);
+  bool IsWorthHolding(Peer& peer, base::Time now) const;
+  Step Serve(Peer& peer, base::Time now, size_t burst, size_t& frames);
+  Step SendOne(Peer& peer, base::Time now);
   bool Resend(Peer& peer, std::byte* to, base::Time now);
   bool SendRecords(Peer& peer, wire::Lane which, base::MutableBytes room, base::Time now);
   bool Start(Outbound& operation, size_t frame_room);
+  bool ChooseForm(Outbound& operation, size_t frame_room);
   void SendChunk(Peer& peer, base::MutableBytes room, base::Time now);
 
   Shared& shared_;

@@ -31,7 +31,7 @@ absl::Status Station::Bind(Address wanted) {
   return absl::OkStatus();
 }
 
-Inbox* Station::FindOtherInbox(uint32_t channel) const {
+[[gnu::noinline]] Inbox* Station::FindOtherInbox(uint32_t channel) const {
   const auto found = inboxes_.find(channel);
   return found == inboxes_.end() ? nullptr : found->second;
 }

@@ -26,7 +26,8 @@ bool Throttle::CanOweMore(Peer& peer) const {
                         shared_.copies.bytes_in_use() < 2 * kMaxCopiedBytes);
 }
 
-void Throttle::Refuse(Peer& peer, wire::Lane which, Outcome outcome, uint32_t channel) {
+[[gnu::noinline]] void Throttle::Refuse(Peer& peer, wire::Lane which, Outcome outcome,
+                                        uint32_t channel) {
   Exchange& exchange = peer.exchange();
   ReceiveLane& lane = exchange.in[static_cast<size_t>(which)];
   if (outcome.kind == Outcome::kNoBytes) {

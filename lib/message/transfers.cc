@@ -140,7 +140,7 @@ void Transfers::FailPeer(Peer& peer, Error cause) {
   while (Unexpected* message = exchange.announced.front()) shared_.unexpected.Lose(*message, cause);
 }
 
-void Transfers::Finish(Inbound& transfer, Error error) {
+[[gnu::noinline]] void Transfers::Finish(Inbound& transfer, Error error) {
   Completion& completion = transfer.completion;
   if (error != Error::kNone) SetFailure(completion, error);
   if (transfer.multi != nullptr) {

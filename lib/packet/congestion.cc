@@ -20,7 +20,8 @@ base::Duration QueueAllowance(const Congestion::Path& path) {
 
 }  // namespace
 
-void Congestion::Adjust(const Path& path, uint32_t bytes, uint32_t packets, base::Duration delay) {
+[[gnu::noinline]] void Congestion::Adjust(const Path& path, uint32_t bytes, uint32_t packets,
+                                          base::Duration delay) {
   if (recent_lost_ != 0) {
     uint32_t history = recent_packets_ + packets;
     for (; history > kLossHistoryPackets; history /= 2) recent_lost_ /= 2;
@@ -128,7 +129,7 @@ void Congestion::OnLost(const Path& path, uint32_t packets, base::Time newest_se
   add(unproven_losses_);
 }
 
-void Congestion::OnCongestionMark(const Path& path) {
+[[gnu::noinline]] void Congestion::OnCongestionMark(const Path& path) {
   if (MayCut(path)) Cut(path, 0.8, 0);
   NoteOverflow(path, /*crowded=*/true);
 }

@@ -28,7 +28,7 @@ bool Connection::CongestionAdmits(base::Time now) {
   return false;
 }
 
-void Connection::Send(const Body& body, Content content, base::Time now) {
+[[gnu::flatten]] void Connection::Send(const Body& body, Content content, base::Time now) {
   content.size = static_cast<uint16_t>(body.bytes + body.tail.size());
   const bool was_idle = outstanding() == 0;
   const wire::PacketNumber number = transmitter_.OnSent(content, now);
@@ -136,7 +136,7 @@ bool Connection::IsFresh(const wire::Header& header, base::Time now) {
 }
 
 void Connection::Accept(const wire::Header& header, bool congestion_mark, base::Time now) {
-  constexpr uint32_t kPacketsPerAck = 16;
+  constexpr uint32_t kPacketsPerAck = 32;
   Context& context = port_.context();
   context.counters.Add(Count::kPacketsReceived);
   const bool had_gap = received_.has_gap();
@@ -157,8 +157,11 @@ void Connection::Accept(const wire::Header& header, bool congestion_mark, base::
   } else if (header.Has(wire::kAckRequest) || ++unacknowledged_packets_ >= kPacketsPerAck) {
     // Due at the end of this poll, unless data leaves by then to carry it.
     AckList::Remove(*this);
+    ack_due_ = base::Time();
     context.urgent_acks.PushBack(*this);
-  } else if (!AckList::IsLinked(*this)) {
+  } else if (!AckList::IsLinked(*this) || ack_due_ != base::Time()) {
+    // The hold starts again with each packet, so a stream draws few acks.
+    AckList::Remove(*this);
     ack_due_ = now + kAckHold;
     context.held_acks.PushBack(*this);
   }
@@ -225,7 +228,7 @@ void Connection::StartFarewell(State state, base::Time now) {
   Arm(now + transmitter_.round_trip().probe_delay());
 }
 
-void Connection::SendFarewell(base::Time now) {
+[[gnu::noinline]] void Connection::SendFarewell(base::Time now) {
   wire::Header header =
       HeaderFor(state_ == State::kParting ? wire::PacketType::kPart : wire::PacketType::kClose);
   header.number = transmitter_.window().next();

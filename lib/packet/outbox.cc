@@ -16,7 +16,7 @@ Outbox::~Outbox() {
   }
 }
 
-bool Outbox::Refill() {
+[[gnu::noinline]] bool Outbox::Refill() {
   spare_count_ = link_->Allocate(spare_);
   starved_ = spare_count_ == 0;
   if (starved_) counters_.Add(base::Count::kLinkNoBuffer);

@@ -47,7 +47,7 @@ void Port::SetId(Connection& connection, uint32_t id) {
   by_id_.emplace(id, &connection);
 }
 
-void Port::AnnounceUp(Connection& connection) {
+[[gnu::noinline]] void Port::AnnounceUp(Connection& connection) {
   context_.counters.Add(Count::kPeersUp);
   observer_.OnUp(connection);
 }
@@ -87,7 +87,7 @@ void Port::SendBare(Address to, const wire::Header& header, base::Time now) {
   if (outbox_.Buffer() != nullptr) Push(to, header, {}, now);
 }
 
-void Port::Receive(const link::Incoming& frame, base::Time now, Arrival& arrival) {
+[[gnu::flatten]] void Port::Receive(const link::Incoming& frame, base::Time now, Arrival& arrival) {
   const wire::Verdict verdict = wire::Parse(frame.payload, arrival.packet);
   if (verdict != wire::Verdict::kValid) [[unlikely]] {
     return CountDrop(verdict);
@@ -101,7 +101,7 @@ void Port::Receive(const link::Incoming& frame, base::Time now, Arrival& arrival
                   arrival.connection->IsFresh(header, now);
 }
 
-void Port::CountDrop(wire::Verdict verdict) {
+[[gnu::noinline]] void Port::CountDrop(wire::Verdict verdict) {
   if (verdict == wire::Verdict::kBadChecksum) return context_.counters.Add(Count::kDropChecksum);
   if (verdict == wire::Verdict::kOtherVersion) return context_.counters.Add(Count::kDropVersion);
   context_.counters.Add(Count::kDropMalformed);
@@ -118,7 +118,8 @@ Connection* Port::Admit(const wire::Packet& packet, Address sender, base::Time n
   return connection->OnPacket(packet, now) ? connection : nullptr;
 }
 
-void Port::ReceiveControl(const link::Incoming& frame, base::Time now, Arrival& arrival) {
+[[gnu::noinline]] void Port::ReceiveControl(const link::Incoming& frame, base::Time now,
+                                            Arrival& arrival) {
   last_control_ = now;
   const wire::Header& header = arrival.packet.header;
   if (header.type() == PacketType::kReset) return OnReset(header.connection, frame.source);
@@ -141,7 +142,7 @@ void Port::ReceiveControl(const link::Incoming& frame, base::Time now, Arrival& 
   }
 }
 
-void Port::SendReset(Address to, uint32_t id, base::Time now) {
+[[gnu::noinline]] void Port::SendReset(Address to, uint32_t id, base::Time now) {
   context_.counters.Add(Count::kResetsSent);
   SendBare(to, {.version_and_type = wire::VersionAndType(PacketType::kReset), .connection = id},
            now);

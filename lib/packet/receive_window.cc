@@ -8,7 +8,7 @@
 
 namespace skua::packet {
 
-void ReceiveWindow::AddOutOfOrder(wire::PacketNumber number) {
+[[gnu::noinline]] void ReceiveWindow::AddOutOfOrder(wire::PacketNumber number) {
   if (arrived_ == nullptr) arrived_ = std::make_unique<Bitmap>();
   Word(number) |= Bit(number);
   end_ = std::max(end_, number + 1);

@@ -13,7 +13,7 @@ base::Bytes RangesOf(const wire::Packet& packet) {
 
 }  // namespace
 
-void SendWindow::Grow() {
+[[gnu::noinline]] void SendWindow::Grow() {
   std::vector<Sent> larger(std::max<size_t>(2, 2 * ring_.size()));
   for (wire::PacketNumber number = released_; number != next_; ++number) {
     larger[number.value() % larger.size()] = At(number);

@@ -38,14 +38,14 @@ void Transmitter::OnTotals(const wire::AckTotals& totals, const Setting& setting
   }
 }
 
-void Transmitter::OnFalseLosses(uint32_t packets, const Setting& setting) {
+[[gnu::noinline]] void Transmitter::OnFalseLosses(uint32_t packets, const Setting& setting) {
   constexpr uint8_t kMostReorderSteps = 16;
   if (congestion_.OnFalseLosses(PathFor(setting), packets) && reorder_steps_ < kMostReorderSteps) {
     ++reorder_steps_;
   }
 }
 
-void Transmitter::CheckForLoss(const Setting& setting) {
+[[gnu::noinline]] void Transmitter::CheckForLoss(const Setting& setting) {
   loss_check_ = base::kNever;
   if (!window_.suspects_loss()) return;
   const base::Duration allowance =
