@@ -15,6 +15,14 @@ constexpr uint16_t kOnlyPort = 7000;
 constexpr uint64_t kWantedTag = 1;
 constexpr size_t kJumboDatagramBytes = 8972;
 
+void ExpectNoError(Error error) {
+  if (error == Error::kNone) return;
+  std::fprintf(stderr, "An operation failed: %s\n", Describe(error));
+  std::abort();
+}
+
+}  // namespace
+
 // Lends its buffers straight to the other end, which gives them back at its next Receive.
 class DirectLink final : public link::Link {
  public:
@@ -69,14 +77,6 @@ class DirectLink final : public link::Link {
   std::vector<link::Outgoing> sent_;
   size_t lent_ = 0;  // The first of `sent_`, which the other end is reading.
 };
-
-void ExpectNoError(Error error) {
-  if (error == Error::kNone) return;
-  std::fprintf(stderr, "An operation failed: %s\n", Describe(error));
-  std::abort();
-}
-
-}  // namespace
 
 class EnginePair::Host {
  public:
