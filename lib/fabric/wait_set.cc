@@ -35,8 +35,7 @@ void SleepOn(runtime::Monitor& monitor, std::function<bool()> ready, const Patie
   const runtime::Watch watch{&bell, std::move(ready)};
   const absl::Cleanup disarm = [&] { monitor.Disarm(watch); };
   const base::Duration sleep = std::min(monitor.Arm(watch), patience.left());
-  const int links = monitor.descriptor();
-  if (sleep != base::Duration::zero()) bell.Wait(sleep, {&links, 1});
+  if (sleep != base::Duration::zero()) bell.Wait(sleep, monitor.descriptor());
 }
 
 Waitable::Waitable() = default;
@@ -130,7 +129,7 @@ int WaitSet::Wait(int timeout_ms) {
     if (TakeNews()) return 0;
     if (patience.exhausted()) return -FI_ETIMEDOUT;
     lock.unlock();
-    if (may_sleep) bell_->Wait(patience.left(), {&descriptor_, 1});
+    if (may_sleep) bell_->Wait(patience.left(), descriptor_);
   }
 }
 

@@ -5,10 +5,16 @@
 #include <unistd.h>
 
 #include <algorithm>
-
-#include "absl/container/inlined_vector.h"
+#include <array>
 
 namespace skua::runtime {
+
+void WaitForEither(int first, int second, base::Duration timeout) {
+  std::array<pollfd, 2> polled = {{{first, POLLIN}, {second, POLLIN}}};
+  const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(timeout);
+  const timespec limit{.tv_sec = seconds.count(), .tv_nsec = (timeout - seconds).count()};
+  ppoll(polled.data(), polled.size(), timeout == base::Duration::max() ? nullptr : &limit, nullptr);
+}
 
 Bell::Bell() : descriptor_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
 
@@ -23,13 +29,9 @@ void Bell::Clear() const {
   eventfd_read(descriptor_, &rings);
 }
 
-void Bell::Wait(base::Duration timeout, std::span<const int> others) const {
+void Bell::Wait(base::Duration timeout, int other) const {
   if (descriptor_ < 0) timeout = std::min<base::Duration>(timeout, std::chrono::milliseconds(1));
-  absl::InlinedVector<pollfd, 4> polled = {{.fd = descriptor_, .events = POLLIN}};
-  for (const int other : others) polled.push_back({.fd = other, .events = POLLIN});
-  const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(timeout);
-  const timespec limit{.tv_sec = seconds.count(), .tv_nsec = (timeout - seconds).count()};
-  ppoll(polled.data(), polled.size(), timeout == base::Duration::max() ? nullptr : &limit, nullptr);
+  WaitForEither(descriptor_, other, timeout);
 }
 
 void WatchList::Add(const Watch& watch) {

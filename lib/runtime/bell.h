@@ -4,12 +4,14 @@
 #define SKUA_RUNTIME_BELL_H_
 
 #include <functional>
-#include <span>
 #include <vector>
 
 #include "base/clock_time.h"
 
 namespace skua::runtime {
+
+// Returns when one is readable, a signal comes or the time is up. Negative ones are ignored.
+void WaitForEither(int first, int second, base::Duration timeout);
 
 // A descriptor that is readable from Ring until Clear. Any thread may use it.
 class Bell {
@@ -25,9 +27,8 @@ class Bell {
   void Ring() const;
   void Clear() const;
 
-  // Returns when it rings, one of `others` is readable, a signal comes or the time is up. A silent
-  // bell returns every millisecond instead.
-  void Wait(base::Duration timeout, std::span<const int> others = {}) const;
+  // WaitForEither on the bell and one other descriptor. A silent bell waits a millisecond at most.
+  void Wait(base::Duration timeout, int other = -1) const;
 
  private:
   int descriptor_;

@@ -99,7 +99,6 @@ void Caretaker::WaitForAbsence() {
 // Returns when the application is back.
 void Caretaker::Cover() {
   const uint64_t polls = core_.polls();
-  const int arrivals = core_.descriptor();
   while (!stop_ && core_.polls() == polls && core_.try_lock()) {
     const base::Duration sleep = PollOnce();
     if (sleep == base::Duration::zero()) {
@@ -107,7 +106,7 @@ void Caretaker::Cover() {
       std::this_thread::yield();  // It may share its processor, or its lock, with the application.
     } else {
       core_.UnlockAsCaretaker(&bell_);
-      Nap(sleep, {&arrivals, 1});
+      Nap(sleep, core_.descriptor());
     }
   }
 }
@@ -125,8 +124,8 @@ base::Duration Caretaker::PollOnce() {
   }
 }
 
-void Caretaker::Nap(base::Duration timeout, std::span<const int> descriptors) {
-  bell_.Wait(timeout, descriptors);
+void Caretaker::Nap(base::Duration timeout, int descriptor) {
+  bell_.Wait(timeout, descriptor);
   bell_.Clear();
 }
 

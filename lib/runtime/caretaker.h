@@ -47,7 +47,7 @@ class Caretaker {
   void WaitForAbsence();
   void Cover();
   base::Duration PollOnce();
-  void Nap(base::Duration timeout, std::span<const int> descriptors = {});
+  void Nap(base::Duration timeout, int descriptor = -1);
 
   SharedCore& core_;
   const CaretakerOptions options_;

@@ -1,5 +1,6 @@
 #include "runtime/shared_core.h"
 
+#include <algorithm>
 #include <chrono>
 #include <mutex>
 #include <thread>
@@ -14,6 +15,12 @@ constexpr base::Duration kSpinBeforeYield = std::chrono::microseconds(40);
 // A yield that takes longer than this let somebody else run.
 constexpr base::Duration kLonelyYield = std::chrono::microseconds(4);
 
+// A yield to a thread that computes loses a whole time slice, while a sleeper is woken as soon as
+// its packet comes. So a yield this slow is followed by a number of short naps instead.
+constexpr base::Duration kCostlyYield = std::chrono::milliseconds(1);
+constexpr base::Duration kLongestNap = std::chrono::microseconds(200);
+constexpr unsigned kNapsPerYield = 256;
+
 }  // namespace
 
 void SharedCore::ConsiderYielding() {
@@ -25,17 +32,28 @@ void SharedCore::ConsiderYielding() {
 }
 
 void SharedCore::AttendAndUnlock() {
+  const bool yield = std::exchange(yield_, false);
+  const bool nap = yield && naps_left_ != 0;
+  const base::Duration sleep =
+      nap ? std::min(core_->PrepareSleep(), kLongestNap) : base::Duration();
+  if (nap) --naps_left_;
   watches_.RingReady();
   if (caretaker_ != nullptr) std::exchange(caretaker_, nullptr)->Ring();
-  const bool yield = std::exchange(yield_, false);
   attention_ = !watches_.empty();
   lock_.unlock();
-  if (yield) {
-    const auto before = std::chrono::steady_clock::now();
-    std::this_thread::yield();
-    crowded_.store(std::chrono::steady_clock::now() - before > kLonelyYield,
-                   std::memory_order_relaxed);
+  if (nap) {
+    WaitForEither(descriptor(), -1, sleep);
+  } else if (yield) {
+    Yield();
   }
+}
+
+void SharedCore::Yield() {
+  const auto before = std::chrono::steady_clock::now();
+  std::this_thread::yield();
+  const base::Duration away = std::chrono::steady_clock::now() - before;
+  crowded_.store(away > kLonelyYield && away < kCostlyYield, std::memory_order_relaxed);
+  if (away >= kCostlyYield) naps_left_ = kNapsPerYield;
 }
 
 void SharedCore::UnlockAsCaretaker(const Bell* on_next_use) {

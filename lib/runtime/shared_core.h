@@ -35,8 +35,8 @@ class SharedCore final : public Monitor {
   Core& core() { return *core_; }
   message::Engine& engine() { return core_->engine(); }
 
-  // A poll by the application. After a long run of empty ones, the unlock that follows yields the
-  // processor, since the peer that we wait for may be waiting for it.
+  // A poll by the application. After a long run of empty ones, the unlock that follows gives the
+  // processor up for a moment, since the peer that we wait for may be waiting for it.
   void Poll() {
     polls_.store(polls_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
     if (core_->Poll() != 0) {
@@ -61,11 +61,13 @@ class SharedCore final : public Monitor {
 
   void ConsiderYielding();
   void AttendAndUnlock();
+  void Yield();
 
   SpinLock lock_;
   bool attention_ = false;  // The next unlock has something to do.
   bool yield_ = false;
-  std::atomic<bool> crowded_ = false;  // The last yield found another thread waiting to run.
+  std::atomic<bool> crowded_ = false;    // The last yield found another thread waiting to run.
+  std::atomic<unsigned> naps_left_ = 0;  // Before the next yield.
   std::unique_ptr<Core> core_;
   std::atomic<uint64_t> polls_ = 0;
   uint64_t empty_polls_ = 0;
