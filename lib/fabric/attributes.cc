@@ -80,13 +80,12 @@ const char* NegotiateCapabilities(const Hints& hints, fi_ep_type type, fi_info& 
   });
 }
 
-// Needs no mode, but takes keys of its own where it may, since those cannot be guessed.
+// Skua needs no mode bit. It works in either of the two old modes, when one is asked for by name.
 int ChooseRegionMode(const Hints& hints) {
   const int asked = hints.domain.mr_mode;
   if (asked == FI_MR_BASIC || asked == FI_MR_SCALABLE) return asked;
   if (hints.version < FI_VERSION(1, 5)) return FI_MR_SCALABLE;
-  if ((asked & FI_MR_BASIC) != 0) return FI_MR_BASIC;
-  return asked & (FI_MR_PROV_KEY | FI_MR_VIRT_ADDR);
+  return asked & FI_MR_BASIC;
 }
 
 const char* NegotiateDomain(const Hints& hints, fi_ep_type type, fi_domain_attr& offer) {

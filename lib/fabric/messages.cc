@@ -85,6 +85,9 @@ ssize_t SendTaggedMessage(Handle& handle, const fi_msg_tagged* message, uint64_t
                       Tagged{message->tag});
 }
 
+// A null buffer has no room, whatever its size: it takes an empty message, and truncates others.
+iovec RoomAt(void* memory, size_t size) { return {memory, memory == nullptr ? 0 : size}; }
+
 ssize_t ReceiveVector(Handle& handle, const iovec* buffers, void** /*descriptors*/, size_t count,
                       fi_addr_t source, void* context) {
   return handle.Post({{buffers, count}, source, context, handle.receive_flags()});
@@ -92,7 +95,7 @@ ssize_t ReceiveVector(Handle& handle, const iovec* buffers, void** /*descriptors
 
 ssize_t ReceivePlain(Handle& handle, void* memory, size_t size, void* /*descriptor*/,
                      fi_addr_t source, void* context) {
-  const iovec buffer{memory, size};
+  const iovec buffer = RoomAt(memory, size);
   return ReceiveVector(handle, &buffer, nullptr, 1, source, context);
 }
 
@@ -112,7 +115,7 @@ ssize_t ReceiveTaggedVector(Handle& handle, const iovec* buffers, void** /*descr
 
 ssize_t ReceiveTagged(Handle& handle, void* memory, size_t size, void* /*descriptor*/,
                       fi_addr_t source, uint64_t tag, uint64_t ignore, void* context) {
-  const iovec buffer{memory, size};
+  const iovec buffer = RoomAt(memory, size);
   return ReceiveTaggedVector(handle, &buffer, nullptr, 1, source, tag, ignore, context);
 }
 
