@@ -13,8 +13,8 @@
 #include "absl/strings/str_cat.h"
 #include "dpdk/eal.h"
 #include "dpdk/ethdev_link.h"
+#include "dpdk/fork.h"
 #include "dpdk/kinds.h"
-#include "dpdk/process.h"
 #include "dpdk/telemetry.h"
 
 namespace skua::dpdk {

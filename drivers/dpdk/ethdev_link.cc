@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "dpdk/fork.h"
 #include "dpdk/kernel_ports.h"
-#include "dpdk/process.h"
 #include "dpdk/receiver.h"
 #include "dpdk/sender.h"
 #include "link/kernel_address.h"

@@ -6,6 +6,8 @@
 #include <cerrno>
 #include <mutex>
 
+#include "link/system_error.h"
+
 namespace skua::dpdk {
 namespace {
 
@@ -30,7 +32,7 @@ absl::StatusOr<std::unique_ptr<Inbox>> Inbox::Create() {
   inbox->bell_ = Descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   inbox->epoll_ = Descriptor(epoll_create1(EPOLL_CLOEXEC));
   if (!inbox->bell_.valid() || !inbox->epoll_.valid()) {
-    return SystemError("create a descriptor to sleep on", errno);
+    return link::SystemError("create a descriptor to sleep on", errno);
   }
   inbox->Watch(inbox->bell_.get());
   // Left untouched, so that it takes no memory unless it is used.

@@ -17,7 +17,7 @@
 #include "absl/status/statusor.h"
 #include "base/bytes.h"
 #include "dpdk/biased_lock.h"
-#include "dpdk/process.h"
+#include "dpdk/fork.h"
 #include "link/link.h"
 
 namespace skua::dpdk {

@@ -11,6 +11,8 @@
 #include <utility>
 
 #include "link/kernel_address.h"
+#include "link/kernel_socket.h"
+#include "link/system_error.h"
 
 namespace skua::dpdk {
 namespace {
@@ -38,12 +40,6 @@ bool DropTappedDatagrams(const Descriptor& socket, const Traits& traits) {
   return setsockopt(socket.get(), SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter) == 0;
 }
 
-base::Count SendFailure(int error) {
-  if (error == ENETDOWN) return base::Count::kDropLinkDown;
-  if (error == ENETUNREACH || error == EHOSTUNREACH) return base::Count::kDropNoRoute;
-  return base::Count::kDropLinkSend;
-}
-
 }  // namespace
 
 KernelPorts::KernelPorts(Device& device, Seat seat, base::Counters& counters)
@@ -56,20 +52,13 @@ KernelPorts::KernelPorts(Device& device, Seat seat, base::Counters& counters)
 
 absl::Status KernelPorts::Open(uint16_t port) {
   const Traits& traits = device_.traits();
-  Descriptor socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  const auto set = [&](int level, int name, int value) {
-    return setsockopt(socket.get(), level, name, &value, sizeof value) == 0;
-  };
+  Descriptor socket(link::OpenUdpSocket());
   epoll_event event{.events = EPOLLIN, .data = {.u32 = port}};
-  if (!socket.valid() || !set(IPPROTO_IP, IP_RECVTOS, 1) ||
-      !set(IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE) ||
-      (traits.taps && !DropTappedDatagrams(socket, traits)) ||
+  if (!socket.valid() || (traits.taps && !DropTappedDatagrams(socket, traits)) ||
       epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, socket.get(), &event) != 0) {
-    return SystemError("open a kernel socket", errno);
+    return link::SystemError("open a kernel socket", errno);
   }
-  const int buffer_bytes = static_cast<int>(2 * traits.receive_capacity_bytes);
-  if (!set(SOL_SOCKET, SO_RCVBUFFORCE, buffer_bytes)) set(SOL_SOCKET, SO_RCVBUF, buffer_bytes);
-  if (!set(SOL_SOCKET, SO_SNDBUFFORCE, buffer_bytes)) set(SOL_SOCKET, SO_SNDBUF, buffer_bytes);
+  link::EnlargeSocketBuffers(socket.get(), static_cast<int>(2 * traits.receive_capacity_bytes));
 
   const absl::StatusOr<Address> bound =
       link::BindSocket(socket.get(), Address::FromIpv4(traits.interface.host, port));
@@ -104,7 +93,7 @@ void KernelPorts::Send(const link::Outgoing& frame, base::Time now) {
               interface.dscp << 2U | (frame.ecn_capable ? net::kEcnCapable : 0U));
   const msghdr message{&destination, sizeof destination,   parts.data(),
                        parts.size(), control.bytes.data(), control.bytes.size()};
-  if (sendmsg(socket->second.get(), &message, 0) < 0) counters_.Add(SendFailure(errno));
+  if (sendmsg(socket->second.get(), &message, 0) < 0) counters_.Add(link::DropReasonFor(errno));
   busy_until_ = now + kSocketsStayBusyFor;
   PollSoon();
 }

@@ -17,7 +17,7 @@
 #include "base/clock_time.h"
 #include "base/counters.h"
 #include "dpdk/device.h"
-#include "dpdk/process.h"
+#include "dpdk/fork.h"
 #include "link/link.h"
 
 namespace skua::dpdk {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "link/tail.h"
 #include "net/control_frames.h"
 
 namespace skua::dpdk {
@@ -19,14 +20,6 @@ constexpr base::Duration kLoanPatience = std::chrono::microseconds(100);
 constexpr size_t kLeastGatheredBytes = 256;
 
 rte_mbuf* MbufOf(const link::Buffer& buffer) { return static_cast<rte_mbuf*>(buffer.handle); }
-
-link::Outgoing WithTailCopied(link::Outgoing frame) {
-  base::Copy(frame.buffer.data + frame.size, frame.tail.data(), frame.tail.size());
-  frame.size += frame.tail.size();
-  frame.tail = {};
-  frame.holds = nullptr;
-  return frame;
-}
 
 // Copies a gathered tail, which will not outlive the call, into the frame's own buffer.
 void Ungather(rte_mbuf& head) {
@@ -102,7 +95,7 @@ void Sender::Send(base::Time now, std::span<const link::Outgoing> frames) {
   if (frame.tail.empty()) return mbuf;
   rte_mbuf* segment = SegmentForTail(frame, spare_segment);
   if (segment == nullptr) {
-    base::Copy(frame.buffer.data + frame.size, frame.tail.data(), frame.tail.size());
+    link::CopyTail(frame);
     return mbuf;
   }
   mbuf->data_len = header_bytes_ + frame.size;
@@ -219,7 +212,7 @@ void Sender::Wait(const link::Outgoing& frame, base::Time now) {
     home_.pool().Give(MbufOf(waiting_.front().frame.buffer));
     waiting_.erase(waiting_.begin());
   }
-  waiting_.push_back({WithTailCopied(frame), now});
+  waiting_.push_back({link::WithTailCopied(frame), now});
 }
 
 void Sender::FinishWork(base::Time now) {

@@ -7,6 +7,7 @@
 
 #include "base/random.h"
 #include "link/buffer_pool.h"
+#include "link/tail.h"
 
 namespace skua::fault {
 namespace {
@@ -95,8 +96,7 @@ void FaultLink::Harm(base::Time now, link::Outgoing frame) {
   const base::Time due = now + faults_.delay;
   if (Strikes(faults_.duplicate, Count::kFaultDuplicated)) Keep(delayed_, due, frame);
   if (frame.size + frame.tail.size() != 0 && Strikes(faults_.corrupt, Count::kFaultCorrupted)) {
-    base::Copy(frame.buffer.data + frame.size, frame.tail.data(), frame.tail.size());
-    frame.size += std::exchange(frame.tail, {}).size();
+    frame = link::WithTailCopied(frame);
     const uint64_t bit = random_.Below(uint64_t{frame.size} * 8);
     frame.buffer.data[bit / 8] ^= std::byte{1} << (bit % 8);
   }
@@ -124,10 +124,7 @@ void FaultLink::Keep(Queue& queue, base::Time due, const link::Outgoing& frame) 
     return;
   }
   base::Copy(copy.buffer.data, frame.buffer.data, frame.size);
-  base::Copy(copy.buffer.data + frame.size, frame.tail.data(), frame.tail.size());
-  copy.size += std::exchange(copy.tail, {}).size();
-  copy.holds = nullptr;
-  queue.push_back({due, copy});
+  queue.push_back({due, link::WithTailCopied(copy)});
 }
 
 void FaultLink::Release(base::Time now) {

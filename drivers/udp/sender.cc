@@ -10,6 +10,8 @@
 #include <utility>
 
 #include "link/kernel_address.h"
+#include "link/kernel_socket.h"
+#include "link/tail.h"
 
 namespace skua::udp {
 namespace {
@@ -18,10 +20,6 @@ constexpr size_t kMaxBuffers = 1024;
 constexpr size_t kCopiedTailBytes = 256;
 
 size_t SizeOf(const link::Outgoing& frame) { return frame.size + frame.tail.size(); }
-
-void AppendTail(const link::Outgoing& frame) {
-  base::Copy(frame.buffer.data + frame.size, frame.tail.data(), frame.tail.size());
-}
 
 template <typename T>
 void AddControl(msghdr& message, int level, int type, T value) {
@@ -49,10 +47,8 @@ void Sender::Send(Frames frames) {
   }
   const size_t done = has_backlog() ? 0 : Write(frames);
   for (size_t i = done; i-- > 0;) pool_.Free(frames[i].buffer);
-  for (link::Outgoing frame : frames.subspan(done)) {
-    AppendTail(frame);
-    frame.size += std::exchange(frame.tail, {}).size();
-    backlog_.push_back(frame);
+  for (const link::Outgoing& frame : frames.subspan(done)) {
+    backlog_.push_back(link::WithTailCopied(frame));
   }
 }
 
@@ -88,7 +84,7 @@ size_t Sender::WriteSingly(int socket, Frames frames) {
     int64_t result = 0;
     if (frame.ecn_capable && frame.tail.size() <= kCopiedTailBytes) {
       // The cheapest call there is: the kernel has no message header or vector to fetch.
-      AppendTail(frame);
+      link::CopyTail(frame);
       const sockaddr_in to = link::ToSocketAddress(frame.destination);
       result = syscall(SYS_sendto, socket, frame.buffer.data, SizeOf(frame), 0, &to, sizeof to);
     } else {
@@ -150,7 +146,7 @@ iovec* Sender::Describe(Frames frames, iovec* pieces, Train& train, msghdr& mess
              .msg_control = train.control.data()};
   for (const link::Outgoing& frame : frames) {
     if (frame.tail.size() <= kCopiedTailBytes) {
-      AppendTail(frame);
+      link::CopyTail(frame);
       *pieces++ = {frame.buffer.data, SizeOf(frame)};
     } else {
       *pieces++ = {frame.buffer.data, frame.size};
@@ -166,13 +162,7 @@ iovec* Sender::Describe(Frames frames, iovec* pieces, Train& train, msghdr& mess
 }
 
 void Sender::CountFailure(int error, const link::Outgoing& frame) {
-  if (error == ENETDOWN) {
-    counters_.Add(base::Count::kDropLinkDown);
-  } else if (error == ENETUNREACH || error == EHOSTUNREACH) {
-    counters_.Add(base::Count::kDropNoRoute);
-  } else {
-    counters_.Add(base::Count::kDropLinkSend);
-  }
+  counters_.Add(link::DropReasonFor(error));
   // A probe that is too large for the route is no trouble.
   if (error == EMSGSIZE || std::exchange(logged_error_, error) == error) return;
   log_(LogLevel::kWarning, "udp: cannot send to " + frame.destination.ToString() + ": " +

@@ -9,33 +9,20 @@
 
 #include <cerrno>
 
-namespace skua::udp {
+#include "link/kernel_socket.h"
+#include "link/system_error.h"
 
-absl::Status NoDescriptorError() {
-  const int error = errno;
-  return absl::ErrnoToStatus(
-      error, error == EMFILE ? "cannot open a socket (raise ulimit -n)" : "cannot open a socket");
-}
+namespace skua::udp {
 
 absl::StatusOr<Socket> Socket::Open() {
   constexpr int kBufferBytes = 4 << 20;
-  link::Descriptor descriptor(socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  if (!descriptor.valid()) return NoDescriptorError();
-  const auto set = [&](int level, int option, int value) {
-    return setsockopt(descriptor.get(), level, option, &value, sizeof value) == 0;
-  };
-  // Only a privileged process may pass net.core.rmem_max and wmem_max.
-  if (!set(SOL_SOCKET, SO_RCVBUFFORCE, kBufferBytes)) set(SOL_SOCKET, SO_RCVBUF, kBufferBytes);
-  if (!set(SOL_SOCKET, SO_SNDBUFFORCE, kBufferBytes)) set(SOL_SOCKET, SO_SNDBUF, kBufferBytes);
-  // Never fragment, and leave the path's MTU to our own probes.
-  if (!set(IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE)) {
-    return absl::ErrnoToStatus(errno, "cannot forbid fragmentation");
-  }
+  link::Descriptor descriptor(link::OpenUdpSocket());
+  if (!descriptor.valid()) return link::SystemError("open a socket", errno);
   // The link works without any of these.
-  set(IPPROTO_IP, IP_TOS, IPTOS_ECN_ECT0);
-  set(IPPROTO_IP, IP_RECVTOS, 1);
-  set(SOL_SOCKET, SO_RXQ_OVFL, 1);
-  set(SOL_UDP, UDP_GRO, 1);
+  link::EnlargeSocketBuffers(descriptor.get(), kBufferBytes);
+  link::SetSocketOption(descriptor.get(), IPPROTO_IP, IP_TOS, IPTOS_ECN_ECT0);
+  link::SetSocketOption(descriptor.get(), SOL_SOCKET, SO_RXQ_OVFL, 1);
+  link::SetSocketOption(descriptor.get(), SOL_UDP, UDP_GRO, 1);
   return Socket{.descriptor = std::move(descriptor)};
 }
 
@@ -56,7 +43,7 @@ absl::StatusOr<size_t> Socket::InterfaceMtu(const std::string& interface) const 
   ifreq request{};
   interface.copy(request.ifr_name, sizeof request.ifr_name - 1);
   if (ioctl(descriptor.get(), SIOCGIFMTU, &request) != 0) {
-    return absl::ErrnoToStatus(errno, "cannot read the MTU of " + interface);
+    return link::SystemError("read the MTU of " + interface, errno);
   }
   return request.ifr_mtu;
 }

@@ -18,9 +18,6 @@ inline constexpr size_t kHeaderBytes = 28;  // IPv4 and UDP.
 inline constexpr size_t kMaxTrainBytes = 65535 - kHeaderBytes;
 inline constexpr size_t kMaxTrainSegments = 64;
 
-// Gives the reason why a socket could not be made, from errno.
-absl::Status NoDescriptorError();
-
 struct Socket {
   static absl::StatusOr<Socket> Open();
 

@@ -7,9 +7,10 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "link/kernel_address.h"
+#include "link/kernel_socket.h"
+#include "link/system_error.h"
 #include "udp/receiver.h"
 #include "udp/sender.h"
 #include "udp/socket_set.h"
@@ -118,15 +119,11 @@ absl::StatusOr<size_t> ChooseMtu(const link::DeviceSpec& spec, const Socket& soc
                                                       *mtu, "; at least ", kSmallestMtu,
                                                       " is needed"));
   }
-  const size_t largest = std::min(*mtu, kLargestMtu);
-  const auto option = spec.options.find("mtu");
-  if (option == spec.options.end()) return largest;
-  size_t wanted = 0;
-  if (!absl::SimpleAtoi(option->second, &wanted) || wanted < kSmallestMtu || wanted > largest) {
-    return absl::InvalidArgumentError(absl::StrCat("mtu=", option->second, " is not a number from ",
-                                                   kSmallestMtu, " to ", largest));
+  uint32_t chosen = std::min(*mtu, kLargestMtu);
+  if (absl::Status read = spec.ReadNumber("mtu", kSmallestMtu, chosen, chosen); !read.ok()) {
+    return read;
   }
-  return wanted;
+  return chosen;
 }
 
 link::Properties Describe(uint32_t host, size_t mtu, const Socket& socket) {
@@ -153,7 +150,7 @@ absl::StatusOr<std::unique_ptr<link::Link>> Open(const link::DeviceSpec& spec,
   const absl::StatusOr<size_t> mtu = ChooseMtu(spec, *sample, address->interface);
   if (!mtu.ok()) return mtu.status();
   link::Descriptor epoll(epoll_create1(EPOLL_CLOEXEC));
-  if (!epoll.valid()) return NoDescriptorError();
+  if (!epoll.valid()) return link::SystemError("create an epoll descriptor", errno);
   return std::make_unique<UdpLink>(spec.name, Describe(address->host, *mtu, *sample),
                                    sample->CanSegment(), std::move(epoll), environment);
 }

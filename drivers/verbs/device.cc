@@ -7,7 +7,6 @@
 #include <filesystem>
 #include <fstream>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "link/kernel_address.h"
 #include "verbs/frame.h"
@@ -31,17 +30,6 @@ bool RunsOn(const std::string& interface, const std::string& device, unsigned po
   return index + 1 == port &&
          std::filesystem::exists(
              absl::StrCat("/sys/class/infiniband/", device, "/device/net/", interface), error);
-}
-
-absl::Status ParseNumber(const link::DeviceSpec& spec, const char* key, uint32_t least,
-                         uint32_t most, std::optional<uint32_t>& number) {
-  const auto option = spec.options.find(key);
-  if (option == spec.options.end()) return absl::OkStatus();
-  if (absl::SimpleAtoi(option->second, &number.emplace()) && *number >= least && *number <= most) {
-    return absl::OkStatus();
-  }
-  return absl::InvalidArgumentError(
-      absl::StrCat(key, "=", option->second, " is not a number from ", least, " to ", most));
 }
 
 }  // namespace
@@ -83,9 +71,11 @@ absl::Status Device::OpenContext() {
 }
 
 absl::Status Device::ApplyOptions(const link::DeviceSpec& spec) {
-  std::optional<uint32_t> port;
-  absl::Status status = ParseNumber(spec, "port", 1, limits_.phys_port_cnt, port);
-  status.Update(ParseNumber(spec, "gid", 0, UINT8_MAX, wanted_gid_));
+  uint32_t port = 0;
+  absl::Status status = spec.ReadNumber("port", 1, limits_.phys_port_cnt, port);
+  if (spec.options.contains("gid")) {
+    status.Update(spec.ReadNumber("gid", 0, UINT8_MAX, wanted_gid_.emplace()));
+  }
   if (const auto option = spec.options.find("ip"); option != spec.options.end()) {
     in_addr address{};
     if (inet_pton(AF_INET, option->second.c_str(), &address) != 1) {
@@ -93,13 +83,13 @@ absl::Status Device::ApplyOptions(const link::DeviceSpec& spec) {
     }
     host_ = ntohl(address.s_addr);
   }
-  for (uint32_t number = 1; !port && number <= limits_.phys_port_cnt; ++number) {
+  for (uint32_t number = 1; port == 0 && number <= limits_.phys_port_cnt; ++number) {
     ibv_port_attr state{};
     if (ibv_query_port(context(), number, &state) == 0 && state.state == IBV_PORT_ACTIVE) {
       port = number;
     }
   }
-  port_ = static_cast<uint8_t>(port.value_or(1));
+  port_ = static_cast<uint8_t>(std::max(port, 1U));
   return status;
 }
 

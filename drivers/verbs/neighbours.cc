@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "link/tail.h"
+
 namespace skua::verbs {
 namespace {
 
@@ -117,16 +119,13 @@ void Neighbours::Ask(base::Time now, const link::Outgoing& frame, Neighbour& nei
   ports_.Tell(frame.source_port, frame.destination, {.question = true, .location = OwnLocation()});
 }
 
-void Neighbours::Keep(base::Time now, link::Outgoing frame, Neighbour& neighbour) {
+void Neighbours::Keep(base::Time now, const link::Outgoing& frame, Neighbour& neighbour) {
   Ask(now, frame, neighbour);
   if (neighbour.waiting >= kMaxWaitingEach || waiting_.size() >= queue_.capacity() / 2) {
     return queue_.Drop(frame, base::Count::kDropNoRoute);
   }
-  base::Copy(frame.buffer.data + frame.size, frame.tail.data(), frame.tail.size());
-  frame.size += std::exchange(frame.tail, {}).size();
-  frame.holds = nullptr;
   ++neighbour.waiting;
-  waiting_.push_back({frame, now});
+  waiting_.push_back({link::WithTailCopied(frame), now});
 }
 
 bool Neighbours::MakePath(Neighbour& neighbour) {

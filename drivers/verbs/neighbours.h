@@ -59,7 +59,7 @@ class Neighbours {
   Neighbour* FindOrAdd(base::Time now, Address address);
   void Sweep();
   void Ask(base::Time now, const link::Outgoing& frame, Neighbour& neighbour);
-  void Keep(base::Time now, link::Outgoing frame, Neighbour& neighbour);
+  void Keep(base::Time now, const link::Outgoing& frame, Neighbour& neighbour);
   bool MakePath(Neighbour& neighbour);
   Location OwnLocation() const;
 

@@ -6,6 +6,8 @@
 #include <cerrno>
 
 #include "link/kernel_address.h"
+#include "link/kernel_socket.h"
+#include "link/system_error.h"
 
 namespace skua::verbs {
 
@@ -15,14 +17,14 @@ absl::StatusOr<Address> Ports::Bind(Address wanted) {
                                       " is not the address of this link, which has " +
                                       link::HostToString(host_));
   }
-  link::Descriptor descriptor(socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  if (!descriptor.valid()) return absl::ErrnoToStatus(errno, "cannot open a socket");
+  link::Descriptor descriptor(link::OpenUdpSocket());
+  if (!descriptor.valid()) return link::SystemError("open a socket", errno);
   absl::StatusOr<Address> bound =
       link::BindSocket(descriptor.get(), Address::FromIpv4(host_, wanted.port()));
   if (!bound.ok()) return bound;
   epoll_event event{.events = EPOLLIN, .data = {.u32 = bound->port()}};
   if (epoll_ctl(epoll_, EPOLL_CTL_ADD, descriptor.get(), &event) != 0) {
-    return absl::ErrnoToStatus(errno, "cannot watch a socket");
+    return link::SystemError("watch a socket", errno);
   }
   sockets_.emplace(bound->port(), std::move(descriptor));
   return bound;

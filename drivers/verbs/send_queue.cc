@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <random>
 
+#include "link/tail.h"
 #include "verbs/frame.h"
 
 namespace skua::verbs {
@@ -64,7 +65,7 @@ void SendQueue::Add(const link::Outgoing& frame, const Path& path) {
     counters_.Add(base::Count::kLinkZeroCopyFrames);
     return;
   }
-  base::Copy(frame.buffer.data + frame.size, frame.tail.data(), frame.tail.size());
+  link::CopyTail(frame);
   if (size <= path.mtu) {
     Chain(path, frame.buffer, 0, size);
     return;

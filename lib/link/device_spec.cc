@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 
@@ -65,6 +66,17 @@ absl::Status DeviceSpec::CheckOptions(std::initializer_list<std::string_view> kn
     return absl::InvalidArgumentError(message);
   }
   return absl::OkStatus();
+}
+
+absl::Status DeviceSpec::ReadNumber(const std::string& key, uint32_t least, uint32_t most,
+                                    uint32_t& value) const {
+  const auto option = options.find(key);
+  if (option == options.end()) return absl::OkStatus();
+  if (absl::SimpleAtoi(option->second, &value) && value >= least && value <= most) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat(key, "=", option->second, " is not a number from ", least, " to ", most));
 }
 
 std::string DeviceSpec::ToString() const {

@@ -3,6 +3,7 @@
 #ifndef SKUA_LINK_DEVICE_SPEC_H_
 #define SKUA_LINK_DEVICE_SPEC_H_
 
+#include <cstdint>
 #include <functional>
 #include <initializer_list>
 #include <map>
@@ -21,6 +22,10 @@ struct DeviceSpec {
 
   // Fails, naming the stranger and listing `known`, if any option is not among them.
   absl::Status CheckOptions(std::initializer_list<std::string_view> known) const;
+
+  // Leaves `value` alone if the option is absent, and fails unless it is a number in the range.
+  absl::Status ReadNumber(const std::string& key, uint32_t least, uint32_t most,
+                          uint32_t& value) const;
 
   std::string ToString() const;
 

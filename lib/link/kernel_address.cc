@@ -5,7 +5,6 @@
 #include <sys/socket.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <fstream>
 #include <sstream>
 
@@ -93,18 +92,6 @@ absl::StatusOr<InterfaceAddress> FindInterfaceAddress(std::string_view name) {
   for (const InterfaceAddress& address : addresses)
     absl::StrAppend(&message, " ", address.interface);
   return absl::NotFoundError(message);
-}
-
-absl::StatusOr<Address> BindSocket(int socket, Address wanted) {
-  sockaddr_in address = ToSocketAddress(wanted);
-  socklen_t size = sizeof address;
-  auto* generic = reinterpret_cast<sockaddr*>(&address);
-  if (bind(socket, generic, size) == 0 && getsockname(socket, generic, &size) == 0) {
-    return FromSocketAddress(address);
-  }
-  const int error = errno;
-  if (error == EADDRINUSE) return absl::AlreadyExistsError(wanted.ToString() + " is in use");
-  return absl::ErrnoToStatus(error, "cannot bind " + wanted.ToString());
 }
 
 }  // namespace skua::link

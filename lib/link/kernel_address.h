@@ -50,9 +50,6 @@ std::vector<InterfaceAddress> ListInterfaceAddresses();
 // route, else of the first one that is running, else of loopback.
 absl::StatusOr<InterfaceAddress> FindInterfaceAddress(std::string_view name);
 
-// Binds `socket`, and returns the address that it got.
-absl::StatusOr<Address> BindSocket(int socket, Address wanted);
-
 }  // namespace skua::link
 
 #endif  // SKUA_LINK_KERNEL_ADDRESS_H_

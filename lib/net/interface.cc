@@ -4,15 +4,10 @@
 #include <vector>
 
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 
 namespace skua::net {
 namespace {
-
-absl::Status BadOption(const link::DeviceSpec& spec, const std::string& cause) {
-  return absl::InvalidArgumentError(absl::StrCat("device \"", spec.ToString(), "\": ", cause));
-}
 
 std::optional<uint32_t> ParseUnicastHost(const std::string& text) {
   const std::vector<std::string> octets = absl::StrSplit(text, '.');
@@ -28,34 +23,26 @@ std::optional<uint32_t> ParseUnicastHost(const std::string& text) {
 
 }  // namespace
 
-absl::Status ReadNumberOption(const link::DeviceSpec& spec, const std::string& key, uint32_t least,
-                              uint32_t most, uint32_t& value) {
-  const auto option = spec.options.find(key);
-  if (option == spec.options.end()) return absl::OkStatus();
-  if (absl::SimpleAtoi(option->second, &value) && value >= least && value <= most) {
-    return absl::OkStatus();
-  }
-  return BadOption(spec, absl::StrCat(key, "= takes a number from ", least, " to ", most));
-}
-
 absl::Status Interface::ApplyOptions(const link::DeviceSpec& spec) {
   if (const auto ip = spec.options.find("ip"); ip != spec.options.end()) {
     const std::pair<std::string, std::string> parts =
         absl::StrSplit(ip->second, absl::MaxSplits('/', 1));
     host = ParseUnicastHost(parts.first).value_or(0);
     if (!absl::SimpleAtoi(parts.second, &prefix_bits) || prefix_bits > 32 || !IsNeighbour(host)) {
-      return BadOption(spec, "ip= takes a host's address and its prefix, as in ip=10.0.0.1/24");
+      return absl::InvalidArgumentError(
+          "ip= takes a host's address and its prefix, as in ip=10.0.0.1/24");
     }
   }
   if (const auto option = spec.options.find("gateway"); option != spec.options.end()) {
     gateway = ParseUnicastHost(option->second).value_or(0);
     if (gateway == host || !IsNeighbour(gateway)) {
-      return BadOption(spec, "gateway= takes the address of another host in the subnet of ip=");
+      return absl::InvalidArgumentError(
+          "gateway= takes the address of another host in the subnet of ip=");
     }
   }
-  absl::Status status = ReadNumberOption(spec, "vlan", 1, kVlanIdMask - 1, vlan);
-  status.Update(ReadNumberOption(spec, "dscp", 0, 63, dscp));
-  status.Update(ReadNumberOption(spec, "mtu", kMinMtu, kMaxMtu, mtu));
+  absl::Status status = spec.ReadNumber("vlan", 1, kVlanIdMask - 1, vlan);
+  status.Update(spec.ReadNumber("dscp", 0, 63, dscp));
+  status.Update(spec.ReadNumber("mtu", kMinMtu, kMaxMtu, mtu));
   return status;
 }
 

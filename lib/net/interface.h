@@ -5,7 +5,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <string>
 
 #include "absl/status/status.h"
 #include "link/device_spec.h"
@@ -49,10 +48,6 @@ struct Interface {
   uint32_t dscp = 0;
   uint32_t mtu = 1500;
 };
-
-// Leaves `value` alone if the option is absent, and fails unless it is a number in the range.
-absl::Status ReadNumberOption(const link::DeviceSpec& spec, const std::string& key, uint32_t least,
-                              uint32_t most, uint32_t& value);
 
 }  // namespace skua::net
 

@@ -15,6 +15,7 @@
 #include "drivers/reflector.h"
 #include "link/descriptor.h"
 #include "link/kernel_address.h"
+#include "link/kernel_socket.h"
 #include "runtime/driver_table.h"
 
 namespace skua::test {

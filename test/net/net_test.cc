@@ -185,8 +185,7 @@ TEST(Interface, NamesTheOptionThatIsWrong) {
         "ip=127.0.0.1/8", "gateway=10.0.0.1", "vlan=0", "vlan=4095", "dscp=64", "mtu=576",
         "mtu=x"}) {
     const std::string message(FromOptions(option).status().message());
-    EXPECT_NE(message.find(option.substr(0, option.find('=')) + "= takes"), std::string::npos)
-        << option << ": " << message;
+    EXPECT_TRUE(message.starts_with(option.substr(0, option.find('=') + 1))) << message;
   }
 }
 

@@ -11,7 +11,7 @@
 
 #include "absl/status/status.h"
 #include "dpdk/kernel/kernel_interface.h"
-#include "dpdk/process.h"
+#include "dpdk/kernel/library_sockets.h"
 #include "dpdk/wired_device.h"
 #include "link/device_spec.h"
 

@@ -12,7 +12,7 @@
 
 #include "absl/status/statusor.h"
 #include "dpdk/device.h"
-#include "dpdk/process.h"
+#include "dpdk/fork.h"
 #include "net/headers.h"
 
 struct ifreq;

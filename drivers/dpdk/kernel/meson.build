@@ -17,6 +17,7 @@ xdp_filter_object = custom_target(input: 'xdp_filter.bpf.c', output: 'xdp_filter
 dpdk_sources += files(
   'kernel_device.cc',
   'kernel_interface.cc',
+  'library_sockets.cc',
   'packet_device.cc',
   'xdp_device.cc',
   'xdp_program.cc',

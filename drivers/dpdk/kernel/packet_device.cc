@@ -21,6 +21,8 @@
 #include "dpdk/eal.h"
 #include "dpdk/kernel/kernel_device.h"
 #include "dpdk/kinds.h"
+#include "link/kernel_socket.h"
+#include "link/system_error.h"
 
 namespace skua::dpdk {
 namespace {
@@ -109,7 +111,7 @@ class PacketDevice final : public KernelDevice {
 
   absl::Status UpdateFilter() {
     if (MakeTapFilter(traits(), ports_).AttachTo(tap())) return absl::OkStatus();
-    return SystemError("filter the interface's frames", errno);
+    return link::SystemError("filter the interface's frames", errno);
   }
 
   uint64_t CountMissed() override {
@@ -139,10 +141,7 @@ absl::Status PacketDevice::Open(const link::DeviceSpec& spec) {
   if (!status.ok()) return status;
 
   // With less, the kernel leaves part of a burst in the ring until the next one.
-  const int bytes = kTapRingBytes;
-  if (setsockopt(tap(), SOL_SOCKET, SO_SNDBUFFORCE, &bytes, sizeof bytes) != 0) {
-    setsockopt(tap(), SOL_SOCKET, SO_SNDBUF, &bytes, sizeof bytes);
-  }
+  link::EnlargeSocketBuffers(tap(), kTapRingBytes);
   return UpdateFilter();
 }
 

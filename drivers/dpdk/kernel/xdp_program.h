@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "dpdk/fork.h"
 #include "dpdk/kernel/kernel_interface.h"
-#include "dpdk/process.h"
 #include "net/headers.h"
 
 namespace skua::dpdk {

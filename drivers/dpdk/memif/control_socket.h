@@ -9,7 +9,7 @@
 #include <string>
 
 #include "base/bytes.h"
-#include "dpdk/process.h"
+#include "dpdk/fork.h"
 
 namespace skua::dpdk {
 

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "dpdk/process.h"
+#include "dpdk/fork.h"
 
 namespace skua::dpdk {
 

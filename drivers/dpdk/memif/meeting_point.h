@@ -11,7 +11,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "dpdk/process.h"
+#include "dpdk/fork.h"
 
 namespace skua::dpdk {
 

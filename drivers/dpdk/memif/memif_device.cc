@@ -113,7 +113,7 @@ void MemifDevice::OnDown() {
 absl::StatusOr<std::unique_ptr<Device>> OpenMemif(const link::DeviceSpec& spec) {
   uint32_t side = 0;
   absl::Status status = spec.CheckOptions({"dir", "side"});
-  status.Update(net::ReadNumberOption(spec, "side", 1, 2, side));
+  status.Update(spec.ReadNumber("side", 1, 2, side));
   if (!status.ok()) return status;
   const auto folder = spec.options.find("dir");
   absl::StatusOr<std::unique_ptr<MeetingPoint>> point =

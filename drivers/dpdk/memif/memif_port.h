@@ -12,8 +12,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "dpdk/fork.h"
 #include "dpdk/port.h"
-#include "dpdk/process.h"
 
 namespace skua::dpdk {
 

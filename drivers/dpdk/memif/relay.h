@@ -21,9 +21,9 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "dpdk/fork.h"
 #include "dpdk/memif/control_socket.h"
 #include "dpdk/memif/doorbell.h"
-#include "dpdk/process.h"
 
 namespace skua::dpdk {
 

@@ -99,8 +99,8 @@ absl::Status NicDevice::Open(const link::DeviceSpec& spec, const ProbeFunction& 
   absl::Status status =
       spec.CheckOptions({"ip", "gateway", "vlan", "dscp", "mtu", "queues", "zero_copy"});
   status.Update(mutable_traits().interface.ApplyOptions(spec));
-  status.Update(net::ReadNumberOption(spec, "queues", 1, 256, features.queues));
-  status.Update(net::ReadNumberOption(spec, "zero_copy", 0, 1, zero_copy));
+  status.Update(spec.ReadNumber("queues", 1, 256, features.queues));
+  status.Update(spec.ReadNumber("zero_copy", 0, 1, zero_copy));
   if (!status.ok()) return status;
   if (traits().interface.host == 0) {
     return absl::InvalidArgumentError(

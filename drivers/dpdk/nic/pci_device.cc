@@ -20,7 +20,6 @@
 #include "dpdk/eal.h"
 #include "dpdk/kinds.h"
 #include "dpdk/nic/nic_device.h"
-#include "dpdk/process.h"
 
 namespace skua::dpdk {
 namespace {
