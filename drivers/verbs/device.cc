@@ -14,12 +14,6 @@
 namespace skua::verbs {
 namespace {
 
-// Zero unless the GID is of the form ::ffff:A.B.C.D.
-uint32_t Ipv4Of(const ibv_gid& gid) {
-  const auto address = base::Load<in6_addr>(reinterpret_cast<const std::byte*>(gid.raw));
-  return IN6_IS_ADDR_V4MAPPED(&address) ? ntohl(address.s6_addr32[3]) : 0;
-}
-
 // Whether the kernel runs `interface` on this port of the device, as IPoIB does.
 bool RunsOn(const std::string& interface, const std::string& device, unsigned port) {
   unsigned index = 0;
@@ -158,8 +152,6 @@ absl::Status Device::ChooseHost() {
       absl::StrCat("port ", port_, " has no interface with an IPv4 address; give it one, or name ",
                    "any address of this host that peers can reach with ip=A.B.C.D"));
 }
-
-bool Device::has_ipv4_gid() const { return Ipv4Of(gid_.gid) != 0; }
 
 Device::Events Device::ReadEvents() {
   Events events;

@@ -16,6 +16,7 @@
 #include "link/device_spec.h"
 #include "verbs/handles.h"
 #include "verbs/location.h"
+#include "verbs/route_header.h"
 
 namespace skua::verbs {
 
@@ -41,7 +42,7 @@ class Device {
   uint8_t gid_index() const { return static_cast<uint8_t>(gid_.gid_index); }
   uint32_t host() const { return host_; }
   bool up() const { return up_; }
-  bool has_ipv4_gid() const;
+  RouteHeader route_header() const { return RouteHeaderOf(gid_); }
 
   // Without a queue pair's number.
   const Location& location() const { return location_; }

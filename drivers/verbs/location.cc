@@ -37,21 +37,15 @@ std::array<std::byte, Notice::kBytes> Notice::Encode() const {
   return bytes;
 }
 
-ibv_ah_attr RouteTo(const Location& remote, const Location& local, uint8_t port,
-                    uint8_t gid_index) {
-  constexpr size_t kSubnetPrefixBytes = 8;
-  const bool roce = local.lid == 0;
+ibv_ah_attr RouteTo(const Location& remote, uint8_t port, uint8_t gid_index) {
   ibv_ah_attr route{};
   route.dlid = remote.lid;
   route.port_num = port;
-  if (roce ||
-      !std::equal(local.gid.begin(), local.gid.begin() + kSubnetPrefixBytes, remote.gid.begin())) {
-    route.is_global = 1;
-    std::ranges::copy(remote.gid, route.grh.dgid.raw);
-    route.grh.sgid_index = gid_index;
-    route.grh.hop_limit = 64;
-    route.grh.traffic_class = roce ? IPTOS_ECN_ECT0 : 0;
-  }
+  route.is_global = 1;
+  std::ranges::copy(remote.gid, route.grh.dgid.raw);
+  route.grh.sgid_index = gid_index;
+  route.grh.hop_limit = 64;
+  route.grh.traffic_class = remote.lid == 0 ? IPTOS_ECN_ECT0 : 0;
   return route;
 }
 

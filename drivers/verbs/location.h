@@ -35,9 +35,9 @@ struct Notice {
   Location location;
 };
 
-// What ibv_create_ah needs to reach `remote`. RoCE always has a global route; InfiniBand has one
-// only to another subnet.
-ibv_ah_attr RouteTo(const Location& remote, const Location& local, uint8_t port, uint8_t gid_index);
+// What ibv_create_ah needs to reach `remote`. The route is always global: RoCE demands that, and so
+// does InfiniBand if either end is a virtual function.
+ibv_ah_attr RouteTo(const Location& remote, uint8_t port, uint8_t gid_index);
 
 }  // namespace skua::verbs
 

@@ -1,7 +1,5 @@
 #include "verbs/receive_queue.h"
 
-#include <netinet/ip.h>
-
 #include <algorithm>
 #include <numeric>
 
@@ -15,21 +13,13 @@ namespace {
 constexpr size_t kRouteBytes = sizeof(ibv_grh);
 constexpr size_t kReceiveBytes = kRouteBytes + kLargestMtu;
 
-// RoCE v2 puts its IPv4 header at the end of that room, and its IPv6 header in all of it.
-bool IsMarked(const std::byte* route, bool ipv4) {
-  const auto bits =
-      static_cast<unsigned>(ipv4 ? route[kRouteBytes - sizeof(iphdr) + 1] : route[1] >> 4U);
-  return IPTOS_ECN(bits) == IPTOS_ECN_CE;
-}
-
 }  // namespace
 
 ReceiveQueue::ReceiveQueue(const Device& device, const QueuePair& pair, base::Counters& counters)
     : pair_(pair),
       counters_(counters),
       frame_limit_(FrameLimit(device.location().mtu)),
-      roce_(device.location().lid == 0),
-      ipv4_(device.has_ipv4_gid()),
+      route_header_(device.route_header()),
       pool_(RegisteredPool(device.domain(), kReceiveBytes, pair.limits().max_recv_wr,
                            IBV_ACCESS_LOCAL_WRITE)),
       buffers_(pair.limits().max_recv_wr) {
@@ -103,7 +93,7 @@ std::optional<ReceiveQueue::Arrival> ReceiveQueue::Next() {
     return Arrival{{.payload = {route + kRouteBytes + sizeof header, size - sizeof header},
                     .source = Address::FromIpv4(header.source_host, header.source_port),
                     .port = header.destination_port,
-                    .congestion_mark = roce_ && IsMarked(route, ipv4_)},
+                    .congestion_mark = IsMarked(route_header_, route)},
                    completion.src_qp};
   }
   return std::nullopt;

@@ -60,8 +60,7 @@ class ReceiveQueue {
   const QueuePair& pair_;
   base::Counters& counters_;
   const size_t frame_limit_;
-  const bool roce_;
-  const bool ipv4_;
+  const RouteHeader route_header_;
   link::BufferPool pool_;
   std::vector<link::Buffer> buffers_;
   std::vector<uint32_t> spent_;

@@ -14,6 +14,7 @@
 #include "link/kernel_address.h"
 #include "runtime/driver_table.h"
 #include "verbs/location.h"
+#include "verbs/route_header.h"
 
 namespace {
 
@@ -55,16 +56,25 @@ TEST(VerbsNotice, RoundTripsAndRefusesNonsense) {
   }
 }
 
-TEST(VerbsRoute, IsGlobalOnRoceAndBetweenInfinibandSubnets) {
-  const verbs::Location local{.gid = {0xfe, 0x80, 0, 0, 0, 0, 0, 0, 1}, .lid = 1};
-  verbs::Location remote{.gid = {0xfe, 0x80, 0, 0, 0, 0, 0, 0, 2}, .lid = 7};
-  ibv_ah_attr route = verbs::RouteTo(remote, local, 2, 3);
-  EXPECT_TRUE(route.dlid == 7 && route.port_num == 2 && route.is_global == 0);
-  EXPECT_EQ(verbs::RouteTo(remote, {.gid = local.gid}, 2, 3).is_global, 1);
-  remote.gid[7] = 1;
-  route = verbs::RouteTo(remote, local, 2, 3);
+TEST(VerbsRoute, IsGlobalOnInfinibandTooAndAsksForMarksOnlyOnRoce) {
+  const verbs::Location remote{.gid = {0xfe, 0x80, 0, 0, 0, 0, 0, 0, 2}, .lid = 7};
+  const ibv_ah_attr route = verbs::RouteTo(remote, 2, 3);
+  EXPECT_TRUE(route.dlid == 7 && route.port_num == 2 && route.grh.traffic_class == 0);
   EXPECT_TRUE(route.is_global == 1 && route.grh.sgid_index == 3 && route.grh.hop_limit > 1);
   EXPECT_TRUE(std::ranges::equal(route.grh.dgid.raw, remote.gid));
+  EXPECT_EQ(verbs::RouteTo({.gid = remote.gid}, 2, 3).grh.traffic_class, IPTOS_ECN_ECT0);
+}
+
+TEST(VerbsRoute, OnlyRoceV2HasCongestionMarks) {
+  // Where version 2 has its mark, version 1 has the second byte of the sender's IPv4 address.
+  ibv_gid_entry own{.gid = {.raw = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 10, 3, 0, 1}}};
+  const ibv_grh header{.sgid = own.gid};
+  const auto is_marked = [&](ibv_gid_type type) {
+    own.gid_type = type;
+    return verbs::IsMarked(verbs::RouteHeaderOf(own), reinterpret_cast<const std::byte*>(&header));
+  };
+  EXPECT_TRUE(is_marked(IBV_GID_TYPE_ROCE_V2));
+  EXPECT_FALSE(is_marked(IBV_GID_TYPE_ROCE_V1));
 }
 
 TEST(VerbsDevice, AnUnknownNameIsRefused) {
