@@ -24,8 +24,9 @@
 
 namespace skua::dpdk {
 
-// The delay allowance of a link whose ends are software.
+// The delay allowance of a link whose ends are software, and of a physical NIC.
 inline constexpr base::Duration kSoftwareDelay = std::chrono::microseconds(300);
+inline constexpr base::Duration kHardwareDelay = link::Properties().delay_allowance;
 
 inline constexpr base::Duration kSleepWithoutInterrupt = std::chrono::milliseconds(1);
 
@@ -79,6 +80,9 @@ struct Assignment {
 
   // If set, its frames do not arrive here, but ARP does.
   Queue* occasional = nullptr;
+
+  // Descriptors that are to wake this link, besides those that the switchboard watches for all.
+  std::vector<int> interrupts;
 };
 
 class Device {

@@ -1,9 +1,8 @@
 #include "dpdk/ethdev_link.h"
 
-#include <rte_random.h>
-
 #include <algorithm>
 #include <list>
+#include <random>
 #include <set>
 #include <utility>
 #include <vector>
@@ -34,15 +33,21 @@ class Membership {
         all_(queues_.polled) {
     if (queues_.occasional != nullptr) all_.push_back(queues_.occasional);
     for (Queue* queue : all_) users_.emplace_back(queue->lock());
+    for (const int interrupt : queues_.interrupts) inbox().Watch(interrupt);
   }
   Membership(const Membership&) = delete;
   Membership& operator=(const Membership&) = delete;
-  ~Membership() { device_->switchboard().Leave(seat_); }
+  ~Membership() {
+    for (const int interrupt : queues_.interrupts) inbox().Unwatch(interrupt);
+    device_->switchboard().Leave(seat_);
+  }
 
   const Assignment& queues() const { return queues_; }
   const std::vector<Queue*>& all_queues() const { return all_; }
 
  private:
+  Inbox& inbox() const { return device_->switchboard().inbox(seat_); }
+
   std::shared_ptr<Device> device_;
   Seat seat_;
   Assignment queues_;
@@ -167,7 +172,7 @@ absl::StatusOr<Address> EthdevLink::Bind(Address wanted) {
         "cannot bind ", wanted.ToString(), ": the device's address is ", link::HostToString(host)));
   }
   // A random start, so that a restarted process is not taken for its former self.
-  const uint64_t start = rte_rand_max(kFreePorts);
+  const uint64_t start = std::random_device()();
   absl::Status status;
   for (uint32_t tried = 0; tried < kFreePorts; ++tried) {
     const uint16_t port =

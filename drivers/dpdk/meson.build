@@ -27,6 +27,7 @@ dpdk_sources = files(
   'memif/memif_port.cc',
   'memif/relay.cc',
   'nic/dma_map.cc',
+  'nic/interrupts.cc',
   'nic/nic_device.cc',
   'nic/pci_device.cc',
   'nic/steering.cc',

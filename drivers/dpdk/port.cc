@@ -1,8 +1,10 @@
 #include "dpdk/port.h"
 
+#include <rte_bus.h>
 #include <rte_dev.h>
 
 #include <atomic>
+#include <string_view>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -18,6 +20,13 @@ net::Mac MacOfPort(uint16_t id, uint32_t host) {
     base::Store(reinterpret_cast<std::byte*>(&address.addr_bytes[2]), net::Big32(host));
   }
   return std::to_array(address.addr_bytes);
+}
+
+bool IsHardware(const rte_eth_dev_info& info) {
+  const std::string_view driver = info.driver_name;
+  return std::string_view(rte_bus_name(rte_dev_bus(info.device))) == "pci" &&
+         driver != "net_virtio" && driver != "net_vmxnet3" && driver != "net_ena" &&
+         driver != "net_gve";
 }
 
 size_t ReceiveRingFrames(uint16_t id, uint16_t queue) {

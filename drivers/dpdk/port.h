@@ -23,6 +23,9 @@ using Queues = std::vector<std::unique_ptr<Queue>>;
 // A virtual port that has none gets one made from `host`.
 net::Mac MacOfPort(uint16_t id, uint32_t host);
 
+// False for a port that the kernel, a hypervisor or DPDK itself plays.
+bool IsHardware(const rte_eth_dev_info& info);
+
 // The length of a receive ring, or a cautious guess if the driver does not tell.
 size_t ReceiveRingFrames(uint16_t id, uint16_t queue);
 

@@ -1,15 +1,34 @@
 #include "dpdk/queue.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace skua::dpdk {
 
 Queue::Queue(const Ends& ends, std::unique_ptr<MbufPool> pool)
     : ends_(ends), pool_(std::move(pool)) {
+  surplus_.reserve(link::kMaxBurst + kBurstMultiple);
   backlog_.reserve(kBacklogLimit);
 }
 
-Queue::~Queue() { DropBacklog(); }
+Queue::~Queue() { Clear(); }
+
+void Queue::Clear() {
+  DropBacklog();
+  for (rte_mbuf* mbuf : surplus_) pool_->Give(mbuf);
+  surplus_.clear();
+}
+
+size_t Queue::ReceiveUneven(std::span<rte_mbuf*> mbufs) {
+  if (const size_t held = surplus_.size(); held < mbufs.size()) {
+    surplus_.resize(held + RTE_ALIGN_CEIL(mbufs.size() - held, kBurstMultiple));
+    surplus_.resize(held + ReceiveEven(std::span(surplus_).subspan(held)));
+  }
+  const auto end = surplus_.begin() + std::min(std::ssize(surplus_), std::ssize(mbufs));
+  const size_t count = std::copy(surplus_.begin(), end, mbufs.begin()) - mbufs.begin();
+  surplus_.erase(surplus_.begin(), end);
+  return count;
+}
 
 size_t Queue::ReceiveFed(std::span<rte_mbuf*> mbufs) {
   return rte_ring_sc_dequeue_burst(ends_.fed, reinterpret_cast<void**>(mbufs.data()), mbufs.size(),

@@ -52,10 +52,10 @@ class alignas(RTE_CACHE_LINE_SIZE) Queue {
   void AddSleepers(int count) { sleepers_ += count; }
 
   size_t Receive(std::span<rte_mbuf*> mbufs) {
-    if (ends_.fed != nullptr) [[unlikely]] {
-      return ReceiveFed(mbufs);
+    if (mbufs.size() % kBurstMultiple != 0 || !surplus_.empty()) [[unlikely]] {
+      return ReceiveUneven(mbufs);
     }
-    return up_ ? rte_eth_rx_burst(ends_.port, ends_.receive_queue, mbufs.data(), mbufs.size()) : 0;
+    return ReceiveEven(mbufs);
   }
 
   // A buffer for sending, or null for back-pressure. What reception needs is kept back.
@@ -85,6 +85,9 @@ class alignas(RTE_CACHE_LINE_SIZE) Queue {
   void RetryBacklog(base::Time now, base::Counters& counters);
   void DropBacklog();
 
+  // Frees the backlog, and what has been received and not yet handed out.
+  void Clear();
+
   // How long the backlog can be left alone.
   base::Duration BacklogPatience() const;
 
@@ -97,6 +100,16 @@ class alignas(RTE_CACHE_LINE_SIZE) Queue {
   static constexpr size_t kBacklogLimit = 1024;
   static constexpr base::Duration kBacklogLifetime = std::chrono::seconds(1);
 
+  // A driver that uses vector instructions may give nothing if it is asked for any other number.
+  static constexpr size_t kBurstMultiple = 8;
+
+  size_t ReceiveEven(std::span<rte_mbuf*> mbufs) {
+    if (ends_.fed != nullptr) [[unlikely]] {
+      return ReceiveFed(mbufs);
+    }
+    return up_ ? rte_eth_rx_burst(ends_.port, ends_.receive_queue, mbufs.data(), mbufs.size()) : 0;
+  }
+  size_t ReceiveUneven(std::span<rte_mbuf*> mbufs);
   size_t ReceiveFed(std::span<rte_mbuf*> mbufs);
 
   base::Count DropReason() const {
@@ -107,6 +120,7 @@ class alignas(RTE_CACHE_LINE_SIZE) Queue {
   bool up_ = true;
   int sleepers_ = 0;
   std::unique_ptr<MbufPool> pool_;
+  std::vector<rte_mbuf*> surplus_;  // Received beyond what was asked for, oldest first.
   std::vector<rte_mbuf*> backlog_;
   base::Time last_progress_;
   BiasedLock lock_;

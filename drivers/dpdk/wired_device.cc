@@ -19,7 +19,7 @@ Assignment WiredDevice::Assign(Seat seat) {
 
 void WiredDevice::Tend(base::Time now, const link::Environment& environment) {
   if (now < check_at_.load(std::memory_order_relaxed)) return;
-  const std::unique_lock lock(check_mutex_, std::try_to_lock);
+  const std::unique_lock lock(control_mutex_, std::try_to_lock);
   if (!lock.owns_lock()) return;
 
   if (const uint64_t missed = CountMissed(); missed > missed_) {

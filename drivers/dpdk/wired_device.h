@@ -25,8 +25,9 @@ class WiredDevice : public Device {
   Port& port() const { return *port_; }
   void set_port(std::unique_ptr<Port> port) { port_ = std::move(port); }
 
-  // While it is held, no link asks the port about its state.
-  std::unique_lock<std::mutex> PauseChecks() { return std::unique_lock(check_mutex_); }
+  // Once links are open, this must be held for any call on the port that is not on one queue:
+  // ethdev leaves that locking to us. It is taken before the lock of any queue.
+  std::unique_lock<std::mutex> LockControl() { return std::unique_lock(control_mutex_); }
 
  private:
   virtual bool HasCarrier() { return port_->LinkIsUp(); }
@@ -40,7 +41,7 @@ class WiredDevice : public Device {
   std::unique_ptr<Port> port_;
 
   std::atomic<base::Time> check_at_ = base::Time::min();
-  std::mutex check_mutex_;
+  std::mutex control_mutex_;
   bool carrier_ = true;
   uint64_t missed_ = 0;
 };

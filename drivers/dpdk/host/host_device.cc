@@ -33,9 +33,15 @@ absl::Status HostDevice::Open(const link::DeviceSpec& spec) {
   if (uint16_t mtu = 0; rte_eth_dev_get_mtu(options_.port_id, &mtu) == 0) {
     traits.interface.mtu = std::clamp<uint32_t>(mtu, net::kMinMtu, net::kMaxMtu);
   }
+  rte_eth_dev_info info{};
+  if (rte_eth_dev_is_valid_port(options_.port_id) == 0 ||
+      rte_eth_dev_info_get(options_.port_id, &info) != 0) {
+    return absl::NotFoundError(absl::StrCat("DPDK has no port ", options_.port_id));
+  }
+  if (IsHardware(info)) traits.delay_allowance = kHardwareDelay;
   absl::Status status = spec.CheckOptions({"ip", "gateway", "vlan", "dscp", "mtu"});
   status.Update(traits.interface.ApplyOptions(spec));
-  status.Update(CheckPort());
+  status.Update(CheckPort(info));
   if (!status.ok()) return status;
 
   traits.interface.mac = MacOfPort(options_.port_id, traits.interface.host);
@@ -56,12 +62,7 @@ absl::Status HostDevice::Open(const link::DeviceSpec& spec) {
   return absl::OkStatus();
 }
 
-absl::Status HostDevice::CheckPort() const {
-  rte_eth_dev_info info{};
-  if (rte_eth_dev_is_valid_port(options_.port_id) == 0 ||
-      rte_eth_dev_info_get(options_.port_id, &info) != 0) {
-    return absl::NotFoundError(absl::StrCat("DPDK has no port ", options_.port_id));
-  }
+absl::Status HostDevice::CheckPort(const rte_eth_dev_info& info) const {
   if (options_.transmit_queue >= info.nb_tx_queues ||
       ((options_.flags & SKUA_DPDK_FED) == 0 && options_.receive_queue >= info.nb_rx_queues)) {
     return absl::FailedPreconditionError(

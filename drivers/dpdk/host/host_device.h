@@ -41,7 +41,7 @@ class HostDevice final : public Device {
  private:
   enum class Addressee : uint8_t { kHost, kSkua, kBoth };
 
-  absl::Status CheckPort() const;
+  absl::Status CheckPort(const rte_eth_dev_info& info) const;
   Addressee Classify(const rte_mbuf& packet);
 
   skua_dpdk_port_options options_;

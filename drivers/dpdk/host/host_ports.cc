@@ -50,7 +50,7 @@ bool AreValid(const skua_dpdk_port_options* options) {
   return std::all_of(bytes + sizeof *options, bytes + options->size,
                      [](char c) { return c == 0; }) &&
          options->name != nullptr && options->name[0] != '\0' && options->pool != nullptr &&
-         (options->flags & ~(SKUA_DPDK_FED | SKUA_DPDK_SHARED_ADDRESS)) == 0;
+         (options->flags == 0 || (options->flags & ~SKUA_DPDK_SHARED_ADDRESS) == SKUA_DPDK_FED);
 }
 
 }  // namespace

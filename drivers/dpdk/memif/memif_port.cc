@@ -27,7 +27,7 @@ std::vector<MemifPort*>& IdleMemifPorts(bool servers) {
 }  // namespace
 
 void MemifPort::Recycler::operator()(MemifPort* port) const {
-  port->queue().DropBacklog();
+  port->queue().Clear();
   port->port_->Stop();
   IdleMemifPorts(port->is_server_).push_back(port);
 }

@@ -29,7 +29,6 @@ bool MapForDevice(rte_device& device, base::Bytes pages) {
 }  // namespace
 
 bool DmaMap::Add(rte_device& device, base::Bytes pages) {
-  const std::lock_guard lock(mutex_);
   const auto after = ranges_.lower_bound(pages.data() + pages.size());
   if (after != ranges_.begin()) {
     auto& [start, range] = *std::prev(after);
@@ -43,7 +42,6 @@ bool DmaMap::Add(rte_device& device, base::Bytes pages) {
 }
 
 void DmaMap::Remove(rte_device& device, base::Bytes pages) {
-  const std::lock_guard lock(mutex_);
   const auto range = ranges_.find(pages.data());
   if (--range->second.users > 0) return;
   if (range->second.mapped_by_us) {

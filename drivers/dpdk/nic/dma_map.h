@@ -1,5 +1,5 @@
 // The pages of user memory that a NIC may read, each at the address that it has for us.
-// Thread-safe.
+// Not thread-safe.
 
 #ifndef SKUA_DRIVERS_DPDK_NIC_DMA_MAP_H_
 #define SKUA_DRIVERS_DPDK_NIC_DMA_MAP_H_
@@ -8,7 +8,6 @@
 
 #include <cstddef>
 #include <map>
-#include <mutex>
 
 #include "base/bytes.h"
 
@@ -28,7 +27,6 @@ class DmaMap {
     bool mapped_by_us;
   };
 
-  std::mutex mutex_;
   std::map<const std::byte*, Range> ranges_;
 };
 

@@ -1,9 +1,7 @@
 #include "dpdk/nic/nic_device.h"
 
-#include <fcntl.h>
 #include <rte_eal.h>
 #include <rte_ethdev.h>
-#include <sys/eventfd.h>
 
 #include <algorithm>
 #include <list>
@@ -11,11 +9,11 @@
 #include <optional>
 #include <string_view>
 #include <thread>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "dpdk/eal.h"
 #include "dpdk/nic/dma_map.h"
+#include "dpdk/nic/interrupts.h"
 #include "dpdk/nic/steering.h"
 #include "dpdk/wired_device.h"
 
@@ -23,9 +21,6 @@ namespace skua::dpdk {
 namespace {
 
 constexpr uint32_t kMostDefaultWorkerQueues = 16;
-
-// Some drivers accept a request for interrupts and raise none.
-constexpr base::Duration kInterruptInsurance = std::chrono::milliseconds(10);
 
 // What to ask of the port. Each is given up if it turns out not to work.
 struct Features {
@@ -36,10 +31,11 @@ struct Features {
   bool operator==(const Features&) const = default;
 };
 
-bool IsVirtualNic(std::string_view driver) {
-  return std::ranges::any_of(
-      std::array{"virtio", "vmxnet3", "netvsc", "net_ena", "net_gve", "net_tap"},
-      [&](std::string_view name) { return driver.find(name) != std::string_view::npos; });
+// The NIC reaches user memory only if an IOMMU gives it our addresses.
+bool CanChainUserMemory(const rte_eth_dev_info& info) {
+  return rte_eal_iova_mode() == RTE_IOVA_VA &&
+         (info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MULTI_SEGS) != 0 &&
+         info.tx_desc_lim.nb_mtu_seg_max != 1;
 }
 
 // Any other port would hold the last frames before a pause, and their senders, until more follow.
@@ -55,23 +51,29 @@ class NicDevice final : public WiredDevice {
 
   absl::Status Open(const link::DeviceSpec& spec, const ProbeFunction& probe);
 
-  Assignment Assign(Seat seat) override {
-    if (!steering_) return WiredDevice::Assign(seat);
-    Queue* own = port().queues()[SteeredQueue(seat)].get();
-    return {.home = own, .polled = {own}, .occasional = port().queues().front().get()};
-  }
+  Assignment Assign(Seat seat) override;
 
   absl::Status Reserve(uint16_t udp_port, Seat seat) override {
+    const std::unique_lock lock = LockControl();
     if (steering_) steering_->Add(udp_port, SteeredQueue(seat));
     return absl::OkStatus();
   }
 
   void Unreserve(uint16_t udp_port) override {
+    const std::unique_lock lock = LockControl();
     if (steering_) steering_->Remove(udp_port);
   }
 
-  bool MapMemory(base::Bytes pages) override { return dma_.Add(*port().info().device, pages); }
-  void UnmapMemory(base::Bytes pages) override { dma_.Remove(*port().info().device, pages); }
+  bool MapMemory(base::Bytes pages) override {
+    const std::unique_lock lock = LockControl();
+    return dma_.Add(*port().info().device, pages);
+  }
+
+  void UnmapMemory(base::Bytes pages) override {
+    const std::unique_lock lock = LockControl();
+    dma_.Remove(*port().info().device, pages);
+  }
+
   void AbandonTransmits() override;
 
  private:
@@ -80,17 +82,21 @@ class NicDevice final : public WiredDevice {
     return 1 + (static_cast<size_t>(seat) - 1) % (port().queues().size() - 1);
   }
 
-  absl::StatusOr<Port::Options> ChooseOptions(Features& features);
+  absl::StatusOr<Port::Options> ChooseOptions(const Features& features) const;
   absl::Status TryToStart(Features& features);
-  void DescribePort();
-  void FindInterrupts();
-  base::Duration ArmInterrupt(Queue& queue) override;
-  void Disarm(Queue& queue) override;
+  void DescribePort(const Features& features);
+
+  base::Duration ArmInterrupt(Queue& queue) override {
+    return interrupts_ ? interrupts_->Arm(queue.index()) : kSleepWithoutInterrupt;
+  }
+
+  void Disarm(Queue& queue) override {
+    if (interrupts_) interrupts_->Disarm(queue.index());
+  }
 
   std::optional<Steering> steering_;
+  std::optional<Interrupts> interrupts_;
   DmaMap dma_;
-  bool has_interrupts_ = false;
-  std::vector<int> interrupts_;  // For each queue, or empty.
 };
 
 absl::Status NicDevice::Open(const link::DeviceSpec& spec, const ProbeFunction& probe) {
@@ -112,16 +118,18 @@ absl::Status NicDevice::Open(const link::DeviceSpec& spec, const ProbeFunction& 
     absl::StatusOr<std::unique_ptr<Port>> probed = probe();
     if (!probed.ok()) return probed.status();
     set_port(*std::move(probed));
+    features.zero_copy = features.zero_copy && CanChainUserMemory(port().info());
+    const Features tried = features;
     status = TryToStart(features);
-    if (!absl::IsAborted(status)) break;
+    if (features == tried) break;
     steering_.reset();
     set_port(nullptr);
   }
-  if (status.ok()) DescribePort();
+  if (status.ok()) DescribePort(features);
   return status;
 }
 
-absl::StatusOr<Port::Options> NicDevice::ChooseOptions(Features& features) {
+absl::StatusOr<Port::Options> NicDevice::ChooseOptions(const Features& features) const {
   const rte_eth_dev_info& info = port().info();
   const uint32_t mtu = traits().interface.mtu;
   const uint32_t most_queues = std::min(info.max_rx_queues, info.max_tx_queues);
@@ -131,10 +139,6 @@ absl::StatusOr<Port::Options> NicDevice::ChooseOptions(Features& features) {
   }
   const uint32_t for_each_cpu =
       1 + std::min(std::thread::hardware_concurrency(), kMostDefaultWorkerQueues);
-  // The NIC reaches user memory only if an IOMMU gives it our addresses.
-  features.zero_copy = features.zero_copy && rte_eal_iova_mode() == RTE_IOVA_VA &&
-                       (info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MULTI_SEGS) != 0 &&
-                       info.tx_desc_lim.nb_mtu_seg_max != 1;
 
   // NICs round the size of a receive buffer down, to a multiple of up to 1 KiB.
   const size_t frame_bytes = RTE_ALIGN_CEIL(mtu + net::kMaxEthernetBytes + 64, size_t{1024});
@@ -153,11 +157,10 @@ absl::StatusOr<Port::Options> NicDevice::ChooseOptions(Features& features) {
   return options;
 }
 
-// Fails with kAborted if `features` has been reduced, and a fresh port is worth a try.
+// If it reduces `features`, the port is of no use as it is, and a fresh one is worth a try.
 absl::Status NicDevice::TryToStart(Features& features) {
   const absl::StatusOr<Port::Options> options = ChooseOptions(features);
   if (!options.ok()) return options.status();
-  const Features tried = features;
   absl::Status status = port().Configure(*options);
   if (status.ok()) status = port().Start();
 
@@ -174,49 +177,36 @@ absl::Status NicDevice::TryToStart(Features& features) {
   } else {
     features.zero_copy = false;
   }
-  if (features != tried) return absl::AbortedError("");
-  has_interrupts_ = features.interrupts;
-  mutable_traits().zero_copy = features.zero_copy;
-  mutable_traits().checksums = (options->conf.txmode.offloads & RTE_ETH_TX_OFFLOAD_UDP_CKSUM) != 0;
   return status;
 }
 
-void NicDevice::DescribePort() {
+void NicDevice::DescribePort(const Features& features) {
   Traits& traits = mutable_traits();
   traits.interface.mac = MacOfPort(port().id(), traits.interface.host);
   traits.receive_capacity_bytes = ReceiveRingFrames(port().id(), 0) / 2 * traits.interface.mtu;
-  traits.is_virtual_nic = IsVirtualNic(port().info().driver_name);
-  if (!traits.is_virtual_nic) {
-    traits.delay_allowance = link::Properties().delay_allowance;
+  traits.zero_copy = features.zero_copy;
+  traits.checksums = (port().info().tx_offload_capa & RTE_ETH_TX_OFFLOAD_UDP_CKSUM) != 0;
+  traits.is_virtual_nic = !IsHardware(port().info());
+  if (!traits.is_virtual_nic) traits.delay_allowance = kHardwareDelay;
+  if (features.interrupts) interrupts_.emplace(port().id(), port().queues().size()).Connect();
+}
+
+Assignment NicDevice::Assign(Seat seat) {
+  Assignment assignment = WiredDevice::Assign(seat);
+  if (steering_) {
+    Queue* own = port().queues()[SteeredQueue(seat)].get();
+    assignment = {.home = own, .polled = {own}, .occasional = port().queues().front().get()};
   }
-  FindInterrupts();
-}
-
-void NicDevice::FindInterrupts() {
-  for (const auto& queue : port().queues()) {
-    const int event =
-        has_interrupts_ ? rte_eth_dev_rx_intr_ctl_q_get_fd(port().id(), queue->index()) : -1;
-    // Under UIO it is the device's one interrupt, which blocks and which the EAL reads too.
-    if (event < 0 || (fcntl(event, F_GETFL) & O_NONBLOCK) == 0) return interrupts_.clear();
-    interrupts_.push_back(event);
+  if (!interrupts_) return assignment;
+  if (steering_) assignment.interrupts = {interrupts_->descriptor(0)};
+  for (const Queue* queue : assignment.polled) {
+    assignment.interrupts.push_back(interrupts_->descriptor(queue->index()));
   }
-  for (const int event : interrupts_) switchboard().Watch(event);
-}
-
-base::Duration NicDevice::ArmInterrupt(Queue& queue) {
-  if (interrupts_.empty()) return kSleepWithoutInterrupt;
-  eventfd_t earlier = 0;
-  eventfd_read(interrupts_[queue.index()], &earlier);
-  return rte_eth_dev_rx_intr_enable(port().id(), queue.index()) == 0 ? kInterruptInsurance
-                                                                     : kSleepWithoutInterrupt;
-}
-
-void NicDevice::Disarm(Queue& queue) {
-  if (!interrupts_.empty()) rte_eth_dev_rx_intr_disable(port().id(), queue.index());
+  return assignment;
 }
 
 void NicDevice::AbandonTransmits() {
-  const std::unique_lock no_checks = PauseChecks();
+  const std::unique_lock lock = LockControl();
   std::list<BiasedLock::User> visitors;
   std::list<BiasedLock::Guard> guards;
   for (const auto& queue : port().queues()) {
@@ -224,7 +214,6 @@ void NicDevice::AbandonTransmits() {
     guards.emplace_back(queue->lock());
     queue->DropBacklog();
   }
-  for (const int event : std::exchange(interrupts_, {})) switchboard().Unwatch(event);
   if (steering_) steering_->Suspend();
   port().Stop();  // Frees what the rings hold.
   if (!port().Start().ok()) {
@@ -232,7 +221,7 @@ void NicDevice::AbandonTransmits() {
     return;
   }
   if (steering_) steering_->Resume();
-  FindInterrupts();
+  if (interrupts_) interrupts_->Connect();
 }
 
 }  // namespace

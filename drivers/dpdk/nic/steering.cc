@@ -39,7 +39,6 @@ void Steering::Destroy(rte_flow*& flow) const {
 
 bool Steering::Works() {
   // Some drivers validate rules that they then cannot create.
-  const std::lock_guard lock(mutex_);
   rte_flow* trial = Create(1, 1);
   const bool works = trial != nullptr;
   Destroy(trial);
@@ -47,23 +46,19 @@ bool Steering::Works() {
 }
 
 void Steering::Add(uint16_t udp_port, uint16_t queue) {
-  const std::lock_guard lock(mutex_);
   rules_[udp_port] = {queue, Create(udp_port, queue)};
 }
 
 void Steering::Remove(uint16_t udp_port) {
-  const std::lock_guard lock(mutex_);
   Destroy(rules_[udp_port].flow);
   rules_.erase(udp_port);
 }
 
 void Steering::Suspend() {
-  const std::lock_guard lock(mutex_);
   for (auto& [udp_port, rule] : rules_) Destroy(rule.flow);
 }
 
 void Steering::Resume() {
-  const std::lock_guard lock(mutex_);
   for (auto& [udp_port, rule] : rules_) {
     if (rule.flow == nullptr) rule.flow = Create(udp_port, rule.queue);
   }

@@ -1,4 +1,4 @@
-// The rte_flow rules that lead each UDP port to its worker's queue. Thread-safe.
+// The rte_flow rules that lead each UDP port to its worker's queue. Not thread-safe.
 //
 // A port whose rule the NIC refuses still works: its frames go to queue 0 and are handed over.
 
@@ -9,7 +9,6 @@
 
 #include <cstdint>
 #include <map>
-#include <mutex>
 
 #include "net/interface.h"
 
@@ -45,7 +44,6 @@ class Steering {
 
   uint16_t port_id_;
   net::Interface interface_;
-  std::mutex mutex_;
   std::map<uint16_t, Rule> rules_;
 };
 

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <rte_dev.h>
 #include <rte_ethdev.h>
+#include <rte_malloc.h>
 #include <skua/dpdk.h>
 
 #include <cerrno>
@@ -97,6 +98,28 @@ TEST_F(HostPort, IsPolledOnTheQueuesThatItWasGiven) {
   EXPECT_EQ(near.count(base::Count::kDropForeignFrame), 1U);
 }
 
+TEST_F(HostPort, IsAlwaysAskedForAMultipleOfEightAsVectorDriversNeed) {
+  LendNear(0);
+  Station near(kNear);
+  Station far(kFar);
+  ASSERT_TRUE(Reaches(far, near));
+  const auto check = [](uint16_t, uint16_t, rte_mbuf**, uint16_t got, uint16_t asked, void*) {
+    EXPECT_EQ(asked % 8, 0);
+    return got;
+  };
+  const rte_eth_rxtx_callback* checker = rte_eth_add_rx_callback(id_, 0, check, nullptr);
+  for (int i = 0; i < 60; ++i) far.Send(near.address, std::to_string(i));
+  for (const size_t limit : {1, 3, 8, 13, 32}) {
+    EXPECT_EQ(ReceiveInto(near.arrived, *near.link, RealTime(), limit), limit);
+  }
+  for (size_t i = 0; i < near.arrived.size(); ++i) {
+    EXPECT_EQ(near.arrived[i].payload, std::to_string(i));
+  }
+  EXPECT_EQ(near.link->PrepareSleep(RealTime()).at_most, base::Duration::zero());
+  rte_eth_remove_rx_callback(id_, 0, checker);
+  rte_free(const_cast<rte_eth_rxtx_callback*>(checker));
+}
+
 TEST_F(HostPort, FeedingTakesOursGivesBackTheRestAndWakesTheSleeper) {
   LendNear(SKUA_DPDK_FED);
   const std::vector<std::string> own = {std::string(60, 'a'), "short", std::string(1500, 'b')};
@@ -166,8 +189,10 @@ TEST_F(HostPort, RefusesWhatCannotWork) {
   skua_dpdk_port* port = nullptr;
   skua_dpdk_port_options options = Options("far", 0, 0);
   EXPECT_EQ(skua_dpdk_add_port(&options, &port), -EEXIST);
-  options = Options("near", 0, 0x100);
-  EXPECT_EQ(skua_dpdk_add_port(&options, &port), -EINVAL);
+  for (const uint16_t flags : {0x100U, SKUA_DPDK_SHARED_ADDRESS}) {
+    options = Options("near", 0, flags);
+    EXPECT_EQ(skua_dpdk_add_port(&options, &port), -EINVAL);
+  }
   options = Options("near", 0, 0);
   options.size = 8;
   EXPECT_EQ(skua_dpdk_add_port(&options, &port), -EINVAL);

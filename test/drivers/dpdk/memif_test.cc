@@ -1,7 +1,5 @@
 // The memif wire, and the sharing of a port between links. The contract suite covers the rest.
 
-#include <poll.h>
-
 #include <algorithm>
 #include <atomic>
 #include <filesystem>
@@ -13,11 +11,6 @@ namespace skua::test {
 namespace {
 
 using base::Count;
-
-bool BecomesReadable(int descriptor, int within_ms) {
-  pollfd watched{descriptor, POLLIN};
-  return poll(&watched, 1, within_ms) == 1;
-}
 
 TEST(Memif, BothSidesAreLocalhostWhicheverComesFirst) {
   for (const bool server_first : {true, false}) {

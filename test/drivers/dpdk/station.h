@@ -4,6 +4,7 @@
 #define SKUA_TEST_DRIVERS_DPDK_STATION_H_
 
 #include <gtest/gtest.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -36,6 +37,11 @@ template <typename Condition>
     std::this_thread::yield();
   }
   return true;
+}
+
+inline bool BecomesReadable(int descriptor, int within_ms) {
+  pollfd watched{descriptor, POLLIN};
+  return poll(&watched, 1, within_ms) == 1;
 }
 
 struct Station {

@@ -25,7 +25,7 @@ struct skua_dpdk_port;
 // polls `receive_queue` itself and drops what is not its own.
 #define SKUA_DPDK_FED 0x1u
 
-// The address is the host's too, and the host answers ARP and ping for it.
+// Only with SKUA_DPDK_FED. The address is the host's too, and the host answers ARP and ping for it.
 #define SKUA_DPDK_SHARED_ADDRESS 0x2u
 
 struct skua_dpdk_port_options {
@@ -48,7 +48,7 @@ struct skua_dpdk_port_options {
 // checked when a worker is opened, whose error says what is wrong with them.
 int skua_dpdk_add_port(const struct skua_dpdk_port_options* options, struct skua_dpdk_port** port);
 
-// Returns 0, or -EBUSY while a worker is open on it.
+// Returns 0, or -EBUSY while a worker is open on it. No feed may be running, or follow a success.
 int skua_dpdk_remove_port(struct skua_dpdk_port* port);
 
 // Takes the packets that are for Skua's endpoints; the next poll handles them, and frees them to

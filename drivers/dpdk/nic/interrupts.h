@@ -1,0 +1,39 @@
+// The receive interrupts of a port's queues. Arm and Disarm need their queue locked, and the other
+// calls all of them.
+//
+// Each queue has a descriptor that stays the same when the port restarts. It follows the edges of
+// the driver's own, which is never read here: what reading does differs from driver to driver.
+
+#ifndef SKUA_DRIVERS_DPDK_NIC_INTERRUPTS_H_
+#define SKUA_DRIVERS_DPDK_NIC_INTERRUPTS_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "base/clock_time.h"
+#include "dpdk/fork.h"
+
+namespace skua::dpdk {
+
+class Interrupts {
+ public:
+  Interrupts(uint16_t port_id, size_t queues);
+
+  // After each start of a port that was configured with interrupts.
+  void Connect();
+
+  int descriptor(uint16_t queue) const { return edges_[queue].get(); }
+
+  // As in Device.
+  base::Duration Arm(uint16_t queue) const;
+  void Disarm(uint16_t queue) const;
+
+ private:
+  uint16_t port_id_;
+  bool connected_ = false;
+  std::vector<Descriptor> edges_;
+};
+
+}  // namespace skua::dpdk
+
+#endif  // SKUA_DRIVERS_DPDK_NIC_INTERRUPTS_H_
