@@ -10,5 +10,8 @@ test('drivers',
     dependencies: [gtest_dep, driver_table_dep, sim_dep], override_options: ['optimization=1']),
   protocol: 'gtest', timeout: 120)
 
+driver_worker_test = executable('worker_test', 'worker_test.cc',
+  dependencies: [gtest_dep, skua_dep], override_options: ['optimization=1'])
+
 subdir('dpdk')
 subdir('verbs')

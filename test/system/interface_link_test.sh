@@ -57,6 +57,11 @@ for _ in 1 2; do
 done
 on a ping -q -c 1 -w 20 "$IP_B" >/dev/null
 
+echo "Reopening leaks nothing"
+add_wire a loop0 a loop1
+SKUA_TEST_NEAR=$kind:loop0,ip=10.9.0.1/24 SKUA_TEST_FAR=$kind:loop1,ip=10.9.0.2/24 \
+  on a "$drivers/dpdk/dpdk_test" --gtest_brief=1 --gtest_filter='*AnInterface*'
+
 echo "An address of its own"
 ip -n b address flush dev "$IFACE_B"
 spawn listener ip netns exec a python3 "$SKUA_SOURCE/test/system/wire_probe.py" \

@@ -51,7 +51,4 @@ serve right "$kind:uplink,ip=10.2.0.2/24,gateway=10.2.0.1"
 generate left "$kind:uplink" 10.2.0.2 300ms
 finish client
 finish server
-# The kernel's sockets would have carried it too, and they count what they send.
-by_kernel=$(ip netns exec left cat /proc/net/snmp | awk '/^Udp:/ { sent = $5 } END { print sent }')
-by_wire=$(ip netns exec left cat /sys/class/net/uplink/statistics/tx_packets)
-((by_kernel * 2 < by_wire)) || fail "the kernel sent $by_kernel of $by_wire frames"
+check_bypass left uplink

@@ -130,6 +130,26 @@ logged() { grep -Eq -- "$2" "$TMP/$1.log"; }
 # listening tcp|udp PORT [HOST]: whether a kernel socket is bound there.
 listening() { [[ -n $(ss ${3:+--net "$3"} -Hln "--$1" "sport = :$2") ]]; }
 
+# check_pingpong SERVER_DEVICE CLIENT_DEVICE SERVER_IP [SERVER_HOST CLIENT_HOST]: Debian's
+# fi_pingpong passes tagged messages of up to 1 MiB, and checks every payload.
+check_pingpong() {
+  local pingpong=(fi_pingpong -p skua -e rdm -m tagged -c -I 5)
+  spawn server ${4:+ip netns exec "$4"} env FI_SKUA_DEVICE="$1" "${pingpong[@]}" -B 7000
+  wait_for 60 listening tcp 7000 "${4:-}"
+  spawn client ${5:+ip netns exec "$5"} env FI_SKUA_DEVICE="$2" "${pingpong[@]}" -P 7000 "$3"
+  finish client 150
+  finish server
+  logged client "^1m +5 +=5 " || fail "the run did not reach 1m"
+}
+
+# check_bypass HOST IFACE: most frames left by DPDK. The kernel's sockets could have carried them too.
+check_bypass() {
+  local by_kernel by_wire
+  by_kernel=$(ip netns exec "$1" cat /proc/net/snmp | awk '/^Udp:/ { sent = $5 } END { print sent }')
+  by_wire=$(ip netns exec "$1" cat "/sys/class/net/$2/statistics/tx_packets")
+  ((by_kernel * 2 < by_wire)) || fail "the kernel sent $by_kernel of $by_wire frames"
+}
+
 # free_port: prints a port that is free for TCP and UDP, below the kernel's ephemeral range.
 free_port() {
   local port

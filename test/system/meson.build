@@ -4,9 +4,17 @@ system_env = environment({'SKUA_BUILD': meson.project_build_root()})
 test('network', find_program('network_test.sh'), suite: 'system', env: system_env, timeout: 60)
 
 if dpdk_found
-  dpdk_test_needs = [contract_test, link_reflector, link_flood, dpdk_module]
+  dpdk_test_needs = [contract_test, link_reflector, dpdk_test, dpdk_module]
   test('memif', find_program('memif_test.sh'), depends: dpdk_test_needs,
     suite: 'system', env: system_env, timeout: 120)
+  foreach kind : ['memif', 'xdp']
+    test(kind + '_kill', find_program('kill_test.sh'), args: kind,
+      depends: link_flood, suite: 'system', env: system_env, timeout: 180)
+  endforeach
+  foreach ends : [['packet', 'packet'], ['xdp', 'xdp'], ['packet', 'udp']]
+    test('_'.join(['pingpong'] + ends), find_program('interface_pingpong_test.sh'), args: ends,
+      depends: [provider_module, dpdk_module], suite: 'system', env: system_env, timeout: 180)
+  endforeach
   foreach kind : ['packet', 'xdp']
     test(kind + '_link', find_program('interface_link_test.sh'), args: kind,
       depends: dpdk_test_needs, suite: 'system', env: system_env, timeout: 180)

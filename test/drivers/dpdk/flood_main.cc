@@ -1,6 +1,7 @@
-// link-flood DEVICE PORT PEER_PORT: sends patterned datagrams to 127.0.0.1:PEER_PORT as fast as it
+// link-flood DEVICE PORT PEER_HOST PEER_PORT: sends patterned datagrams to the peer as fast as it
 // can, and checks those that arrive. Prints "heard PID" once a process has got a thousand through.
 
+#include <arpa/inet.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -17,7 +18,7 @@ namespace {
 
 volatile std::sig_atomic_t stopping = 0;
 
-void SendBurst(skua::link::Link& link, uint16_t from, uint16_t to, skua::base::Bytes pattern) {
+void SendBurst(skua::link::Link& link, uint16_t from, skua::Address to, skua::base::Bytes pattern) {
   static size_t size = 0;
   static const pid_t self = getpid();
   std::array<skua::link::Buffer, 32> buffers;
@@ -27,7 +28,7 @@ void SendBurst(skua::link::Link& link, uint16_t from, uint16_t to, skua::base::B
     size = (size + 997) % pattern.size();
     skua::base::Store(buffers[i].data, self);
     frames[i] = {.buffer = buffers[i],
-                 .destination = skua::Address::FromIpv4(0x7f000001, to),
+                 .destination = to,
                  .size = sizeof self,
                  .source_port = from,
                  .tail = pattern.first(size)};
@@ -38,10 +39,11 @@ void SendBurst(skua::link::Link& link, uint16_t from, uint16_t to, skua::base::B
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc != 4) return 2;
+  if (argc != 5) return 2;
   std::signal(SIGTERM, [](int) { stopping = 1; });
   const auto port = static_cast<uint16_t>(std::strtoul(argv[2], nullptr, 10));
-  const auto peer_port = static_cast<uint16_t>(std::strtoul(argv[3], nullptr, 10));
+  const auto peer =
+      skua::Address::FromIpv4(ntohl(inet_addr(argv[3])), std::strtoul(argv[4], nullptr, 10));
   skua::base::Counters counters;
   const skua::LogHook log = [](skua::LogLevel, std::string_view) {};
   const auto link =
@@ -57,7 +59,7 @@ int main(int argc, char** argv) {
   for (size_t i = 0; i < pattern.size(); ++i) pattern[i] = std::byte(i % 251);
   pid_t sender = 0;
   for (uint64_t heard = 0; stopping == 0;) {
-    SendBurst(**link, port, peer_port, pattern);
+    SendBurst(**link, port, peer, pattern);
     std::array<skua::link::Incoming, 32> frames;
     const size_t count = (*link)->Receive(skua::test::RealTime(), frames);
     for (const skua::link::Incoming& frame : std::span(frames).first(count)) {

@@ -1,10 +1,8 @@
 // Ports that are ours alone. The suites named Nic* need the guest, and pci_test.sh runs them there.
 
 #include <netinet/in.h>
-#include <skua/worker.h>
 #include <sys/socket.h>
 
-#include <algorithm>
 #include <cstdlib>
 
 #include "dpdk/kinds.h"
@@ -87,50 +85,6 @@ TEST_F(Nic, CarriesOnAfterAbandoningItsTransmits) {
   ASSERT_NO_FATAL_FAILURE(AwaitWire(far, near));
 }
 
-using NicZeroCopy = Nic;
-
-uint64_t StatisticOf(const Worker& worker, std::string_view name) {
-  const std::vector<Statistic> all = worker.Statistics();
-  return std::ranges::find(all, name, &Statistic::name)->value;
-}
-
-TEST_F(NicZeroCopy, ABufferOverwrittenRightAfterItsCompletionCorruptsNothingUnderLoss) {
-  absl::StatusOr<Worker> sender = Worker::Open({.device = Device(0, ",loss=2%,seed=1")});
-  absl::StatusOr<Worker> receiver = Worker::Open({.device = Device(1, ",loss=2%,seed=2")});
-  ASSERT_TRUE(sender.ok() && receiver.ok()) << sender.status() << receiver.status();
-  Endpoint from = sender->OpenEndpoint().value();
-  Endpoint to = receiver->OpenEndpoint().value();
-  std::string source(size_t{256} << 10U, '\0');
-  std::string sink = source;
-  const Region region = sender->Register(std::as_writable_bytes(std::span(source)), {}).value();
-
-  for (uint64_t round = 0; round < 12; ++round) {
-    const std::string message = Pattern(round, source.size());
-    std::ranges::copy(message, source.begin());
-    const std::array<iovec, 2> vectors = {
-        {{source.data(), source.size()}, {sink.data(), sink.size()}}};
-    ASSERT_EQ(to.Receive({&vectors[1], 1}), Error::kNone);
-    ASSERT_EQ(from.Send(to.address(), {vectors.data(), 1}), Error::kNone);
-    int open = 2;
-    ASSERT_TRUE(Eventually([&] {
-      for (Worker* worker : {&*sender, &*receiver}) {
-        Completion done;
-        worker->Poll();
-        if (worker->TakeCompletions({&done, 1}) == 0) continue;
-        if (done.operation == Operation::kSend) std::ranges::fill(source, 'x');
-        EXPECT_EQ(done.error, Error::kNone);
-        --open;
-      }
-      return open == 0;
-    }));
-    ASSERT_TRUE(sink == message) << "round " << round;
-  }
-  EXPECT_GT(StatisticOf(*sender, "link_zero_copy_frames"), 1000U);
-  EXPECT_GT(StatisticOf(*sender, "packets_resent"), 0U);
-  // The checksum would have hidden a frame that changed on its way out.
-  EXPECT_EQ(StatisticOf(*receiver, "drop_checksum"), 0U);
-}
-
 // No emulated NIC has rte_flow. DPDK's TAP driver does, by way of the kernel's traffic control.
 using NicSteering = Nic;
 
@@ -156,6 +110,21 @@ TEST_F(NicSteering, WorkersNeedNoHandOver) {
     }
   }
   for (const Station& worker : workers) EXPECT_EQ(worker.count(base::Count::kLinkHandedOver), 0U);
+
+  // Nor does one's traffic keep the other awake.
+  const sockaddr_in to = link::ToSocketAddress(workers[0].address);
+  const auto rests = [](Station& worker) {
+    return Eventually([&] {
+      worker.Poll();
+      return !BecomesReadable(worker.link->PrepareSleep(RealTime()).descriptor, 0);
+    });
+  };
+  ASSERT_TRUE(rests(workers[0]));
+  const int descriptor = workers[0].link->PrepareSleep(RealTime()).descriptor;
+  sendto(kernel.get(), "x", 1, 0, reinterpret_cast<const sockaddr*>(&to), sizeof to);
+  EXPECT_TRUE(BecomesReadable(descriptor, 20'000));
+  EXPECT_TRUE(rests(workers[1]));
+  EXPECT_TRUE(Eventually([&] { return workers[0].Poll() == 1; }));
 }
 
 }  // namespace

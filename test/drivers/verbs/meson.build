@@ -5,11 +5,10 @@ endif
 
 verbs_test = executable('verbs_test', 'verbs_test.cc',
   link_whole: verbs_lib, link_args: '-Wl,--wrap=ibv_create_qp',
-  dependencies: [gtest_dep, driver_table_dep, verbs_dep], override_options: ['optimization=1'])
+  dependencies: [gtest_dep, driver_table_dep, verbs_dep], override_options: ['optimization=0'])
 test('verbs', verbs_test, args: '--gtest_filter=-SoftRoce.*', protocol: 'gtest')
 
-verbs_worker_test = executable('worker_test', 'worker_test.cc',
-  dependencies: [gtest_dep, skua_dep], override_options: ['optimization=1'])
-test('verbs-guest', find_program('guest_test.sh'), suite: 'ci', timeout: 600, is_parallel: false,
+test('verbs-guest', find_program('soft_roce_test.sh'), suite: 'ci', timeout: 600, is_parallel: false,
   env: {'SKUA_BUILD': meson.project_build_root()},
-  depends: [verbs_test, verbs_worker_test, verbs_module, dpdk_module, contract_test, link_reflector])
+  depends: [verbs_test, driver_worker_test, verbs_module, dpdk_module, provider_module,
+            contract_test, link_reflector])

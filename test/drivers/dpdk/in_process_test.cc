@@ -13,6 +13,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
+#include <functional>
 #include <iterator>
 
 #include "drivers/dpdk/station.h"
@@ -67,11 +68,30 @@ void ExpectOpenLeavesThreadsAndSignalsAlone() {
   EXPECT_EQ(rte_lcore_id(), LCORE_ID_ANY);
 }
 
-TEST(Guest, ChangesNoAffinityOrSignalHandler) {
+void ExpectReopeningLeaksNothing(
+    int times, const std::function<Wire()>& open = [] { return Wire(); }) {
+  ASSERT_TRUE(open().Works());
+  const auto dpdk_heap_bytes = [] {
+    rte_malloc_socket_stats stats{};
+    rte_malloc_get_socket_stats(0, &stats);
+    return stats.heap_allocsz_bytes;
+  };
+  const ptrdiff_t descriptors = EntriesIn("/proc/self/fd");
+  const size_t heap_bytes = dpdk_heap_bytes();
+  const uint16_t ports = rte_eth_dev_count_total();
+  for (int i = 0; i < times; ++i) ASSERT_TRUE(open().Works());
+  // The interrupt thread replaces its epoll descriptor after each change.
+  EXPECT_TRUE(Eventually([&] { return std::abs(EntriesIn("/proc/self/fd") - descriptors) <= 1; }));
+  EXPECT_EQ(rte_eth_dev_count_total(), ports);
+  // DPDK 22.11 itself loses 192 bytes with each AF_XDP port that it closes.
+  EXPECT_LE(dpdk_heap_bytes(), heap_bytes + 2048);
+}
+
+TEST(InProcess, ChangesNoAffinityOrSignalHandler) {
   InFreshProcess(ExpectOpenLeavesThreadsAndSignalsAlone);
 }
 
-TEST(Guest, OpensWithoutCpuZero) {
+TEST(InProcess, OpensWithoutCpuZero) {
   if (const cpu_set_t cpus = AffinityOf(0); CPU_COUNT(&cpus) < 2) GTEST_SKIP() << "needs two CPUs";
   InFreshProcess([] {
     cpu_set_t cpus = AffinityOf(0);
@@ -81,7 +101,7 @@ TEST(Guest, OpensWithoutCpuZero) {
   });
 }
 
-TEST(Guest, AdoptsTheHostsEalAndLeavesItAlone) {
+TEST(InProcess, AdoptsTheHostsEalAndLeavesItAlone) {
   InFreshProcess([] {
     std::vector<std::string> words = {"host",
                                       "--no-huge",
@@ -97,7 +117,8 @@ TEST(Guest, AdoptsTheHostsEalAndLeavesItAlone) {
     ASSERT_GE(rte_eal_init(static_cast<int>(arguments.size()), arguments.data()), 0);
     const FILE* log = rte_log_get_stream();
     const ptrdiff_t threads = EntriesIn("/proc/self/task");
-    for (int i = 0; i < 2; ++i) {
+    ExpectReopeningLeaksNothing(50);
+    {
       Wire wire;
       EXPECT_TRUE(wire.Works());
       EXPECT_EQ(EntriesIn("/proc/self/task"), threads);
@@ -108,24 +129,26 @@ TEST(Guest, AdoptsTheHostsEalAndLeavesItAlone) {
   });
 }
 
-TEST(Guest, ReopensFiftyTimesWithoutLeaking) {
-  ASSERT_TRUE(Wire().Works());
-  const auto dpdk_heap_bytes = [] {
-    rte_malloc_socket_stats stats{};
-    rte_malloc_get_socket_stats(0, &stats);
-    return stats.heap_allocsz_bytes;
-  };
-  const ptrdiff_t descriptors = EntriesIn("/proc/self/fd");
-  const size_t heap_bytes = dpdk_heap_bytes();
-  const uint16_t ports = rte_eth_dev_count_total();
-  for (int i = 0; i < 50; ++i) ASSERT_TRUE(Wire().Works());
-  // The interrupt thread replaces its epoll descriptor after each change.
-  EXPECT_TRUE(Eventually([&] { return std::abs(EntriesIn("/proc/self/fd") - descriptors) <= 1; }));
-  EXPECT_EQ(rte_eth_dev_count_total(), ports);
-  EXPECT_LE(dpdk_heap_bytes(), heap_bytes + 1024);
+TEST(InProcess, ReopensFiftyTimesWithoutLeaking) { ExpectReopeningLeaksNothing(50); }
+
+// interface_link_test.sh names two ends of a veth.
+TEST(InProcess, ReopensAnInterfaceWithoutLeaking) {
+  const char* near = secure_getenv("SKUA_TEST_NEAR");
+  const char* far = secure_getenv("SKUA_TEST_FAR");
+  if (near == nullptr || far == nullptr) GTEST_SKIP() << "needs SKUA_TEST_NEAR and SKUA_TEST_FAR";
+  ExpectReopeningLeaksNothing(5, [&] { return Wire{"", Station(near), Station(far)}; });
 }
 
-TEST(Guest, AForkedChildHarmsNothingEvenIfItUsesAndClosesTheLinks) {
+TEST(InProcess, RunsACommandDuringTraffic) {
+  Wire wire;
+  ASSERT_TRUE(wire.Works());
+  wire.one.Send(wire.two.address, "on its way");
+  EXPECT_EQ(std::system("true"), 0);
+  EXPECT_EQ(wire.two.Poll(), 1U);
+  EXPECT_TRUE(wire.Works());
+}
+
+TEST(InProcess, AForkedChildHarmsNothingEvenIfItUsesAndClosesTheLinks) {
   Wire wire;
   ASSERT_TRUE(wire.Works());
   wire.one.Send(wire.two.address, "for the parent");
@@ -143,7 +166,7 @@ TEST(Guest, AForkedChildHarmsNothingEvenIfItUsesAndClosesTheLinks) {
   EXPECT_TRUE(wire.Works());
 }
 
-TEST(Guest, AChildThatLivesOnDoesNotKeepASide) {
+TEST(InProcess, AChildThatLivesOnDoesNotKeepASide) {
   Wire wire;
   ASSERT_TRUE(wire.Works());
   const pid_t child = fork();
@@ -159,7 +182,7 @@ TEST(Guest, AChildThatLivesOnDoesNotKeepASide) {
   waitpid(child, nullptr, 0);
 }
 
-TEST(Guest, MakesNoSystemCallInTheSteadyState) {
+TEST(InProcess, MakesNoSystemCallInTheSteadyState) {
   InFreshProcess([] {
     std::string folder = testing::TempDir() + "skua-memif-XXXXXX";
     Wire wire{.name = std::string("memif:wire,dir=") + mkdtemp(folder.data())};

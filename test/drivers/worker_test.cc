@@ -1,4 +1,5 @@
-// The public API on verbs. Needs the devices of scripts/run-in-guest --rxe.
+// The public API on two devices that reach each other, SKUA_TEST_NEAR and SKUA_TEST_FAR. The
+// scripts that start a guest run it there.
 
 #include <gtest/gtest.h>
 #include <skua/worker.h>
@@ -6,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 
 namespace skua {
 namespace {
@@ -36,15 +38,29 @@ Worker OpenOn(const std::string& device) {
   return Worker::Open({.device = device, .settings = {.linger = 0ms}}).value();
 }
 
-TEST(OneWorker, PollsADpdkQueueAndAVerbsQueueInOneLoop) {
+class OnDevices : public testing::Test {
+ protected:
+  void SetUp() override {
+    const char* near = secure_getenv("SKUA_TEST_NEAR");
+    const char* far = secure_getenv("SKUA_TEST_FAR");
+    if (near == nullptr || far == nullptr) GTEST_SKIP() << "needs SKUA_TEST_NEAR and SKUA_TEST_FAR";
+    near_ = near;
+    far_ = far;
+  }
+
+  std::string near_;
+  std::string far_;
+};
+
+TEST_F(OnDevices, OneWorkerPollsMemifAndTheDeviceInOneLoop) {
   if (!ProbeDriver("memif").ok()) GTEST_SKIP() << "built without DPDK";
   const std::string memif = "memif:loop" + std::to_string(getpid());
   Worker both = OpenOn(memif + ",side=1");
   Worker far = OpenOn(memif + ",side=2");
   std::array<Endpoint, 2> ours = {both.OpenEndpoint().value(),
-                                  both.OpenEndpoint({.device = "verbs:rxe0"}).value()};
+                                  both.OpenEndpoint({.device = near_}).value()};
   std::array<Endpoint, 2> theirs = {far.OpenEndpoint().value(),
-                                    far.OpenEndpoint({.device = "verbs:rxe1"}).value()};
+                                    far.OpenEndpoint({.device = far_}).value()};
   for (const size_t size : {8, 5000, 300000}) {
     std::array<std::string, 2> sent = {std::string(size, 'd'), std::string(size, 'v')};
     std::array<std::string, 2> received = {std::string(size, ' '), std::string(size, ' ')};
@@ -59,9 +75,9 @@ TEST(OneWorker, PollsADpdkQueueAndAVerbsQueueInOneLoop) {
   }
 }
 
-TEST(OneWorker, AZeroCopySendSurvivesLossAndAnOverwriteRightAfterItEnds) {
-  Worker sender = OpenOn("verbs:rxe0,loss=3%");
-  Worker receiver = OpenOn("verbs:rxe1,loss=3%");
+TEST_F(OnDevices, AZeroCopySendSurvivesLossAndAnOverwriteRightAfterItEnds) {
+  Worker sender = OpenOn(near_ + ",loss=3%,seed=1");
+  Worker receiver = OpenOn(far_ + ",loss=3%,seed=2");
   Endpoint from = sender.OpenEndpoint().value();
   Endpoint to = receiver.OpenEndpoint().value();
   std::vector<std::byte> source(200000);
@@ -80,6 +96,7 @@ TEST(OneWorker, AZeroCopySendSurvivesLossAndAnOverwriteRightAfterItEnds) {
   }
   EXPECT_GT(Counted(sender, "link_zero_copy_frames"), 100U);
   EXPECT_GT(Counted(sender, "packets_resent"), 0U);
+  // The checksum would have hidden a frame that changed on its way out.
   EXPECT_EQ(Counted(receiver, "drop_checksum"), 0U);
 }
 
