@@ -111,8 +111,9 @@ int StartAfterFork() {
       nbdkit_debug("%.*s", static_cast<int>(line.size()), line.data());
     };
     auto gateway = Gateway::Open(plugin.worker, *plugin.target);
-    if (gateway.ok()) plugin.gateway = *std::move(gateway);
-    return Check(gateway.status());
+    if (!gateway.ok()) return Check(gateway.status());
+    plugin.gateway = *std::move(gateway);
+    return 0;
   });
 }
 

@@ -1,4 +1,5 @@
 libfabric_dep = dependency('libfabric', version: '>= 1.17', include_type: 'system')
+provider_libdir = system_wide ? libfabric_dep.get_variable('libdir') : get_option('libdir')
 version_parts = meson.project_version().split('.')
 
 # Never unloaded: its threads and its exit handler may outlive libfabric.
@@ -16,6 +17,6 @@ provider_module = shared_module('skua-fi',
               '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
   link_depends: 'exports.map',
   override_options: one_unit,
-  install: true, install_dir: get_option('libdir') / 'libfabric')
+  install: true, install_dir: provider_libdir / 'libfabric')
 
 provider_env = environment({'FI_PROVIDER_PATH': meson.current_build_dir()})

@@ -1,13 +1,19 @@
 // The block target and its initiator in one process, over real sockets on loopback.
 
+#include <fcntl.h>
 #include <gtest/gtest.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <fstream>
 #include <list>
 #include <random>
+#include <thread>
 
+#include "blk/backing_file.h"
+#include "blk/gateway.h"
 #include "blk/initiator.h"
 #include "blk/target.h"
 
@@ -204,6 +210,66 @@ TEST_P(EveryVolumeTest, ManyInitiatorsKeepDeepQueues) {
     for (Client& client : clients_) ASSERT_TRUE(Await(client, kEach));
   }
   EXPECT_TRUE(read == written);
+}
+
+// The file's pages that have yet to reach the disk, if the system can tell.
+std::optional<uint64_t> UnwrittenPages(const std::string& path) {
+  constexpr long kCachestat = 451;  // Linux 6.5
+  const Descriptor file(open(path.c_str(), O_RDONLY));
+  const std::array<uint64_t, 2> whole{};
+  std::array<uint64_t, 5> pages{};
+  struct statfs system = {};
+  if (syscall(kCachestat, file.get(), &whole, &pages, 0) != 0 ||
+      fstatfs(file.get(), &system) != 0 || system.f_type == TMPFS_MAGIC) {
+    return std::nullopt;
+  }
+  return pages[1] + pages[2];
+}
+
+TEST_F(BlockTest, AFlushOrADurableWriteLeavesNothingOnlyInTheCache) {
+  Bytes data = Noise(kMaxTransferBytes, 1);
+  for (const bool use_io_uring : {false, true}) {
+    target_.reset();
+    volume_.reset();
+    auto volume =
+        OpenFile({.path = path_, .size_bytes = kVolumeBytes, .use_io_uring = use_io_uring});
+    if (absl::IsUnimplemented(volume.status())) GTEST_SKIP() << volume.status();
+    Serve(*std::move(volume));
+    Client& client = NewClient();
+    ASSERT_EQ(Run(client, Command::kWrite, 0, data.size(), data.data()), Status::kOk);
+    if (UnwrittenPages(path_).value_or(0) == 0) GTEST_SKIP() << "cachestat sees no dirty page here";
+    ASSERT_EQ(Run(client, Command::kFlush), Status::kOk);
+    EXPECT_EQ(UnwrittenPages(path_), 0U);
+    ASSERT_EQ(Run(client, Command::kWrite, 0, data.size(), data.data(), kDurable), Status::kOk);
+    EXPECT_EQ(UnwrittenPages(path_), 0U);
+  }
+}
+
+TEST_F(BlockTest, ManyThreadsShareAGateway) {
+  Serve(*OpenRam(kVolumeBytes, /*read_only=*/false));
+  const auto gateway =
+      *Gateway::Open({.device = device_, .settings = {.linger = milliseconds(1)}}, address_);
+  std::atomic<int> finished = 0;
+  const auto write_and_read = [&](uint64_t offset) {
+    for (uint64_t round = 0; round < 20; ++round) {
+      Bytes written = Noise(4096, offset + round);
+      Bytes read(written.size());
+      for (Bytes* data : {&written, &read}) {
+        Call call = {.request = {.command = data == &read ? Command::kRead : Command::kWrite,
+                                 .length = 4096,
+                                 .volume = volume_->description().volume,
+                                 .offset = offset},
+                     .data = data->data()};
+        gateway->Run({&call, 1});
+        EXPECT_TRUE(call.ok()) << DescribeFailure(call);
+      }
+      EXPECT_TRUE(read == written);
+    }
+    ++finished;
+  };
+  std::vector<std::jthread> threads;
+  for (uint64_t i = 0; i < 8; ++i) threads.emplace_back(write_and_read, i * 4096);
+  StepUntil([&] { return finished == 8 && target_->held_requests() == 0; });
 }
 
 TEST_F(BlockTest, ABadRequestFailsAloneAndTouchesNothing) {

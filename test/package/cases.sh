@@ -79,8 +79,8 @@ check_exports() {
       fail "libskua exports $name"
     fi
   done <"$TMP/exports"
-  name=$(exports "$(pkg-config --variable=libdir libfabric)/libfabric/libskua-fi.so")
-  [[ $name == fi_prov_ini ]] || fail "the provider exports: $name"
+  name=$(exports "$(pkg-config --variable=libdir libfabric)/libfabric/libskua-fi.so" | xargs)
+  [[ $name == "fi_prov_ini skua_fabric_counter" ]] || fail "the provider exports: $name"
 }
 
 check_examples() {
