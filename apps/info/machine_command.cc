@@ -64,7 +64,6 @@ absl::Status ShowDevice(const Options& options) {
                              {"device", options.device},
                              {"address", host},
                              {"max_datagram_bytes", report->max_datagram_bytes},
-                             {"burst", report->burst},
                              {"receive_capacity_bytes", report->receive_capacity_bytes},
                              {"wakes_on_arrival", report->wakes_on_arrival}});
     return absl::OkStatus();
@@ -73,7 +72,6 @@ absl::Status ShowDevice(const Options& options) {
             << Render(Table{
                    {"address", host},
                    {"largest datagram", absl::StrCat(report->max_datagram_bytes, " B")},
-                   {"burst", absl::StrCat(report->burst, " frames")},
                    {"receive capacity", apps::FormatSize(report->receive_capacity_bytes)},
                    {"a sleeper", report->wakes_on_arrival ? "is woken by an arrival"
                                                           : "has to look again now and then"}});

@@ -111,7 +111,7 @@ class NativeTransport final : public Transport {
 
   Counters ReadCounters() const override {
     Counters counters;
-    for (const Statistic& statistic : worker_.Statistics()) {
+    for (const Reading& statistic : worker_.Statistics()) {
       counters.emplace(statistic.name, statistic.value);
     }
     return counters;

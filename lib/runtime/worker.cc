@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "runtime/api_state.h"
+#include "runtime/inspect/readings.h"
 
 namespace skua {
 
@@ -66,12 +67,8 @@ void Worker::Sleep(std::chrono::nanoseconds timeout) {
 
 WorkerReport Worker::Report(size_t max_peers) const { return state_->core->Report(max_peers); }
 
-std::vector<Statistic> Worker::Statistics() const {
-  std::vector<Statistic> statistics;
-  for (const base::CountInfo& info : base::CountTable()) {
-    statistics.push_back({info.name, state_->core->counters()[info.count]});
-  }
-  return statistics;
+std::vector<Reading> Worker::Statistics() const {
+  return runtime::ReadingsOf(state_->core->counters());
 }
 
 }  // namespace skua

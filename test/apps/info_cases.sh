@@ -219,10 +219,12 @@ dpdk_telemetry_has_the_statistics() {
   wait_for 20 logged server "Listening on"
   spawn client skua-perf load --connect 127.0.0.1:7000 --device "memif:$UNIQUE" --rate 2k --duration 100s
   wait_for 20 holds server '.workers[0].counters.messages_received > 10'
-  ask_telemetry /skua/workers | expect '.[] == [0]'
-  ask_telemetry /skua/worker,0 | expect '.[] | .messages_received > 10 and (.device | test("^memif"))'
-  ask_telemetry /skua/peers,0 | expect '.[]["0"] | .local == "127.0.0.1:7000" and .window_bytes > 0'
-  ask_telemetry /skua/worker,7 | expect '.[] == null'
+  local id
+  id=$(skua-info "${PIDS[server]}" --format json | jq '.workers[0].id')
+  ask_telemetry /skua/workers | expect ".[] == [$id]"
+  ask_telemetry "/skua/worker,$id" | expect '.[] | .messages_received > 10 and (.device | test("^memif"))'
+  ask_telemetry "/skua/peers,$id" | expect '.[]["0"] | .local == "127.0.0.1:7000" and .window_bytes > 0'
+  ask_telemetry /skua/worker,7777 | expect '.[] == null'
   ask_telemetry /skua/worker | expect '.[] == null'
 }
 

@@ -133,7 +133,7 @@ TEST_F(Inspection, ShowsCountersAndPeersThatAgreeWithInjectedLoss) {
   const WorkerReport& sender = (*reports)[0];
   const WorkerReport& receiver = (*reports)[1];
   EXPECT_EQ(sender.device, "udp:lo,loss=2%,seed=3");
-  EXPECT_EQ(sender.id, near_.worker.Report().id);
+  EXPECT_EQ(sender.id, static_cast<uint32_t>(near_.worker.descriptor()));
   EXPECT_EQ(ValueOf(sender.readings, "messages_sent"), 2000U);
   EXPECT_EQ(ValueOf(receiver.readings, "messages_received"), 2000U);
   EXPECT_EQ(ValueOf(sender.readings, "peers"), 1U);

@@ -151,7 +151,7 @@ void PrintProgress(const skua::Worker& worker, uint64_t checked, uint64_t failed
   size_t pages = 0;
   std::ifstream("/proc/self/statm") >> pages >> pages;
   uint64_t resent = 0;
-  for (const skua::Statistic& statistic : worker.Statistics()) {
+  for (const skua::Reading& statistic : worker.Statistics()) {
     if (statistic.name == "packets_resent") resent = statistic.value;
   }
   std::printf("checked %lu failed %lu resent %lu resident_kib %zu\n", checked, failed, resent,

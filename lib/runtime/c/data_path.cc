@@ -114,7 +114,7 @@ skua_error skua_worker_statistics(const skua_worker* worker,
                                   void* user) {
   if (worker == nullptr || visit == nullptr) return SKUA_ERROR_INVALID_ARGUMENT;
   try {
-    for (const Statistic& statistic : worker->worker.Statistics()) {
+    for (const Reading& statistic : worker->worker.Statistics()) {
       visit(user, std::string(statistic.name).c_str(), statistic.value);
     }
     return SKUA_OK;

@@ -36,7 +36,6 @@ absl::StatusOr<DeviceReport> ProbeDevice(std::string_view device) {
   const link::Properties& properties = (*opened)->properties();
   return DeviceReport{.address = properties.address,
                       .max_datagram_bytes = properties.max_datagram_bytes,
-                      .burst = properties.burst,
                       .receive_capacity_bytes = properties.receive_capacity_bytes,
                       .wakes_on_arrival = (*opened)->PrepareSleep({}).descriptor >= 0};
 }

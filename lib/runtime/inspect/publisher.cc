@@ -11,13 +11,13 @@
 namespace skua::runtime {
 
 Publisher::Publisher(std::string_view device, int epoll) {
-  static std::atomic<uint32_t> made = 0;
   if (!Share(epoll)) {
     file_ = {};
     private_page_ = std::make_unique<StatusPage>();
     page_ = private_page_.get();
   }
-  page_->id = made++;
+  // A count would not do: libskua and the provider would each keep their own.
+  page_->id = epoll;
   std::string_view(SKUA_VERSION).copy(page_->version.data(), page_->version.size() - 1);
   (device.empty() ? "udp" : device).copy(page_->device.data(), page_->device.size() - 1);
   page_->layout = kStatusLayout;

@@ -89,14 +89,18 @@ std::vector<PeerRecord> PeersOf(const base::List<message::Endpoint>& endpoints, 
   return records;
 }
 
-WorkerReport StartReport(const StatusPage& page) {
-  WorkerReport report{
-      .id = page.id,
-      .device = {page.device.data(), strnlen(page.device.data(), page.device.size())}};
+std::vector<Reading> ReadingsOf(const base::Counters& counters) {
+  std::vector<Reading> readings;
   for (const base::CountInfo& info : base::CountTable()) {
-    report.readings.push_back({info.name, info.meaning, page.counters[info.count], true});
+    readings.push_back({info.name, info.meaning, counters[info.count], true});
   }
-  return report;
+  return readings;
+}
+
+WorkerReport StartReport(const StatusPage& page) {
+  return {.id = page.id,
+          .device = {page.device.data(), strnlen(page.device.data(), page.device.size())},
+          .readings = ReadingsOf(page.counters)};
 }
 
 void FinishReport(WorkerReport& report, const WorkerGauges& gauges,

@@ -19,6 +19,8 @@ WorkerGauges GaugesOf(const message::Usage& usage);
 // At most `limit`, those with the most resends first.
 std::vector<PeerRecord> PeersOf(const base::List<message::Endpoint>& endpoints, size_t limit);
 
+std::vector<Reading> ReadingsOf(const base::Counters& counters);
+
 // A report with the counters alone, and the rest of it.
 WorkerReport StartReport(const StatusPage& page);
 void FinishReport(WorkerReport& report, const WorkerGauges& gauges,

@@ -24,7 +24,7 @@ class RemoteWorker {
   StatusPage& page() const { return *page_; }
   int descriptor() const { return file_.get(); }
 
-  // Tells workers apart, even those of two copies of the library in one process.
+  // Unlike the id, it does not pass to a later worker.
   uint64_t identity() const { return identity_; }
 
   // False if another inspector has it. The turn ends with this object.

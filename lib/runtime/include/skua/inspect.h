@@ -37,7 +37,7 @@ struct PeerReport {
 };
 
 struct WorkerReport {
-  uint32_t id = 0;  // Unique within the process.
+  uint32_t id = 0;  // The worker's descriptor, so unique within the process.
   std::string device;
 
   // If not, the worker did not poll in time: there are only cumulative readings, and no peers.
@@ -83,7 +83,6 @@ struct CaptureResult {
 struct DeviceReport {
   Address address;  // With port zero.
   size_t max_datagram_bytes = 0;
-  size_t burst = 0;
   size_t receive_capacity_bytes = 0;
   bool wakes_on_arrival = false;  // If not, a sleeper has to look again now and then.
 };

@@ -137,11 +137,6 @@ struct EndpointOptions {
   std::string device;  // Empty means the worker's. Another joins the same poll loop.
 };
 
-struct Statistic {
-  std::string_view name;
-  uint64_t value = 0;
-};
-
 class Worker {
  public:
   static absl::StatusOr<Worker> Open(const WorkerOptions& options);
@@ -174,7 +169,7 @@ class Worker {
   void Sleep(std::chrono::nanoseconds timeout);
 
   // Every counter of the worker. Any thread may call this at any time.
-  std::vector<Statistic> Statistics() const;
+  std::vector<Reading> Statistics() const;
 
   // The counters, what the worker holds, and the state of its peers.
   WorkerReport Report(size_t max_peers = InspectOptions().max_peers) const;
