@@ -14,17 +14,42 @@
 namespace skua::blk {
 namespace {
 
-// The kernel keeps a killed target's lock until its last write has landed, so that none can land
-// after one of ours. That takes a moment, and a living target takes for ever.
-absl::Status Lock(int file, const std::string& path) {
+// The kernel keeps a killed target's hold on a file until its last write has landed, so that none
+// can land after one of ours. That takes a moment, and a living target takes for ever.
+template <typename Attempt>
+int RetryWhile(int error, Attempt attempt) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(3);
-  while (flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    if (std::chrono::steady_clock::now() > deadline) {
-      return absl::FailedPreconditionError(path + " is locked; is another target exporting it?");
-    }
+  while (true) {
+    const int result = attempt();
+    if (result >= 0 || errno != error || std::chrono::steady_clock::now() > deadline) return result;
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
-  return absl::OkStatus();
+}
+
+// For writing, it shuts out other targets, and on a block device file systems too.
+absl::StatusOr<Descriptor> Claim(const FileOptions& options) {
+  const std::string& path = options.path;
+  std::error_code ignored;
+  const bool is_device = std::filesystem::is_block_file(path, ignored);
+  const int writing = O_RDWR | (is_device ? O_EXCL : options.size_bytes ? O_CREAT : 0);
+  const int access = options.read_only ? O_RDONLY : writing;
+  // Opening a pipe by mistake must not block.
+  Descriptor file(
+      RetryWhile(EBUSY, [&] { return open(path.c_str(), access | O_CLOEXEC | O_NONBLOCK, 0600); }));
+  if (file.get() < 0 && errno == ENOENT && access == O_RDWR) {
+    return absl::NotFoundError(path + " does not exist; --size creates it");
+  }
+  if (file.get() < 0 && errno == EBUSY) {
+    return absl::FailedPreconditionError(path + " is mounted, or another program is using it");
+  }
+  if (file.get() < 0 || fcntl(file.get(), F_SETFL, 0) != 0) {
+    return absl::ErrnoToStatus(errno, "cannot open " + path);
+  }
+  const auto lock = [&] { return flock(file.get(), LOCK_EX | LOCK_NB); };
+  if (!options.read_only && RetryWhile(EWOULDBLOCK, lock) != 0 && errno == EWOULDBLOCK) {
+    return absl::FailedPreconditionError(path + " is locked; is another target exporting it?");
+  }
+  return file;
 }
 
 // The file may be new, and its flushed blocks are only as durable as its name.
@@ -53,22 +78,15 @@ uint64_t IdentityOf(const struct statx& facts) {
 
 absl::StatusOr<BackingFile> OpenBackingFile(const FileOptions& options) {
   const std::string& path = options.path;
-  const int access = options.read_only ? O_RDONLY : O_RDWR | (options.size_bytes ? O_CREAT : 0);
-  // Opening a pipe by mistake must not block.
-  Descriptor file(open(path.c_str(), access | O_CLOEXEC | O_NONBLOCK, 0600));
-  if (file.get() < 0 && errno == ENOENT && access == O_RDWR) {
-    return absl::NotFoundError(path + " does not exist; --size creates it");
-  }
+  absl::StatusOr<Descriptor> claimed = Claim(options);
+  if (!claimed.ok()) return claimed.status();
+  Descriptor& file = *claimed;
   struct statx facts = {};
-  if (file.get() < 0 || fcntl(file.get(), F_SETFL, 0) != 0 ||
-      statx(file.get(), "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_BTIME, &facts) != 0) {
-    return absl::ErrnoToStatus(errno, "cannot open " + path);
+  if (statx(file.get(), "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_BTIME, &facts) != 0) {
+    return absl::ErrnoToStatus(errno, "cannot examine " + path);
   }
   if (!S_ISREG(facts.stx_mode) && !S_ISBLK(facts.stx_mode)) {
     return absl::InvalidArgumentError(path + " is neither a file nor a block device");
-  }
-  if (!options.read_only) {
-    if (absl::Status status = Lock(file.get(), path); !status.ok()) return status;
   }
 
   const off_t end = lseek(file.get(), 0, SEEK_END);

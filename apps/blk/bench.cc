@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <fstream>
 #include <nlohmann/json.hpp>
 #include <random>
 #include <string>
@@ -12,32 +11,22 @@
 #include "blk/idler.h"
 #include "blk/initiator.h"
 #include "common/histogram.h"
+#include "common/interrupt.h"
+#include "common/output.h"
 #include "common/units.h"
 
 namespace skua::blk {
 namespace {
 
-struct Pattern {
-  const char* name;
-  Command command;
-  bool random;
-};
-
-constexpr std::array<Pattern, 4> kPatterns = {{{"randread", Command::kRead, true},
-                                               {"randwrite", Command::kWrite, true},
-                                               {"read", Command::kRead, false},
-                                               {"write", Command::kWrite, false}}};
-
-absl::StatusOr<Pattern> ParsePattern(std::string_view text) {
-  for (const Pattern& pattern : kPatterns) {
-    if (text == pattern.name) return pattern;
-  }
-  return absl::InvalidArgumentError(
-      absl::StrCat("'", std::string(text), "' is none of randread, randwrite, read and write"));
-}
+enum class Pattern : uint8_t { kRandomRead, kRandomWrite, kRead, kWrite };
+constexpr std::array kPatternNames = {"randread", "randwrite", "read", "write"};
 
 struct Load {
-  Pattern pattern = kPatterns[0];
+  bool reads() const { return pattern == Pattern::kRandomRead || pattern == Pattern::kRead; }
+  bool is_random() const { return pattern <= Pattern::kRandomWrite; }
+  const char* name() const { return kPatternNames[static_cast<size_t>(pattern)]; }
+
+  Pattern pattern = Pattern::kRandomRead;
   uint64_t block_bytes = 4096;
   uint64_t depth = 1;
   std::chrono::nanoseconds warm_up = std::chrono::milliseconds(200);
@@ -65,7 +54,7 @@ struct Outcome {
 class Driver {
  public:
   Driver(Worker& worker, std::unique_ptr<Initiator> initiator)
-      : idler_(worker, std::chrono::milliseconds(2), CatchInterrupts()),
+      : idler_(worker, std::chrono::milliseconds(2), apps::CatchInterrupts()),
         initiator_(std::move(initiator)) {}
 
   const Description& volume() const { return volume_; }
@@ -74,7 +63,8 @@ class Driver {
     slots_.assign(1, {.call = {.data = &volume_}});
     initiator_->Submit(slots_[0].call);
     for (ended_.clear(); ended_.empty(); Turn(Clock::now())) {
-      if (IsInterrupted()) return absl::CancelledError("interrupted before the target answered");
+      if (apps::IsInterrupted())
+        return absl::CancelledError("interrupted before the target answered");
     }
     return Check(slots_[0].call);
   }
@@ -86,7 +76,8 @@ class Driver {
     const Clock::time_point begin = now + load.warm_up;
     size_t open = 0;
     const auto issue = [&](Slot& slot) {
-      if (now - begin >= load.duration || issued_ == load.most_requests || IsInterrupted()) return;
+      if (now - begin >= load.duration || issued_ == load.most_requests || apps::IsInterrupted())
+        return;
       Issue(load, slot, now);
       ++open;
     };
@@ -129,10 +120,10 @@ class Driver {
   }
 
   void Issue(const Load& load, Slot& slot, Clock::time_point now) {
-    const uint64_t block = load.pattern.random ? random_() : issued_;
+    const uint64_t block = load.is_random() ? random_() : issued_;
     ++issued_;
     slot.call.request = {
-        .command = load.pattern.command,
+        .command = load.reads() ? Command::kRead : Command::kWrite,
         .length = static_cast<uint32_t>(load.block_bytes),
         .volume = volume_.volume,
         .offset = block % (volume_.size_bytes / load.block_bytes) * load.block_bytes};
@@ -157,26 +148,22 @@ class Driver {
 absl::Status Report(const BenchOptions& options, const Outcome& outcome) {
   const Load& load = options.load;
   const double bytes_per_s = outcome.iops() * static_cast<double>(load.block_bytes);
-  std::printf(
-      "%s of %s at depth %lu: %s IOPS, %s\nLatency, from request to answer:", load.pattern.name,
-      apps::FormatSize(load.block_bytes).c_str(), load.depth,
-      apps::FormatCount(outcome.iops()).c_str(), apps::FormatBandwidth(bytes_per_s).c_str());
-  nlohmann::ordered_json latency_us = {{"mean", outcome.latency_ns.mean() / 1e3}};
-  const std::array<std::pair<const char*, double>, 6> percentiles = {
-      {{"p50", 50}, {"p90", 90}, {"p99", 99}, {"p99.9", 99.9}, {"p99.99", 99.99}, {"max", 100}}};
-  for (const auto& [name, percent] : percentiles) {
-    const auto nanoseconds = static_cast<double>(outcome.latency_ns.Percentile(percent));
-    std::printf("  %s %s", name, apps::FormatDuration(nanoseconds).c_str());
-    latency_us[name] = nanoseconds / 1e3;
-  }
-  std::printf("\n");
+  std::printf("%s of %s at depth %lu: %s IOPS, %s\nLatency, from request to answer: %s\n",
+              load.name(), apps::FormatSize(load.block_bytes).c_str(), load.depth,
+              apps::FormatCount(outcome.iops()).c_str(), apps::FormatBandwidth(bytes_per_s).c_str(),
+              FormatPercentiles(outcome.latency_ns).c_str());
   if (options.json_path.empty()) return absl::OkStatus();
 
+  nlohmann::ordered_json latency_us = {{"mean", outcome.latency_ns.mean() / 1e3}};
+  for (const auto& [name, percent] : apps::kPercentiles) {
+    latency_us[name] = static_cast<double>(outcome.latency_ns.Percentile(percent)) / 1e3;
+  }
+  const std::string& device = options.worker.device;
   const nlohmann::ordered_json result = {{"format", "skua-blk-bench"},
                                          {"version", 1},
                                          {"target", options.target->ToString()},
-                                         {"device", options.worker.device},
-                                         {"pattern", load.pattern.name},
+                                         {"device", device.empty() ? "udp" : device},
+                                         {"pattern", load.name()},
                                          {"block_bytes", load.block_bytes},
                                          {"depth", load.depth},
                                          {"seconds", outcome.seconds},
@@ -184,12 +171,13 @@ absl::Status Report(const BenchOptions& options, const Outcome& outcome) {
                                          {"iops", outcome.iops()},
                                          {"bytes_per_s", bytes_per_s},
                                          {"latency_us", latency_us}};
-  std::ofstream file(options.json_path);
-  file << result.dump(1, ' ', false, nlohmann::json::error_handler_t::replace) << std::endl;
-  return file ? absl::OkStatus() : absl::ErrnoToStatus(errno, "cannot write " + options.json_path);
+  return apps::WriteFile(
+      options.json_path,
+      result.dump(1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
 }
 
 absl::Status Measure(const BenchOptions& options) {
+  if (absl::Status status = apps::CheckWritable(options.json_path); !status.ok()) return status;
   absl::StatusOr<Worker> worker = Worker::Open(options.worker);
   if (!worker.ok()) return worker.status();
   auto initiator = Initiator::Open(*worker, *options.target);
@@ -202,7 +190,7 @@ absl::Status Measure(const BenchOptions& options) {
         absl::StrCat("the volume's ", driver.volume().size_bytes, " bytes are less than a block"));
   }
   if (options.fill) {
-    const Load fill = {.pattern = *ParsePattern("write"),
+    const Load fill = {.pattern = Pattern::kWrite,
                        .block_bytes = options.load.block_bytes,
                        .depth = 32,
                        .duration = std::chrono::nanoseconds::max(),
@@ -229,7 +217,7 @@ int Bench(std::span<char* const> arguments) {
       "  skua-blk bench --connect 127.0.0.1:7000 --fill --pattern read --block-size 128k\n");
   line.Add("connect", "HOST:PORT", "The target", apps::Into(options.target, ResolveAddress));
   line.Add("pattern", "NAME", "randread (the default), randwrite, read or write",
-           apps::Into(load.pattern, ParsePattern));
+           apps::OneOf(load.pattern, kPatternNames));
   line.Add("block-size", "SIZE", "Of each request, up to 1M; default: 4k",
            apps::Into(load.block_bytes, apps::ParseSize));
   line.Add("depth", "N", "Requests kept open, up to 1024; default: 1",
@@ -247,7 +235,9 @@ int Bench(std::span<char* const> arguments) {
   }
   if (load.depth == 0 || load.depth > kMaxDepth)
     return line.Reject("--depth must be from 1 to 1024");
-  return ExitStatusOf(Measure(options));
+  if (load.duration.count() == 0) return line.Reject("--duration must not be zero");
+  const int exit_status = apps::Conclude(Measure(options));
+  return apps::IsInterrupted() ? apps::kInterruptedExitStatus : exit_status;
 }
 
 }  // namespace skua::blk

@@ -1,23 +1,11 @@
 // skua-blk: a block target on Skua, and its benchmark.
 
-#include <sys/eventfd.h>
-
-#include <atomic>
-#include <csignal>
-#include <cstdio>
 #include <cstdlib>
-#include <string>
 
 #include "blk/commands.h"
 #include "common/units.h"
 
 namespace skua::blk {
-namespace {
-
-std::atomic<bool> interrupted = false;
-std::atomic<int> interrupt_descriptor = -1;
-
-}  // namespace
 
 void AddWorkerOptions(apps::CommandLine& line, WorkerOptions& options) {
   if (const char* device = std::getenv("FI_SKUA_DEVICE")) options.device = device;
@@ -35,47 +23,15 @@ void AddWorkerOptions(apps::CommandLine& line, WorkerOptions& options) {
            });
 }
 
-void Say(std::string_view line) {
-  std::fprintf(stderr, "skua-blk: %.*s\n", static_cast<int>(line.size()), line.data());
-}
-
-int ExitStatusOf(const absl::Status& status) {
-  if (!status.ok()) Say(std::string(status.message()));
-  return status.ok() ? 0 : 1;
-}
-
-int CatchInterrupts() {
-  interrupt_descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-  struct sigaction action = {};
-  action.sa_handler = [](int) {
-    interrupted = true;
-    eventfd_write(interrupt_descriptor, 1);
-  };
-  action.sa_flags = SA_RESTART | SA_RESETHAND;
-  sigaction(SIGINT, &action, nullptr);
-  sigaction(SIGTERM, &action, nullptr);
-  return interrupt_descriptor;
-}
-
-bool IsInterrupted() { return interrupted.load(std::memory_order_relaxed); }
-
 }  // namespace skua::blk
 
 int main(int count, char** words) {
-  const std::span<char* const> arguments(words + 1, words + count);
-  const std::string command = arguments.empty() ? "" : arguments.front();
-  if (command == "serve") return skua::blk::Serve(arguments.subspan(1));
-  if (command == "bench") return skua::blk::Bench(arguments.subspan(1));
-
-  const skua::apps::CommandLine line(
-      "skua-blk", "COMMAND [OPTION...]",
-      "A block target on Skua. Each command has its own --help.\n\n"
-      "Commands:\n"
-      "  serve  Export a file, a block device or RAM\n"
-      "  bench  Measure a target's IOPS and latency",
+  return skua::apps::RunSubcommand(
+      "skua-blk", "A block target on Skua.",
       "  skua-blk serve --listen 127.0.0.1:7000 --file disk.img --size 1G &\n"
       "  skua-blk bench --connect 127.0.0.1:7000 --depth 32\n"
-      "  nbdkit -U - skua target=127.0.0.1:7000 --run 'nbdinfo \"$uri\"'\n");
-  if (const auto exit_status = line.Parse(arguments)) return *exit_status;
-  return line.Reject("a command is needed: serve or bench");
+      "  nbdkit -U - skua target=127.0.0.1:7000 --run 'nbdinfo \"$uri\"'\n",
+      {{"serve", "Export a file, a block device or RAM", skua::blk::Serve},
+       {"bench", "Measure a target's IOPS and latency", skua::blk::Bench}},
+      {words + 1, words + count});
 }

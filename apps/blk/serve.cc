@@ -12,6 +12,8 @@
 #include "blk/commands.h"
 #include "blk/idler.h"
 #include "blk/target.h"
+#include "common/interrupt.h"
+#include "common/output.h"
 #include "common/units.h"
 
 namespace skua::blk {
@@ -38,18 +40,19 @@ absl::StatusOr<std::unique_ptr<Volume>> OpenVolume(const ServeOptions& options) 
   if (options.ram_bytes) return OpenRam(*options.ram_bytes, options.file.read_only);
   auto volume = OpenFile(options.file);
   if (!absl::IsUnimplemented(volume.status())) return volume;
-  Say(std::string(volume.status().message()) + "; serving one request at a time");
+  apps::Say(std::string(volume.status().message()) + "; serving one request at a time");
   FileOptions blocking = options.file;
   blocking.use_io_uring = false;
   return OpenFile(blocking);
 }
 
 absl::Status RunTarget(const ServeOptions& options, Worker& worker, Volume& volume) {
-  const int interrupt = CatchInterrupts();
-  const auto target = Target::Open(worker, volume,
-                                   {.listen = *options.listen,
-                                    .epoch = CacheEpoch(),
-                                    .log = [](LogLevel, std::string_view line) { Say(line); }});
+  const int interrupt = apps::CatchInterrupts();
+  const auto target =
+      Target::Open(worker, volume,
+                   {.listen = *options.listen,
+                    .epoch = CacheEpoch(),
+                    .log = [](LogLevel, std::string_view line) { apps::Say(line); }});
   if (!target.ok()) return target.status();
   std::printf("Listening on %s with %s of %s%s\n", (*target)->address().ToString().c_str(),
               apps::FormatSize(volume.description().size_bytes).c_str(),
@@ -57,7 +60,7 @@ absl::Status RunTarget(const ServeOptions& options, Worker& worker, Volume& volu
               options.file.read_only ? ", read-only" : "");
   std::fflush(stdout);
   Idler idler(worker, options.spin, volume.descriptor(), interrupt);
-  while (!IsInterrupted()) {
+  while (!apps::IsInterrupted()) {
     if (idler.IsDrowsy((*target)->Step())) idler.Sleep();
   }
   return absl::OkStatus();
@@ -73,7 +76,7 @@ absl::Status Export(ServeOptions& options) {
 
   // The target has its own words for a lost peer.
   options.worker.log = [](LogLevel level, std::string_view line) {
-    if (level != LogLevel::kInfo && !line.starts_with("peer ")) Say(line);
+    if (level != LogLevel::kInfo && !line.starts_with("peer ")) apps::Say(line);
   };
   absl::StatusOr<Worker> worker = Worker::Open(options.worker);
   if (!worker.ok()) return worker.status();
@@ -111,7 +114,7 @@ int Serve(std::span<char* const> arguments) {
   if (options.ram_bytes == 0U || options.file.size_bytes == 0U) {
     return line.Reject("the size must be more than zero");
   }
-  return ExitStatusOf(Export(options));
+  return apps::Conclude(Export(options));
 }
 
 }  // namespace skua::blk

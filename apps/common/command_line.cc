@@ -4,6 +4,8 @@
 #include <cstdio>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 
 namespace skua::apps {
@@ -13,6 +15,13 @@ Setter Into(std::string& target) {
     target = text;
     return absl::OkStatus();
   };
+}
+
+absl::StatusOr<size_t> ParseChoice(std::string_view text, std::span<const char* const> names) {
+  const auto found = std::find(names.begin(), names.end(), text);
+  if (found != names.end()) return found - names.begin();
+  return absl::InvalidArgumentError("'" + std::string(text) + "' is none of " +
+                                    absl::StrJoin(names, ", "));
 }
 
 CommandLine::CommandLine(std::string program, std::string synopsis, std::string purpose,
@@ -76,7 +85,10 @@ absl::Status CommandLine::Take(std::span<char* const>& arguments) const {
     if (option->value_name.empty()) return absl::InvalidArgumentError(name + " takes no value");
     value = word.substr(equals + 1);
   } else if (!option->value_name.empty()) {
-    if (arguments.empty()) return absl::InvalidArgumentError(name + " needs " + option->value_name);
+    // Otherwise `--json --verify` would write a file of that name.
+    if (arguments.empty() || std::string_view(arguments.front()).starts_with("--")) {
+      return absl::InvalidArgumentError(name + " needs " + option->value_name);
+    }
     value = arguments.front();
     arguments = arguments.subspan(1);
   }
@@ -98,6 +110,24 @@ void CommandLine::PrintHelp() const {
   print("--help", "Print this text");
   print("--version", "Print the version");
   std::printf("\nExamples:\n%s", examples_.c_str());
+}
+
+int RunSubcommand(const std::string& program, const std::string& purpose,
+                  const std::string& examples, const std::vector<Subcommand>& commands,
+                  std::span<char* const> arguments) {
+  std::string listing = purpose + " Each command has its own --help.\n\nCommands:";
+  std::vector<const char*> names;
+  for (const Subcommand& command : commands) {
+    if (!arguments.empty() && std::string_view(arguments.front()) == command.name) {
+      return command.run(arguments.subspan(1));
+    }
+    absl::StrAppendFormat(&listing, "\n  %-10s %s", command.name, command.purpose);
+    names.push_back(command.name);
+  }
+  CommandLine line(program, "COMMAND [OPTION...]", listing, examples);
+  line.AcceptOperands([&](std::string_view word) { return ParseChoice(word, names).status(); });
+  if (const auto exit_status = line.Parse(arguments)) return *exit_status;
+  return line.Reject("a command is needed: " + absl::StrJoin(names, ", "));
 }
 
 }  // namespace skua::apps

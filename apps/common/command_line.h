@@ -7,6 +7,7 @@
 #ifndef SKUA_APPS_COMMON_COMMAND_LINE_H_
 #define SKUA_APPS_COMMON_COMMAND_LINE_H_
 
+#include <array>
 #include <functional>
 #include <optional>
 #include <span>
@@ -15,7 +16,7 @@
 #include <utility>
 #include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 
 namespace skua::apps {
 
@@ -34,6 +35,19 @@ Setter Into(Target& target, Parse parse) {
     if (!value.ok()) return value.status();
     target = *std::move(value);
     return absl::OkStatus();
+  };
+}
+
+// The place of `text` among `names`.
+absl::StatusOr<size_t> ParseChoice(std::string_view text, std::span<const char* const> names);
+
+// `names` are those of the enumeration's values, in order, and outlive the setter.
+template <typename Enum, size_t kCount>
+Setter OneOf(Enum& target, const std::array<const char*, kCount>& names) {
+  return [&target, &names](std::string_view text) {
+    const absl::StatusOr<size_t> choice = ParseChoice(text, names);
+    if (choice.ok()) target = static_cast<Enum>(*choice);
+    return choice.status();
   };
 }
 
@@ -74,6 +88,17 @@ class CommandLine {
   std::vector<Option> options_;
   Setter take_operand_;
 };
+
+struct Subcommand {
+  const char* name;
+  const char* purpose;
+  std::function<int(std::span<char* const> arguments)> run;
+};
+
+// The main function of a program that has subcommands. `arguments` follow the program's name.
+int RunSubcommand(const std::string& program, const std::string& purpose,
+                  const std::string& examples, const std::vector<Subcommand>& commands,
+                  std::span<char* const> arguments);
 
 }  // namespace skua::apps
 

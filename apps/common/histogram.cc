@@ -1,6 +1,6 @@
 #include "common/histogram.h"
 
-#include <cmath>
+#include "common/units.h"
 
 namespace skua::apps {
 
@@ -65,6 +65,15 @@ bool Histogram::MergeWords(std::span<const uint64_t> words) {
 uint64_t Histogram::HighestIn(size_t bucket) {
   const size_t shift = std::max<size_t>(bucket >> kPrecisionBits, 1) - 1;
   return ((bucket - (shift << kPrecisionBits) + 1) << shift) - 1;
+}
+
+std::string FormatPercentiles(const Histogram& histogram, double share) {
+  std::string text;
+  for (const auto& [name, percent] : kPercentiles) {
+    text.append(text.empty() ? "" : "  ").append(name).append(" ");
+    text += FormatDuration(static_cast<double>(histogram.Percentile(percent)) * share);
+  }
+  return text;
 }
 
 }  // namespace skua::apps

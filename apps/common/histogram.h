@@ -6,12 +6,27 @@
 #define SKUA_APPS_COMMON_HISTOGRAM_H_
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
 namespace skua::apps {
+
+struct NamedPercentile {
+  const char* name;
+  double percent;
+};
+
+inline constexpr std::array<NamedPercentile, 7> kPercentiles = {{{"p50", 50},
+                                                                 {"p90", 90},
+                                                                 {"p99", 99},
+                                                                 {"p99.9", 99.9},
+                                                                 {"p99.99", 99.99},
+                                                                 {"p99.999", 99.999},
+                                                                 {"max", 100}}};
 
 class Histogram {
  public:
@@ -54,6 +69,9 @@ class Histogram {
   uint64_t min_ = UINT64_MAX;
   uint64_t max_ = 0;
 };
+
+// "p50 1.2 us  p90 ...", of each value times `share`.
+std::string FormatPercentiles(const Histogram& histogram, double share = 1);
 
 }  // namespace skua::apps
 

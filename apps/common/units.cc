@@ -34,6 +34,7 @@ absl::Status BadQuantity(std::string_view text, const char* fault, const char* a
 absl::StatusOr<double> ParseQuantity(std::string_view text, std::initializer_list<Unit> units,
                                      const char* advice) {
   double number = 0;
+  while (text.starts_with(' ')) text.remove_prefix(1);
   const char* const end = text.data() + text.size();
   const auto [rest, error] = std::from_chars(text.data(), end, number);
   if (error != std::errc() || !std::isfinite(number)) {
@@ -52,11 +53,6 @@ absl::StatusOr<double> ParseQuantity(std::string_view text, std::initializer_lis
     }
   }
   return BadQuantity(text, "has an unknown unit", advice);
-}
-
-absl::StatusOr<double> ParseDecimal(std::string_view text, const char* advice) {
-  return ParseQuantity(text, {{"", 1}, {"k", 1e3}, {"M", 1e6}, {"m", kAmbiguous}, {"g", 1e9}},
-                       advice);
 }
 
 absl::StatusOr<uint64_t> Whole(const absl::StatusOr<double>& value, std::string_view text,
@@ -93,18 +89,24 @@ absl::StatusOr<uint64_t> ParseSize(std::string_view text) {
 
 absl::StatusOr<double> ParseRate(std::string_view text) {
   if (text.ends_with("/s")) text.remove_suffix(2);
-  return ParseDecimal(text, "write a rate per second as 500, 20k or 1.5M, where k is 1000");
+  const std::initializer_list<Unit> units = {{"", 1},           {"k", 1e3},   {"M", 1e6},
+                                             {"m", kAmbiguous}, {"g", 1e9},   {"pps", 1},
+                                             {"kpps", 1e3},     {"mpps", 1e6}};
+  return ParseQuantity(text, units, "write messages a second as 500, 20k or 1.5M, where k is 1000");
 }
 
 absl::StatusOr<uint64_t> ParseCount(std::string_view text) {
   const char* advice = "write a count as 8, 10k or 1M, where k is 1000";
-  return Whole(ParseDecimal(text, advice), text, advice);
+  const std::initializer_list<Unit> units = {
+      {"", 1}, {"k", 1e3}, {"M", 1e6}, {"m", kAmbiguous}, {"g", 1e9}};
+  return Whole(ParseQuantity(text, units, advice), text, advice);
 }
 
 absl::StatusOr<std::chrono::nanoseconds> ParseDuration(std::string_view text) {
   const std::initializer_list<Unit> units = {
-      {"", kAmbiguous}, {"m", kAmbiguous}, {"ns", 1},    {"us", 1e3},   {"µs", 1e3},
-      {"ms", 1e6},      {"s", 1e9},        {"sec", 1e9}, {"min", 60e9}, {"h", 3600e9}};
+      {"", kAmbiguous}, {"m", kAmbiguous}, {"ns", 1},     {"us", 1e3}, {"\u00b5s", 1e3},
+      {"\u03bcs", 1e3}, {"usec", 1e3},     {"msec", 1e6}, {"ms", 1e6}, {"s", 1e9},
+      {"sec", 1e9},     {"min", 60e9},     {"h", 3600e9}};
   const auto value = ParseQuantity(text, units, "write a time as 10us, 100ms, 2s or 5min");
   if (!value.ok()) return value.status();
   return std::chrono::nanoseconds(std::llround(*value));

@@ -15,7 +15,7 @@ namespace skua::apps {
 // Bytes: 64, 4k, 4KiB, 1.5M. Prefixes are powers of 1024; "kB" and the like are ambiguous.
 absl::StatusOr<uint64_t> ParseSize(std::string_view text);
 
-// Events per second: 500, 20k, 1.5M, 20k/s. Prefixes are powers of 1000.
+// Events per second: 500, 20k, 1.5M, 20k/s, 2Mpps. Prefixes are powers of 1000.
 absl::StatusOr<double> ParseRate(std::string_view text);
 
 // A whole number: 8, 10k. Prefixes are powers of 1000.

@@ -21,14 +21,6 @@ constexpr const char* kExamples =
     "  skua-info --pid 4242 --format prometheus\n"
     "  skua-info --pid 4242 --capture run.pcapng --duration 5s --snap 128\n";
 
-absl::StatusOr<Format> ParseFormat(std::string_view text) {
-  if (text == "table") return Format::kTable;
-  if (text == "json") return Format::kJson;
-  if (text == "prometheus") return Format::kPrometheus;
-  return absl::InvalidArgumentError('"' + std::string(text) +
-                                    "\" is not table, json or prometheus");
-}
-
 absl::StatusOr<int> ParseProcess(std::string_view text) {
   int process = 0;
   if (absl::SimpleAtoi(std::string(text), &process) && process > 0) return process;
@@ -69,7 +61,7 @@ int Main(std::span<char* const> arguments) {
   bool list_processes = false;
   apps::CommandLine line("skua-info", "[OPTION...] [PID]", kPurpose, kExamples);
   line.Add("format", "NAME", "table (the default), json, or with --pid prometheus",
-           Into(options.format, ParseFormat));
+           apps::OneOf(options.format, kFormatNames));
   line.AddSwitch("strict", "Exit with status 1 if a check finds a problem", options.strict);
   line.Add("device", "STRING", "Open this device, and show what it offers", Into(options.device));
   line.AddSwitch("processes", "List the processes that have a worker", list_processes);

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
+#include "common/interrupt.h"
 #include "common/units.h"
 #include "info/commands.h"
 #include "info/statistics_text.h"
@@ -17,8 +18,6 @@ namespace skua::info {
 namespace {
 
 using SteadyClock = std::chrono::steady_clock;
-
-volatile std::sig_atomic_t interrupted = 0;
 
 std::string ProgramOf(int process) {
   std::string name;
@@ -37,15 +36,6 @@ absl::StatusOr<Snapshot> TakeSnapshot(const Options& options) {
   if (!workers.ok()) return workers.status();
   const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
   return Snapshot{*options.process, ProgramOf(*options.process), now.count(), *std::move(workers)};
-}
-
-// A second signal ends the program at once.
-void StopOnSignals() {
-  struct sigaction action {};
-  action.sa_handler = [](int) { interrupted = 1; };
-  action.sa_flags = static_cast<int>(SA_RESETHAND);
-  for (const int number : {SIGINT, SIGTERM, SIGHUP}) sigaction(number, &action, nullptr);
-  std::signal(SIGPIPE, SIG_IGN);
 }
 
 absl::StatusOr<int> OpenOutput(const std::string& path) {
@@ -104,7 +94,8 @@ absl::Status RunCapture(const Options& options) {
   if (!workers.ok()) return workers.status();
   const absl::StatusOr<int> output = OpenOutput(options.capture_path);
   if (!output.ok()) return output.status();
-  StopOnSignals();
+  apps::CatchInterrupts();
+  std::signal(SIGPIPE, SIG_IGN);
   std::optional<SteadyClock::time_point> end;
   CaptureOptions wish;
   wish.limit_bytes = options.limit_bytes.value_or(wish.limit_bytes);
@@ -117,7 +108,7 @@ absl::Status RunCapture(const Options& options) {
           *output == STDOUT_FILENO ? 0 : ftruncate(*output, lseek(*output, 0, SEEK_CUR));
       std::cerr << "Capturing up to " << apps::FormatSize(wish.limit_bytes) << "; Ctrl-C stops.\n";
     }
-    return interrupted == 0 && SteadyClock::now() < *end;
+    return !apps::IsInterrupted() && SteadyClock::now() < *end;
   };
   const absl::StatusOr<CaptureResult> result = Capture(*options.process, *output, wish);
   if (!result.ok()) return result.status();

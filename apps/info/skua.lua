@@ -9,6 +9,7 @@ local skua = Proto("skua", "Skua")
 skua.prefs.verify = Pref.bool("Verify checksums", true, "Slow on captures of bulk data")
 
 local HEADER_BYTES = 20
+local CONNECTION_HANDLER = 256
 
 local function from_zero(names)
   local numbered = {}
@@ -22,6 +23,7 @@ local REFUSALS = from_zero { "bad cookie", "too many peers", "closing" }
 local LANES = from_zero { "requests", "replies", "notices", "chunk" }
 local RECORDS = from_zero { "message", "active message", "write", "read", "atomic", "continuation" }
 local NOTICES = from_zero { "grant", "done", "abort", "result", "flow" }
+local SIGNALS = from_zero { "request", "reject", "refer", "greet", "accept", "goodbye" }
 local ERRORS = { [0] = "none", [9] = "unknown handler", [10] = "unknown channel", [11] = "bad key",
   [12] = "out of range", [13] = "access denied", [14] = "no space", [15] = "region revoked",
   [16] = "aborted" }
@@ -90,6 +92,9 @@ number("selector", "Selector", 4, base.HEX)
 number("handler", "Handler", 2)
 number("argument_count", "Arguments", 2)
 number("argument", "Argument", 8, base.HEX)
+number("signal", "Connection signal", 4, base.DEC, SIGNALS)
+number("signal.channel", "Channel concerned", 8)
+number("signal.detail", "Acceptor's port or channel", 8)
 number("atomic.operation", "Operation", 2, base.DEC, ATOMIC_OPERATIONS)
 number("atomic.type", "Type", 2, base.DEC, ATOMIC_TYPES)
 
@@ -223,11 +228,11 @@ end
 local OPTIONAL_FIELDS = { { "tag" }, { "data" }, { "channel" }, { "length" }, { "handle" },
   { "key", "address" } }
 
--- Returns the number of arguments that open the body.
+-- Returns the number of arguments that open the body, and the handler that they are for.
 local function read_selector(reader, tree, kind)
   if kind == "active message" then
-    reader:take(tree, "handler")
-    return (reader:take(tree, "argument_count"))
+    local handler = reader:take(tree, "handler")
+    return reader:take(tree, "argument_count"), handler
   elseif kind == "atomic" then
     reader:take_kind(tree, "atomic.operation", ATOMIC_OPERATIONS)
     reader:take_kind(tree, "atomic.type", ATOMIC_TYPES)
@@ -235,6 +240,14 @@ local function read_selector(reader, tree, kind)
     reader:take(tree, "selector")
   end
   return 0
+end
+
+local function read_signal(reader, tree)
+  local signal = reader:take_kind(tree, "signal", SIGNALS)
+  tree:append_text(", connection " .. signal)
+  reader:note("connection " .. signal)
+  reader:take_bytes(tree, "padding", 4)
+  reader:take_all(tree, { "signal.channel", "signal.detail" })
 end
 
 local function read_record(reader, tree)
@@ -247,11 +260,16 @@ local function read_record(reader, tree)
   for i, names in ipairs(OPTIONAL_FIELDS) do
     if has(present, bit.lshift(1, i - 1)) then reader:take_all(tree, names) end
   end
-  local arguments = has(present, 0x40) and read_selector(reader, tree, kind) or 0
+  local arguments, handler = 0, nil
+  if has(present, 0x40) then arguments, handler = read_selector(reader, tree, kind) end
   if arguments > 8 or arguments * 8 > size then
     error { expert = "malformed", text = "Too many arguments" }
   end
-  for _ = 1, arguments do reader:take(tree, "argument") end
+  if handler == CONNECTION_HANDLER and arguments == 3 then
+    read_signal(reader, tree)
+  else
+    for _ = 1, arguments do reader:take(tree, "argument") end
+  end
   reader:take_bytes(tree, "payload", size - arguments * 8)
 end
 

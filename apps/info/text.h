@@ -3,6 +3,7 @@
 #ifndef SKUA_APPS_INFO_TEXT_H_
 #define SKUA_APPS_INFO_TEXT_H_
 
+#include <array>
 #include <cstdint>
 #include <nlohmann/json_fwd.hpp>
 #include <string>
@@ -11,6 +12,7 @@
 namespace skua::info {
 
 enum class Format : uint8_t { kTable, kJson, kPrometheus };
+inline constexpr std::array kFormatNames = {"table", "json", "prometheus"};
 
 using Json = nlohmann::ordered_json;
 using Table = std::vector<std::vector<std::string>>;

@@ -24,9 +24,15 @@ absl::Status OnEachCore(const Placement& placement,
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
   }
-  // With a provider the launcher only places the threads, so its workers must take no real device.
-  return Launch({.device = placement.provider.empty() ? placement.device : "udp:lo"},
-                placement.cores, body);
+  if (placement.provider.empty())
+    return Launch({.device = placement.device}, placement.cores, body);
+
+  // The launcher only places the threads. Its workers must not take the provider's device, nor
+  // stay for skua-info to show.
+  return Launch({.device = "udp:lo"}, placement.cores, [&](const Lcore& core) {
+    { const Worker unused = std::move(core.worker); }
+    return body(core);
+  });
 }
 
 absl::StatusOr<std::unique_ptr<Transport>> OpenTransport(const Lcore& core,

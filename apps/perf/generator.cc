@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "perf/interrupt.h"
+#include "common/interrupt.h"
 
 namespace skua::perf {
 namespace {
@@ -107,13 +107,13 @@ void Generator::ReadBack() {
 
 void Generator::Tick(int64_t now_ns) {
   next_tick_ns_ = now_ns + kTickNs;
-  if (interrupted && total_.interruptions == 0) {
+  if (apps::IsInterrupted() && total_.interruptions == 0) {
     total_.interruptions = 1;
     cutoff_ns_ = now_ns;
     end_ns_ = std::min(end_ns_, now_ns);
   }
   if (context_.plan.traffic == Traffic::kDatagram) ExpireDatagrams(now_ns);
-  const int64_t patience_ns = interrupted ? kSecondNs : context_.plan.timeout.count();
+  const int64_t patience_ns = apps::IsInterrupted() ? kSecondNs : context_.plan.timeout.count();
   timed_out_ = in_flight_ > 0 && now_ns - last_answer_ns_ > patience_ns;
   context_.monitor.Add(recent_);
   total_.Merge(recent_);

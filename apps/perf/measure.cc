@@ -3,11 +3,13 @@
 #include <cstdlib>
 #include <random>
 
+#include "common/interrupt.h"
+#include "common/output.h"
 #include "common/units.h"
 #include "perf/commands.h"
 #include "perf/cores.h"
-#include "perf/interrupt.h"
 #include "perf/member.h"
+#include "perf/options.h"
 #include "perf/result_file.h"
 #include "perf/search.h"
 #include "perf/summary.h"
@@ -115,11 +117,11 @@ int Measure(const std::string& command, std::span<char* const> arguments) {
   Plan plan;
   if (const auto exit_status = ParsePlan(command, arguments, plan)) return *exit_status;
   const Place rank = FindRank();
-  absl::Status status = CheckWritable(rank.index == 0 ? plan.json_path : "");
-  if (!status.ok()) return Conclude(status);
+  absl::Status status = apps::CheckWritable(rank.index == 0 ? plan.json_path : "");
+  if (!status.ok()) return apps::Conclude(status);
 
   SettleDevice(plan.placement);
-  CatchInterrupts();
+  apps::CatchInterrupts();
   std::optional<Result> result;
   {
     Monitor monitor(!plan.quiet && rank.index == 0);
@@ -129,14 +131,14 @@ int Measure(const std::string& command, std::span<char* const> arguments) {
   }
   if (result) {
     if (!plan.json_path.empty())
-      status.Update(WriteFile(plan.json_path, ResultToJson(plan, *result)));
+      status.Update(apps::WriteFile(plan.json_path, ResultToJson(plan, *result)));
     for (const Step& step : result->steps) {
       if (step.tally.corrupt > 0) status.Update(absl::DataLossError("payloads arrived corrupt"));
     }
   }
-  if (!status.ok()) return Conclude(status);
+  if (!status.ok()) return apps::Conclude(status);
   if (result && result->missed) return kMissedExitStatus;
-  return interrupted ? kInterruptedExitStatus : 0;
+  return apps::IsInterrupted() ? apps::kInterruptedExitStatus : 0;
 }
 
 }  // namespace skua::perf

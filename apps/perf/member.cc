@@ -1,7 +1,7 @@
 #include "perf/member.h"
 
+#include "common/interrupt.h"
 #include "common/units.h"
-#include "perf/interrupt.h"
 
 namespace skua::perf {
 namespace {
@@ -152,7 +152,7 @@ absl::Status Member::Ask(size_t first_flow, size_t end_flow, Kind kind,
     Poll();
     const Clock::time_point now = Clock::now();
     if (answers_ != before) heard = now;
-    if (interrupted && now - heard > std::chrono::seconds(2)) {
+    if (apps::IsInterrupted() && now - heard > std::chrono::seconds(2)) {
       status_.Update(absl::CancelledError("interrupted"));
     } else if (now - heard > patience) {
       status_.Update(absl::DeadlineExceededError(

@@ -10,7 +10,8 @@ perf_lib = static_library('skua_perf',
 
 # None of this is on the data path, and optimising it would be much of the build.
 perf_text_lib = static_library('skua_perf_text',
-  files('chart.cc', 'page.cc', 'plan.cc', 'report.cc', 'result_file.cc', 'summary.cc'),
+  files('chart.cc', 'options.cc', 'page.cc', 'plan.cc', 'report.cc', 'result_file.cc',
+        'summary.cc'),
   dependencies: perf_deps,
   override_options: ['unity=on', 'unity_size=100', 'optimization=0'])
 

@@ -30,6 +30,7 @@ void Monitor::Print(const std::stop_token& stop) {
     recent_.Clear();
     lock.unlock();
     const auto time = [&](double percent) {
+      if (tally.round_trip_ns.count() == 0) return std::string("-");
       return apps::FormatDuration(static_cast<double>(tally.round_trip_ns.Percentile(percent)));
     };
     std::printf("%4d s  sent %7s/s  done %7s/s %10s  round trip p50 %7s  p99 %7s  max %7s\n",

@@ -42,7 +42,8 @@ class NativeTransport final : public Transport {
   }
 
   absl::StatusOr<uint32_t> OpenDatagramEndpoint() override {
-    return absl::UnimplementedError("datagrams go through libfabric: give both sides --provider");
+    return absl::UnimplementedError(
+        "datagrams go through libfabric: start it with --provider skua");
   }
 
   std::string Name(uint32_t endpoint) override { return NameOf(endpoints_[endpoint].address()); }

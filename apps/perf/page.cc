@@ -6,12 +6,14 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "common/histogram.h"
 #include "common/units.h"
 #include "perf/chart.h"
-#include "perf/summary.h"
 
 namespace skua::perf {
 namespace {
+
+using apps::kPercentiles;
 
 constexpr const char* kHead = R"(<!DOCTYPE html>
 <html lang="en">
@@ -104,7 +106,7 @@ std::string RunSection(const SavedRun& run) {
   std::string html =
       absl::StrCat("<h2>", EscapeHtml(run.label), "</h2>\n<div class=\"scroll\"><table>\n",
                    "<tr><th>Size<th>Offered<th>Achieved<th>One way");
-  for (const NamedPercentile& percentile : kPercentiles)
+  for (const apps::NamedPercentile& percentile : kPercentiles)
     absl::StrAppend(&html, "<th>", percentile.name);
   for (const SavedStep& step : run.steps) {
     absl::StrAppend(&html, "\n<tr><td>", EscapeHtml(step.sizes), "<td>",

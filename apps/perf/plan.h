@@ -6,12 +6,9 @@
 #include <array>
 #include <chrono>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
-#include "common/command_line.h"
 #include "perf/protocol.h"
 
 namespace skua::perf {
@@ -76,15 +73,6 @@ struct Plan {
   std::string label;
   std::string json_path;
 };
-
-void AddPlacementOptions(apps::CommandLine& line, Placement& placement);
-
-// Checks the form of HOST:PORT, and returns the port.
-absl::StatusOr<uint16_t> PortOf(std::string_view host_and_port);
-
-// `command` is latency, rate, bandwidth or load. Gives a status to exit with, if there is no plan.
-std::optional<int> ParsePlan(const std::string& command, std::span<char* const> arguments,
-                             Plan& plan);
 
 }  // namespace skua::perf
 

@@ -2,6 +2,8 @@
 
 #include <sys/stat.h>
 
+#include "common/command_line.h"
+#include "common/output.h"
 #include "perf/commands.h"
 #include "perf/result_file.h"
 
@@ -37,12 +39,12 @@ int Report(std::span<char* const> arguments) {
   for (const std::string& path : paths) {
     if (IsSameFile(path, output)) return line.Reject("--output would overwrite " + path);
     absl::StatusOr<SavedRun> run = ReadResult(path);
-    if (!run.ok()) return Conclude(run.status());
+    if (!run.ok()) return apps::Conclude(run.status());
     runs.push_back(*std::move(run));
   }
-  const absl::Status status = WriteFile(output, RenderPage(title, runs));
+  const absl::Status status = apps::WriteFile(output, RenderPage(title, runs));
   if (status.ok()) std::printf("Wrote %s\n", output.c_str());
-  return Conclude(status);
+  return apps::Conclude(status);
 }
 
 }  // namespace skua::perf

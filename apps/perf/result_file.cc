@@ -1,15 +1,13 @@
 #include "perf/result_file.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cmath>
 #include <cstdio>
-#include <cstring>
 #include <ctime>
 #include <nlohmann/json.hpp>
 
-#include "perf/summary.h"
+#include "common/output.h"
 
 namespace skua::perf {
 namespace {
@@ -17,12 +15,8 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr const char* kFormat = "skua-perf";
+constexpr const char* kTotalsFormat = "skua-perf serve";
 constexpr int kFormatVersion = 1;
-
-absl::Status FileError(const char* verb, const std::string& path, int error = errno) {
-  return absl::UnavailableError(std::string("cannot ") + verb + " " + path + ": " +
-                                std::strerror(error));
-}
 
 double Microseconds(uint64_t nanoseconds) { return static_cast<double>(nanoseconds) / 1e3; }
 double Seconds(std::chrono::nanoseconds time) {
@@ -99,7 +93,7 @@ Json StepToJson(const Plan& plan, const Step& step) {
   const Tally& tally = step.tally;
   const apps::Histogram& times = tally.round_trip_ns;
   Json round_trip = {{"min", Microseconds(times.min())}, {"mean", times.mean() / 1e3}};
-  for (const auto& [name, percent] : kPercentiles)
+  for (const auto& [name, percent] : apps::kPercentiles)
     round_trip[name] = Microseconds(times.Percentile(percent));
   return {{"sizes", MixToJson(step.mix)},
           {"depth", plan.DepthFor(step.mix)},
@@ -129,7 +123,7 @@ SavedStep StepFromJson(const Json& json) {
   step.offered_per_s = json.at("offered_per_s");
   step.achieved_per_s = json.at("achieved_per_s");
   step.bytes_per_s = json.at("bytes_per_s");
-  for (const auto& [name, percent] : kPercentiles) {
+  for (const auto& [name, percent] : apps::kPercentiles) {
     step.percentiles_us.push_back(json.at("round_trip_us").at(name));
   }
   for (const Json& point : json.at("round_trip_curve"))
@@ -172,7 +166,7 @@ std::string ResultToJson(const Plan& plan, const Result& result) {
 }
 
 std::string TotalsToJson(const Responder::Totals& totals, const Counters& counters) {
-  Json json = Preamble("skua-perf serve");
+  Json json = Preamble(kTotalsFormat);
   json.update({{"flows", totals.sessions},
                {"messages", totals.messages},
                {"corrupt", totals.corrupt},
@@ -182,9 +176,17 @@ std::string TotalsToJson(const Responder::Totals& totals, const Counters& counte
 
 absl::StatusOr<SavedRun> ReadResult(const std::string& path) {
   std::FILE* file = std::fopen(path.c_str(), "re");
-  if (file == nullptr) return FileError("read", path);
+  if (file == nullptr) return apps::FileError("read", path);
   const Json json = Json::parse(file, nullptr, false);
+  const int error = std::ferror(file) != 0 ? errno : 0;
   std::fclose(file);
+  if (error != 0) return apps::FileError("read", path, error);
+  if (json.is_discarded()) {
+    return absl::InvalidArgumentError(path + " is not a result: it is cut short, or is not JSON");
+  }
+  if (json.contains("format") && json["format"] == kTotalsFormat) {
+    return absl::InvalidArgumentError(path + " holds a server's totals; give a generator's file");
+  }
   if (!json.contains("format") || json["format"] != kFormat) {
     return absl::InvalidArgumentError(path + " is not a result that skua-perf --json wrote");
   }
@@ -196,23 +198,6 @@ absl::StatusOr<SavedRun> ReadResult(const std::string& path) {
   } catch (const Json::exception& fault) {
     return absl::InvalidArgumentError(path + " is damaged: " + fault.what());
   }
-}
-
-absl::Status CheckWritable(const std::string& path) {
-  if (path.empty()) return absl::OkStatus();
-  struct stat facts = {};
-  const bool exists = stat(path.c_str(), &facts) == 0;
-  if (exists && S_ISDIR(facts.st_mode)) return FileError("write", path, EISDIR);
-  const std::string folder = path.substr(0, path.rfind('/') + 1) + ".";
-  if (access((exists ? path : folder).c_str(), W_OK) != 0) return FileError("write", path);
-  return absl::OkStatus();
-}
-
-absl::Status WriteFile(const std::string& path, const std::string& text) {
-  std::FILE* file = std::fopen(path.c_str(), "we");
-  if (file == nullptr) return FileError("write", path);
-  const bool written = std::fwrite(text.data(), 1, text.size(), file) == text.size();
-  return std::fclose(file) == 0 && written ? absl::OkStatus() : FileError("write", path);
 }
 
 }  // namespace skua::perf

@@ -17,10 +17,6 @@ std::string TotalsToJson(const Responder::Totals& totals, const Counters& counte
 
 absl::StatusOr<SavedRun> ReadResult(const std::string& path);
 
-// So that a long run does not end with nowhere to go. Changes nothing. An empty path is OK.
-absl::Status CheckWritable(const std::string& path);
-absl::Status WriteFile(const std::string& path, const std::string& text);
-
 }  // namespace skua::perf
 
 #endif  // SKUA_APPS_PERF_RESULT_FILE_H_

@@ -3,9 +3,11 @@
 #include <cinttypes>
 #include <mutex>
 
+#include "common/interrupt.h"
+#include "common/output.h"
 #include "perf/commands.h"
 #include "perf/cores.h"
-#include "perf/interrupt.h"
+#include "perf/options.h"
 #include "perf/responder.h"
 #include "perf/result_file.h"
 
@@ -36,7 +38,7 @@ class ServingCore final : private Listener {
     if (absl::Status status = responder_.Open(listen); !status.ok()) return status;
     std::printf("Listening on %s\n", DescribeName(responder_.name()).c_str());
     std::fflush(stdout);
-    while (!interrupted && !service_.failed && !IsFinished()) ServeAWhile();
+    while (!apps::IsInterrupted() && !service_.failed && !IsFinished()) ServeAWhile();
 
     const std::lock_guard lock(service_.mutex);
     service_.totals.sessions += responder_.totals().sessions;
@@ -81,7 +83,7 @@ class ServingCore final : private Listener {
 
   // A generator that dies fails all that was on the way to it. That is news once.
   void OnFailure(const std::string& cause) override {
-    if (cause != std::exchange(last_failure_, cause)) Conclude(absl::UnavailableError(cause));
+    if (cause != std::exchange(last_failure_, cause)) apps::Say(cause);
   }
 
   Service& service_;
@@ -129,19 +131,21 @@ int Serve(std::span<char* const> arguments) {
   line.Add("json", "FILE", "Write the totals and counters there at exit", apps::Into(json_path));
   if (const auto exit_status = line.Parse(arguments)) return *exit_status;
   if (service.listen.empty()) return line.Reject("--listen HOST:PORT is needed");
-  if (const absl::Status status = CheckWritable(json_path); !status.ok()) return Conclude(status);
+  if (const absl::Status status = apps::CheckWritable(json_path); !status.ok())
+    return apps::Conclude(status);
 
   SettleDevice(service.placement);
-  CatchInterrupts();
+  apps::CatchInterrupts();
   absl::Status status =
       OnEachCore(service.placement, [&](const Lcore& core) { return ServeOnCore(service, core); });
-  if (!status.ok()) return Conclude(status);
+  if (!status.ok()) return apps::Conclude(status);
   const Responder::Totals& totals = service.totals;
   std::printf("Served %" PRIu64 " flows and %" PRIu64 " messages, %" PRIu64 " of them corrupt\n",
               totals.sessions, totals.messages, totals.corrupt);
-  if (!json_path.empty()) status = WriteFile(json_path, TotalsToJson(totals, service.counters));
+  if (!json_path.empty())
+    status = apps::WriteFile(json_path, TotalsToJson(totals, service.counters));
   if (totals.corrupt > 0) status.Update(absl::DataLossError("payloads arrived corrupt"));
-  return Conclude(status);
+  return apps::Conclude(status);
 }
 
 }  // namespace skua::perf

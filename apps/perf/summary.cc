@@ -17,15 +17,6 @@ std::string TimeText(Number nanoseconds) {
 
 std::string RateText(double per_second) { return apps::FormatCount(per_second) + "/s"; }
 
-std::string PercentilesText(const apps::Histogram& histogram, double share) {
-  std::string text;
-  for (const auto& [name, percent] : kPercentiles) {
-    absl::StrAppend(&text, text.empty() ? "" : "  ", name, " ",
-                    TimeText(static_cast<double>(histogram.Percentile(percent)) * share));
-  }
-  return text;
-}
-
 std::string TitleOf(const Plan& plan, const Step& step) {
   const std::string loop = step.rate > 0 ? StrCat(kArrivalNames[static_cast<size_t>(plan.arrival)],
                                                   " arrivals at ", RateText(step.rate))
@@ -76,9 +67,9 @@ void PrintStep(const Plan& plan, const Step& step) {
   row("achieved", StrCat(RateText(tally.PerSecond(tally.completed)), ", ",
                          apps::FormatBandwidth(tally.PerSecond(tally.bytes)), " one way"));
   if (tally.round_trip_ns.count() > 0) {
-    row("round trip", PercentilesText(tally.round_trip_ns, 1));
+    row("round trip", FormatPercentiles(tally.round_trip_ns));
     if (plan.command == "latency")
-      row("half round trip", PercentilesText(tally.round_trip_ns, 0.5));
+      row("half round trip", FormatPercentiles(tally.round_trip_ns, 0.5));
   }
   if (tally.unsent > 0) {
     row("overloaded",

@@ -3,26 +3,12 @@
 #ifndef SKUA_APPS_PERF_SUMMARY_H_
 #define SKUA_APPS_PERF_SUMMARY_H_
 
-#include <array>
 #include <string>
 #include <vector>
 
 #include "perf/tally.h"
 
 namespace skua::perf {
-
-struct NamedPercentile {
-  const char* name;
-  double percent;
-};
-
-inline constexpr std::array<NamedPercentile, 7> kPercentiles = {{{"p50", 50},
-                                                                 {"p90", 90},
-                                                                 {"p99", 99},
-                                                                 {"p99.9", 99.9},
-                                                                 {"p99.99", 99.99},
-                                                                 {"p99.999", 99.999},
-                                                                 {"max", 100}}};
 
 // Why --max-p99 was not held; empty if it was, or if there is none.
 std::string MissedLatency(const Plan& plan, const Tally& tally);

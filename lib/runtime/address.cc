@@ -23,6 +23,12 @@ absl::StatusOr<Address> ResolveAddress(std::string_view text) {
   if (colon == 0) return Address::FromIpv4(0, port);
 
   const std::string host = whole.substr(0, colon);
+  // The resolver would take 10.0.2 for 10.0.0.2, and 010 for 8.
+  if (in_addr ignored{}; host.find_first_not_of("0123456789.") == std::string::npos &&
+                         inet_pton(AF_INET, host.c_str(), &ignored) != 1) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "\"", host, "\" is not an IPv4 address: four numbers up to 255, with no leading zero"));
+  }
   const addrinfo hints = {.ai_family = AF_INET, .ai_socktype = SOCK_DGRAM};
   addrinfo* found = nullptr;
   if (const int error = getaddrinfo(host.c_str(), nullptr, &hints, &found); error != 0) {

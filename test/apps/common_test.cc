@@ -24,6 +24,8 @@ TEST(Units, AreReadAsPeopleTypeThem) {
   EXPECT_EQ(*ParseSize("1.5M"), 1536U * 1024);
   EXPECT_EQ(*ParseRate("20k"), 20e3);
   EXPECT_EQ(*ParseRate("1.5M/s"), 1.5e6);
+  EXPECT_EQ(*ParseRate(" 2mpps"), 2e6);
+  EXPECT_EQ(*ParseDuration("10\u03bcs"), 10us);
   EXPECT_EQ(*ParseCount("1.1k"), 1100U);
   EXPECT_EQ(*ParseDuration("10us"), 10us);
   EXPECT_EQ(*ParseDuration("0.25s"), 250ms);
@@ -121,6 +123,7 @@ TEST_F(CommandLineTest, TakesBothFormsOfAValue) {
 TEST_F(CommandLineTest, NamesEachMistake) {
   EXPECT_EQ(Parse({"--sise", "1"}), "tool: unknown option '--sise'");
   EXPECT_EQ(Parse({"--size"}), "tool: --size needs BYTES");
+  EXPECT_EQ(Parse({"--size", "--verify"}), "tool: --size needs BYTES");
   EXPECT_EQ(Parse({"--verify=no"}), "tool: --verify takes no value");
   EXPECT_EQ(Parse({"stray"}), "tool: unexpected argument 'stray'");
   EXPECT_TRUE(Parse({"--size", "big"}).starts_with("tool: --size: 'big' is not a number"));

@@ -14,14 +14,6 @@ expect() {
   jq -e "$1" <<<"$json" >/dev/null || fail "not true: $1: $json"
 }
 
-# expect_exit STATUS PATTERN COMMAND...
-expect_exit() {
-  local status=0
-  "${@:3}" >"$TMP/output" 2>&1 || status=$?
-  ((status == $1)) && grep -Eq -- "$2" "$TMP/output" && return
-  fail "${*:3}: wanted status $1 and '$2', got $status and: $(cat "$TMP/output")"
-}
-
 holds() { skua-info --pid "${PIDS[$1]}" --format json 2>/dev/null | jq -e "$2" >/dev/null; }
 
 # start_traffic [PROGRAM]: a server, which runs as PROGRAM, and a light load on it.
@@ -58,7 +50,7 @@ mistakes_get_a_message() {
   expect_exit 0 "^Examples:" skua-info --help
   expect_exit 0 "^skua-info [0-9]+\." skua-info --version
   expect_exit 2 "is not a process id" skua-info eth0
-  expect_exit 2 "not table, json or prometheus" skua-info --format xml
+  expect_exit 2 "none of table, json, prometheus" skua-info --format xml
   expect_exit 2 "need --pid" skua-info --capture "$TMP/capture"
   expect_exit 1 "valid forms are" skua-info --device tcp:eth0
   expect_exit 1 "has no Skua worker" skua-info --pid $$ --capture "$TMP/capture"
@@ -108,6 +100,10 @@ it_shows_a_libfabric_program() {
   spawn client fi_pingpong "${options[@]}" -P "$port" 127.0.0.1
   wait_for 30 holds client '.workers[0] | .answered and .peers[0].connected == 1'
   stop client KILL
+
+  spawn perf skua-perf serve --listen 127.0.0.1:0 --provider skua
+  wait_for 20 logged perf "Listening on"
+  holds perf '.workers | length == 1' || fail "skua-perf shows a worker that it does not use"
 }
 
 another_user_is_kept_out() {
@@ -157,6 +153,12 @@ dissect() {
   HOME=$TMP "${user[@]}" tshark -n -X "lua_script:$TMP/skua.lua" -r "$@"
 }
 
+expect_no_fault() {
+  dissect "$1" -o ip.check_checksum:TRUE \
+    -Y '!skua || _ws.malformed || _ws.expert.severity >= warning' >"$TMP/faulty.log"
+  [[ ! -s $TMP/faulty.log ]] || fail "some packets are malformed or unknown"
+}
+
 # expect_values FIELD COLUMN PATTERN: the values that the capture shows, in order, match.
 expect_values() {
   local seen
@@ -177,9 +179,7 @@ tshark_decodes_every_kind_of_packet() {
     touch "$TMP/go"
     finish run
     finish capture
-    dissect "$TMP/$snap.pcapng" -o ip.check_checksum:TRUE \
-      -Y '!skua || _ws.malformed || _ws.expert.severity >= warning' >"$TMP/faulty.log"
-    [[ ! -s $TMP/faulty.log ]] || fail "some packets are malformed or unknown"
+    expect_no_fault "$TMP/$snap.pcapng"
   done
 
   dissect "$TMP/64k.pcapng" -T fields -e skua.type -e skua.lane -e skua.record.kind \
@@ -202,6 +202,27 @@ tshark_decodes_every_kind_of_packet() {
 f.seek(t.index(bytes(4000), len(t) // 2) + 2000); f.write(b"!")' "$TMP/64k.pcapng"
   dissect "$TMP/64k.pcapng" -Y '!skua || skua.bad_checksum' | grep -q . || fail "a flipped bit passed"
 }
+
+# Only libfabric makes connections, and at once, so the kernel has to capture them.
+tshark_decodes_connections_from_the_kernel() {
+  need tshark dumpcap ethtool setpriv fi_pingpong
+  isolate_network tshark_decodes_connections_from_the_kernel
+  ethtool -K lo tx-udp-segmentation off
+  local pingpong=(fi_pingpong -p skua -e msg -I 2 -S 64)
+  spawn capture dumpcap -i lo -f udp -w "$TMP/kernel.pcapng"
+  wait_for 20 logged capture "^File:"
+  spawn server "${pingpong[@]}"
+  wait_for 20 listening tcp 47592
+  timeout 60 "${pingpong[@]}" 127.0.0.1
+  finish server
+  wait_for 60 shows_a_goodbye
+  stop capture
+  expect_no_fault "$TMP/kernel.pcapng"
+  dissect "$TMP/kernel.pcapng" -T fields -e skua.signal >"$TMP/fields"
+  expect_values signals 1 "0( 2 3)? 4 5"
+}
+
+shows_a_goodbye() { [[ -n $(dissect "$TMP/kernel.pcapng" -Y 'skua.signal == 5' 2>/dev/null) ]]; }
 
 # ask_telemetry COMMAND: prints the answer of the server's DPDK.
 ask_telemetry() {

@@ -20,6 +20,7 @@ foreach name : [
 ]
   # Each has two polling processes, which fill two cores.
   test('skua-perf ' + name.replace('_', ' '), find_program('perf_cases.sh'), args: name,
+    depends: [skua_perf, dpdk_module, provider_module],
     suite: 'system', env: system_env, timeout: 120, is_parallel: false)
 endforeach
 
@@ -34,8 +35,9 @@ foreach name, suite : {
   'a_capture_ends_however_its_reader_does': 'system',
   'dpdk_telemetry_has_the_statistics': 'system',
   'tshark_decodes_every_kind_of_packet': 'ci',
+  'tshark_decodes_connections_from_the_kernel': 'ci',
 }
   test('skua-info ' + name.replace('_', ' '), find_program('info_cases.sh'), args: name,
-    depends: [skua_info, skua_perf, mixed_run, dpdk_module, provider_module], suite: suite, env: system_env, timeout: 120,
-    is_parallel: false)
+    depends: [skua_info, skua_perf, mixed_run, dpdk_module, provider_module],
+    suite: suite, env: system_env, timeout: 120, is_parallel: false)
 endforeach

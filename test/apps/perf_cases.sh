@@ -28,14 +28,6 @@ expect_all_verified() {
   expect '.steps | all(.sent > 0 and .answered == .sent and .verified == .sent and .corrupt == 0)'
 }
 
-# expect_exit STATUS PATTERN COMMAND...
-expect_exit() {
-  local status=0
-  "${@:3}" >"$TMP/output" 2>&1 || status=$?
-  ((status == $1)) && grep -Eq -- "$2" "$TMP/output" && return
-  fail "${*:3}: wanted status $1 and '$2', got $status and: $(cat "$TMP/output")"
-}
-
 every_kind_of_traffic_is_verified() {
   local op
   serve
@@ -173,6 +165,8 @@ mistakes_get_a_message() {
   done
   expect_exit 2 "'10' is ambiguous" measure load --rate 1k --duration 10
   expect_exit 2 "'4kB' is ambiguous" measure latency --size 4kB
+  expect_exit 2 "'1,024' is ambiguous" measure latency --size 1,024
+  expect_exit 2 "'laod' is none of serve, " skua-perf laod
   expect_exit 2 "--rate is needed" measure load
   expect_exit 2 "is not HOST:PORT" skua-perf serve --listen 7000
   expect_exit 1 "memif:NAME" measure latency --device nonsense
@@ -182,6 +176,7 @@ mistakes_get_a_message() {
   echo '{"format": "skua-perf", "version": 1}' >"$RESULT"
   expect_exit 1 "is damaged" skua-perf report "$RESULT" --output "$TMP/page.html"
   expect_exit 1 "is not a result" skua-perf report "$0" --output "$TMP/page.html"
+  expect_exit 1 "Is a directory" skua-perf report "$TMP" --output "$TMP/page.html"
   expect_exit 2 "would overwrite" skua-perf report "$RESULT" --output "$RESULT"
 }
 

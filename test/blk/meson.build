@@ -7,7 +7,7 @@ test('blk', blk_test, args: '--gtest_filter=-*Threads*', protocol: 'gtest', time
 test('blk_threads', blk_test, args: '--gtest_filter=*Threads*', protocol: 'gtest',
   suite: 'threads', timeout: 120)
 
-foreach case : ['file', 'loss', 'memif', 'restart', 'refusals', 'full_disk']
+foreach case : ['file', 'loss', 'memif', 'restart', 'refusals', 'full_disk', 'device']
   test('blk_' + case, find_program('nbd_cases.sh'), args: case,
     depends: [blk_programs, dpdk_module], suite: 'system', env: system_env, timeout: 240)
 endforeach

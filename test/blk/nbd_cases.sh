@@ -41,12 +41,6 @@ round_trip() {
   verify_with_fio --size=32M
 }
 
-# expect_failure PATTERN COMMAND...
-expect_failure() {
-  if timeout 60 "${@:2}" >"$TMP/refused.log" 2>&1; then fail "this succeeded: ${*:2}"; fi
-  logged refused "$1" || fail "no '$1' from: ${*:2}"
-}
-
 bench() { skua-blk bench --connect "$TARGET" --device "$DEVICE" --warm-up 0 "$@"; }
 
 case_file() {
@@ -109,16 +103,20 @@ differs() { ! cmp -s "$@"; }
 case_refusals() {
   head -c 1M /dev/urandom >"$TMP/disk"
   cp "$TMP/disk" "$TMP/original"
-  expect_failure "does not answer" skua-blk bench --connect "$TARGET" --device "$DEVICE" \
-    --peer-timeout 100ms
-  expect_failure "target=HOST:PORT is needed" nbdkit -U - "$PLUGIN" --run true
-  expect_failure "exactly one of" skua-blk serve --listen "$TARGET"
+  local command
+  for command in "" serve bench; do
+    expect_exit 0 "^Examples:" skua-blk $command --help
+    expect_exit 0 "^skua-blk [0-9]" skua-blk $command --version
+  done
+  expect_exit 1 "does not answer" bench --peer-timeout 100ms
+  expect_exit 1 "cannot write" bench --json "$TMP/absent/bench.json"
+  expect_exit 1 "target=HOST:PORT is needed" nbdkit -U - "$PLUGIN" --run true
+  expect_exit 2 "exactly one of" skua-blk serve --listen "$TARGET"
 
   start_target --file "$TMP/disk" --read-only
   start_nbdkit
   nbdinfo --is read-only "$URI"
-  expect_failure "exported read-only" skua-blk bench --connect "$TARGET" --device "$DEVICE" \
-    --pattern write
+  expect_exit 1 "exported read-only" bench --pattern write
   nbdcopy "$URI" - | cmp - "$TMP/original"
 
   # An initiator dies under load, while another reads on.
@@ -154,7 +152,7 @@ case_full_disk() {
   head -c 1M /dev/urandom >"$TMP/first"
   nbdcopy "$TMP/first" "$URI"
   cat "$TMP/first" <(head -c 15M /dev/urandom) >"$TMP/all"
-  expect_failure "No space left" nbdcopy "$TMP/all" "$URI"
+  expect_exit 1 "No space left" nbdcopy "$TMP/all" "$URI"
   logged nbdkit "the target's disk is full" || fail "the plugin did not name the cause"
   logged target "No space left" || fail "the target did not name the cause"
   nbdcopy "$URI" "$TMP/read"
@@ -164,6 +162,25 @@ case_full_disk() {
   truncate -s 16M "$TMP/hole"
   nbdcopy "$TMP/hole" "$URI"
   verify_with_fio --offset=8M --size=1M
+}
+
+case_device() {
+  need_root "to make a loop device"
+  need losetup
+  local loop
+  truncate -s 8M "$TMP/disk"
+  loop=$(losetup --find --show "$TMP/disk") || skip "needs a loop device"
+  # It is detached when its last user closes it, however this test ends.
+  exec 3<"$loop"
+  losetup --detach "$loop"
+  start_target --file "$loop"
+  start_nbdkit
+  verify_with_fio --size=8M
+  # As mkfs and mount do.
+  expect_exit 1 "resource busy" python3 -c 'import os, sys; os.open(sys.argv[1], os.O_EXCL)' "$loop"
+  stop target KILL
+  start_target --file "$loop"
+  nbdcopy "$URI" - | cmp - "$TMP/disk"
 }
 
 "case_$1"

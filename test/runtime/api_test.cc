@@ -214,6 +214,9 @@ TEST(AddressTest, ResolvesHostAndPort) {
   for (const char* text : {"127.0.0.1", "127.0.0.1:65536", "127.0.0.1:-1", "[::1]:80"}) {
     ExpectError(ResolveAddress(text).status(), "HOST:PORT");
   }
+  for (const char* text : {"10.0.2:7000", "10.0.0.010:7000", "10.0.0.256:7000"}) {
+    ExpectError(ResolveAddress(text).status(), "is not an IPv4 address");
+  }
 }
 
 TEST(LauncherTest, RunsTheBodyPinnedAndLeavesTheCallerAlone) {

@@ -57,6 +57,14 @@ fail() {
   exit 1
 }
 
+# expect_exit STATUS PATTERN COMMAND...
+expect_exit() {
+  local status=0
+  "${@:3}" >"$TMP/output" 2>&1 || status=$?
+  ((status == $1)) && grep -Eq -- "$2" "$TMP/output" && return
+  fail "${*:3}: wanted status $1 and '$2', got $status and: $(cat "$TMP/output")"
+}
+
 # need PROGRAM...: skips unless all are installed.
 need() {
   local program
