@@ -63,8 +63,9 @@ class Driver {
     slots_.assign(1, {.call = {.data = &volume_}});
     initiator_->Submit(slots_[0].call);
     for (ended_.clear(); ended_.empty(); Turn(Clock::now())) {
-      if (apps::IsInterrupted())
+      if (apps::IsInterrupted()) {
         return absl::CancelledError("interrupted before the target answered");
+      }
     }
     return Check(slots_[0].call);
   }
@@ -76,8 +77,9 @@ class Driver {
     const Clock::time_point begin = now + load.warm_up;
     size_t open = 0;
     const auto issue = [&](Slot& slot) {
-      if (now - begin >= load.duration || issued_ == load.most_requests || apps::IsInterrupted())
+      if (now - begin >= load.duration || issued_ == load.most_requests || apps::IsInterrupted()) {
         return;
+      }
       Issue(load, slot, now);
       ++open;
     };
@@ -233,8 +235,9 @@ int Bench(std::span<char* const> arguments) {
   if (load.block_bytes == 0 || load.block_bytes > kMaxTransferBytes) {
     return line.Reject("--block-size must be from 1 to 1M");
   }
-  if (load.depth == 0 || load.depth > kMaxDepth)
+  if (load.depth == 0 || load.depth > kMaxDepth) {
     return line.Reject("--depth must be from 1 to 1024");
+  }
   if (load.duration.count() == 0) return line.Reject("--duration must not be zero");
   const int exit_status = apps::Conclude(Measure(options));
   return apps::IsInterrupted() ? apps::kInterruptedExitStatus : exit_status;

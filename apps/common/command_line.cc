@@ -20,8 +20,8 @@ Setter Into(std::string& target) {
 absl::StatusOr<size_t> ParseChoice(std::string_view text, std::span<const char* const> names) {
   const auto found = std::find(names.begin(), names.end(), text);
   if (found != names.end()) return found - names.begin();
-  return absl::InvalidArgumentError("'" + std::string(text) + "' is none of " +
-                                    absl::StrJoin(names, ", "));
+  return absl::InvalidArgumentError(
+      absl::StrCat("'", std::string(text), "' is none of ", absl::StrJoin(names, ", ")));
 }
 
 CommandLine::CommandLine(std::string program, std::string synopsis, std::string purpose,

@@ -37,13 +37,16 @@ const char* Mistake(const Options& options, bool list_processes) {
   if (!options.process && (capture || options.interval || options.format == Format::kPrometheus)) {
     return "--capture, --interval and --format prometheus need --pid";
   }
-  if (!capture && (options.limit_bytes || options.snap_bytes))
+  if (!capture && (options.limit_bytes || options.snap_bytes)) {
     return "--limit and --snap need --capture";
-  if (!capture && !options.interval && options.duration)
+  }
+  if (!capture && !options.interval && options.duration) {
     return "--duration needs --capture or --interval";
+  }
   if (capture && options.interval) return "give only one of --capture and --interval";
-  if (options.interval && options.interval->count() == 0)
+  if (options.interval && options.interval->count() == 0) {
     return "--interval must be more than zero";
+  }
   if (options.limit_bytes && *options.limit_bytes < 1024) return "--limit must be at least 1k";
   return nullptr;
 }

@@ -24,8 +24,9 @@ absl::Status OnEachCore(const Placement& placement,
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
   }
-  if (placement.provider.empty())
+  if (placement.provider.empty()) {
     return Launch({.device = placement.device}, placement.cores, body);
+  }
 
   // The launcher only places the threads. Its workers must not take the provider's device, nor
   // stay for skua-info to show.

@@ -130,8 +130,9 @@ int Measure(const std::string& command, std::span<char* const> arguments) {
     });
   }
   if (result) {
-    if (!plan.json_path.empty())
+    if (!plan.json_path.empty()) {
       status.Update(apps::WriteFile(plan.json_path, ResultToJson(plan, *result)));
+    }
     for (const Step& step : result->steps) {
       if (step.tally.corrupt > 0) status.Update(absl::DataLossError("payloads arrived corrupt"));
     }

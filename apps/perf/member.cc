@@ -174,8 +174,9 @@ absl::Status Member::Run(Step& step) {
       Schedule(plan_, step.mix, step.rate / count, static_cast<double>(place_.index) / count,
                plan_.seed * place_.count + place_.index));
   while (status_.ok() && generator_->Advance()) Poll();
-  if (generator_->timed_out())
+  if (generator_->timed_out()) {
     status_.Update(absl::DeadlineExceededError("answers stopped coming"));
+  }
   step.tally = generator_->Finish();
   generator_.reset();
   if (!status_.ok()) return status_;

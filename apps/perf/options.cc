@@ -1,9 +1,12 @@
 #include "perf/options.h"
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "common/units.h"
 
@@ -16,20 +19,31 @@ using apps::OneOf;
 constexpr uint64_t kMostPeers = 50'000;
 constexpr uint64_t kMostDepth = uint64_t{1} << 20U;
 
+// As 10,000 and 1,500 do, and 64,128 and 100,200,300 do not.
+bool LooksLikeOneNumber(const std::vector<std::string>& items) {
+  const auto is_padded = [](const std::string& item) {
+    return item.size() > 1 && item[0] == '0' && absl::ascii_isdigit(item[1]);
+  };
+  if (items.size() > 1 && std::any_of(items.begin() + 1, items.end(), is_padded)) return true;
+  unsigned number = 0;
+  return items.size() == 2 && items[0].size() <= 3 && absl::SimpleAtoi(items[0], &number) &&
+         items[1].size() == 3 && absl::SimpleAtoi(items[1], &number) &&
+         !std::has_single_bit(number);
+}
+
 // A setter that hands each of the comma-separated items to `take`, after emptying `list`.
 template <typename List>
 apps::Setter EachItem(List& list, apps::Setter take) {
   return [&list, take](std::string_view text) {
+    const std::vector<std::string> items = absl::StrSplit(std::string(text), ',');
+    if (LooksLikeOneNumber(items)) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "'", std::string(text), "' is ambiguous: a comma separates steps, not thousands. ",
+          "Leave it out, or give a step its unit, as in 100B or 100/s"));
+    }
     list.clear();
     absl::Status status;
-    for (const auto item : absl::StrSplit(std::string(text), ',')) {
-      // As in 1,024 or 10,000.
-      if (item.size() > 1 && item[0] == '0' && absl::ascii_isdigit(item[1])) {
-        return absl::InvalidArgumentError("'" + std::string(text) +
-                                          "' is ambiguous: a comma separates steps, not thousands");
-      }
-      status.Update(take(std::string(item)));
-    }
+    for (const std::string& item : items) status.Update(take(item));
     return status;
   };
 }
@@ -63,8 +77,9 @@ absl::Status AddToMix(std::string_view text, std::vector<Mix>& mixes) {
       apps::ParseCount(colon == std::string_view::npos ? "1" : text.substr(colon + 1));
   if (!size.ok()) return size.status();
   if (!weight.ok()) return weight.status();
-  if (*weight == 0 || *weight > UINT32_MAX)
+  if (*weight == 0 || *weight > UINT32_MAX) {
     return absl::OutOfRangeError("a weight is from 1 to 4G");
+  }
   mixes.resize(1);
   mixes[0].push_back({*size, *weight});
   return absl::OkStatus();
@@ -150,8 +165,9 @@ std::string FindMistake(const Plan& plan) {
   if (plan.timeout.count() == 0) return "--timeout must not be zero";
   if (plan.burst == 0) return "--burst must not be zero";
   if (plan.peers == 0 || plan.peers > kMostPeers) return "--peers is from 1 to 50k";
-  if (plan.depth && (*plan.depth == 0 || *plan.depth > kMostDepth))
+  if (plan.depth && (*plan.depth == 0 || *plan.depth > kMostDepth)) {
     return "--depth is from 1 to 1M";
+  }
   if (plan.traffic == Traffic::kActive && !plan.placement.provider.empty()) {
     return "libfabric has no active messages: leave out --provider";
   }

@@ -78,8 +78,9 @@ std::set<size_t> PickSteps(const SavedRun& run, size_t most) {
   std::set<size_t> picked;
   if (run.headline < run.steps.size()) picked.insert(run.headline);
   if (run.steps.size() <= most) most = run.steps.size() + 1;
-  for (size_t pick = 0; pick + 1 < most; ++pick)
+  for (size_t pick = 0; pick + 1 < most; ++pick) {
     picked.insert(pick * run.steps.size() / (most - 1));
+  }
   return picked;
 }
 
@@ -91,8 +92,9 @@ std::string PercentileChart(const std::vector<SavedRun>& runs) {
       const SavedStep& step = run.steps[index];
       const std::string load = step.rate_per_s > 0 ? " at " + PerSecondText(step.rate_per_s) : "";
       Line line = {run.label + ", " + step.sizes + load, lines.size()};
-      for (const auto& [percent, time_us] : step.curve)
+      for (const auto& [percent, time_us] : step.curve) {
         line.points.emplace_back(100 / (100 - percent), time_us);
+      }
       lines.push_back(std::move(line));
     }
   }
@@ -106,8 +108,9 @@ std::string RunSection(const SavedRun& run) {
   std::string html =
       absl::StrCat("<h2>", EscapeHtml(run.label), "</h2>\n<div class=\"scroll\"><table>\n",
                    "<tr><th>Size<th>Offered<th>Achieved<th>One way");
-  for (const apps::NamedPercentile& percentile : kPercentiles)
+  for (const apps::NamedPercentile& percentile : kPercentiles) {
     absl::StrAppend(&html, "<th>", percentile.name);
+  }
   for (const SavedStep& step : run.steps) {
     absl::StrAppend(&html, "\n<tr><td>", EscapeHtml(step.sizes), "<td>",
                     step.rate_per_s > 0 ? PerSecondText(step.offered_per_s) : "closed loop", "<td>",

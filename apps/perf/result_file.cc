@@ -44,8 +44,9 @@ Json Preamble(const char* format) {
 
 Json MixToJson(const Mix& mix) {
   Json json = Json::array();
-  for (const WeightedSize& size : mix)
+  for (const WeightedSize& size : mix) {
     json.push_back({{"bytes", size.bytes}, {"weight", size.weight}});
+  }
   return json;
 }
 
@@ -93,8 +94,9 @@ Json StepToJson(const Plan& plan, const Step& step) {
   const Tally& tally = step.tally;
   const apps::Histogram& times = tally.round_trip_ns;
   Json round_trip = {{"min", Microseconds(times.min())}, {"mean", times.mean() / 1e3}};
-  for (const auto& [name, percent] : apps::kPercentiles)
+  for (const auto& [name, percent] : apps::kPercentiles) {
     round_trip[name] = Microseconds(times.Percentile(percent));
+  }
   return {{"sizes", MixToJson(step.mix)},
           {"depth", plan.DepthFor(step.mix)},
           {"rate_per_s", step.rate},
@@ -126,8 +128,9 @@ SavedStep StepFromJson(const Json& json) {
   for (const auto& [name, percent] : apps::kPercentiles) {
     step.percentiles_us.push_back(json.at("round_trip_us").at(name));
   }
-  for (const Json& point : json.at("round_trip_curve"))
+  for (const Json& point : json.at("round_trip_curve")) {
     step.curve.emplace_back(point.at(0), point.at(1));
+  }
   for (const Json& missed : json.at("missed")) step.remarks.push_back(missed);
   for (const char* name : {"unsent", "lost", "corrupt"}) {
     if (json.at(name) != 0) step.remarks.push_back(json.at(name).dump() + " " + name);

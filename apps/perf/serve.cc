@@ -131,8 +131,9 @@ int Serve(std::span<char* const> arguments) {
   line.Add("json", "FILE", "Write the totals and counters there at exit", apps::Into(json_path));
   if (const auto exit_status = line.Parse(arguments)) return *exit_status;
   if (service.listen.empty()) return line.Reject("--listen HOST:PORT is needed");
-  if (const absl::Status status = apps::CheckWritable(json_path); !status.ok())
+  if (const absl::Status status = apps::CheckWritable(json_path); !status.ok()) {
     return apps::Conclude(status);
+  }
 
   SettleDevice(service.placement);
   apps::CatchInterrupts();
@@ -142,8 +143,9 @@ int Serve(std::span<char* const> arguments) {
   const Responder::Totals& totals = service.totals;
   std::printf("Served %" PRIu64 " flows and %" PRIu64 " messages, %" PRIu64 " of them corrupt\n",
               totals.sessions, totals.messages, totals.corrupt);
-  if (!json_path.empty())
+  if (!json_path.empty()) {
     status = apps::WriteFile(json_path, TotalsToJson(totals, service.counters));
+  }
   if (totals.corrupt > 0) status.Update(absl::DataLossError("payloads arrived corrupt"));
   return apps::Conclude(status);
 }

@@ -68,16 +68,18 @@ void PrintStep(const Plan& plan, const Step& step) {
                          apps::FormatBandwidth(tally.PerSecond(tally.bytes)), " one way"));
   if (tally.round_trip_ns.count() > 0) {
     row("round trip", FormatPercentiles(tally.round_trip_ns));
-    if (plan.command == "latency")
+    if (plan.command == "latency") {
       row("half round trip", FormatPercentiles(tally.round_trip_ns, 0.5));
+    }
   }
   if (tally.unsent > 0) {
     row("overloaded",
         StrCat(tally.unsent, " messages were never sent, and are not in the percentiles"));
   }
   if (tally.lost > 0) row("lost", StrCat(tally.lost, " of ", tally.sent, " datagrams"));
-  if (plan.verify)
+  if (plan.verify) {
     row("verified", StrCat(tally.verified, " payloads, ", tally.corrupt, " corrupt"));
+  }
   for (const std::string& missed : step.missed) row("missed", missed);
   std::fputs(text.c_str(), stdout);
   std::fflush(stdout);

@@ -166,6 +166,7 @@ mistakes_get_a_message() {
   expect_exit 2 "'10' is ambiguous" measure load --rate 1k --duration 10
   expect_exit 2 "'4kB' is ambiguous" measure latency --size 4kB
   expect_exit 2 "'1,024' is ambiguous" measure latency --size 1,024
+  expect_exit 2 "'1,500' is ambiguous" measure load --rate 1,500
   expect_exit 2 "'laod' is none of serve, " skua-perf laod
   expect_exit 2 "--rate is needed" measure load
   expect_exit 2 "is not HOST:PORT" skua-perf serve --listen 7000

@@ -184,8 +184,9 @@ bool Collector::KeepWithinLimit(size_t size_before) {
 absl::Status Collector::Flush() {
   for (std::string_view rest = pending_; !rest.empty();) {
     const ssize_t written = write(output_, rest.data(), rest.size());
-    if (written < 0 && errno != EINTR)
+    if (written < 0 && errno != EINTR) {
       return absl::ErrnoToStatus(errno, "cannot write the capture");
+    }
     rest.remove_prefix(std::max<ssize_t>(written, 0));
   }
   result_.bytes += pending_.size();

@@ -68,8 +68,9 @@ WorkerReport Publisher::Report(const message::Engine& engine, size_t max_peers) 
 void Publisher::GrantWishes(const message::Engine& engine) {
   served_ = page_->bell;
   DrainPipe();
-  if (const uint64_t question = page_->question; question != page_->answer)
+  if (const uint64_t question = page_->question; question != page_->answer) {
     Answer(engine, question);
+  }
   if (const uint64_t wanted = page_->capture_wanted; wanted != page_->capture_running) {
     SwitchCapture(wanted);
   }
