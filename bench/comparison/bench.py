@@ -68,6 +68,7 @@ class Bench:
     duration_s: float
     wrappers: dict[Side, str]
     verbose: bool
+    near_ns: int = 0  # If set, trials wait for a cache line to cross the cores this fast.
     on_hosts: bool = False
     scratch: Path = Path()
     processes: list[Process] = field(default_factory=list)

@@ -6,8 +6,11 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from .bench import Bench, RunFailed, network
-from .stacks import Figures, Stack
+from .placement import NEAR_NS, are_cores_near, await_near_cores
+from .stacks import Figures, Results, Stack
 from .tables import Metric, Table
+
+MOST_ATTEMPTS = 4
 
 
 @dataclass
@@ -30,8 +33,28 @@ def trials_of(table: Table, stack: Stack) -> list[str]:
     return list(dict.fromkeys(metric.trial for metric in table.metrics if metric in wanted))
 
 
+def run_once(stack: Stack, trials: list[str], bench: Bench) -> Results:
+    """Runs again if the cores were moved apart meanwhile, whatever the figures were."""
+    results: list[tuple[str, Figures]] = []
+    watched = bench.near_ns and not stack.settles
+    try:
+        for _ in range(MOST_ATTEMPTS):
+            results.clear()
+            if watched:
+                await_near_cores(bench)
+            with bench.run():
+                for result in stack.run(bench, trials):
+                    results.append(result)
+            if not watched or are_cores_near(bench):
+                break
+    finally:
+        yield from results
+
+
 def measure(table: Table, bench: Bench, rounds: int) -> Samples:
     samples = Samples()
+    # Where the cores never come near each other, all runs are alike anyway.
+    bench.near_ns = NEAR_NS if await_near_cores(bench) else 0
     trials = {stack.name: trials_of(table, stack) for stack in table.stacks if not stack.obstacle}
     with bench.hosts(table.network):
         for number in range(rounds):
@@ -43,9 +66,8 @@ def measure(table: Table, bench: Bench, rounds: int) -> Samples:
                 results = samples.rounds.setdefault(stack.name, defaultdict(list))
                 network(stack.prepare)
                 try:
-                    with bench.run():
-                        for trial, figures in stack.run(bench, trials[stack.name]):
-                            results[trial].append(figures)
+                    for trial, figures in run_once(stack, trials[stack.name], bench):
+                        results[trial].append(figures)
                 except RunFailed as failure:
                     samples.failures[stack.name] = f"round {number + 1}: {failure}"
                     # What has never given a figure would only use up its time-out again.

@@ -28,6 +28,7 @@ class Stack:
     run: Runner
     obstacle: str = ""  # Why it cannot run here.
     prepare: str = ""  # Network commands to run first.
+    settles: bool = False  # It waits for near cores by itself.
 
     def at_loss(self, percent: int) -> "Stack":
         return replace(self, name=f"{self.name}, {percent}% loss", prepare=f"set_loss {percent}")
@@ -51,6 +52,8 @@ def run_pair(bench: Bench, trials: list[str], program: str,
              configure: Callable[[Side], tuple[list[str], dict[str, str]]]) -> Results:
     """Runs both ends of a program of bench/pair. What it printed before a failure still counts."""
     common = ["--meet", str(bench.scratch / "meet"), "--duration", f"{bench.duration_s}s", *trials]
+    if bench.near_ns:
+        common += ["--near", f"{bench.near_ns}ns"]
     ends = []
     for side in (SERVER, CLIENT):
         options, settings = configure(side)
@@ -74,7 +77,7 @@ def floor(link: str) -> Stack:
             vdev = port.format(socket=bench.scratch / "memif", **vars(side))
             return ["--vdev", vdev, "--mtu", str(mtu), "--bulk-window", str(window)], {}
         return run_pair(bench, trials, "floor", configure)
-    return Stack(f"floor {link}", run, link_obstacle(link))
+    return Stack(f"floor {link}", run, link_obstacle(link), settles=True)
 
 
 def skua(link: str, coalesce: bool = True, peers: int = 1) -> Stack:
@@ -83,7 +86,8 @@ def skua(link: str, coalesce: bool = True, peers: int = 1) -> Stack:
         return run_pair(bench, trials, "fabric-bench", lambda side: (
             ["--peers", str(peers)], {"FI_SKUA_DEVICE": device(link, side, bench), **settings}))
     name = f"skua {link}" + ("" if coalesce else ", coalescing off")
-    return Stack(name + (f", {peers} peers" if peers > 1 else ""), run, link_obstacle(link))
+    return Stack(name + (f", {peers} peers" if peers > 1 else ""), run, link_obstacle(link),
+                 settles=True)
 
 
 def provider(name: str, library: Path | None = None) -> Stack:
@@ -92,7 +96,7 @@ def provider(name: str, library: Path | None = None) -> Stack:
         settings = {"FI_PROVIDER_PATH": "", "LD_LIBRARY_PATH": str(library or "")}
         return run_pair(bench, trials, "fabric-bench", lambda side: (
             ["--provider", name, "--source", side.address if bench.on_hosts else ""], settings))
-    return Stack(name, run)
+    return Stack(name, run, settles=True)
 
 
 def ucx(transports: str) -> Stack:

@@ -10,3 +10,5 @@ floor_dpdk_dep = dependency('libdpdk', include_type: 'system', required: get_opt
 if floor_dpdk_dep.found()
   executable('floor', files('floor.cc'), dependencies: [pair_dep, floor_dpdk_dep])
 endif
+executable('handoff', files('handoff.cc'), include_directories: bench_inc,
+  dependencies: threads_dep)

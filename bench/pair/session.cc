@@ -9,7 +9,9 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <thread>
 
+#include "bench/pair/handoff.h"
 #include "common/units.h"
 
 namespace skua::bench {
@@ -25,6 +27,8 @@ Session::Session(apps::CommandLine& line, std::span<char* const> arguments) {
   line.Add("meet", "FILE", "A fresh path that both are given", apps::Into(path));
   line.Add("duration", "TIME", "Of each trial, after a warm-up of a quarter of it (200ms)",
            apps::Into(duration_, apps::ParseDuration));
+  line.Add("near", "TIME", "Before each trial, wait for a cache line to cross cores this fast",
+           apps::Into(near_, apps::ParseDuration));
   line.AcceptOperands([this](std::string_view text) {
     const size_t colon = text.find(':');
     const auto size = apps::ParseSize(text.substr(colon + 1));
@@ -76,10 +80,27 @@ std::string Session::Exchange(const std::string& note) {
   return theirs;
 }
 
+bool Session::AreCoresNear(const std::function<void()>& progress) {
+  Barrier(progress);
+  const std::chrono::nanoseconds handoff = TimeHandoff(page_->turn, is_client());
+  if (is_client()) page_->near = handoff <= near_;
+  Barrier(progress);
+  return page_->near;
+}
+
+// A hypervisor leaves a busy core where it is, and may move one that sleeps.
+void Session::AwaitNearCores(const std::function<void()>& progress) {
+  constexpr int kMostNaps = 1000;
+  for (int naps = 0; naps < kMostNaps && !AreCoresNear(progress); ++naps) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+}
+
 void Session::Run(const std::function<Figures(const Trial&)>& run,
                   const std::function<void()>& progress) {
   for (const Trial& trial : trials_) {
     if (is_client()) total() = UINT64_MAX;
+    if (near_.count() != 0) AwaitNearCores(progress);
     Barrier(progress);
     const Figures figures = run(trial);
     Barrier(progress);
