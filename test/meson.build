@@ -21,6 +21,8 @@ subdir('fabric')
 
 subdir('system')
 
+subdir('mpi')
+
 subdir('soak')
 
 subdir('scripts')

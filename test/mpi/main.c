@@ -1,0 +1,133 @@
+// Runs the phases, and fails unless Skua's counters show that it carried each of them.
+//
+//   mpi-phases [--expect-rma] [--expect-resends] [--large MIB] [--compute SECONDS]
+
+#include <dlfcn.h>
+#include <inttypes.h>
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "phases.h"
+
+static bool expect_rma;
+static bool expect_resends;
+
+// In the provider that MPI has loaded, or in the libfabric under it.
+static void* FindSymbol(const char* name) {
+  void* provider = dlopen("libskua-fi.so", RTLD_NOW | RTLD_NOLOAD);
+  CHECK(provider != NULL);
+  void* symbol = dlsym(provider, name);
+  CHECK(symbol != NULL);
+  dlclose(provider);
+  return symbol;
+}
+
+static uint64_t Counter(const char* name) {
+  uint64_t (*counter)(const char*) = FindSymbol("skua_fabric_counter");
+  const uint64_t value = counter(name);
+  CHECK(value != UINT64_MAX);
+  return value;
+}
+
+enum { kMaxEvidence = 4 };
+
+struct Phase {
+  const char* name;
+  void (*run)(void);
+  struct {
+    const char* counter;
+    uint64_t least;  // Over all ranks.
+  } evidence[kMaxEvidence];
+};
+
+// The counters are read around two barriers, whose own traffic is far below each threshold.
+static void Run(const struct Phase* phase) {
+  uint64_t counts[kMaxEvidence];
+  size_t used = 0;
+  for (; used < kMaxEvidence && phase->evidence[used].counter != NULL; ++used) {
+    counts[used] = Counter(phase->evidence[used].counter);
+  }
+  MPI_Barrier(MPI_COMM_WORLD);
+  const double start = MPI_Wtime();
+  phase->run();
+  MPI_Barrier(MPI_COMM_WORLD);
+  if (rank == 0) printf("%-16s %7.3f s", phase->name, MPI_Wtime() - start);
+  for (size_t i = 0; i < used; ++i) counts[i] = Counter(phase->evidence[i].counter) - counts[i];
+  bool proven = true;
+  for (size_t i = 0; i < used; ++i) {
+    const uint64_t total = Sum(counts[i]);
+    if (rank == 0) printf("  %s %" PRIu64, phase->evidence[i].counter, total);
+    proven &= total >= phase->evidence[i].least;
+  }
+  if (rank == 0) {
+    printf("\n");
+    fflush(stdout);
+    CHECK(proven);
+  }
+}
+
+static void RunAll(void) {
+  const uint64_t n = ranks;
+  const uint64_t rma = expect_rma ? n : 0;
+  const char* const messages = "messages_received";
+  const char* const bytes = "link_bytes_received";
+  const struct Phase phases[] = {
+      {"point to point", PointToPoint, {{messages, n * kRounds}, {bytes, n << 20}}},
+      {"wildcards", Wildcards, {{messages, (n - 1) * kRounds}}},
+      {"probes", Probes, {{"messages_unexpected", n * 18}, {bytes, n << 20}}},
+      {"collectives", Collectives, {{messages, n * kRounds}, {bytes, n * 300000}}},
+      {"one-sided",
+       OneSided,
+       {{bytes, n * kWindowWords * 16},
+        {"remote_writes", rma},
+        {"remote_reads", rma},
+        {"remote_atomics", rma * 20}}},
+      {"large messages",
+       LargeMessages,
+       {{bytes, n * large_words * 8}, {"packets_resent", expect_resends ? 10 : 0}}},
+  };
+  for (size_t i = 0; i < sizeof phases / sizeof *phases; ++i) Run(&phases[i]);
+  if (compute_seconds != 0) Run(&(struct Phase){"computing", Computing, {{bytes, n << 19}}});
+}
+
+static int Number(const char* text) {
+  CHECK(text != NULL);
+  char* end = NULL;
+  const long value = strtol(text, &end, 10);
+  CHECK(*end == '\0' && value > 0 && value <= 1000);
+  return (int)value;
+}
+
+static void ReadOptions(char** words) {
+  for (; *words != NULL; ++words) {
+    if (strcmp(*words, "--expect-rma") == 0) {
+      expect_rma = true;
+    } else if (strcmp(*words, "--expect-resends") == 0) {
+      expect_resends = true;
+    } else if (strcmp(*words, "--large") == 0) {
+      large_words = Number(*++words) << 17;
+    } else {
+      CHECK(strcmp(*words, "--compute") == 0);
+      compute_seconds = Number(*++words);
+    }
+  }
+}
+
+int main(int argc, char** argv) {
+  MPI_Init(&argc, &argv);
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+  CHECK(ranks >= 2 && ranks <= kMaxRanks);
+  ReadOptions(argv + 1);
+  RunAll();
+  CHECK(Sum(Counter("peers_failed")) == 0);
+  uint32_t (*version)(void) = FindSymbol("fi_version");
+  if (rank == 0) {
+    printf("All phases passed on %d ranks, with libfabric %u.%u\n", ranks, version() >> 16,
+           version() & 0xffff);
+  }
+  MPI_Finalize();
+  return 0;
+}

@@ -1,0 +1,145 @@
+#!/bin/bash
+# Unmodified MPI libraries on Skua. The argument names one of the cases below.
+# shellcheck disable=SC2317  # The cases are called by name.
+# shellcheck source=test/system/lib.sh
+source "$(dirname "$0")/../system/lib.sh"
+
+CASE=$1
+PHASES=$SKUA_BUILD/test/mpi/mpi-phases
+export FI_SKUA_DEVICE=udp:lo
+
+# With no other transport allowed, Open MPI fails instead of falling back. Ranks that it knows to be
+# oversubscribed would yield by themselves, and that is Skua's job here.
+OPEN_MPI=(mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none
+  --mca mpi_yield_when_idle 0 --mca orte_tmpdir_base "$TMP" -x FI_PROVIDER_PATH
+  --mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include skua)
+ONE_HOST=(--mca oob_tcp_if_include lo)
+WINDOWS=(--mca osc pt2pt --mca btl self)
+
+use_native_windows() {
+  WINDOWS=(--mca osc rdma --mca btl "self,ofi" --mca btl_ofi_provider_include skua)
+}
+
+need_open_mpi() {
+  need mpirun.openmpi
+  [[ -x $PHASES ]] || skip "built without libopenmpi-dev"
+}
+
+# run COMMAND...: starts the phases, which must all pass.
+run() {
+  spawn job "$@"
+  finish job 250
+  cat "$TMP/job.log"
+  logged job "^All phases passed" || fail "the program did not finish"
+}
+
+# run_open_mpi RANKS [OPTION...]
+run_open_mpi() {
+  need_open_mpi
+  run "${OPEN_MPI[@]}" "${ONE_HOST[@]}" "${WINDOWS[@]}" -n "$1" "$PHASES" "${@:2}"
+}
+
+# run_mpich RANKS: the provider is the very file that Open MPI's libfabric 1.x loads.
+run_mpich() {
+  local prefix=${SKUA_CONDA_PREFIX:-}
+  [[ -x $prefix/bin/mpiexec ]] || skip "set SKUA_CONDA_PREFIX to an environment with mpich"
+  cc -O1 -o "$TMP/phases" "$SKUA_SOURCE"/test/mpi/*.c \
+    -I"$prefix/include" -L"$prefix/lib" -Wl,-rpath,"$prefix/lib" -lmpi
+  export FI_PROVIDER=skua MPIR_CVAR_CH4_NETMOD=ofi MPIR_CVAR_NOLOCAL=1
+  # DPDK loads all its drivers, and the system's libmlx5 cannot live with conda's libibverbs.
+  run "$prefix/bin/mpiexec" -hosts 127.0.0.1 -iface lo -n "$1" \
+    env LD_LIBRARY_PATH="$prefix/lib" "$TMP/phases" --expect-rma
+  logged job "with libfabric 2\." || fail "MPICH did not use libfabric 2.x"
+}
+
+udp() { run_open_mpi 4; }
+
+memif() { FI_SKUA_DEVICE=memif:$UNIQUE run_open_mpi 2; }
+
+packet_with_loss() {
+  need_open_mpi
+  need nft ethtool
+  isolate_network "$CASE"
+  lossy_bridge 1
+  run ip netns exec a "${OPEN_MPI[@]}" "${WINDOWS[@]}" \
+    --mca plm_rsh_agent "$SKUA_SOURCE/bench/comparison/remote-shell" \
+    -n 2 --host "$IP_A:2" env "FI_SKUA_DEVICE=packet:$IFACE_A" "$PHASES" --expect-resends : \
+    -n 2 --host "$IP_B:2" -x FI_PROVIDER_PATH \
+    env "FI_SKUA_DEVICE=packet:$IFACE_B" "$PHASES" --expect-resends
+  (($(bridge_drops) >= 100)) || fail "the bridge dropped next to nothing"
+}
+
+one_sided_on_rma_and_atomics() {
+  use_native_windows
+  FI_SKUA_DEVICE=udp:lo,loss=1%,duplicate=1%,reorder=1% \
+    run_open_mpi 4 --expect-rma --expect-resends --large 16
+}
+
+a_rank_computes_past_the_timeouts() {
+  FI_SKUA_PEER_TIMEOUT_MS=2000 FI_SKUA_IDLE_TIMEOUT_MS=1000 run_open_mpi 2 --compute 5 --large 1
+}
+
+sixteen_ranks_share_one_core() {
+  local cores
+  cores=$(awk '/^Cpus_allowed_list/ { print $2 }' /proc/self/status)
+  OPEN_MPI=(taskset --cpu-list "${cores%%[,-]*}" "${OPEN_MPI[@]}")
+  run_open_mpi 16 --large 1
+}
+
+# The ends of a veth pair stand for two virtual functions. Skua owns both addresses, so the ranks
+# meet only if each takes its own entry.
+each_local_rank_has_its_device() {
+  need_open_mpi
+  isolate_network "$CASE"
+  ip link add vf0 up type veth peer name vf1
+  ip link set vf1 up
+  FI_SKUA_DEVICE="packet:vf0,ip=$IP_A/24;packet:vf1,ip=$IP_B/24"
+  run_open_mpi 2 --large 4
+
+  FI_SKUA_DEVICE="udp:lo;udp:lo"
+  spawn job "${OPEN_MPI[@]}" "${ONE_HOST[@]}" "${WINDOWS[@]}" -n 3 "$PHASES"
+  wait_for 100 has_exited job
+  logged job "lists 2 devices, .*LOCAL_RANK is 2: list more" || fail "no word of the missing device"
+}
+
+# The HPC Challenge benchmarks, on a small problem and a grid of two by two.
+hpcc() {
+  [[ -n $(type -P hpcc) ]] || skip "hpcc is not installed"
+  need mpirun.openmpi
+  cd "$TMP"
+  {
+    printf '%s\n' "" "" HPL.out 8 1 400 1 40 0 1 2 2 16.0 1 2 1 4 1 2 1 1 1 1 1 1 2 64 0 0 1 8
+    printf '%s\n' "" 0 0 0 0
+  } >hpccinf.txt
+  spawn job "${OPEN_MPI[@]}" "${ONE_HOST[@]}" "${WINDOWS[@]}" -n 4 hpcc
+  finish job 250
+  grep -E '^(Success|CommWorldProcs|HPL_N|MPIRandomAccess_Errors)=' hpccoutf.txt
+  grep -qx 'Success=1' hpccoutf.txt || fail "hpcc did not report success"
+  grep -qx 'CommWorldProcs=4' hpccoutf.txt || fail "hpcc did not run on four ranks"
+  if grep FAILED hpccoutf.txt; then fail "one of hpcc's checks failed"; fi
+}
+
+mpich_udp() { run_mpich 4; }
+
+mpich_memif() { FI_SKUA_DEVICE=memif:$UNIQUE run_mpich 2; }
+
+verbs_in_the_guest() {
+  need_open_mpi
+  if [[ -z ${GUEST_RXE_GID:-} ]]; then
+    need qemu-system-x86_64 busybox depmod cpio rdma ibv_devinfo
+    GUEST_TIMEOUT=540 "$SKUA_SOURCE/scripts/run-in-guest" --rxe -- \
+      env SKUA_BUILD="$SKUA_BUILD" bash "$0" "$CASE"
+    return
+  fi
+  # An emulated processor can stall for seconds on a busy host.
+  export FI_SKUA_DEVICE="verbs:rxe0;verbs:rxe1" FI_SKUA_PEER_TIMEOUT_MS=60000
+  run_open_mpi 2 --large 4
+  echo "--- with 2% loss, at $SECONDS s"
+  tc qdisc add dev roce0 root netem loss 2%
+  tc qdisc add dev roce1 root netem loss 2%
+  run_open_mpi 2 --large 4 --expect-resends
+  [[ $(tc -s qdisc show dev roce0) =~ dropped\ [1-9] ]] || fail "the wire dropped nothing"
+}
+
+[[ $(type -t "$CASE") == function ]] || fail "no such case: $CASE"
+"$CASE"
