@@ -61,9 +61,13 @@ void Ledger::Answer(Outbound& operation, Error error) {
   if (operation.transfer != nullptr) shared_.transfers.Abandon(*operation.transfer);
   if (operation.region != nullptr) --std::exchange(operation.region, nullptr)->transfers;
   shared_.sender.Wake(*operation.peer);  // A fence may have been waiting for this.
-  if (operation.in_lane) return;
-  OutboundList::Remove(operation);
-  Settle(operation);
+  if (!operation.in_lane) {
+    OutboundList::Remove(operation);
+    Settle(operation);
+  } else if (operation.holds != 0) {
+    // If it was withdrawn, its owner waits for the device and not for the ack.
+    draining_.PushBack(operation);
+  }
 }
 
 void Ledger::Fail(Outbound& operation, Error error) {
@@ -77,6 +81,7 @@ void Ledger::Settle(Outbound& operation) {
   if (operation.is_reply || operation.served) --operation.peer->exchange().answers_under_way;
   if (operation.holds != 0) [[unlikely]] {
     operation.peer = nullptr;
+    BulkList::Remove(operation);
     return draining_.PushBack(operation);
   }
   Report(operation);
@@ -86,6 +91,8 @@ void Ledger::Settle(Outbound& operation) {
 void Ledger::Drain() {
   for (Outbound& operation : draining_) {
     if (operation.holds != 0) continue;
+    BulkList::Remove(operation);
+    if (operation.in_lane) continue;
     Report(operation);
     pool_.Destroy(operation);
   }

@@ -73,7 +73,7 @@ class Ledger {
 
   Shared& shared_;
   OutboundPool pool_;
-  OutboundList draining_;
+  BulkList draining_;
 };
 
 }  // namespace skua::message

@@ -27,7 +27,8 @@ struct Inbound;
 struct LaneTag;
 struct BulkTag;
 
-// The LaneTag link is on a lane, then on its peer's `awaiting`, then on the ledger's `draining`.
+// The LaneTag link is on a lane, and then on its peer's `awaiting`. The BulkTag link is on its
+// peer's `bulk`, and after its answer on the ledger's `draining`.
 struct Outbound : base::ListNode<LaneTag>, base::ListNode<BulkTag> {
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): `small` is written before it is read.
   Outbound(Peer& to, Address address, Operation what)

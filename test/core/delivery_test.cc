@@ -7,6 +7,8 @@
 #include <cstring>
 
 #include "core/lab.h"
+#include "wire/packet.h"
+#include "wire/record.h"
 
 namespace skua::test {
 namespace {
@@ -205,6 +207,38 @@ TEST(Delivery, ASendEndsOnlyWhenTheDeviceHasLetGoOfItsBuffer) {
     ASSERT_TRUE(lab.AwaitAll());
     EXPECT_TRUE(Delivered(sent, received));
   }
+}
+
+TEST(Delivery, AWithdrawnSendIsDrainingWhileTheDeviceHoldsItThoughNothingIsAcknowledged) {
+  Lab lab;
+  Node& sender = lab.Add({.link = {.hold_time = 300us}});
+  Node& receiver = lab.Add();
+  lab.Connect(sender, receiver);
+  Requester requester;
+  receiver.endpoint().SetHandler(1, [](const ActiveMessage&) {});
+  sender.endpoint().SetHandler(1, [&](const ActiveMessage& message) { requester = message.from; });
+  ASSERT_EQ(lab.Await(lab.SendActive(receiver, sender.address(), {.handler = 1}, 0)), Error::kNone);
+
+  // A reply that never arrives holds the cumulative ack back, and not the transfer behind it.
+  lab.network().SetFilter([](const sim::Frame& frame) {
+    const bool reply = frame.payload.size() == 100;
+    return sim::Verdict{.copies = reply ? 0U : 1U};
+  });
+  constexpr size_t kReplyBytes = 100 - wire::kHeaderBytes - wire::kLaneHeaderBytes -
+                                 wire::kRecordHeaderBytes[wire::kHasSelector];
+  lab.SendActive(sender, receiver.address(), {.handler = 1, .reply_to = requester.connection},
+                 kReplyBytes);
+  lab.Receive(receiver, kMiB);
+  const Transfer& sent = lab.Send(sender, receiver, kMiB);
+  ASSERT_TRUE(sender.link().RegisterMemory(sent.buffer.memory()).ok());
+  ASSERT_TRUE(lab.RunUntil([&] { return sender.link().tails_held() != 0; }));
+
+  const auto take = std::exchange(sender.on_completion, nullptr);
+  message::Engine& engine = sender.engine();
+  engine.Release(sender.reporter());
+  ASSERT_TRUE(lab.RunUntil([&] { return !engine.draining(); }));
+  EXPECT_EQ(sender.link().tails_held(), 0U);
+  sender.on_completion = take;
 }
 
 TEST(Delivery, ANodeSendsToItself) {
