@@ -13,12 +13,12 @@ Receiver::Result Receiver::OnBody(Peer& peer, base::Bytes body, base::Time now) 
   // Only a peer that draws answers and never acknowledges them gets this far.
   constexpr size_t kMostNotices = size_t{1} << 20U;
   if (body.empty()) return Result::kTaken;
+  if (shared_.notices.in_use() >= kMostNotices) [[unlikely]] {
+    if (peer.exchange().notices.size() >= kMaxDebts) return Result::kViolation;
+  }
   const auto lane = static_cast<wire::Lane>(body.front());
   if (lane <= wire::Lane::kReplies) [[likely]] {
     return OnOrdered(peer, lane, body);
-  }
-  if (shared_.notices.in_use() >= kMostNotices && peer.exchange().Debts() >= kMaxDebts) {
-    return Result::kViolation;
   }
   wire::Chunk chunk;
   const bool valid = lane == wire::Lane::kNotices

@@ -146,6 +146,30 @@ TEST_F(Junk, APeerThatAsksAndNeverAcknowledgesHoldsBoundedState) {
   }
 }
 
+TEST_F(Junk, APeerThatDrawsAnswersWithMessagesAndAcknowledgesNoneIsDropped) {
+  std::array<char, 8> never_full{};
+  const iovec buffer = {never_full.data(), never_full.size()};
+  ASSERT_EQ(node.queue().Post({.buffers = {&buffer, 1}, .quiet = true, .multi_min_bytes = 1}),
+            Error::kNone);
+  Puppet greedy(lab, node);
+  ASSERT_TRUE(greedy.Connect());
+  lab.network().SetFilter([](const sim::Frame&) { return sim::Verdict{.copies = 0}; });
+
+  // Each is an empty message, announced, which is answered at once.
+  constexpr uint32_t kRecords = 120;
+  Content body(wire::kLaneHeaderBytes + kRecords * wire::kRecordHeaderBytes[wire::kHasHandle]);
+  for (std::byte* at = &body[wire::kLaneHeaderBytes]; at != body.data() + body.size();) {
+    at = wire::EncodeRecord(at, {.handle = 1}, RecordKind::kMessage, wire::kHasHandle, 0);
+  }
+  for (uint32_t sent = 0; sent < 1'100'000; sent += kRecords) {
+    base::Store(&body[1], greedy.terms().initiator.first_number + sent);
+    greedy.SendData(body);
+  }
+  EXPECT_EQ(node.count(Count::kDropBadRecord), 1U);
+  EXPECT_EQ(node.usage().notices, 0U);
+  node.queue().CancelAll({});
+}
+
 TEST_F(Junk, AChunkOutsideItsTransferWritesNothing) {
   constexpr size_t kSize = 1000;
   for (const uint64_t offset : {uint64_t{1}, uint64_t{kSize}, uint64_t{kMaxMessageBytes}}) {
