@@ -89,6 +89,8 @@ void Switchboard::OnMessage(const ActiveMessage& message) {
 void Switchboard::OnPeerDown(const PeerEvent& event) {
   for (const auto& [channel, connection] : connections_) {
     if (!connection->pinned_ || connection->peer_ != event.peer) continue;
+    // It was pinned after it had asked to part, and what was queued is making a new connection.
+    if (event.cause == Error::kNone && endpoint_.Pin(event.peer)) continue;
     connection->pinned_ = connection->owes_goodbye_ = false;
     const bool connected = connection->state_ == Connection::State::kConnected;
     connection->End(connected ? ConnectionEvent::kShutDown : ConnectionEvent::kUnreachable,
