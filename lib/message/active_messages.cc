@@ -1,9 +1,11 @@
 #include "message/active_messages.h"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
 #include "message/shared.h"
+#include "message/station.h"
 
 namespace skua::message {
 
@@ -36,11 +38,12 @@ void ActiveMessages::SetHandler(uint16_t id, Handler handler) {
   }
   shared_.counters.Add(base::Count::kActiveMessagesReceived);
   running_ = handlers_[record.handler()].get();
-  (*running_)({.from = {peer.address(), peer.id()},
-               .arguments = std::span(arguments).first(record.argument_count()),
-               .payload = record.payload,
-               .length = record.length,
-               .pending = pending});
+  shared_.Call(*running_,
+               ActiveMessage{.from = {peer.address(), peer.id()},
+                             .arguments = std::span(arguments).first(record.argument_count()),
+                             .payload = record.payload,
+                             .length = record.length,
+                             .pending = pending});
   running_ = nullptr;
   replaced_while_running_.reset();
   return {};
@@ -50,7 +53,10 @@ Error ActiveMessages::Pull(uint64_t pending, Buffers buffers, Reporter& reporter
   size_t room = 0;
   if (const Error error = Measure(buffers, room); error != Error::kNone) return error;
   Unexpected* message = shared_.unexpected.Find(pending);
-  if (message == nullptr || message->envelope.inbox != nullptr) return Error::kNoMessage;
+  if (message == nullptr || message->envelope.inbox != nullptr ||
+      &message->holder->station().active_messages() != this) {
+    return Error::kNoMessage;
+  }
 
   Segments target;
   target.Assign(buffers, room, shared_.copies);

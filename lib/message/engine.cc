@@ -32,7 +32,7 @@ void FireTimersIfDrained(Shared& shared, bool drained) {
 }  // namespace
 
 Engine::Engine(const EngineOptions& options, const link::Environment& environment)
-    : shared_(std::make_unique<Shared>(options, environment, urgent_)) {}
+    : shared_(std::make_unique<Shared>(options, environment, signals_)) {}
 
 Engine::~Engine() {
   shared_->devices.clear();  // Which lets go of every buffer.
@@ -48,9 +48,17 @@ Device& Engine::AddDevice(std::unique_ptr<link::Link> link) {
 }
 
 void Engine::Gather(size_t budget) {
-  if (shared_->running) return;
-  for (const auto& attachment : shared_->devices) {
-    budget -= attachment->device.Gather(shared_->now, budget);
+  Shared& shared = *shared_;
+  if (shared.running) return;
+  const size_t count = shared.devices.size();
+  if (count == 1) [[likely]] {
+    shared.devices.front()->device.Gather(shared.now, budget);
+    return;
+  }
+  // They take turns to be first, or a busy one would use up every budget.
+  ++shared.gather_turn;
+  for (size_t i = 0; i < count; ++i) {
+    budget -= shared.devices[(shared.gather_turn + i) % count]->device.Gather(shared.now, budget);
   }
 }
 
@@ -58,7 +66,7 @@ size_t Engine::Run(base::Time now) {
   Shared& shared = *shared_;
   if (std::exchange(shared.running, true)) return 0;
   shared.now = now;
-  urgent_ = false;
+  signals_.urgent = false;
   size_t work = 0;
   bool drained = true;
   // By index, since a handler may add a device.
@@ -90,7 +98,7 @@ void Engine::Transmit(base::Time now) {
   Shared& shared = *shared_;
   if (std::exchange(shared.running, true)) return;
   shared.now = now;
-  urgent_ = false;
+  signals_.urgent = false;
   shared.sender.Run(now, /*coalesce=*/true);
   FlushOutboxes(shared);
   shared.running = false;
@@ -100,7 +108,7 @@ void Engine::Flush(base::Time now) {
   Shared& shared = *shared_;
   if (std::exchange(shared.running, true)) return;
   shared.now = now;
-  urgent_ = false;
+  signals_.urgent = false;
   do {
     shared.sender.Run(now, /*coalesce=*/false);
   } while (shared.sender.has_work() && !shared.sender.starved());

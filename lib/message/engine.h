@@ -14,8 +14,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "base/clock_time.h"
@@ -51,6 +53,12 @@ struct Usage {
   bool operator==(const Usage&) const = default;
 };
 
+// What the parts of an engine leave for its caller, who checks them without a call.
+struct Signals {
+  bool urgent = false;
+  std::exception_ptr thrown;
+};
+
 class Engine {
  public:
   // The environment outlives the engine.
@@ -68,8 +76,15 @@ class Engine {
   size_t Run(base::Time now);
   size_t Poll(base::Time now);  // Both, where time stands still.
 
+  // An exception from a handler or hook is kept until the poll is over, and this throws the first.
+  void RethrowFromCallbacks() {
+    if (signals_.thrown) [[unlikely]] {
+      std::rethrow_exception(std::exchange(signals_.thrown, nullptr));
+    }
+  }
+
   // Something is queued that should leave now. Never true inside a poll.
-  bool urgent() const { return urgent_; }
+  bool urgent() const { return signals_.urgent; }
   void Transmit(base::Time now);
 
   // Also sends what is held back: coalesced messages and acknowledgements.
@@ -96,7 +111,7 @@ class Engine {
   Shared& shared() { return *shared_; }
 
  private:
-  bool urgent_ = false;
+  Signals signals_;
   std::unique_ptr<Shared> shared_;
 };
 

@@ -5,6 +5,7 @@
 
 #include <skua/log.h>
 
+#include <exception>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -34,10 +35,10 @@ struct Attachment {
 };
 
 struct Shared {
-  Shared(const EngineOptions& options, const link::Environment& environment, bool& urgent_flag)
+  Shared(const EngineOptions& options, const link::Environment& environment, Signals& for_caller)
       : counters(environment.counters),
         log(environment.log),
-        urgent(urgent_flag),
+        signals(for_caller),
         unexpected(options.settings),
         packets{options.settings, counters, base::SecretStream(options.secret),
                 options.first_sequence} {}
@@ -45,13 +46,24 @@ struct Shared {
   const Settings& settings() const { return packets.settings; }
 
   // Asks the caller to transmit. A poll does so by itself at its end.
-  void Urge() { urgent = !running; }
+  void Urge() { signals.urgent = !running; }
+
+  // Runs the user's code. An exception must not unwind a frame that has been half taken.
+  template <typename Callback, typename... Arguments>
+  void Call(const Callback& callback, const Arguments&... arguments) {
+    try {
+      callback(arguments...);
+    } catch (...) {
+      if (!signals.thrown) signals.thrown = std::current_exception();
+    }
+  }
 
   base::Counters& counters;
   const LogHook& log;
-  bool& urgent;
+  Signals& signals;
   bool running = false;
   unsigned polls_without_timers = 0;
+  size_t gather_turn = 0;
   base::Time now;  // Of the last poll or transmission.
 
   base::SizeClassPool copies;  // Injected payloads, long vectors and fetched values.

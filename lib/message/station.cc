@@ -130,11 +130,13 @@ void Station::OnDown(packet::Connection& connection, Error cause) {
 
 void Station::Announce(const PeerEvent& event) {
   if (event.cause != Error::kNone) {
-    shared_.log(event.cause == Error::kPeerClosed ? LogLevel::kInfo : LogLevel::kWarning,
-                "peer " + event.peer.ToString() + " of " + port_->address().ToString() + ": " +
-                    Describe(event.cause));
+    shared_.Call(shared_.log,
+                 event.cause == Error::kPeerClosed ? LogLevel::kInfo : LogLevel::kWarning,
+                 "peer " + event.peer.ToString() + " of " + port_->address().ToString() + ": " +
+                     Describe(event.cause));
   }
-  if (peer_hook_) peer_hook_(event);
+  // The copy keeps alive a hook that replaces itself.
+  if (const std::shared_ptr<PeerHook> hook = peer_hook_) shared_.Call(*hook, event);
 }
 
 void Station::OnWritable(packet::Connection& connection) {

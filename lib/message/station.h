@@ -8,6 +8,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <utility>
 
@@ -53,7 +54,9 @@ class Station final : private PortOwner, private packet::Observer {
   void OpenChannel(uint32_t channel, Inbox& inbox);
   void CloseChannel(uint32_t channel);
 
-  void SetPeerHook(PeerHook hook) { peer_hook_ = std::move(hook); }
+  void SetPeerHook(PeerHook hook) {
+    peer_hook_ = hook ? std::make_shared<PeerHook>(std::move(hook)) : nullptr;
+  }
   bool StepClose(base::Time now);
 
  private:
@@ -75,7 +78,7 @@ class Station final : private PortOwner, private packet::Observer {
   Inbox* first_inbox_ = nullptr;
   std::map<uint32_t, Inbox*> inboxes_;
   ActiveMessages active_messages_;
-  PeerHook peer_hook_;
+  std::shared_ptr<PeerHook> peer_hook_;
   std::optional<packet::Port> port_;
 };
 

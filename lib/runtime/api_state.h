@@ -15,7 +15,15 @@
 
 namespace skua {
 
+// For the destructors of the handles. See Core::is_inherited.
+template <typename State>
+void AbandonIfInherited(std::unique_ptr<State>& state) {
+  if (state != nullptr && state->is_inherited()) static_cast<void>(state.release());
+}
+
 struct Worker::State {
+  bool is_inherited() const { return core->is_inherited(); }
+
   message::CompletionQueue completions;
   std::unique_ptr<runtime::Core> core;
 };
@@ -26,6 +34,8 @@ struct Endpoint::State {
   State(const State&) = delete;
   State& operator=(const State&) = delete;
   ~State();
+
+  bool is_inherited() const { return core.is_inherited(); }
 
   message::Request RequestFor(Address peer, Buffers buffers, const SendOptions& options) {
     return {.peer = peer,
@@ -61,6 +71,8 @@ struct Region::State {
     core.engine().CloseRegion(region);
     core.Kick();
   }
+
+  bool is_inherited() const { return core.is_inherited(); }
 
   runtime::Core& core;
   message::Region& region;

@@ -70,9 +70,12 @@ Core::Core(std::string_view device, const Settings& settings, LogHook log,
       publisher_(device, descriptor),
       environment_{publisher_.counters(), log_, OwnStatistics},
       descriptor_(descriptor),
+      opener_(getpid()),
       engine_({.settings = settings, .secret = secret}, environment_) {}
 
 Core::~Core() { close(descriptor_); }
+
+bool Core::is_inherited() const { return getpid() != opener_; }
 
 absl::StatusOr<message::Device*> Core::FindDevice(std::string_view device) {
   for (const auto& [name, known] : devices_) {
@@ -103,8 +106,8 @@ absl::StatusOr<std::unique_ptr<message::Endpoint>> Core::OpenEndpoint(Address wa
 void Core::CloseEndpoint(std::unique_ptr<message::Endpoint> endpoint) {
   const base::Time deadline = Now() + engine_.settings().linger;
   Flush();
-  while (!endpoint->StepClose(Now()) && Now() < deadline) {
-    if (Poll() == 0) Sleep(deadline - Now());
+  for (bool idle = false; !endpoint->StepClose(Now()) && Now() < deadline; idle = Poll() == 0) {
+    if (idle) Sleep(deadline - Now());
   }
   endpoint.reset();
   WaitForDevices();

@@ -8,6 +8,7 @@
 
 #include <skua/log.h>
 #include <skua/types.h>
+#include <sys/types.h>
 
 #include <memory>
 #include <string>
@@ -39,6 +40,10 @@ class Core {
   const base::Counters& counters() const { return publisher_.counters(); }
   WorkerReport Report(size_t max_peers) const { return publisher_.Report(engine_, max_peers); }
   base::Time Now() { return clock_.Now(); }
+
+  // This is a forked child, whose sockets and counters are still the parent's. Closing anything
+  // here would close it there, so it must be abandoned instead.
+  bool is_inherited() const;
 
   // The device that the core was opened on, if `device` is empty. Others open on first use.
   absl::StatusOr<message::Device*> FindDevice(std::string_view device = {});
@@ -88,6 +93,7 @@ class Core {
   link::Environment environment_;
   Clock clock_;
   int descriptor_;
+  pid_t opener_;
   message::Engine engine_;
   std::vector<std::pair<std::string, message::Device*>> devices_;
 };

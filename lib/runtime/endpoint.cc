@@ -29,14 +29,21 @@ Endpoint::State::State(runtime::Core& worker, message::CompletionQueue& completi
 }
 
 Endpoint::State::~State() {
+  // Closing polls, and by now the callbacks have no endpoint to use, nor perhaps their captures.
+  for (uint16_t id = 0; id <= UINT8_MAX; ++id) endpoint->SetHandler(id, nullptr);
+  endpoint->SetPeerHook(nullptr);
   core.CloseEndpoint(std::move(endpoint));
   queue.CancelAll(reporter);
 }
 
 Endpoint::Endpoint(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Endpoint::Endpoint(Endpoint&&) noexcept = default;
-Endpoint& Endpoint::operator=(Endpoint&&) noexcept = default;
-Endpoint::~Endpoint() = default;
+Endpoint& Endpoint::operator=(Endpoint&& other) noexcept {
+  AbandonIfInherited(state_);
+  state_ = std::move(other.state_);
+  return *this;
+}
+Endpoint::~Endpoint() { AbandonIfInherited(state_); }
 
 Address Endpoint::address() const { return state_->endpoint->address(); }
 

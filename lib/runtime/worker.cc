@@ -9,8 +9,12 @@ namespace skua {
 
 Region::Region(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Region::Region(Region&&) noexcept = default;
-Region& Region::operator=(Region&&) noexcept = default;
-Region::~Region() = default;
+Region& Region::operator=(Region&& other) noexcept {
+  AbandonIfInherited(state_);
+  state_ = std::move(other.state_);
+  return *this;
+}
+Region::~Region() { AbandonIfInherited(state_); }
 
 uint64_t Region::key() const { return state_->region.key; }
 
@@ -24,8 +28,12 @@ absl::StatusOr<Worker> Worker::Open(const WorkerOptions& options) {
 
 Worker::Worker(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Worker::Worker(Worker&&) noexcept = default;
-Worker& Worker::operator=(Worker&&) noexcept = default;
-Worker::~Worker() = default;
+Worker& Worker::operator=(Worker&& other) noexcept {
+  AbandonIfInherited(state_);
+  state_ = std::move(other.state_);
+  return *this;
+}
+Worker::~Worker() { AbandonIfInherited(state_); }
 
 absl::StatusOr<Endpoint> Worker::OpenEndpoint(const EndpointOptions& options) {
   auto endpoint = state_->core->OpenEndpoint(options.address, options.device);
@@ -41,7 +49,12 @@ absl::StatusOr<Region> Worker::Register(std::span<std::byte> memory, Access acce
   return Region(std::make_unique<Region::State>(*state_->core, **region));
 }
 
-size_t Worker::Poll(size_t budget) { return state_->core->Poll(budget); }
+size_t Worker::Poll(size_t budget) {
+  runtime::Core& core = *state_->core;
+  const size_t work = core.Poll(budget);
+  core.engine().RethrowFromCallbacks();
+  return work;
+}
 
 size_t Worker::TakeCompletions(std::span<Completion> completions) {
   message::CompletionQueue& queue = state_->completions;

@@ -1,14 +1,20 @@
 // The public C++ API over real sockets on loopback.
 
 #include <gtest/gtest.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <sched.h>
 #include <skua/launcher.h>
 #include <skua/worker.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <array>
 #include <chrono>
 #include <deque>
+#include <memory>
+#include <stdexcept>
 #include <vector>
 
 namespace skua {
@@ -167,6 +173,101 @@ TEST_F(ApiTest, ClosingCancelsOpenOperationsAndTellsThePeer) {
   PollUntil([&] { return events.size() == 2; });
   EXPECT_TRUE(events.front().up);
   EXPECT_EQ(events.back().cause, Error::kPeerClosed);
+}
+
+TEST_F(ApiTest, AnEndpointThatIsClosingRunsNoneOfItsCallbacks) {
+  int calls = 0;
+  b_.endpoint->SetHandler(1, [&](const ActiveMessage&) { ++calls; });
+  ASSERT_EQ(a_.endpoint->Request(to_b_, 1, {}, {}), Error::kNone);
+  EXPECT_EQ(Next(a_).error, Error::kNone);
+  b_.endpoint->SetPeerHook([&](const PeerEvent&) { ++calls; });
+
+  // An unacknowledged send keeps the connection open for the request behind it.
+  ASSERT_EQ(b_.endpoint->Send(a_.endpoint->address(), {}), Error::kNone);
+  ASSERT_EQ(a_.endpoint->Request(to_b_, 1, {}, {}), Error::kNone);
+  b_.endpoint.reset();
+  EXPECT_EQ(calls, 1);
+  EXPECT_NE(Next(a_).error, Error::kNone);
+}
+
+TEST_F(ApiTest, AnExceptionFromAHandlerLeavesThePollAndCostsNoMessage) {
+  std::vector<uint64_t> seen;
+  b_.endpoint->SetHandler(1, [&](const ActiveMessage& message) {
+    seen.push_back(message.arguments[0]);
+    if (message.arguments[0] == 1) throw std::runtime_error("from the handler");
+  });
+  for (const uint64_t word : {0, 1, 2}) {
+    ASSERT_EQ(a_.endpoint->Request(to_b_, 1, {&word, 1}, {}, {.more = true}), Error::kNone);
+  }
+  EXPECT_THROW(PollUntil([] { return false; }), std::runtime_error);
+  for (int i = 0; i < 3 && !HasFailure(); ++i) EXPECT_EQ(Next(a_).error, Error::kNone);
+  EXPECT_EQ(seen, (std::vector<uint64_t>{0, 1, 2}));
+}
+
+TEST_F(ApiTest, APeerHookMayReplaceItself) {
+  auto captured = std::make_shared<int>();
+  const std::weak_ptr<int> watch = captured;
+  std::optional<bool> outlived_replacement;
+  const auto replace = [&] {
+    b_.endpoint->SetPeerHook(nullptr);
+    outlived_replacement = !watch.expired();
+  };
+  b_.endpoint->SetPeerHook([&replace, kept = std::move(captured)](const PeerEvent&) { replace(); });
+  ASSERT_EQ(a_.endpoint->Send(to_b_, {}), Error::kNone);
+  EXPECT_EQ(Next(a_).error, Error::kNone);
+  EXPECT_EQ(outlived_replacement, true);
+  EXPECT_TRUE(watch.expired());
+}
+
+TEST_F(ApiTest, OnlyTheEndpointThatGotARequestCanPullIt) {
+  std::vector<std::byte> payload(100'000);
+  uint64_t pending = 0;
+  b_.endpoint->SetHandler(1, [&](const ActiveMessage& message) { pending = message.pending; });
+  ASSERT_EQ(a_.endpoint->Request(to_b_, 1, {}, Whole(payload)), Error::kNone);
+  PollUntil([&] { return pending != 0; });
+  EXPECT_EQ(b_.worker.OpenEndpoint()->Pull(pending, {}), Error::kNoMessage);
+  EXPECT_EQ(b_.endpoint->Pull(pending, {}), Error::kNone);
+  EXPECT_EQ(Next(a_).error, Error::kNone);
+}
+
+TEST_F(ApiTest, ABusyDeviceDoesNotUseUpEveryBudget) {
+  const Endpoint second =
+      *b_.worker.OpenEndpoint({.address = *ResolveAddress("127.0.0.1:0"), .device = "udp"});
+  const sockaddr_in first = {
+      .sin_family = AF_INET, .sin_port = htons(to_b_.port()), .sin_addr = {htonl(to_b_.ipv4())}};
+  const int noise = socket(AF_INET, SOCK_DGRAM, 0);
+  ASSERT_EQ(a_.endpoint->Send(second.address(), {}), Error::kNone);
+  while (a_.done.empty()) {
+    for (int i = 0; i < 2; ++i) {
+      sendto(noise, "x", 1, 0, reinterpret_cast<const sockaddr*>(&first), sizeof first);
+    }
+    b_.worker.Poll(/*budget=*/1);
+    a_.Poll();
+  }
+  close(noise);
+  EXPECT_EQ(a_.done.front().error, Error::kNone);
+}
+
+TEST_F(ApiTest, AForkedChildThatDestroysWhatItInheritedLeavesTheParentConnected) {
+  std::vector<std::byte> memory(64);
+  std::optional<Region> region = *b_.worker.Register(memory, {.write = true});
+  std::vector<PeerEvent> events;
+  a_.endpoint->SetPeerHook([&](const PeerEvent& event) { events.push_back(event); });
+  ASSERT_EQ(a_.endpoint->Send(to_b_, {}), Error::kNone);
+  EXPECT_EQ(Next(a_).error, Error::kNone);
+  const pid_t child = fork();
+  if (child == 0) {
+    region.reset();
+    b_.~Side();
+    _exit(0);
+  }
+  int status = -1;
+  ASSERT_EQ(waitpid(child, &status, 0), child);
+  EXPECT_EQ(status, 0);
+
+  ASSERT_EQ(a_.endpoint->Write(to_b_, {region->key(), 0}, Whole(memory)), Error::kNone);
+  EXPECT_EQ(Next(a_).error, Error::kNone);
+  EXPECT_EQ(events.size(), 1U);
 }
 
 TEST_F(ApiTest, TheDescriptorWakesASleeperOnAnArrival) {

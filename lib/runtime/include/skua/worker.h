@@ -3,6 +3,7 @@
 // A worker and everything opened on it belong to one thread at a time, which may change. There is
 // no lock and no hidden thread: nothing moves between calls of Poll, and a worker that is not
 // polled within its peers' timeout looks dead to them. Endpoints and regions go before the worker.
+// A forked child must not use them, and destroying them there does nothing.
 //
 // A call that returns Error::kNone has started an operation, which ends exactly once. Until then
 // its buffers belong to Skua; the vector that describes them is free at once.
@@ -61,7 +62,8 @@ struct Atomic {
 };
 
 // A port and its peers. Destroying it waits up to Settings::linger for what was sent to be
-// acknowledged; operations still open then end with kCanceled.
+// acknowledged; operations still open then end with kCanceled. It polls the worker meanwhile, and
+// so may run the handlers and hooks of other endpoints, but not its own.
 class Endpoint {
  public:
   Endpoint(Endpoint&&) noexcept;
@@ -89,7 +91,8 @@ class Endpoint {
               const SendOptions& options = {});
 
   // Active messages. A peer's requests run in the order sent, and so do its replies. A reply needs
-  // no room in the queue of requests, and may be sent after the handler has returned.
+  // no room in the queue of requests, and may be sent after the handler has returned. It gives
+  // kPeerReset once the request's connection has ended, as one does after Settings::idle_timeout.
   void SetHandler(uint8_t id, Handler handler);
   Error Request(Address peer, uint8_t handler, std::span<const uint64_t> arguments, Buffers payload,
                 const SendOptions& options = {});
@@ -152,6 +155,7 @@ class Worker {
 
   // Receives up to `budget` frames, but no more than one burst for each link, and runs them to
   // completion; then fires timers and sends. Never blocks. Returns the frames received and sent.
+  // If a handler or hook throws, the poll finishes its work and then throws the first exception.
   size_t Poll(size_t budget = SIZE_MAX);
 
   // Moves waiting completions into a prefix of `completions`, and returns its length.
