@@ -3,7 +3,6 @@
 
 #include <chrono>
 #include <cstdio>
-#include <string_view>
 
 #include "cluster/traffic.h"
 
@@ -27,6 +26,14 @@ void Incast() {
   }
 }
 
+// Messages too short for a rendezvous, so that only the senders' windows hold them back.
+void EagerIncast() {
+  for (const size_t senders : {1, 2, 5, 10, 20, 50, 100, 200}) {
+    Report("eager_incast", static_cast<double>(senders),
+           {.senders = senders, .message_bytes = 16'384, .messages_in_flight = 64});
+  }
+}
+
 void Loss() {
   for (const double percent : {0.01, 0.1, 0.5, 1.0, 2.0, 5.0, 10.0}) {
     Report("loss", percent, {.conditions = {.loss = percent / 100}});
@@ -46,14 +53,10 @@ void RoundTrip() {
 }  // namespace
 }  // namespace skua::test
 
-int main(int argc, char** argv) {
-  const std::string_view only = argc > 1 ? argv[1] : "";
-  if (argc > 2 || (argc == 2 && only != "incast" && only != "loss" && only != "round_trip")) {
-    std::fprintf(stderr, "Usage: %s [incast|loss|round_trip]\n", argv[0]);
-    return 2;
-  }
+int main() {
   std::puts("curve,x,link_percent,resent_percent,fairness,idle_us,median_us,p99_us,failures");
-  if (only.empty() || only == "incast") skua::test::Incast();
-  if (only.empty() || only == "loss") skua::test::Loss();
-  if (only.empty() || only == "round_trip") skua::test::RoundTrip();
+  skua::test::Incast();
+  skua::test::EagerIncast();
+  skua::test::Loss();
+  skua::test::RoundTrip();
 }

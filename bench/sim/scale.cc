@@ -1,4 +1,4 @@
-// What many peers and many tags cost an engine, in memory and in real time. Prints a table.
+// What many peers and many tags cost an engine, in memory and in processor time. Prints a table.
 
 #include <malloc.h>
 
@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <ctime>
 #include <vector>
 
 #include "cluster/puppet.h"
@@ -13,15 +14,16 @@
 namespace skua::test {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+// Processor time, so that other programs on the machine count for little.
+double Nanoseconds() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return 1e9 * static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec);
+}
 
 double HeapBytes() {
   const struct mallinfo2 heap = mallinfo2();
   return static_cast<double>(heap.uordblks + heap.hblkhd);
-}
-
-double NanosecondsSince(Clock::time_point start) {
-  return std::chrono::duration<double, std::nano>(Clock::now() - start).count();
 }
 
 void Require(bool condition, const char* what) {
@@ -60,9 +62,9 @@ class Crowd {
     constexpr int kPolls = 100'000;
     message::Engine& engine = server_.engine();
     base::Time now = cluster_.now();
-    const Clock::time_point start = Clock::now();
+    const double start = Nanoseconds();
     for (int i = 0; i < kPolls; ++i) engine.Poll(now += std::chrono::nanoseconds(20));
-    return NanosecondsSince(start) / kPolls;
+    return (Nanoseconds() - start) / kPolls;
   }
 
  private:
@@ -73,9 +75,9 @@ class Crowd {
 void Peers() {
   for (const size_t peers : {10'000, 100'000}) {
     const double before = HeapBytes();
-    const Clock::time_point start = Clock::now();
+    const double start = Nanoseconds();
     const Crowd crowd(peers);
-    PrintRow("idle peers", peers, HeapBytes() - before, NanosecondsSince(start));
+    PrintRow("idle peers", peers, HeapBytes() - before, Nanoseconds() - start);
   }
 }
 
@@ -97,13 +99,13 @@ void Tags(size_t count, bool unexpected) {
     if (tag % 64 == 0) cluster.RunFor(std::chrono::microseconds(100));
   };
   const double before = HeapBytes();
-  const Clock::time_point start = Clock::now();
+  const double start = Nanoseconds();
   for (uint64_t tag = 1; tag <= count; ++tag) unexpected ? send(tag) : post(tag);
   cluster.RunFor(std::chrono::milliseconds(1));
   const double bytes = HeapBytes() - before;
   for (uint64_t tag = count; tag >= 1; --tag) unexpected ? post(tag) : send(tag);
   Require(cluster.RunUntil([&] { return ended == 2 * count; }), "matching");
-  PrintRow(unexpected ? "unexpected tags" : "posted tags", count, bytes, NanosecondsSince(start));
+  PrintRow(unexpected ? "unexpected tags" : "posted tags", count, bytes, Nanoseconds() - start);
 }
 
 void PollCost() {
