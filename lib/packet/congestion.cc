@@ -15,7 +15,7 @@ constexpr uint8_t kCalmEpochs = 16;
 uint8_t Epoch(base::Time now) { return static_cast<uint8_t>(now.time_since_epoch().count() >> 24); }
 
 base::Duration QueueAllowance(const Congestion::Path& path) {
-  return path.link.delay_allowance + path.round_trip.minimum() / 4;
+  return path.round_trip.QueueAllowance(path.link.delay_allowance);
 }
 
 }  // namespace

@@ -57,7 +57,8 @@ void Connection::Emit(wire::PacketNumber number, uint8_t flags, const Body& body
   header.flags |= flags;
   header.number = number;
   received_.StampAck(header, now);
-  if (!ack_is_urgent_) {
+  // Only an ack packet can list what lies beyond a gap.
+  if (!ack_is_urgent_ && !received_.has_gap()) {
     AckList::Remove(*this);
     unacknowledged_packets_ = 0;
   }
@@ -139,13 +140,14 @@ void Connection::Accept(const wire::Header& header, bool congestion_mark, base::
   constexpr uint32_t kPacketsPerAck = 32;
   Context& context = port_.context();
   context.counters.Add(Count::kPacketsReceived);
-  const bool had_gap = received_.has_gap();
+  // A gap is news when it opens and when it fills. The run behind it is acknowledged as usual.
+  const bool out_of_turn = header.number != received_.end();
   received_.Add(header, now);
   if (resting_) [[unlikely]] {
     resting_ = false;
     Watch(now);
   }
-  if (had_gap || received_.has_gap() || congestion_mark || header.Has(wire::kResent)) [[unlikely]] {
+  if (out_of_turn || congestion_mark || header.Has(wire::kResent)) [[unlikely]] {
     if (header.Has(wire::kResent)) received_.NoteResend(header.number);
     if (congestion_mark) {
       received_.NoteCongestionMark();
@@ -209,6 +211,10 @@ void Connection::Establish(State state, const wire::Offer& ours, const wire::Off
   Arm(now +
       (state == State::kOpen ? KeepaliveInterval() : transmitter_.round_trip().probe_delay()));
   port_.observer().OnEstablished(*this, ours.first_number.value(), theirs.first_number.value());
+}
+
+void Connection::AddRoundTripSample(base::Duration sample, base::Time now) {
+  transmitter_.round_trip().Add(sample, port_.link().delay_allowance, now);
 }
 
 bool Connection::AgreesToPart(const wire::Header& header, base::Time now) {

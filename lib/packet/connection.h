@@ -108,9 +108,7 @@ class Connection : public base::Timer, public base::ListNode<AckTag> {
   void StartGreeting(base::Time now);
   void Establish(State state, const wire::Offer& ours, const wire::Offer& theirs,
                  base::Time proof_time, base::Time now);
-  void AddRoundTripSample(base::Duration sample, base::Time now) {
-    transmitter_.round_trip().Add(sample, now);
-  }
+  void AddRoundTripSample(base::Duration sample, base::Time now);
   bool AgreesToPart(const wire::Header& header, base::Time now);
   void StartFarewell(State state, base::Time now);
   void OnTimer(base::Time now);

@@ -22,6 +22,7 @@ class ReceiveWindow {
 
   // The first packet that has not arrived.
   wire::PacketNumber next() const { return next_; }
+  wire::PacketNumber end() const { return end_; }
   bool has_gap() const { return next_ != end_; }
 
   Standing Classify(wire::PacketNumber number) const {

@@ -3,6 +3,10 @@
 // Samples include the time that the peer held its ack, since that is what a timer must outlast. A
 // descheduled process gives samples a thousand times too long, so one sample can raise the
 // estimate only so far, and a much shorter one brings it down fast.
+//
+// The minimum stands for the empty path. Busy senders never let a queue empty, so a minimum that
+// merely aged would swallow the queue step by step, until overflows passed for random loss. It
+// rises only when a whole period has stayed above the delay that senders steer to: a new route.
 
 #ifndef SKUA_PACKET_ROUND_TRIP_H_
 #define SKUA_PACKET_ROUND_TRIP_H_
@@ -28,9 +32,12 @@ class RoundTrip {
     return smoothed() + std::max(smoothed(), 4 * base::Duration(variation_ns_)) + kAckHold;
   }
 
-  void Add(base::Duration sample, base::Time now) {
+  // The queueing that senders steer to, given the link's own allowance.
+  base::Duration QueueAllowance(base::Duration of_link) const { return of_link + minimum() / 4; }
+
+  void Add(base::Duration sample, base::Duration link_allowance, base::Time now) {
     auto sample_ns = static_cast<uint32_t>(std::clamp(sample, base::Duration(1), kLongest).count());
-    TrackMinimum(sample_ns, now);
+    TrackMinimum(sample_ns, link_allowance, now);
     if (sample_ns < smoothed_ns_ / 4 || smoothed_ns_ == 0) [[unlikely]] {
       smoothed_ns_ = smoothed_ns_ == 0 ? sample_ns : (smoothed_ns_ + sample_ns) / 2;
       variation_ns_ = smoothed_ns_ / 2;
@@ -47,11 +54,15 @@ class RoundTrip {
   static constexpr base::Duration kLongest = std::chrono::seconds(1);
   static constexpr uint32_t kJumpNs = 20'000;
 
-  // The minimum is over this period of about four seconds and the last, so a new route is learnt.
-  void TrackMinimum(uint32_t sample_ns, base::Time now) {
+  // A period is about four seconds.
+  void TrackMinimum(uint32_t sample_ns, base::Duration link_allowance, base::Time now) {
     const auto period = static_cast<uint32_t>(now.time_since_epoch().count() >> 32);
     if (period != period_ || smoothed_ns_ == 0) [[unlikely]] {
-      minimum_ns_ = smoothed_ns_ == 0 ? sample_ns : period_minimum_ns_;
+      if (smoothed_ns_ == 0) {
+        minimum_ns_ = sample_ns;
+      } else if (base::Duration(period_minimum_ns_) > minimum() + QueueAllowance(link_allowance)) {
+        minimum_ns_ = period_minimum_ns_;
+      }
       period_minimum_ns_ = sample_ns;
       period_ = period;
     }

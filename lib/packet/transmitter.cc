@@ -11,7 +11,7 @@ bool Transmitter::OnAck(const wire::Packet& packet, const Setting& setting) {
     base::Duration delay{};
     if (header.ack_delay != wire::kNoRoundTripSample) {
       const base::Duration sample = setting.now - progress.newest_sent;
-      round_trip_.Add(sample, setting.now);
+      round_trip_.Add(sample, setting.link.delay_allowance, setting.now);
       delay = std::max(sample - header.ack_delay * wire::kAckDelayUnit, round_trip_.minimum());
     }
     congestion_.OnAcknowledged(PathFor(setting), progress.bytes, progress.packets, delay);
@@ -79,10 +79,11 @@ base::Time Transmitter::ProbeTime(base::Duration longest_wait) const {
   // The second probe follows as quickly as the first: one loss says little about the path.
   const unsigned doublings = std::clamp<unsigned>(probes_, 1, 21) - 1;
   const base::Duration delay = round_trip_.probe_delay();
-  // Nor does a probe jump the pacing, or a crowd of slow senders would never be slow.
-  return std::max(
-      congestion_.paced_until(),
-      quiet_since_ + std::min(delay * (1U << doublings), std::max(longest_wait, delay)));
+  // Nor does a probe jump the pacing, or a crowd of slow senders would never be slow. But the
+  // peer's deadline is running, so neither wait is unbounded.
+  const base::Time due =
+      std::max(congestion_.paced_until(), quiet_since_ + delay * (1U << doublings));
+  return std::min(due, quiet_since_ + std::max(longest_wait, delay));
 }
 
 void Transmitter::OnProbeTime(const Setting& setting) {

@@ -61,6 +61,54 @@ TEST(Congestion, TheTimeThatAFrameTakesOnASlowLinkDoesNotStarveALossyFlow) {
   EXPECT_GE(RunTraffic(plan).utilisation, 0.85);
 }
 
+TEST(Congestion, PacingNeverOutlastsThePeerDeadline) {
+  Lab lab(1, {.delay = 10ms, .ecn_threshold_bytes = 0});
+  const NodeOptions options = {
+      .settings = {.peer_timeout = 120ms},
+      .link = {.max_datagram_bytes = 8972, .bits_per_second = 1'000'000'000}};
+  Node& sender = lab.Add(options);
+  Node& receiver = lab.Add(options);
+  while (sender.peers().empty() || sender.peers().at(0).window_bytes > 1500) {
+    ASSERT_TRUE(lab.Exchange(sender, receiver, 30 * kKiB));
+    ASSERT_LT(lab.now().time_since_epoch(), 60s) << "the marks do not shrink the window";
+  }
+  bool lost_one = false;
+  lab.network().SetFilter([&](const sim::Frame& frame) {
+    const bool drop = frame.payload.size() > 8000 && !std::exchange(lost_one, true);
+    return sim::Verdict{.copies = drop ? 0U : 1U};
+  });
+  EXPECT_TRUE(lab.Exchange(sender, receiver, 30 * kKiB));
+  EXPECT_TRUE(lost_one);
+}
+
+TEST(Congestion, AQueueThatNeverEmptiesIsNotTakenForALongerPath) {
+  const TrafficResult result = RunTraffic({.senders = 10,
+                                           .bits_per_second = 100'000'000,
+                                           .message_bytes = 16 * kKiB,
+                                           .messages_in_flight = 64,
+                                           .conditions = {.delay = 5ms},
+                                           .warm_up = 50s,
+                                           .measured = 5s});
+  EXPECT_GE(result.utilisation, 0.9);
+  EXPECT_LT(result.resent, 0.01);
+}
+
+TEST(Congestion, ALongerPathIsLearntAndFilled) {
+  Lab lab;
+  const NodeOptions options = {.link = {.bits_per_second = 1'000'000'000}};
+  Node& sender = lab.Add(options);
+  Node& receiver = lab.Add(options);
+  ASSERT_TRUE(lab.Exchange(sender, receiver, kMiB));
+  lab.network().conditions().delay = 2ms;
+  while (lab.now().time_since_epoch() < 10s) {
+    ASSERT_TRUE(lab.Exchange(sender, receiver, 100 * kKiB));
+    lab.RunFor(100ms);
+  }
+  const base::Time start = lab.now();
+  ASSERT_TRUE(lab.Exchange(sender, receiver, 8 * kMiB));
+  EXPECT_LT(lab.now() - start, 140ms) << "the link needs 70 ms";
+}
+
 TEST(Congestion, ACutForLossesThatWereOnlyLateIsUndone) {
   Lab lab;
   Node& sender = lab.Add();
@@ -90,6 +138,18 @@ TEST(Congestion, MoreGapsThanOneAckCanListAreAllRepaired) {
   });
   ASSERT_TRUE(lab.Exchange(sender, receiver, 2 * kMiB));
   EXPECT_LE(sender.count(Count::kPacketsResent), lab.network().statistics().filtered + 10);
+}
+
+TEST(Congestion, PacketsBehindAGapDoNotEachDrawAnAck) {
+  Lab lab(1, {.loss = 0.01, .delay = 50us});
+  Node& sender = lab.Add();
+  Node& receiver = lab.Add();
+  ASSERT_TRUE(lab.Exchange(sender, receiver, 8 * kMiB));
+  const uint64_t acks = receiver.count(Count::kAcksSent);
+  const uint64_t packets = sender.count(Count::kPacketsSent);
+  ASSERT_TRUE(lab.Exchange(sender, receiver, 8 * kMiB));
+  EXPECT_LT(receiver.count(Count::kAcksSent) - acks,
+            (sender.count(Count::kPacketsSent) - packets) / 2);
 }
 
 TEST(Congestion, RandomLossDoesNotCollapseTheWindow) {
