@@ -19,4 +19,6 @@ provider_module = shared_module('skua-fi',
   override_options: one_unit,
   install: true, install_dir: provider_libdir / 'libfabric')
 
+install_man('../../doc/fi_skua.7')
+
 provider_env = environment({'FI_PROVIDER_PATH': meson.current_build_dir()})
