@@ -1,6 +1,9 @@
 // Runs the phases, and fails unless Skua's counters show that it carried each of them.
 //
 //   mpi-phases [--expect-rma] [--expect-resends] [--large MIB] [--compute SECONDS]
+//              [--again-after COMMAND]
+//
+// The command is to start a loss of packets. Rank 0 runs it, and all phases run a second time.
 
 #include <dlfcn.h>
 #include <inttypes.h>
@@ -13,6 +16,7 @@
 
 static bool expect_rma;
 static bool expect_resends;
+static const char* start_loss;
 
 // In the provider that MPI has loaded, or in the libfabric under it.
 static void* FindSymbol(const char* name) {
@@ -106,6 +110,9 @@ static void ReadOptions(char** words) {
       expect_rma = true;
     } else if (strcmp(*words, "--expect-resends") == 0) {
       expect_resends = true;
+    } else if (strcmp(*words, "--again-after") == 0) {
+      start_loss = *++words;
+      CHECK(start_loss != NULL);
     } else if (strcmp(*words, "--large") == 0) {
       large_words = Number(*++words) << 17;
     } else {
@@ -122,6 +129,11 @@ int main(int argc, char** argv) {
   CHECK(ranks >= 2 && ranks <= kMaxRanks);
   ReadOptions(argv + 1);
   RunAll();
+  if (start_loss != NULL) {
+    if (rank == 0) CHECK(system(start_loss) == 0);  // NOLINT(cert-env33-c): the test's own.
+    expect_resends = true;
+    RunAll();
+  }
   CHECK(Sum(Counter("peers_failed")) == 0);
   uint32_t (*version)(void) = FindSymbol("fi_version");
   if (rank == 0) {

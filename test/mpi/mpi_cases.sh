@@ -133,11 +133,12 @@ verbs_in_the_guest() {
   fi
   # An emulated processor can stall for seconds on a busy host.
   export FI_SKUA_DEVICE="verbs:rxe0;verbs:rxe1" FI_SKUA_PEER_TIMEOUT_MS=60000
-  run_open_mpi 2 --large 4
-  echo "--- with 2% loss, at $SECONDS s"
-  tc qdisc add dev roce0 root netem loss 2%
-  tc qdisc add dev roce1 root netem loss 2%
-  run_open_mpi 2 --large 4 --expect-resends
+  # Emulation makes a job's start cost more than its work, so one job runs without loss and with it.
+  # libfabric's own verbs provider would also read all the kernel's symbols, twice in each rank.
+  mount --bind /dev/null /proc/kallsyms
+  export HWLOC_PLUGINS_PATH=$TMP
+  run_open_mpi 2 --large 4 --again-after \
+    'tc qdisc add dev roce0 root netem loss 2% && tc qdisc add dev roce1 root netem loss 2%'
   [[ $(tc -s qdisc show dev roce0) =~ dropped\ [1-9] ]] || fail "the wire dropped nothing"
 }
 
