@@ -138,11 +138,12 @@ bool Ledger::OnNotice(Peer& peer, const wire::Notice& notice) {
 void Ledger::OnGrant(Peer& peer, const wire::Notice& notice) {
   Outbound* operation = FindAwaiting(peer, notice.source);
   if (operation == nullptr || operation->is_sink()) {
-    return shared_.sender.Notify(peer,
-                                 {.kind = wire::NoticeKind::kAbort,
-                                  .flags = static_cast<uint8_t>(notice.flags & wire::kSinkIsRead),
-                                  .error = Error::kAborted,
-                                  .sink = notice.sink});
+    // Only the closing of its region takes a read's source away, and this may overtake that news.
+    const bool is_read = notice.Has(wire::kSinkIsRead);
+    return shared_.sender.Notify(peer, {.kind = wire::NoticeKind::kAbort,
+                                        .flags = is_read ? wire::kSinkIsRead : uint8_t{0},
+                                        .error = is_read ? Error::kRevoked : Error::kAborted,
+                                        .sink = notice.sink});
   }
   operation->sink = notice.sink;
   operation->granted =

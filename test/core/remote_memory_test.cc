@@ -149,6 +149,21 @@ TEST_F(RemoteMemory, ClosingARegionAtAnyStepStopsAllAccess) {
   EXPECT_EQ(outcomes, std::set({Error::kNone, Error::kBadKey, Error::kRevoked}));
 }
 
+// The answer to the reader's next grant then comes first.
+TEST_F(RemoteMemory, AReadSaysThatItsRegionClosedThoughTheNoticeIsLost) {
+  for (auto wait = 30us; wait < 60us; wait += 3us) {
+    Window& doomed = lab.Register(target, kMiB);
+    const Transfer& read = lab.Read(initiator, target, doomed.at(0), kMiB);
+    lab.RunFor(wait);
+    lab.network().Block(target.address(), initiator.address());
+    Lab::Revoke(target, doomed);
+    target.engine().Flush(lab.now());
+    lab.network().Heal();
+    EXPECT_EQ(lab.Await(read), Error::kRevoked);
+    lab.RunFor(1ms);
+  }
+}
+
 TEST_F(RemoteMemory, AFencedSendArrivesAfterALongWrite) {
   for (const How& how : {How{.fence = true}, How{.after_writes = true}}) {
     for (size_t round = 0; round < 10; ++round) {
