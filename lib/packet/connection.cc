@@ -1,6 +1,7 @@
 #include "packet/connection.h"
 
 #include <algorithm>
+#include <bit>
 #include <chrono>
 #include <cstring>
 
@@ -98,7 +99,7 @@ bool Connection::OnPacket(const wire::Packet& packet, base::Time now) {
     const bool had_backed_off = transmitter_.probes() != 0;
     const bool progressed = transmitter_.OnAck(packet, SettingAt(now));
     if (transmitter_.window().oldest() != oldest) waiting_since_ = now;
-    if (progressed) ++late_answers_;
+    answered_ |= progressed;
     if (progressed && had_backed_off) Arm(now + transmitter_.round_trip().probe_delay());
     Arm(transmitter_.loss_check());
   }
@@ -265,7 +266,7 @@ void Connection::OnTimer(base::Time now) {
 void Connection::WhileWaiting(base::Time now) {
   const base::Duration timeout = port_.context().settings.peer_timeout;
   if (now - waiting_since_ >= timeout) return port_.End(*this, CauseOfSilence());
-  if (now - waiting_since_ < timeout / 2) late_answers_ = 0;
+  NoteAnswers(now - waiting_since_, timeout);
   if (now >= transmitter_.loss_check()) transmitter_.CheckForLoss(SettingAt(now));
   const base::Duration longest_wait = KeepaliveInterval() / 8;
   if (now >= transmitter_.ProbeTime(longest_wait)) Probe(now);
@@ -287,14 +288,23 @@ void Connection::Probe(base::Time now) {
   }
 }
 
+void Connection::NoteAnswers(base::Duration waited, base::Duration timeout) {
+  const auto sixteenth = static_cast<unsigned>(waited / (timeout / 16 + base::Duration(1)));
+  if (sixteenth < 8) {
+    late_answers_ = 0;
+  } else if (answered_) {
+    late_answers_ |= 1U << (sixteenth - 8);
+  }
+  answered_ = false;
+}
+
 Error Connection::CauseOfSilence() const {
   if (outstanding() == 0) return Error::kPeerTimeout;
   const SendWindow& window = transmitter_.window();
   const bool large =
       window.content(window.oldest()).size + wire::kHeaderBytes > wire::kFirstFrameBytes;
-  // One or two answers may only mean that the path came back at the last moment.
-  constexpr uint32_t kConvincingAnswers = 5;
-  return large && late_answers_ >= kConvincingAnswers ? Error::kPathMtu : Error::kPeerTimeout;
+  // Answers that come all together may only mean that the path was back for a moment.
+  return large && std::popcount(late_answers_) >= 4 ? Error::kPathMtu : Error::kPeerTimeout;
 }
 
 void Connection::WhileIdle(base::Time now) {

@@ -93,7 +93,7 @@ class Connection : public base::Timer, public base::ListNode<AckTag> {
   void Accept(const wire::Header& header, bool congestion_mark, base::Time now);
   void AnswerProbe(uint32_t bytes, base::Time now);
   void OnProbeAck(uint32_t bytes) {
-    ++late_answers_;
+    answered_ = true;
     transmitter_.frame_size().OnProbeAcknowledged(bytes);
   }
 
@@ -131,6 +131,7 @@ class Connection : public base::Timer, public base::ListNode<AckTag> {
   void WhileWaiting(base::Time now);
   void WhileIdle(base::Time now);
   void Probe(base::Time now);
+  void NoteAnswers(base::Duration waited, base::Duration timeout);
   Error CauseOfSilence() const;
 
   Port& port_;
@@ -142,7 +143,8 @@ class Connection : public base::Timer, public base::ListNode<AckTag> {
   bool ack_is_urgent_ = false;
   bool resting_ = false;
   uint16_t unacknowledged_packets_ = 0;
-  uint16_t late_answers_ = 0;  // Signs that the peer hears us, in the second half of a deadline.
+  bool answered_ = false;     // The peer has shown that it hears us, since the timer last fired.
+  uint8_t late_answers_ = 0;  // A bit for each of the deadline's last eight sixteenths with that.
   base::Time ack_due_;
   base::Time armed_for_;
   base::Time last_heard_;

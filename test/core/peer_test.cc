@@ -418,6 +418,20 @@ TEST(PathMtu, APathThatShrinksFailsInTimeWithAMessageAboutMtuAndThenWorks) {
   }
 }
 
+TEST(PathMtu, IsNotBlamedForAPathThatCameBackOnlyForAMoment) {
+  Lab lab;
+  Node& sender = lab.Add();
+  Node& receiver = lab.Add();
+  ASSERT_TRUE(lab.Exchange(sender, receiver, kMiB));
+  lab.RunFor(1ms);
+  const base::Time moment = lab.now() + kDefaults.peer_timeout * 7 / 10;
+  lab.network().SetFilter([&](const sim::Frame& frame) {
+    const bool open = lab.now() > moment && lab.now() < moment + 300ms;
+    return sim::Verdict{.copies = open && frame.payload.size() < 1200 ? 3U : 0U};
+  });
+  EXPECT_EQ(lab.Await(lab.Send(sender, receiver, 8 * kKiB)), Error::kPeerTimeout);
+}
+
 TEST(PathMtu, IsNotBlamedWhenThePeerIsHeardButHearsNothing) {
   Lab lab;
   Node& sender = lab.Add();
