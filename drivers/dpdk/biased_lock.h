@@ -11,17 +11,9 @@
 #include <cstddef>
 #include <mutex>
 
+#include "link/kernel_locking.h"
+
 namespace skua::dpdk {
-
-// For sections of well under a microsecond. Yields when the holder seems to have lost its CPU.
-class SpinLock {
- public:
-  void lock();
-  void unlock() { held_.store(false, std::memory_order_release); }
-
- private:
-  std::atomic<bool> held_ = false;
-};
 
 class BiasedLock {
  public:
@@ -72,7 +64,7 @@ class BiasedLock {
 
   std::atomic<bool> biased_ = false;
   std::atomic<bool> inside_ = false;
-  SpinLock shared_;
+  link::SpinLock shared_;
 
   std::mutex users_mutex_;
   size_t users_ = 0;

@@ -16,8 +16,8 @@
 
 #include "absl/status/statusor.h"
 #include "base/bytes.h"
-#include "dpdk/biased_lock.h"
 #include "dpdk/fork.h"
+#include "link/kernel_locking.h"
 #include "link/link.h"
 
 namespace skua::dpdk {
@@ -60,7 +60,7 @@ class Inbox {
   std::atomic<uint64_t> recycled_ = 0;
   std::atomic<uint64_t> written_ = 0;
 
-  SpinLock writers_;  // Also guards the two flags.
+  link::SpinLock writers_;  // Also guards the two flags.
   bool asleep_ = false;
   bool rung_ = false;
 

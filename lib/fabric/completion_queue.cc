@@ -143,7 +143,7 @@ inline bool CompletionQueue::Lane::Fails(const Completion& completion) const {
 
 template <typename Format>
 inline ssize_t CompletionQueue::Read(void* buffer, size_t count, fi_addr_t* sources) {
-  const std::lock_guard lock(shared_);
+  const runtime::SharedCore::Guard lock(shared_);
   if (count == 0 || !FindEntries()) {
     shared_.Poll();
     if (!FindEntries()) return -FI_EAGAIN;

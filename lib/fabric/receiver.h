@@ -63,7 +63,7 @@ class Receiver {
 
   [[gnu::always_inline]] ssize_t Post(const Posting& posting) {
     constexpr uint64_t kUnusual = FI_MULTI_RECV | FI_TRIGGER | FI_PEEK | FI_CLAIM | FI_DISCARD;
-    const std::lock_guard lock(shared_);
+    const runtime::SharedCore::Guard lock(shared_);
     message::Receive receive{
         .pattern = {.tag = posting.tag, .ignore = posting.ignore, .tagged = posting.tagged},
         .buffers = posting.buffers,

@@ -62,7 +62,7 @@ class Transmitter {
   // A verb has a `kKind`, a `Describe` for its completion, and a call that starts the request.
   template <typename Verb>
   [[gnu::always_inline]] ssize_t Start(const Call& call, const Verb& verb) {
-    const std::lock_guard lock(shared_);
+    const runtime::SharedCore::Guard lock(shared_);
     message::Request request = MakeRequest(call, Verb::kKind);
     if (port_ == nullptr || request.peer.empty() || (call.flags & FI_TRIGGER) != 0) [[unlikely]] {
       return StartUnusual(request, call.flags, verb);

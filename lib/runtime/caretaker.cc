@@ -80,6 +80,7 @@ void Caretaker::TakeOver() {
 }
 
 void Caretaker::Run() {
+  core_.AllowFavourite();  // Here, where the application does not wait for it.
   while (!stop_) {
     WaitForAbsence();
     Cover();

@@ -11,7 +11,7 @@ runtime_inc = include_directories('include')
 runtime_lib = static_library('skua_runtime',
   files('inspect/interview.cc', 'inspect/publisher.cc', 'inspect/readings.cc',
         'inspect/remote_worker.cc', 'inspect/tap.cc'),
-  files('bell.cc', 'caretaker.cc', 'clock.cc', 'core.cc', 'shared_core.cc'),
+  files('bell.cc', 'caretaker.cc', 'clock.cc', 'core.cc', 'favouring_lock.cc', 'shared_core.cc'),
   include_directories: runtime_inc, dependencies: [message_dep, driver_table_dep], pic: true,
   override_options: one_unit)
 runtime_dep = declare_dependency(

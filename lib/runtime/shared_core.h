@@ -13,12 +13,26 @@
 
 #include "runtime/bell.h"
 #include "runtime/core.h"
-#include "runtime/spin_lock.h"
+#include "runtime/favouring_lock.h"
 
 namespace skua::runtime {
 
 class SharedCore final : public Monitor {
  public:
+  // A std::lock_guard for the data path, where the compiler must not make a call of it.
+  class Guard {
+   public:
+    [[gnu::always_inline]] explicit Guard(SharedCore& shared) : shared_(shared) {
+      shared.lock_.lock();
+    }
+    Guard(const Guard&) = delete;
+    Guard& operator=(const Guard&) = delete;
+    [[gnu::always_inline]] ~Guard() { shared_.unlock(); }
+
+   private:
+    SharedCore& shared_;
+  };
+
   explicit SharedCore(std::unique_ptr<Core> core) : core_(std::move(core)) {}
 
   void lock() { lock_.lock(); }
@@ -30,6 +44,8 @@ class SharedCore final : public Monitor {
       lock_.unlock();
     }
   }
+
+  void AllowFavourite() { lock_.AllowFavourite(); }
 
   // These three need the lock.
   Core& core() { return *core_; }
@@ -63,7 +79,7 @@ class SharedCore final : public Monitor {
   void AttendAndUnlock();
   void Yield();
 
-  SpinLock lock_;
+  FavouringLock lock_;
   bool attention_ = false;  // The next unlock has something to do.
   bool yield_ = false;
   std::atomic<bool> crowded_ = false;    // The last yield found another thread waiting to run.

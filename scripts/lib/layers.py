@@ -23,7 +23,7 @@ OUTSIDE = {
 PURE = tuple(f"lib/{layer}" for layer in LAYERS[: LAYERS.index("runtime")])
 IMPURE = r"(thread|pthread\.h|[io]?fstream|iostream|filesystem|sys/(socket|epoll)\.h|poll\.h)$"
 
-# What drivers share about the kernel's sockets has no other home. The protocol may not use it.
+# What drivers and the runtime share about the kernel has no other home. The protocol may not.
 FOR_DRIVERS = "lib/link/kernel_"
 
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')
