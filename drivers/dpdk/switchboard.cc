@@ -49,6 +49,7 @@ void Switchboard::Deliver(Seat from, const link::Incoming& datagram, base::Bytes
 
 void Switchboard::Watch(int descriptor) {
   const std::lock_guard lock(mutex_);
+  if (std::ranges::find(watched_, descriptor) != watched_.end()) return;
   watched_.push_back(descriptor);
   for (const auto& each : inboxes_) {
     if (each != nullptr) each->Watch(descriptor);
@@ -57,7 +58,7 @@ void Switchboard::Watch(int descriptor) {
 
 void Switchboard::Unwatch(int descriptor) {
   const std::lock_guard lock(mutex_);
-  std::erase(watched_, descriptor);
+  if (std::erase(watched_, descriptor) == 0) return;
   for (const auto& each : inboxes_) {
     if (each != nullptr) each->Unwatch(descriptor);
   }

@@ -37,7 +37,7 @@ class Switchboard {
   void Deliver(Seat from, const link::Incoming& datagram, base::Bytes tail,
                base::Counters& counters) const;
 
-  // Makes every link's descriptor follow `descriptor`, until Unwatch.
+  // Makes every link's descriptor follow `descriptor`, until Unwatch. Repeats do nothing.
   void Watch(int descriptor);
   void Unwatch(int descriptor);
 

@@ -78,10 +78,7 @@ absl::Status KernelDevice::AdoptSockets(const std::vector<int>& candidates, int 
     return absl::AbortedError(
         "cannot tell DPDK's sockets from others; check that /proc is mounted, and try again");
   }
-  for (const int number : found) {
-    sockets_.emplace_back(number);
-    switchboard().Watch(number);
-  }
+  for (const int number : found) sockets_.emplace_back(number);
   return absl::OkStatus();
 }
 
@@ -92,9 +89,14 @@ void KernelDevice::ClosePort() {
 }
 
 base::Duration KernelDevice::ArmInterrupt(Queue& queue) {
+  const int socket = sockets_[queue.index()].get();
   // An interface that went down left an error, which would keep the socket readable.
-  SocketOption(sockets_[queue.index()].get(), SO_ERROR);
+  SocketOption(socket, SO_ERROR);
+  switchboard().Watch(socket);
   return base::Duration::max();
 }
+
+// While a socket is watched, the kernel runs a wake-up for every frame.
+void KernelDevice::Disarm(Queue& queue) { switchboard().Unwatch(sockets_[queue.index()].get()); }
 
 }  // namespace skua::dpdk

@@ -39,6 +39,7 @@ class KernelDevice : public WiredDevice {
  private:
   bool HasCarrier() final { return interface_->HasCarrier(); }
   base::Duration ArmInterrupt(Queue& queue) final;
+  void Disarm(Queue& queue) final;
 
   std::unique_ptr<KernelInterface> interface_;
   std::vector<LibrarySocket> sockets_;
