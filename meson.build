@@ -31,6 +31,9 @@ installed_rpath = get_option('prefix') == '/usr' ? '' : get_option('prefix') / g
 # inlines across its files, and every build has the code that was measured.
 one_unit = ['unity=on', 'unity_size=100']
 
+# For the data path: a wide load of fields that were just stored one by one stalls the processor.
+scalar_fields = cxx.get_supported_arguments('-fno-tree-slp-vectorize')
+
 subdir('lib/base')
 subdir('lib/wire')
 subdir('lib/link')

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "message/atomics.h"
+#include "message/bundle.h"
 #include "message/shared.h"
 #include "message/station.h"
 
@@ -90,8 +91,7 @@ class Draft {
     record.length = bytes_;
     record.data = request_.data;
     record.channel = request_.channel;
-    record.fields =
-        (request_.has_data ? wire::kHasData : 0) | (request_.channel != 0 ? wire::kHasChannel : 0);
+    record.fields = OptionalFields(request_);
   }
 
   Station& station_;
@@ -101,7 +101,8 @@ class Draft {
   Outbound* operation_ = nullptr;
 };
 
-Error SendMessage(Station& station, const Request& request, uint8_t tag_field, uint64_t tag) {
+[[gnu::flatten, gnu::noinline]] Error SendAlone(Station& station, const Request& request,
+                                                uint8_t tag_field, uint64_t tag) {
   Draft draft(station, request);
   Error error = draft.Measure();
   if (error == Error::kNone) error = draft.Admit(Operation::kSend, wire::RecordKind::kMessage);
@@ -113,6 +114,11 @@ Error SendMessage(Station& station, const Request& request, uint8_t tag_field, u
   if (succeeds_now) Ledger::Report(draft.operation());
   station.shared().counters.Add(base::Count::kMessagesSent);
   return draft.Submit();
+}
+
+Error SendMessage(Station& station, const Request& request, uint8_t tag_field, uint64_t tag) {
+  if (SendInBundle(station, request, tag_field, tag)) return Error::kNone;
+  return SendAlone(station, request, tag_field, tag);
 }
 
 // Gives the size of the target, or the reason why this is no valid atomic.

@@ -65,7 +65,10 @@ constexpr uint64_t MatchKey(bool tagged, uint64_t tag, Address source) {
 
 struct Posted : base::ListNode<BucketTag> {
   Posted(const Receive& receive, uint64_t sequence)
-      : pattern(receive.pattern),
+      : pattern{.tag = receive.pattern.tagged ? receive.pattern.tag : 0,
+                .ignore = receive.pattern.tagged ? receive.pattern.ignore : 0,
+                .source = receive.pattern.source,
+                .tagged = receive.pattern.tagged},
         order(sequence),
         context(receive.context),
         multi_min_bytes(receive.multi_min_bytes),

@@ -3,12 +3,24 @@
 #include <algorithm>
 #include <utility>
 
+#include "message/bundle.h"
 #include "message/shared.h"
 #include "message/station.h"
 
 namespace skua::message {
 
 using base::Count;
+
+namespace {
+
+// Ends the first messages of the bundle that the lane would send next.
+void EndBundled(SendLane& lane, uint32_t count, Error error) {
+  Outbound& bundle = *lane.unsent();
+  ReportBundled(bundle, bundle.reporter, count, error);
+  lane.Shorten(bundle, count);
+}
+
+}  // namespace
 
 bool Ledger::HasRoom() const {
   return pool_.in_use() < kMaxOperations && shared_.copies.bytes_in_use() < kMaxCopiedBytes;
@@ -101,6 +113,9 @@ void Ledger::Drain() {
 void Ledger::Report(Outbound& operation) {
   Reporter* reporter = std::exchange(operation.reporter, nullptr);
   if (reporter == nullptr) return;
+  if (operation.is_bundle) {
+    return ReportBundled(operation, reporter, operation.messages, operation.error);
+  }
   --reporter->open;
   const bool failed = operation.error != Error::kNone;
   if (operation.quiet && !failed && reporter->counter == nullptr) return;
@@ -158,6 +173,7 @@ bool Ledger::OnFlow(Peer& peer, const wire::Notice& notice) {
   if (peer.IsNewestFlow(notice.serial)) {
     exchange.announce_only = notice.Has(wire::kAnnounceOnly);
     exchange.paused = notice.Has(wire::kPaused);
+    if (exchange.announce_only) SplitBundles(peer);
   }
   if (!notice.Has(wire::kRewindRequests | wire::kRewindReplies)) return true;
   SendLane& lane = exchange.lane(notice.Has(wire::kRewindReplies));
@@ -168,8 +184,11 @@ bool Ledger::OnFlow(Peer& peer, const wire::Notice& notice) {
 
 void Ledger::Rewind(Peer& peer, SendLane& lane, const wire::Notice& notice) {
   Retire(lane, notice.position);
+  const uint32_t records_taken = notice.position - lane.oldest_position();
   lane.Rewind(notice.position);
   if (lane.empty()) return;
+  if (lane.unsent()->is_bundle) EndBundled(lane, records_taken, Error::kNone);
+  SplitBundles(peer);
   Outbound& refused = *lane.unsent();
   refused.must_announce = notice.Has(wire::kAnnounceOnly);
   if (notice.error == Error::kNone) shared_.counters.Add(Count::kNotReadyReceived);
@@ -193,7 +212,8 @@ bool Ledger::Cancel(const Station& station, const Reporter& reporter, void* cont
   Outbound* found = nullptr;
   pool_.ForEach([&](Outbound& operation) {
     if (found == nullptr && operation.reporter == &reporter && operation.context == context &&
-        operation.in_lane && !operation.started && &operation.peer->station() == &station) {
+        operation.in_lane && !operation.started && !operation.is_bundle &&
+        &operation.peer->station() == &station) {
       found = &operation;
     }
   });
@@ -251,6 +271,9 @@ void Ledger::Revoke(const Region& region) {
 void Ledger::FailPeer(Peer& peer, Error cause, OutboundList* survivors) {
   Exchange& exchange = peer.exchange();
   if (survivors != nullptr) {
+    if (const uint32_t sent = exchange.requests().RestartBundle(); sent != 0) {
+      EndBundled(exchange.requests(), sent, cause);
+    }
     while (Outbound* operation = exchange.requests().first_unstarted()) {
       exchange.requests().Remove(*operation);
       SetAwaiting(*operation, false);

@@ -53,6 +53,9 @@ class Ledger {
   // The answer that an operation awaited has come, or never will.
   void Answer(Outbound& operation, Error error);
 
+  // The operation has left its lane, and awaits no answer.
+  void Settle(Outbound& operation);
+
   bool Cancel(const Station& station, const Reporter& reporter, void* context);
   void Release(const Reporter& reporter);
   void Revoke(const Region& region);
@@ -69,7 +72,6 @@ class Ledger {
   void Rewind(Peer& peer, SendLane& lane, const wire::Notice& notice);
   void Withdraw(Outbound& operation);
   void Fail(Outbound& operation, Error error);
-  void Settle(Outbound& operation);
 
   Shared& shared_;
   OutboundPool pool_;

@@ -8,8 +8,9 @@
 namespace skua::message {
 namespace {
 
-Completion CompletionFor(const Envelope& envelope, void* context) {
+Completion CompletionFor(const Envelope& envelope, void* context, void* buffer = nullptr) {
   return {.context = context,
+          .buffer = buffer,
           .length = envelope.length,
           .tag = envelope.tag,
           .data = envelope.data,
@@ -42,7 +43,6 @@ Posted* Matcher::Create(const Receive& receive, Error& error) {
   if (error != Error::kNone) return nullptr;
   Posted& posted = shared_.posted.Create(receive, next_order_++);
   posted.buffers.Assign(receive.buffers, bytes, shared_.copies);
-  if (!posted.pattern.tagged) posted.pattern.tag = posted.pattern.ignore = 0;
   return &posted;
 }
 
@@ -89,27 +89,36 @@ Posted* Matcher::FindReceive(const Envelope& envelope) {
   return posted;
 }
 
-Outcome Matcher::Deliver(Peer& peer, Inbox& inbox, const wire::ParsedRecord& record) {
-  const Envelope envelope = EnvelopeOf(peer, inbox, record);
-  Posted* posted = posted_.Find(envelope);
-  const bool is_plain = posted != nullptr && !posted->is_multi() &&
-                        record.payload.size() == record.length &&
-                        record.length <= posted->buffers.size() && !record.Has(wire::kHasHandle);
-  if (!is_plain) [[unlikely]] {
-    return DeliverAny(peer, inbox, record);
+[[gnu::flatten, gnu::noinline]] uint32_t Matcher::DeliverPlain(Address source, const Inbox& inbox,
+                                                               base::Bytes& records) {
+  base::Bytes rest = records;
+  uint32_t count = 0;
+  for (wire::PlainMessage message; wire::PeekPlainMessage(rest, message); ++count) {
+    const Envelope envelope = {.source = source,
+                               .tag = message.tag,
+                               .data = message.data,
+                               .length = message.payload.size(),
+                               .tagged = message.tagged,
+                               .has_data = message.has_data};
+    Posted* posted = posted_.Find(envelope);
+    if (posted == nullptr || posted->is_multi() || !posted->buffers.is_contiguous() ||
+        envelope.length > posted->buffers.size()) [[unlikely]] {
+      break;
+    }
+    posted_.Remove(*posted);
+    std::byte* buffer = posted->buffers.first();
+    inbox.receives.Succeed(posted->quiet,
+                           [&] { return CompletionFor(envelope, posted->context, buffer); });
+    shared_.posted.Destroy(*posted);
+    base::Copy(buffer, message.payload.data(), envelope.length);
+    rest = {message.payload.end(), rest.end()};
   }
-  shared_.counters.Add(base::Count::kMessagesReceived);
-  posted->buffers.CopyIn(0, record.payload);
-  Completion completion = CompletionFor(envelope, posted->context);
-  completion.buffer = posted->buffers.first();
-  inbox.receives.Report(completion, posted->quiet);
-  posted_.Remove(*posted);
-  shared_.posted.Destroy(*posted);
-  return {};
+  shared_.counters.Add(base::Count::kMessagesReceived, count);
+  records = rest;
+  return count;
 }
 
-[[gnu::noinline]] Outcome Matcher::DeliverAny(Peer& peer, Inbox& inbox,
-                                              const wire::ParsedRecord& record) {
+Outcome Matcher::Deliver(Peer& peer, Inbox& inbox, const wire::ParsedRecord& record) {
   const Envelope envelope = EnvelopeOf(peer, inbox, record);
   Posted* posted = FindReceive(envelope);
   if (posted == nullptr) return Store(peer, envelope, record);

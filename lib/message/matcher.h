@@ -37,6 +37,10 @@ class Matcher {
   // The first record of a message has arrived.
   Outcome Deliver(Peer& peer, Inbox& inbox, const wire::ParsedRecord& record);
 
+  // The short way, for the plain messages at the front of `records` that each fit a plain receive.
+  // Takes those off, and returns their number.
+  uint32_t DeliverPlain(Address source, const Inbox& inbox, base::Bytes& records);
+
   // Drops the messages that came in by `inbox`.
   void Purge(const Inbox& inbox);
 
@@ -54,7 +58,6 @@ class Matcher {
   Unexpected* FindMessage(const Pattern& pattern);
   Unexpected* FindClaimed(void* context);
   void MatchStored(Posted& posted);
-  Outcome DeliverAny(Peer& peer, Inbox& inbox, const wire::ParsedRecord& record);
   Outcome Store(Peer& peer, const Envelope& envelope, const wire::ParsedRecord& record);
 
   // These use up `posted`, or a part of it if it is a multi-receive buffer.

@@ -50,6 +50,7 @@ struct Outbound : base::ListNode<LaneTag>, base::ListNode<BulkTag> {
   Segments payload;
   wire::Position end;  // Just past its last record, once that has been sent.
   uint32_t holds = 0;
+  uint32_t messages = 1;  // Any other number only in a bundle.
 
   Operation operation;
   Error error = Error::kNone;
@@ -60,6 +61,7 @@ struct Outbound : base::ListNode<LaneTag>, base::ListNode<BulkTag> {
   bool awaiting = false;
   bool answered = false;
   bool is_reply = false;
+  bool is_bundle = false;
   bool served = false;
   bool owns_payload = false;
   bool withdrawn = false;  // Its buffers went back to the user before it was over.
@@ -83,6 +85,11 @@ struct Outbound : base::ListNode<LaneTag>, base::ListNode<BulkTag> {
   base::SizeClassPool::Block copy;
   alignas(uint64_t) std::array<std::byte, kMaxArguments * sizeof(uint64_t)> small;
 };
+
+// The fields that a request's record has only if they are used.
+inline uint8_t OptionalFields(const Request& request) {
+  return (request.has_data ? wire::kHasData : 0) | (request.channel != 0 ? wire::kHasChannel : 0);
+}
 
 using OutboundPool = base::IndexedPool<Outbound>;
 using OutboundList = base::List<Outbound, LaneTag>;

@@ -29,6 +29,8 @@ constexpr uint8_t HeldFlag(wire::Lane lane) {
 
 // The receiving end of an ordered lane.
 struct ReceiveLane {
+  bool is_open() const { return assembly != nullptr || broken != Error::kNone; }
+
   wire::Position expected;
   Error broken = Error::kNone;  // Why the assembly was cut short. Its next piece is rejected.
   Inbound* assembly = nullptr;  // The payload that the next record continues.

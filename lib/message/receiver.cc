@@ -81,8 +81,18 @@ Receiver::Result Receiver::OnOrdered(Peer& peer, wire::Lane which, base::Bytes b
   return Result::kTaken;
 }
 
-[[gnu::flatten]] bool Receiver::TakeRecords(Peer& peer, wire::Lane which, ReceiveLane& lane,
-                                            base::Bytes records) {
+bool Receiver::TakeRecords(Peer& peer, wire::Lane which, ReceiveLane& lane, base::Bytes records) {
+  const Inbox* inbox = peer.station().FindInbox(0);
+  if (which == wire::Lane::kRequests && !lane.is_open() && inbox != nullptr &&
+      inbox->queue != nullptr) [[likely]] {
+    lane.expected =
+        lane.expected + inbox->queue->matcher().DeliverPlain(peer.address(), *inbox, records);
+  }
+  return records.empty() || TakeAnyRecords(peer, which, lane, records);
+}
+
+[[gnu::noinline]] bool Receiver::TakeAnyRecords(Peer& peer, wire::Lane which, ReceiveLane& lane,
+                                                base::Bytes records) {
   while (!records.empty()) {
     wire::ParsedRecord record;
     if (!wire::ParseRecord(records, record)) return false;
@@ -99,9 +109,9 @@ Receiver::Result Receiver::OnOrdered(Peer& peer, wire::Lane which, base::Bytes b
 
 Outcome Receiver::Take(Peer& peer, wire::Lane which, ReceiveLane& lane,
                        const wire::ParsedRecord& record) {
-  const bool is_open = lane.assembly != nullptr || lane.broken != Error::kNone;
-  if (is_open != (record.kind == wire::RecordKind::kContinuation)) return {Outcome::kViolation};
-  if (is_open) {
+  const bool continues = record.kind == wire::RecordKind::kContinuation;
+  if (continues != lane.is_open()) return {Outcome::kViolation};
+  if (continues) {
     if (lane.assembly == nullptr) return Outcome::Reject(std::exchange(lane.broken, Error::kNone));
     const bool fits = shared_.transfers.Continue(*lane.assembly, record.payload);
     return {fits ? Outcome::kTaken : Outcome::kViolation};
@@ -111,7 +121,7 @@ Outcome Receiver::Take(Peer& peer, wire::Lane which, ReceiveLane& lane,
     return peer.station().active_messages().Deliver(peer, record, /*is_reply=*/true);
   }
   Inbox* inbox = peer.station().FindInbox(record.channel);
-  if (record.kind == wire::RecordKind::kMessage) [[likely]] {
+  if (record.kind == wire::RecordKind::kMessage) {
     if (inbox == nullptr || inbox->queue == nullptr) return Outcome::Reject(Error::kUnknownChannel);
     return inbox->queue->matcher().Deliver(peer, *inbox, record);
   }

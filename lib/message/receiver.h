@@ -34,6 +34,7 @@ class Receiver {
   Result OnOrdered(Peer& peer, wire::Lane which, base::Bytes body);
   Result StoreEarly(ReceiveLane& lane, wire::Position position, base::Bytes records);
   bool TakeRecords(Peer& peer, wire::Lane which, ReceiveLane& lane, base::Bytes records);
+  bool TakeAnyRecords(Peer& peer, wire::Lane which, ReceiveLane& lane, base::Bytes records);
   Outcome Take(Peer& peer, wire::Lane which, ReceiveLane& lane, const wire::ParsedRecord& record);
   bool TakeNotices(Peer& peer, base::Bytes notices);
 

@@ -8,6 +8,7 @@
 #include <skua/types.h>
 
 #include <cstddef>
+#include <new>
 
 #include "message/completion_queue.h"
 #include "message/counter.h"
@@ -20,6 +21,13 @@ struct Reporter {
     const bool failed = completion.error != Error::kNone;
     if (queue != nullptr && (failed || !quiet)) queue->Append() = completion;
     if (counter != nullptr) counter->Add(failed ? 0 : 1, failed ? 1 : 0);
+  }
+
+  // Report, for a success. `describe()` builds the completion in its place, and only if need be.
+  template <typename Describer>
+  void Succeed(bool quiet, Describer describe) const {
+    if (queue != nullptr && !quiet) new (&queue->Append()) Completion(describe());
+    if (counter != nullptr) counter->Add(1, 0);
   }
 
   CompletionQueue* queue = nullptr;  // May be null, as may the counter.

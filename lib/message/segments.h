@@ -50,6 +50,9 @@ class Segments {
     }
   }
 
+  // For one segment, behind which there is room.
+  void Extend(size_t bytes) { size_ += bytes; }
+
   size_t size() const { return size_; }
   std::byte* first() const { return first_; }
   bool is_contiguous() const { return list_.size() == 0; }

@@ -1,14 +1,52 @@
 #include "message/send_lane.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace skua::message {
 
+void SendLane::InsertBefore(Outbound& later, Outbound& operation) {
+  OutboundList::InsertBefore(later, operation);
+  if (unsent_ == &later) unsent_ = &operation;
+  Attach(operation);
+}
+
 void SendLane::Remove(Outbound& operation) {
   if (unsent_ == &operation) unsent_ = After(operation);
-  --unsent_count_;
+  unsent_count_ -= operation.messages;
   unsent_bytes_ -= QueuedBytes(operation);
   Detach(operation);
+}
+
+void SendLane::Shorten(Outbound& bundle, uint32_t first_messages) {
+  const base::MutableBytes records(bundle.payload.first(), bundle.payload.size());
+  const wire::RecordRun run = wire::MeasureRecords(records, records.size(), first_messages);
+  bundle.payload = Segments(records.subspan(run.bytes));
+  bundle.messages -= run.count;
+  count_ -= run.count;
+  unsent_count_ -= run.count;
+  unsent_bytes_ -= run.bytes;
+}
+
+uint32_t SendLane::RestartBundle() {
+  if (!is_mid_operation() || !unsent_->is_bundle) return 0;
+  const base::Bytes sent = unsent_->payload.View(0, std::exchange(unsent_offset_, 0));
+  unsent_->started = false;
+  return wire::MeasureRecords(sent, sent.size(), UINT32_MAX).count;
+}
+
+[[gnu::noinline]] SendLane::Piece SendLane::AppendBundled(const Outbound& bundle, size_t offset,
+                                                          base::MutableBytes room,
+                                                          uint32_t max_records,
+                                                          packet::Body& body) {
+  const base::Bytes rest = bundle.payload.View(offset, bundle.payload.size() - offset);
+  const size_t space = room.size() - body.bytes;
+  const bool whole = offset == 0 && rest.size() <= space && bundle.messages <= max_records;
+  const wire::RecordRun run = whole ? wire::RecordRun{rest.size(), bundle.messages}
+                                    : wire::MeasureRecords(rest, space, max_records);
+  base::Copy(room.data() + body.bytes, rest.data(), run.bytes);
+  body.bytes += run.bytes;
+  return {run.count, run.bytes};
 }
 
 [[gnu::noinline]] SendLane::Piece SendLane::AppendLong(const Outbound& operation, size_t offset,
@@ -40,7 +78,7 @@ void SendLane::Remove(Outbound& operation) {
   }
   if (body.tail.empty()) operation.payload.CopyOut(offset, {to + argument_bytes, payload_bytes});
   body.bytes += frame_bytes - body.tail.size();
-  return {frame_bytes, payload_bytes};
+  return {1, payload_bytes};
 }
 
 void SendLane::Repack(const packet::Content& content, const OutboundPool& pool, std::byte* to,
@@ -49,8 +87,9 @@ void SendLane::Repack(const packet::Content& content, const OutboundPool& pool, 
   if (!HasSent(position)) return;
   Begin(static_cast<wire::Lane>(content.lane), position, to, body);
   const Outbound* operation = pool.Find(content.reference);
-  for (size_t i = 0; i < content.count; ++i, operation = After(*operation)) {
-    Append(*operation, i == 0 ? content.offset : 0, {to, content.size}, body);
+  size_t offset = content.offset;
+  for (uint32_t left = content.count; left != 0; operation = After(*operation)) {
+    left -= Append(*operation, std::exchange(offset, 0), {to, content.size}, left, body).records;
   }
 }
 

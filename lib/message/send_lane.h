@@ -21,7 +21,10 @@ class SendLane {
   void Start(wire::Position first) { oldest_ = next_ = first; }
 
   wire::Position next_position() const { return next_; }
+  wire::Position oldest_position() const { return oldest_; }
   bool empty() const { return count_ == 0; }
+
+  // These count each message of a bundle.
   size_t size() const { return count_; }
   size_t unsent_count() const { return unsent_count_; }
   size_t unsent_bytes() const { return unsent_bytes_; }
@@ -34,18 +37,29 @@ class SendLane {
   // The first operation of which nothing has been sent, and those after it.
   Outbound* first_unstarted() const { return is_mid_operation() ? After(*unsent_) : unsent_; }
   Outbound* After(const Outbound& operation) const { return operations_.After(operation); }
+  Outbound* back() const { return operations_.back(); }
 
   void Push(Outbound& operation) {
-    operation.in_lane = true;
     operations_.PushBack(operation);
     if (unsent_ == nullptr) unsent_ = &operation;
-    ++count_;
-    ++unsent_count_;
-    unsent_bytes_ += QueuedBytes(operation);
+    Attach(operation);
   }
 
-  // Takes out an operation of which nothing has been sent.
+  // These four are for an operation of which nothing has been sent.
+  void InsertBefore(Outbound& later, Outbound& operation);
   void Remove(Outbound& operation);
+  void Shorten(Outbound& bundle, uint32_t first_messages);
+  void Extend(Outbound& bundle, size_t record_bytes) {
+    bundle.payload.Extend(record_bytes);
+    ++bundle.messages;
+    ++count_;
+    ++unsent_count_;
+    unsent_bytes_ += record_bytes;
+  }
+
+  // For a connection that has ended: makes a half-sent bundle unstarted, and returns how many of
+  // its messages had been sent.
+  uint32_t RestartBundle();
 
   // Builds the next frame. `start(operation)` chooses the form of each operation just before its
   // first record, or returns false if it must wait. Returns false if no record was written.
@@ -72,7 +86,7 @@ class SendLane {
 
  private:
   struct Piece {
-    size_t frame_bytes = 0;  // Zero if it does not fit.
+    uint32_t records = 0;  // Zero if it does not fit.
     size_t payload_bytes = 0;
   };
 
@@ -80,17 +94,26 @@ class SendLane {
     return wire::kRecordHeaderBytes[operation.record.fields] + operation.payload.size();
   }
 
-  // Appends the record that starts at `offset` of the payload to the `body.bytes` already there.
+  // Appends the records that start at `offset` of the payload to the `body.bytes` already there.
   Piece Append(const Outbound& operation, size_t offset, base::MutableBytes room,
-               packet::Body& body) const;
+               uint32_t max_records, packet::Body& body) const;
+  static Piece AppendBundled(const Outbound& bundle, size_t offset, base::MutableBytes room,
+                             uint32_t max_records, packet::Body& body);
   Piece AppendLong(const Outbound& operation, size_t offset, base::MutableBytes room,
                    packet::Body& body) const;
   static void Begin(wire::Lane lane, wire::Position position, std::byte* to, packet::Body& body);
 
+  void Attach(Outbound& operation) {
+    operation.in_lane = true;
+    count_ += operation.messages;
+    unsent_count_ += operation.messages;
+    unsent_bytes_ += QueuedBytes(operation);
+  }
+
   Outbound* Detach(Outbound& operation) {
     OutboundList::Remove(operation);
     operation.in_lane = false;
-    --count_;
+    count_ -= operation.messages;
     return &operation;
   }
 
@@ -113,8 +136,10 @@ inline void SendLane::Begin(wire::Lane lane, wire::Position position, std::byte*
 }
 
 inline SendLane::Piece SendLane::Append(const Outbound& operation, size_t offset,
-                                        base::MutableBytes room, packet::Body& body) const {
+                                        base::MutableBytes room, uint32_t max_records,
+                                        packet::Body& body) const {
   constexpr size_t kShortBytes = 1024;
+  if (operation.is_bundle) return AppendBundled(operation, offset, room, max_records, body);
   const size_t payload_bytes = operation.payload.size();
   const size_t frame_bytes = wire::kRecordHeaderBytes[operation.fields] + payload_bytes;
   if (offset != 0 || operation.header_only || operation.operation == Operation::kActiveMessage ||
@@ -125,7 +150,7 @@ inline SendLane::Piece SendLane::Append(const Outbound& operation, size_t offset
                                      operation.fields, payload_bytes);
   operation.payload.CopyOut(0, {to, payload_bytes});
   body.bytes += frame_bytes;
-  return {frame_bytes, payload_bytes};
+  return {1, payload_bytes};
 }
 
 template <typename Starter>
@@ -139,17 +164,17 @@ bool SendLane::Pack(wire::Lane lane, base::MutableBytes room, uint8_t max_record
   while (unsent_ != nullptr && content.count < max_records && body.tail.empty()) {
     Outbound& operation = *unsent_;
     if (unsent_offset_ == 0 && !start(operation)) break;
-    const Piece piece = Append(operation, unsent_offset_, room, body);
-    if (piece.frame_bytes == 0) break;
-    ++content.count;
+    const Piece piece = Append(operation, unsent_offset_, room, max_records - content.count, body);
+    if (piece.records == 0) break;
+    content.count += piece.records;
     operation.started = true;
-    operation.end = ++next_;
+    operation.end = next_ = next_ + piece.records;
     unsent_offset_ += piece.payload_bytes;
     if (!operation.header_only && unsent_offset_ < operation.payload.size()) break;
     body.ack_request |= operation.prompt;
     unsent_ = After(operation);
     unsent_offset_ = 0;
-    --unsent_count_;
+    unsent_count_ -= operation.messages;
     unsent_bytes_ -= QueuedBytes(operation);
   }
   return content.count != 0;

@@ -52,13 +52,15 @@ void Sender::MarkReady(Peer& peer) {
 }
 
 void Sender::Submit(Outbound& operation, bool more) {
-  Peer& peer = *operation.peer;
+  operation.peer->exchange().lane(operation.is_reply).Push(operation);
+  Schedule(*operation.peer, operation.is_reply, more);
+}
+
+void Sender::Schedule(Peer& peer, bool is_reply, bool more) {
   Exchange& exchange = peer.exchange();
-  SendLane& lane = exchange.lane(operation.is_reply);
-  lane.Push(operation);
-  if (exchange.blocked && !operation.is_reply) return;
+  if (exchange.blocked && !is_reply) return;
   MarkReady(peer);
-  if (!(more || exchange.holding) || IsBatchFull(lane)) shared_.Urge();
+  if (!(more || exchange.holding) || IsBatchFull(exchange.lane(is_reply))) shared_.Urge();
 }
 
 bool Sender::IsWorthHolding(Peer& peer, base::Time now) const {

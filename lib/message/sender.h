@@ -23,6 +23,10 @@ class Sender {
 
   // Queues an operation. With `more`, or if its peer is busy, it waits for company.
   void Submit(Outbound& operation, bool more);
+
+  // The second half of Submit, for a lane that has grown in another way.
+  void Schedule(Peer& peer, bool is_reply, bool more);
+
   void Notify(Peer& peer, const wire::Notice& notice);
 
   // Something has happened that may let the peer send.

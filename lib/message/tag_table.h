@@ -25,10 +25,14 @@ class TagTable {
   size_t size() const { return size_; }
   std::vector<Chain>& chains() { return chains_; }
 
-  Chain& ChainFor(uint64_t key) { return chains_[(key * 0x9e3779b97f4a7c15U) >> shift_]; }
+  // Keys come in runs, and a guessed branch is quicker than the hash.
+  Chain& ChainFor(uint64_t key) {
+    if (key != recent_key_) Locate(key);
+    return *recent_chain_;
+  }
 
   void Insert(T& element) {
-    if (++size_ > chains_.size()) [[unlikely]] {
+    if (++size_ > capacity_) [[unlikely]] {
       Grow();
     }
     ChainFor(element.key()).PushBack(element);
@@ -42,15 +46,25 @@ class TagTable {
  private:
   static constexpr unsigned kFirstBits = 6;
 
+  void Locate(uint64_t key) {
+    recent_key_ = key;
+    recent_chain_ = &chains_[(key * 0x9e3779b97f4a7c15U) >> shift_];
+  }
+
   [[gnu::noinline]] void Grow() {
-    std::vector<Chain> old = std::exchange(chains_, std::vector<Chain>(2 * chains_.size()));
+    std::vector<Chain> old = std::exchange(chains_, std::vector<Chain>(2 * capacity_));
+    capacity_ *= 2;
     --shift_;
+    Locate(recent_key_);
     for (Chain& chain : old) {
       while (T* element = chain.PopFront()) ChainFor(element->key()).PushBack(*element);
     }
   }
 
-  std::vector<Chain> chains_ = std::vector<Chain>(size_t{1} << kFirstBits);
+  size_t capacity_ = size_t{1} << kFirstBits;
+  std::vector<Chain> chains_ = std::vector<Chain>(capacity_);
+  uint64_t recent_key_ = 0;
+  Chain* recent_chain_ = chains_.data();
   unsigned shift_ = 64 - kFirstBits;
   size_t size_ = 0;
 };

@@ -29,10 +29,12 @@ bool Connection::CongestionAdmits(base::Time now) {
   return false;
 }
 
-[[gnu::flatten]] void Connection::Send(const Body& body, Content content, base::Time now) {
-  content.size = static_cast<uint16_t>(body.bytes + body.tail.size());
+[[gnu::flatten]] void Connection::Send(const Body& body, const Content& content, base::Time now) {
+  const auto size = static_cast<uint16_t>(body.bytes + body.tail.size());
   const bool was_idle = outstanding() == 0;
-  const wire::PacketNumber number = transmitter_.OnSent(content, now);
+  const wire::PacketNumber number = transmitter_.OnSent(
+      {content.reference, content.offset, content.position, size, content.count, content.lane},
+      now);
   Emit(number, body.ack_request || transmitter_.is_nearly_blocked() ? wire::kAckRequest : 0, body,
        now);
   port_.context().counters.Add(Count::kPacketsSent);
@@ -166,6 +168,7 @@ void Connection::Accept(const wire::Header& header, bool congestion_mark, base::
     // The hold starts again with each packet, so a stream draws few acks.
     AckList::Remove(*this);
     ack_due_ = now + kAckHold;
+    if (context.held_acks.empty()) context.first_held_due = ack_due_;
     context.held_acks.PushBack(*this);
   }
 }

@@ -70,7 +70,7 @@ class Connection : public base::Timer, public base::ListNode<AckTag> {
            !transmitter_.window().full();
   }
   bool CongestionAdmits(base::Time now);
-  void Send(const Body& body, Content content, base::Time now);
+  void Send(const Body& body, const Content& content, base::Time now);
   bool has_resend() const { return transmitter_.has_resend(); }
   std::optional<wire::PacketNumber> NextResend(base::Time now);
   void Resend(wire::PacketNumber number, const Body& body, base::Time now);

@@ -22,7 +22,12 @@ struct Context {
   void FireTimers(base::Time now);
 
   // Sends the acks that cannot wait and those that have waited long enough by `deadline`.
-  void SendAcks(base::Time now, base::Time deadline);
+  void SendAcks(base::Time now, base::Time deadline) {
+    if (!urgent_acks.empty() || (!held_acks.empty() && first_held_due <= deadline)) {
+      SendDueAcks(now, deadline);
+    }
+  }
+  void SendDueAcks(base::Time now, base::Time deadline);
 
   base::Time NextDeadline() const;
 
@@ -34,6 +39,7 @@ struct Context {
   size_t connections = 0;
   base::List<Connection, AckTag> urgent_acks;
   base::List<Connection, AckTag> held_acks;  // Oldest first.
+  base::Time first_held_due;                 // Not after the oldest of those is due.
   base::TimerWheel timers;
 };
 

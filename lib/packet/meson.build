@@ -2,6 +2,6 @@
 packet_lib = static_library('skua_packet',
   files('congestion.cc', 'connection.cc', 'context.cc', 'cookie_jar.cc', 'handshaker.cc',
         'outbox.cc', 'port.cc', 'receive_window.cc', 'send_window.cc', 'transmitter.cc'),
-  dependencies: [link_dep, wire_dep], pic: true,
+  cpp_args: scalar_fields, dependencies: [link_dep, wire_dep], pic: true,
   override_options: one_unit)
 packet_dep = declare_dependency(link_with: packet_lib, dependencies: [link_dep, wire_dep])

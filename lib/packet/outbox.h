@@ -34,8 +34,16 @@ class Outbox {
 
   // `frame.buffer` is filled in here. A tail must stay valid until the next Flush.
   void Push(base::Time now, const link::Outgoing& frame) {
-    link::Outgoing& queued = frames_[frame_count_++] = frame;
-    queued.buffer = spare_[--spare_count_];
+    const link::Buffer& spare = spare_[--spare_count_];
+    // Field by field, so that `frame` need never be in memory.
+    link::Outgoing& queued = frames_[frame_count_++];
+    queued.buffer = spare;
+    queued.destination = frame.destination;
+    queued.size = frame.size;
+    queued.source_port = frame.source_port;
+    queued.ecn_capable = frame.ecn_capable;
+    queued.tail = {frame.tail.data(), frame.tail.size()};
+    queued.holds = frame.holds;
     bytes_ += frame.size + frame.tail.size();
     ++pushed_;
     if (frame_count_ == properties_.burst) Send(now);

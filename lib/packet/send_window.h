@@ -10,6 +10,7 @@
 #define SKUA_PACKET_SEND_WINDOW_H_
 
 #include <cstdint>
+#include <new>
 #include <vector>
 
 #include "base/clock_time.h"
@@ -60,7 +61,7 @@ class SendWindow {
     if (next_ - released_ == ring_.size()) [[unlikely]] {
       Grow();
     }
-    At(next_) = {content, now, now, State::kInFlight};
+    new (&At(next_)) Sent{content, now, now, State::kInFlight};
     in_flight_bytes_ += Weight(content);
     return ++next_ - 1;
   }

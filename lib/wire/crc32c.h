@@ -39,6 +39,11 @@ class Crc32c {
     return *this;
   }
 
+  Crc32c& Add(uint64_t word) {
+    state_ = static_cast<uint32_t>(_mm_crc32_u64(state_, word));
+    return *this;
+  }
+
   uint32_t value() const { return ~state_; }
 
  private:

@@ -130,9 +130,14 @@ inline Verdict Parse(base::Bytes datagram, Packet& packet) {
 
 // Writes the header and checksum in front of a body that is in place, and that `tail` continues.
 inline void Seal(const Header& header, base::MutableBytes frame, base::Bytes tail = {}) {
-  base::Store(frame.data(), header);
+  // Built in registers, since loading what was just stored in pieces would stall.
+  const uint64_t first = header.version_and_type | uint64_t{header.flags} << 8U |
+                         uint64_t{header.ack_delay} << 16U | uint64_t{header.connection} << 32U;
+  const uint64_t second = header.number.value() | uint64_t{header.ack.value()} << 32U;
+  base::Store(&frame[offsetof(Header, version_and_type)], first);
+  base::Store(&frame[offsetof(Header, number)], second);
   Crc32c crc;
-  crc.Add(frame.subspan(sizeof(uint32_t)));
+  crc.Add(first).Add(second).Add(frame.subspan(kHeaderBytes));
   if (!tail.empty()) crc.Add(tail);
   base::Store(frame.data(), crc.value());
 }

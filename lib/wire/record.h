@@ -134,10 +134,6 @@ inline bool IsConsistent(const ParsedRecord& record) {
   rest = rest.subspan(total_bytes);
   record.length = body_bytes;
   if (record.Has(kHasTag)) record.tag = in.Take<uint64_t>();
-  if (record.fields <= kHasTag && record.kind == RecordKind::kMessage) [[likely]] {
-    record.payload = {in.at(), body_bytes};
-    return true;
-  }
   if (record.Has(kHasData)) record.data = in.Take<uint64_t>();
   if (record.Has(kHasChannel)) record.channel = in.Take<uint32_t>();
   if (record.Has(kHasLength)) record.length = in.Take<uint64_t>();
@@ -153,6 +149,52 @@ inline bool IsConsistent(const ParsedRecord& record) {
     if (!record.Has(kHasLength)) record.length = record.payload.size();
   }
   return IsConsistent(record);
+}
+
+// What most records are: a whole message for the first channel.
+struct PlainMessage {
+  uint64_t tag = 0;
+  uint64_t data = 0;
+  base::Bytes payload;  // It ends the record.
+  bool tagged = false;
+  bool has_data = false;
+};
+
+// False if `records` starts with anything else, which ParseRecord can then judge.
+[[nodiscard]] inline bool PeekPlainMessage(base::Bytes records, PlainMessage& message) {
+  if (records.size() < kRecordHeaderBytes[0]) return false;
+  Reader in(records.data());
+  const auto kind = in.Take<RecordKind>();
+  const auto fields = in.Take<uint8_t>();
+  const size_t body_bytes = in.Take<uint16_t>();
+  if (kind != RecordKind::kMessage || fields > (kHasTag | kHasData) ||
+      kRecordHeaderBytes[fields] + body_bytes > records.size()) [[unlikely]] {
+    return false;
+  }
+  message.tagged = (fields & kHasTag) != 0;
+  message.has_data = (fields & kHasData) != 0;
+  message.tag = message.tagged ? in.Take<uint64_t>() : 0;
+  message.data = message.has_data ? in.Take<uint64_t>() : 0;
+  message.payload = {in.at(), body_bytes};
+  return true;
+}
+
+struct RecordRun {
+  size_t bytes = 0;
+  uint32_t count = 0;
+};
+
+// The longest run within both limits at the front of `records`, which must be well formed.
+inline RecordRun MeasureRecords(base::Bytes records, size_t most_bytes, uint32_t most_count) {
+  RecordRun run;
+  while (run.bytes < records.size() && run.count < most_count) {
+    Reader in(&records[run.bytes + sizeof(RecordKind)]);
+    const size_t header_bytes = kRecordHeaderBytes[in.Take<uint8_t>()];
+    const size_t end = run.bytes + header_bytes + in.Take<uint16_t>();
+    if (end > most_bytes) break;
+    run = {end, run.count + 1};
+  }
+  return run;
 }
 
 }  // namespace skua::wire

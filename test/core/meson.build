@@ -4,7 +4,8 @@ core_lab = static_library('core_lab',
         'workload/message_model.cc', 'workload/world.cc'),
   dependencies: [cluster_dep, gtest_dep], override_options: ['optimization=1'])
 core_test = executable('core_test',
-  files('active_message_test.cc', 'congestion_test.cc', 'connection_test.cc', 'delivery_test.cc',
+  files('active_message_test.cc', 'bundle_test.cc', 'congestion_test.cc',
+        'connection_test.cc', 'delivery_test.cc',
         'junk_test.cc', 'limits_test.cc', 'matching_test.cc', 'peer_test.cc',
         'remote_memory_test.cc', 'wire_test.cc', 'workload/workload_test.cc'),
   link_with: core_lab, dependencies: [cluster_dep, gtest_dep], override_options: ['optimization=0'])
