@@ -12,6 +12,10 @@ namespace {
 // Longer than a round trip on any link that is worth spinning on.
 constexpr base::Duration kSpinBeforeYield = std::chrono::microseconds(40);
 
+// A caller whose empty polls come this close together has nothing else to do. On a shared processor
+// it does not spin at all: ranks that did would make each other's yields slow, and spin the more.
+constexpr base::Duration kWaitingGap = std::chrono::microseconds(4);
+
 // A yield that takes longer than this let somebody else run.
 constexpr base::Duration kLonelyYield = std::chrono::microseconds(4);
 
@@ -25,8 +29,12 @@ constexpr unsigned kNapsPerYield = 256;
 
 void SharedCore::ConsiderYielding() {
   const base::Time now = core_->Now();
-  if (empty_polls_ == kPollsPerLook) empty_since_ = now;
-  if (crowded_.load(std::memory_order_relaxed) || now - empty_since_ >= kSpinBeforeYield) {
+  const bool only_waits = now - std::exchange(last_look_, now) < kWaitingGap && empty_polls_ > 1;
+  if (empty_polls_ <= kPollsPerLook) empty_since_ = now;
+  const bool shared = crowded_.load(std::memory_order_relaxed) || naps_left_ != 0;
+  look_mask_ = shared ? 0 : kPollsPerLook - 1;
+  if ((shared && only_waits) ||
+      (empty_polls_ % kPollsPerLook == 0 && now - empty_since_ >= kSpinBeforeYield)) {
     yield_ = attention_ = true;
   }
 }

@@ -57,7 +57,7 @@ class SharedCore final : public Monitor {
     polls_.store(polls_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
     if (core_->Poll() != 0) {
       empty_polls_ = 0;
-    } else if (++empty_polls_ % kPollsPerLook == 0) [[unlikely]] {
+    } else if ((++empty_polls_ & look_mask_) == 0) [[unlikely]] {
       ConsiderYielding();
     }
   }
@@ -73,7 +73,7 @@ class SharedCore final : public Monitor {
   int descriptor() const override { return core_->descriptor(); }
 
  private:
-  static constexpr uint64_t kPollsPerLook = 32;
+  static constexpr uint64_t kPollsPerLook = 32;  // A power of two.
 
   void ConsiderYielding();
   void AttendAndUnlock();
@@ -87,7 +87,9 @@ class SharedCore final : public Monitor {
   std::unique_ptr<Core> core_;
   std::atomic<uint64_t> polls_ = 0;
   uint64_t empty_polls_ = 0;
+  uint64_t look_mask_ = kPollsPerLook - 1;  // Zero while the processor is shared.
   base::Time empty_since_;
+  base::Time last_look_;
   const Bell* caretaker_ = nullptr;
   WatchList watches_;
 };

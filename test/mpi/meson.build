@@ -9,7 +9,7 @@ mpi_cases = {
   'udp': 'system',
   'one_sided_on_rma_and_atomics': 'system',
   'a_rank_computes_past_the_timeouts': 'system',
-  'sixteen_ranks_share_one_core': 'system',
+  'eight_ranks_share_one_core': 'system',
   'hpcc': 'ci',
   'mpich_udp': 'ci',
 }

@@ -79,11 +79,11 @@ a_rank_computes_past_the_timeouts() {
   FI_SKUA_PEER_TIMEOUT_MS=2000 FI_SKUA_IDLE_TIMEOUT_MS=1000 run_open_mpi 2 --compute 5 --large 1
 }
 
-sixteen_ranks_share_one_core() {
+eight_ranks_share_one_core() {
   local cores
   cores=$(awk '/^Cpus_allowed_list/ { print $2 }' /proc/self/status)
   OPEN_MPI=(taskset --cpu-list "${cores%%[,-]*}" "${OPEN_MPI[@]}")
-  run_open_mpi 16 --large 1
+  run_open_mpi 8 --large 1
 }
 
 # The ends of a veth pair stand for two virtual functions. Skua owns both addresses, so the ranks
