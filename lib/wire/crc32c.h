@@ -1,4 +1,4 @@
-// CRC32C (Castagnoli), inline for small packets and through ISA-L for large ones.
+// CRC32C (Castagnoli), inline for small packets and with vector instructions for large ones.
 
 #ifndef SKUA_WIRE_CRC32C_H_
 #define SKUA_WIRE_CRC32C_H_
@@ -14,11 +14,12 @@ namespace skua::wire {
 class Crc32c {
  public:
   Crc32c& Add(base::Bytes bytes) {
-    // ISA-L's set-up costs more than the instruction takes for this much.
-    constexpr size_t kInlineBytes = 384;
+    // The set-up of the faster ways costs more than the instruction takes for this much.
+    constexpr size_t kInlineBytes = 288;
     if (bytes.size() > kInlineBytes) {
-      state_ = AddLong(state_, bytes);
-      return *this;
+      base::Bytes rest = bytes;  // A copy, so that `bytes` can stay in registers.
+      state_ = AddMost(state_, rest);
+      bytes = rest;
     }
     const std::byte* at = bytes.data();
     uint64_t wide = state_;
@@ -47,7 +48,8 @@ class Crc32c {
   uint32_t value() const { return ~state_; }
 
  private:
-  static uint32_t AddLong(uint32_t state, base::Bytes bytes);
+  // Leaves a few bytes in `bytes`, or none.
+  static uint32_t AddMost(uint32_t state, base::Bytes& bytes);
 
   uint32_t state_ = ~uint32_t{0};
 };

@@ -69,8 +69,8 @@ bool IsNotice(base::Bytes bytes) {
 
 TEST(Wire, TheChecksumIsCrc32cAtEveryLengthAndSplit) {
   EXPECT_EQ(Crc32c().Add(std::as_bytes(std::span("123456789", 9))).value(), 0xe3069283U);
-  const Content content = MakeContent(1000, 1);
-  for (size_t size = 0; size < content.size(); ++size) {
+  const Content content = MakeContent(10'000, 1);
+  for (size_t size = 0; size < content.size(); size += size < 1000 ? 1 : 97) {
     const base::Bytes bytes = std::span(content).subspan(1, size);
     ASSERT_EQ(Crc32c().Add(bytes).value(), BitwiseCrc32c(bytes)) << size;
     ASSERT_EQ(Crc32c().Add(bytes.first(size / 3)).Add(bytes.subspan(size / 3)).value(),
