@@ -18,6 +18,7 @@ namespace {
 
 constexpr size_t kMaxBuffers = 1024;
 constexpr size_t kCopiedTailBytes = 256;
+constexpr size_t kJoinedFrameBytes = 2048;
 
 size_t SizeOf(const link::Outgoing& frame) { return frame.size + frame.tail.size(); }
 
@@ -37,7 +38,8 @@ Sender::Sender(SocketSet& sockets, const link::Environment& environment, size_t 
       counters_(environment.counters),
       log_(environment.log),
       pool_({.buffer_bytes = max_datagram_bytes, .max_buffers = kMaxBuffers}),
-      can_segment_(can_segment) {
+      can_segment_(can_segment),
+      joined_(std::make_unique_for_overwrite<std::byte[]>(link::kMaxBurst * kJoinedFrameBytes)) {
   backlog_.reserve(kMaxBuffers);
 }
 
@@ -102,6 +104,7 @@ size_t Sender::WriteSingly(int socket, Frames frames) {
 size_t Sender::WriteTrains(int socket, Frames frames) {
   size_t count = 0;
   iovec* pieces = pieces_.data();
+  joined_bytes_ = 0;
   for (Frames rest = frames; !rest.empty(); rest = rest.subspan(trains_[count++].length)) {
     pieces =
         Describe(rest.first(TrainLength(rest)), pieces, trains_[count], headers_[count].msg_hdr);
@@ -137,6 +140,18 @@ size_t Sender::TrainLength(Frames frames) const {
   return length;
 }
 
+iovec Sender::Join(Frames frames) {
+  std::byte* const first = joined_.get() + joined_bytes_;
+  std::byte* to = first;
+  for (const link::Outgoing& frame : frames) {
+    base::Copy(to, frame.buffer.data, frame.size);
+    base::Copy(to + frame.size, frame.tail.data(), frame.tail.size());
+    to += SizeOf(frame);
+  }
+  joined_bytes_ += to - first;
+  return {first, static_cast<size_t>(to - first)};
+}
+
 iovec* Sender::Describe(Frames frames, iovec* pieces, Train& train, msghdr& message) {
   train.destination = link::ToSocketAddress(frames[0].destination);
   train.length = frames.size();
@@ -144,12 +159,12 @@ iovec* Sender::Describe(Frames frames, iovec* pieces, Train& train, msghdr& mess
              .msg_namelen = sizeof train.destination,
              .msg_iov = pieces,
              .msg_control = train.control.data()};
-  for (const link::Outgoing& frame : frames) {
-    if (frame.tail.size() <= kCopiedTailBytes) {
-      link::CopyTail(frame);
-      *pieces++ = {frame.buffer.data, SizeOf(frame)};
-    } else {
+  if (frames.size() > 1 && SizeOf(frames[0]) <= kJoinedFrameBytes) {
+    *pieces++ = Join(frames);
+  } else {
+    for (const link::Outgoing& frame : frames) {
       *pieces++ = {frame.buffer.data, frame.size};
+      if (frame.tail.empty()) continue;
       *pieces++ = {const_cast<std::byte*>(frame.tail.data()), frame.tail.size()};
     }
   }

@@ -1,8 +1,9 @@
 // Writes bursts to sockets, in as few system calls and kernel packets as their shapes allow.
 //
 // Neighbouring frames of one size for one destination form a train, which the kernel carries as a
-// single packet and segments as late as it can (GSO). Tails are gathered, unless they are so short
-// that copying is cheaper. What a full socket refuses waits, in order, in a backlog.
+// single packet and segments as late as it can (GSO). A train of ordinary frames is first copied
+// into one piece, which the kernel fetches faster than many; jumbo frames are gathered. What a full
+// socket refuses waits, in order, in a backlog.
 
 #ifndef SKUA_UDP_SENDER_H_
 #define SKUA_UDP_SENDER_H_
@@ -12,6 +13,7 @@
 
 #include <array>
 #include <cstddef>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -50,6 +52,7 @@ class Sender {
   size_t WriteSingly(int socket, Frames frames);
 
   size_t TrainLength(Frames frames) const;
+  iovec Join(Frames frames);
   iovec* Describe(Frames frames, iovec* pieces, Train& train, msghdr& message);
   void CountFailure(int error, const link::Outgoing& frame);
 
@@ -61,6 +64,8 @@ class Sender {
   int logged_error_ = 0;
   std::vector<link::Outgoing> backlog_;
 
+  std::unique_ptr<std::byte[]> joined_;
+  size_t joined_bytes_ = 0;
   std::array<mmsghdr, link::kMaxBurst> headers_{};
   std::array<Train, link::kMaxBurst> trains_{};
   std::array<iovec, 2 * link::kMaxBurst> pieces_{};

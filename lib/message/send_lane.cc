@@ -52,8 +52,9 @@ uint32_t SendLane::RestartBundle() {
 [[gnu::noinline]] SendLane::Piece SendLane::AppendLong(const Outbound& operation, size_t offset,
                                                        base::MutableBytes room,
                                                        packet::Body& body) const {
-  // Splitting costs the receiver some work, so only a fair share of a fair payload is worth it.
-  constexpr size_t kLeastSplitRoom = 256;
+  // Splitting costs the receiver some work, so only a fair payload is worth it. But even a little
+  // room is filled, since a kernel socket takes frames together only if their sizes are equal.
+  constexpr size_t kLeastSplitBytes = 512;
   constexpr size_t kLeastTailBytes = 1024;
   const size_t space = room.size() - body.bytes;
   const size_t argument_bytes = operation.argument_bytes();
@@ -64,8 +65,10 @@ uint32_t SendLane::RestartBundle() {
 
   if (wire::kRecordHeaderBytes[fields] + argument_bytes + payload_bytes > space) {
     const bool splits = kind != wire::RecordKind::kActive && kind != wire::RecordKind::kAtomic;
-    if (!splits || space < kLeastSplitRoom || payload_bytes < 2 * kLeastSplitRoom) return {};
     if (offset == 0) fields |= wire::kHasLength;
+    if (!splits || space <= wire::kRecordHeaderBytes[fields] || payload_bytes < kLeastSplitBytes) {
+      return {};
+    }
     payload_bytes = space - wire::kRecordHeaderBytes[fields];
   }
   const size_t frame_bytes = wire::kRecordHeaderBytes[fields] + argument_bytes + payload_bytes;
