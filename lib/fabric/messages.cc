@@ -88,8 +88,9 @@ ssize_t SendTaggedMessage(Handle& handle, const fi_msg_tagged* message, uint64_t
 // A null buffer has no room, whatever its size: it takes an empty message, and truncates others.
 iovec RoomAt(void* memory, size_t size) { return {memory, memory == nullptr ? 0 : size}; }
 
-ssize_t ReceiveVector(Handle& handle, const iovec* buffers, void** /*descriptors*/, size_t count,
-                      fi_addr_t source, void* context) {
+[[gnu::always_inline]] inline ssize_t ReceiveVector(Handle& handle, const iovec* buffers,
+                                                    void** /*descriptors*/, size_t count,
+                                                    fi_addr_t source, void* context) {
   return handle.Post({{buffers, count}, source, context, handle.receive_flags()});
 }
 
@@ -106,9 +107,10 @@ ssize_t ReceiveMessage(Handle& handle, const fi_msg* message, uint64_t flags) {
 }
 
 // As a default flag, FI_MULTI_RECV is about untagged receives.
-ssize_t ReceiveTaggedVector(Handle& handle, const iovec* buffers, void** /*descriptors*/,
-                            size_t count, fi_addr_t source, uint64_t tag, uint64_t ignore,
-                            void* context) {
+[[gnu::always_inline]] inline ssize_t ReceiveTaggedVector(Handle& handle, const iovec* buffers,
+                                                          void** /*descriptors*/, size_t count,
+                                                          fi_addr_t source, uint64_t tag,
+                                                          uint64_t ignore, void* context) {
   const uint64_t flags = handle.receive_flags() & ~FI_MULTI_RECV;
   return handle.Post({{buffers, count}, source, context, flags, /*tagged=*/true, tag, ignore});
 }

@@ -48,7 +48,7 @@ Posted* Matcher::Create(const Receive& receive, Error& error) {
 
 [[gnu::flatten]] Error Matcher::Post(const Receive& receive) {
   if (posted_.size() >= kMaxPosted) return Error::kAgain;
-  if (receive.multi_min_bytes != 0 && receive.buffers.size() != 1) return Error::kInvalidArgument;
+  if (receive.buffers.size() != 1 && receive.multi_min_bytes != 0) return Error::kInvalidArgument;
   Error error = Error::kNone;
   Posted* posted = Create(receive, error);
   if (posted == nullptr) return error;

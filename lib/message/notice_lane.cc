@@ -43,7 +43,7 @@ void NoticeLane::Repack(const packet::Content& content, std::byte* to, packet::B
   }
 }
 
-void NoticeLane::Retire(size_t count) {
+[[gnu::noinline]] void NoticeLane::Retire(size_t count) {
   count_ -= count;
   for (; count != 0; --count) pool_.Destroy(*notices_.front());
 }

@@ -56,6 +56,11 @@ Receiver::Result Receiver::OnOrdered(Peer& peer, wire::Lane which, base::Bytes b
     return StoreEarly(lane, position, records);
   }
   if (!TakeRecords(peer, which, lane, records)) return Result::kViolation;
+  return lane.early.empty() ? Result::kTaken : TakeStored(peer, which, lane);
+}
+
+[[gnu::noinline]] Receiver::Result Receiver::TakeStored(Peer& peer, wire::Lane which,
+                                                        ReceiveLane& lane) {
   while (!lane.early.empty() && lane.early.begin()->first <= lane.expected) {
     const auto stored = lane.early.extract(lane.early.begin());
     if (stored.key() != lane.expected || !TakeRecords(peer, which, lane, stored.mapped().bytes())) {

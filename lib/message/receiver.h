@@ -33,6 +33,7 @@ class Receiver {
  private:
   Result OnOrdered(Peer& peer, wire::Lane which, base::Bytes body);
   Result StoreEarly(ReceiveLane& lane, wire::Position position, base::Bytes records);
+  Result TakeStored(Peer& peer, wire::Lane which, ReceiveLane& lane);
   bool TakeRecords(Peer& peer, wire::Lane which, ReceiveLane& lane, base::Bytes records);
   bool TakeAnyRecords(Peer& peer, wire::Lane which, ReceiveLane& lane, base::Bytes records);
   Outcome Take(Peer& peer, wire::Lane which, ReceiveLane& lane, const wire::ParsedRecord& record);

@@ -16,6 +16,10 @@ namespace skua::message {
 
 // Adds up `buffers`, and checks them against the limits.
 inline Error Measure(Buffers buffers, size_t& bytes) {
+  if (buffers.size() == 1 && buffers[0].iov_base != nullptr) [[likely]] {
+    bytes = buffers[0].iov_len;
+    return bytes <= kMaxMessageBytes ? Error::kNone : Error::kTooLarge;
+  }
   if (buffers.size() > kMaxSegments) return Error::kTooManySegments;
   bytes = 0;
   for (const iovec& buffer : buffers) {

@@ -30,6 +30,13 @@ bool IsBatchFull(const SendLane& lane) {
   return lane.unsent_count() >= kMostHeldOperations || lane.unsent_bytes() >= kMostHeldBytes;
 }
 
+[[gnu::noinline]] void SendNotices(Peer& peer, base::MutableBytes room, base::Time now) {
+  packet::Body body;
+  packet::Content content;
+  peer.exchange().notices.Pack(room, body, content);
+  peer.Send(body, content, now);
+}
+
 void PackChunk(Outbound& source, uint64_t offset, size_t bytes, std::byte* to, packet::Body& body) {
   std::byte* payload = wire::EncodeChunk(to, {.sink_is_read = source.served,
                                               .sink = source.sink,
@@ -96,7 +103,7 @@ void Sender::OnAcknowledged(Peer& peer, const wire::Header& header) {
   }
 }
 
-void Sender::Run(base::Time now, bool coalesce) {
+[[gnu::flatten, gnu::noinline]] void Sender::Run(base::Time now, bool coalesce) {
   starved_ = false;
   ReadyList later;
   size_t frames = 0;
@@ -140,18 +147,17 @@ Sender::Step Sender::SendOne(Peer& peer, base::Time now) {
 
   const base::MutableBytes room(to, peer.max_body_bytes());
   if (exchange.notices.has_unsent()) {
-    packet::Body body;
-    packet::Content content;
-    exchange.notices.Pack(room, body, content);
-    peer.Send(body, content, now);
+    SendNotices(peer, room, now);
     return Step::kSent;
   }
   if (!peer.CongestionAdmits(now)) return Step::kBlocked;
 
   if (exchange.bulk.empty() || ++exchange.frames_since_chunk < kFramesPerChunk) {
-    for (const wire::Lane which : {wire::Lane::kReplies, wire::Lane::kRequests}) {
-      const SendLane& lane = exchange.lane(which == wire::Lane::kReplies);
-      if (lane.unsent() != nullptr && SendRecords(peer, which, room, now)) return Step::kSent;
+    // A reply never has to wait.
+    const bool replies = exchange.replies().unsent() != nullptr;
+    if (exchange.lane(replies).unsent() != nullptr &&
+        SendRecords(peer, replies ? wire::Lane::kReplies : wire::Lane::kRequests, room, now)) {
+      return Step::kSent;
     }
   }
   if (exchange.bulk.empty()) return Step::kBlocked;
@@ -159,8 +165,7 @@ Sender::Step Sender::SendOne(Peer& peer, base::Time now) {
   return Step::kSent;
 }
 
-[[gnu::flatten]] bool Sender::SendRecords(Peer& peer, wire::Lane which, base::MutableBytes room,
-                                          base::Time now) {
+bool Sender::SendRecords(Peer& peer, wire::Lane which, base::MutableBytes room, base::Time now) {
   SendLane& lane = peer.exchange().lane(which == wire::Lane::kReplies);
   packet::Body body;
   packet::Content content;
@@ -221,7 +226,8 @@ bool Sender::Start(Outbound& operation, size_t frame_room) {
   return true;
 }
 
-[[gnu::noinline]] void Sender::SendChunk(Peer& peer, base::MutableBytes room, base::Time now) {
+[[gnu::flatten, gnu::noinline]] void Sender::SendChunk(Peer& peer, base::MutableBytes room,
+                                                       base::Time now) {
   Exchange& exchange = peer.exchange();
   exchange.frames_since_chunk = 0;
   Outbound& source = *exchange.bulk.front();

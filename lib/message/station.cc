@@ -52,7 +52,7 @@ void Station::CloseChannel(uint32_t channel) {
   if (inbox->queue != nullptr) inbox->queue->matcher().Purge(*inbox);
 }
 
-void Station::OnFrames(std::span<const link::Incoming> frames, base::Time now) {
+[[gnu::flatten]] void Station::OnFrames(std::span<const link::Incoming> frames, base::Time now) {
   for (const link::Incoming& frame : frames) {
     packet::Arrival arrival;
     port_->Receive(frame, now, arrival);

@@ -93,7 +93,7 @@ Inbound* Transfers::FindSink(Peer& peer, const wire::Chunk& chunk) {
   return read->transfer;
 }
 
-bool Transfers::OnChunk(Peer& peer, const wire::Chunk& chunk, base::Time now) {
+[[gnu::noinline]] bool Transfers::OnChunk(Peer& peer, const wire::Chunk& chunk, base::Time now) {
   Inbound* transfer = FindSink(peer, chunk);
   if (transfer == nullptr) return true;
   const size_t bytes = chunk.payload.size();

@@ -72,7 +72,7 @@ void Connection::SendKeepalive(base::Time now) {
   if (port_.BodyBuffer() != nullptr) Send({.ack_request = true}, {}, now);
 }
 
-void Connection::ProbeFrameSize(base::Time now) {
+[[gnu::noinline]] void Connection::ProbeFrameSize(base::Time now) {
   if (state_ != State::kOpen) return;
   transmitter_.frame_size().Probe(now, transmitter_.round_trip().probe_delay(), [&](size_t bytes) {
     std::byte* body = port_.BodyBuffer();
@@ -173,7 +173,7 @@ void Connection::Accept(const wire::Header& header, bool congestion_mark, base::
   }
 }
 
-void Connection::AckUrgently() {
+[[gnu::noinline]] void Connection::AckUrgently() {
   ack_is_urgent_ = true;
   AckList::Remove(*this);
   port_.context().urgent_acks.PushBack(*this);

@@ -32,7 +32,7 @@ wire::Offer Handshaker::DrawOffer() {
           .max_frame_bytes = static_cast<uint32_t>(port_.link().max_datagram_bytes)};
 }
 
-void Handshaker::Start(Connection& connection, base::Time now) {
+[[gnu::noinline]] void Handshaker::Start(Connection& connection, base::Time now) {
   if (connection.address() == port_.address()) {
     // A connection to ourselves is its own other end.
     const wire::Offer offer = DrawOffer();

@@ -14,12 +14,12 @@ Port::Port(Context& context, Outbox& outbox, Address address, Observer& observer
       observer_(observer),
       handshaker_(*this, context) {}
 
-Connection* Port::Search(Address peer) {
+[[gnu::noinline]] Connection* Port::Search(Address peer) {
   const auto found = by_address_.find(peer);
   return found == by_address_.end() ? nullptr : recent_ = found->second;
 }
 
-Connection* Port::SearchById(uint32_t id) {
+[[gnu::noinline]] Connection* Port::SearchById(uint32_t id) {
   const auto found = by_id_.find(id);
   return found == by_id_.end() ? nullptr : recent_ = found->second;
 }
@@ -52,7 +52,7 @@ void Port::SetId(Connection& connection, uint32_t id) {
   observer_.OnUp(connection);
 }
 
-void Port::End(Connection& connection, Error cause) {
+[[gnu::noinline]] void Port::End(Connection& connection, Error cause) {
   Detach(connection);
   Dispose(connection, cause);
 }
@@ -87,7 +87,7 @@ void Port::SendBare(Address to, const wire::Header& header, base::Time now) {
   if (outbox_.Buffer() != nullptr) Push(to, header, {}, now);
 }
 
-[[gnu::flatten]] void Port::Receive(const link::Incoming& frame, base::Time now, Arrival& arrival) {
+void Port::Receive(const link::Incoming& frame, base::Time now, Arrival& arrival) {
   const wire::Verdict verdict = wire::Parse(frame.payload, arrival.packet);
   if (verdict != wire::Verdict::kValid) [[unlikely]] {
     return CountDrop(verdict);
