@@ -119,7 +119,7 @@ enum class Operation : uint8_t {
   kActiveMessage,
   kPull,
   kRemoteWrite,     // A peer's write that carried data.
-  kBufferReleased,  // A multi-receive buffer was let go with no message to report.
+  kBufferReleased,  // Only in the provider: a multi-receive buffer was let go unfilled.
 };
 
 struct Completion {
@@ -134,7 +134,7 @@ struct Completion {
   Error error = Error::kNone;
   bool tagged = false;
   bool has_data = false;
-  bool buffer_released = false;  // The last use of a multi-receive buffer.
+  bool buffer_released = false;  // Only in the provider: a multi-receive buffer's last use.
 };
 
 // A place in a peer's registered memory.

@@ -40,7 +40,7 @@ absl::StatusOr<Address> ResolveAddress(std::string_view text);
 
 struct SendOptions {
   void* context = nullptr;       // Comes back in the completion.
-  std::optional<uint64_t> data;  // Goes to the peer's completion, for sends and writes.
+  std::optional<uint64_t> data;  // Goes to the peer's completion, for sends, writes, atomics.
   bool inject = false;  // Copy the payload, up to kMaxInjectBytes: the buffer is free at once.
   bool quiet = false;   // Report only a failure.
   bool more = false;    // Another operation follows: hold this one for it, a poll or a flush.
