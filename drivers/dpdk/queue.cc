@@ -73,9 +73,12 @@ base::Duration Queue::BacklogPatience() const {
 
 void Queue::Reclaim() {
   if (!up_ || rte_eth_tx_done_cleanup(ends_.port, ends_.transmit_queue, 0) != -ENOTSUP) return;
-  // The other ports reclaim as they transmit, and some of them also for an empty burst.
-  rte_mbuf* none = nullptr;
-  rte_eth_tx_burst(ends_.port, ends_.transmit_queue, &none, 0);
+  // The other ports reclaim as they transmit, and some of them also for an empty burst. Later
+  // versions of memif look at the first frame of even that.
+  rte_mbuf unsent{};
+  unsent.pool = pool_->get();
+  rte_mbuf* first = &unsent;
+  rte_eth_tx_burst(ends_.port, ends_.transmit_queue, &first, 0);
 }
 
 }  // namespace skua::dpdk

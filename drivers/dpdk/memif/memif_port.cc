@@ -18,6 +18,10 @@ namespace {
 constexpr size_t kMemifSlotBytes = size_t{141} * 64;
 static_assert(kMemifSlotBytes >= MemifPort::kMtu + sizeof(net::EthernetHeader));
 
+// Unless a buffer is larger than a slot, DPDK 23.03 and later give each segment of a gathered frame
+// a slot of its own, and leave the slot marked as continued when they next use it.
+constexpr size_t kMemifBufferBytes = kMemifSlotBytes + size_t{2} * 64;
+
 std::vector<MemifPort*>& IdleMemifPorts(bool servers) {
   static auto* const idle_servers = new std::vector<MemifPort*>;
   static auto* const idle_clients = new std::vector<MemifPort*>;
@@ -63,7 +67,7 @@ absl::Status MemifPort::Create(const std::string& scratch_path) {
   if (!socket_.valid()) return link::SystemError(absl::StrCat("open ", scratch_path), errno);
 
   Port::Options options{.descriptors = 0,
-                        .pool = {.buffers = 1024, .frame_bytes = kMemifSlotBytes}};
+                        .pool = {.buffers = 1024, .frame_bytes = kMemifBufferBytes}};
   options.conf.txmode.offloads = RTE_ETH_TX_OFFLOAD_MULTI_SEGS;
   absl::Status status = port_->Configure(options);
   if (status.ok()) queue().set_up(false);
