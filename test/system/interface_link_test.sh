@@ -3,10 +3,10 @@
 # shellcheck source=test/system/lib.sh
 source "$(dirname "$0")/lib.sh"
 kind=$1
-[[ $kind == packet ]] || need_root "to load an XDP program"
 isolate_network "$@"
 need ethtool ping python3 setpriv
 veth_pair
+need_links "$kind"
 
 drivers=$SKUA_BUILD/test/drivers
 near=$kind:$IFACE_A far=$kind:$IFACE_B own_ip=10.77.0.9
@@ -22,13 +22,14 @@ contract() {
     on a "$drivers/contract_test" --gtest_brief=1 --gtest_filter="${4:-*}"
 }
 
-# reflect DEVICE: starts a reflector on host b, and sets $port.
+# reflect DEVICE [NAME]: starts a reflector on host b, and sets $port.
 reflect() {
+  local name=${2:-reflector}
   # shellcheck disable=SC2016
-  spawn reflector ip netns exec b sh -c 'exec "$0" "$1" 0<>"$2"' \
+  spawn "$name" ip netns exec b sh -c 'exec "$0" "$1" 0<>"$2"' \
     "$drivers/link-reflector" "$1" "$TMP/never-ends"
-  wait_for 30 logged reflector '^ready'
-  port=$(awk '/^ready/ { print $3 }' "$TMP/reflector.log")
+  wait_for 30 logged "$name" '^ready'
+  port=$(awk '/^ready/ { print $3 }' "$TMP/$name.log")
 }
 
 # refused WORDS COMMAND...: it fails on host b, and says so.
@@ -36,6 +37,11 @@ refused() {
   local output
   output=$(on b "${@:2}" 2>&1 </dev/null) && fail "not refused: ${*:2}"
   [[ $output == *"$1"* ]] || fail "\"$1\" is not in: $output"
+}
+
+set_mtu() {
+  ip -n a link set "$IFACE_A" mtu "$1"
+  ip -n b link set "$IFACE_B" mtu "$1"
 }
 
 has_xdp_program() { ip -n b link show "$IFACE_B" | grep -q xdp; }
@@ -46,16 +52,23 @@ contract "$near" "udp:$IFACE_B" b "$some"
 contract "$near,ip=10.77.0.8/24" "$far,ip=$own_ip/24" b "$some:*FurtherLink*:*OwnPorts*"
 # A second process on the same interface.
 contract "$near" "$([[ $kind == packet ]] && echo packet || echo udp):$IFACE_A" a "$some"
+set_mtu "$([[ $kind == packet ]] && echo 9216 || echo 3502)" # The largest of each.
+contract "$near" "$far" b "$some"
+set_mtu 1500
 has_xdp_program && fail "a clean exit left the XDP program attached"
 
 echo "The kernel's traffic goes on, and a process that was killed can be restarted"
+reflect "udp:$IFACE_B" bystander
+kernels_port=$port
 for _ in 1 2; do
   reflect "$far"
+  probe a echo "$IP_B" "$kernels_port" 20
   on a ping -q -c 1 -w 20 "$IP_B" >/dev/null
   probe a echo "$IP_B" "$port" 20
   stop reflector KILL
 done
-on a ping -q -c 1 -w 20 "$IP_B" >/dev/null
+probe a echo "$IP_B" "$kernels_port"
+stop bystander
 
 echo "Reopening leaks nothing"
 add_wire a loop0 a loop1
@@ -102,3 +115,15 @@ ip -n b link add name wide numrxqueues 2 type veth peer name wide-peer
 ip -n b link set wide up
 on b ethtool -L wide rx 2
 refused "ethtool -L wide rx 1" "$open" "xdp:wide,ip=$own_ip/24"
+
+[[ -w /dev/net/tun ]] || exit 0
+echo "Every receive queue is covered, or the interface is refused"
+spawn prober ip netns exec b python3 "$SKUA_SOURCE/test/system/wire_probe.py" tap tap0 "$own_ip"
+wait_for 30 logged prober listening
+ip -n b link set tap0 up
+if on b ethtool -l tap0 &>/dev/null; then
+  reflect "xdp:tap0,ip=$own_ip/24"
+  finish prober
+else # In older kernels, its driver does not report its queues.
+  refused "cannot cover all 2" "$open" "xdp:tap0,ip=$own_ip/24"
+fi

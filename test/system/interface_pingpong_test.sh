@@ -3,9 +3,9 @@
 # shellcheck source=test/system/lib.sh
 source "$(dirname "$0")/lib.sh"
 need fi_pingpong ss
-[[ $* != *xdp* ]] || need_root "to load an XDP program"
 isolate_network "$@"
 veth_pair
+need_links "$@"
 
 check_pingpong "$1:$IFACE_A" "$2:$IFACE_B" "$IP_A" a b
 check_bypass a "$IFACE_A"

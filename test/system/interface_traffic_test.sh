@@ -1,12 +1,12 @@
 #!/bin/bash
-# interface_traffic_test.sh packet|xdp: reliable messages on a veth, through a link flap and through a
-# router.
+# interface_traffic_test.sh udp|packet|xdp: reliable messages on a veth, through a link flap and
+# through a router.
 # shellcheck source=test/system/lib.sh
 source "$(dirname "$0")/lib.sh"
 kind=$1
-[[ $kind == packet ]] || need_root "to load an XDP program"
 isolate_network "$@"
 veth_pair
+need_links "$kind"
 
 # serve HOST DEVICE
 serve() {
@@ -24,7 +24,7 @@ has_sent() { (($(frames_sent) >= $1)); }
 
 echo "A flap of each end loses nothing"
 serve b "$kind:$IFACE_B"
-generate a "$kind:$IFACE_A" "$IP_B" 3s
+generate a "$kind:$IFACE_A" "$IP_B" 4s
 for end in "a $IFACE_A" "b $IFACE_B"; do
   wait_for 30 has_sent $(($(frames_sent) + 300))
   ip -n "${end% *}" link set "${end#* }" down
@@ -34,6 +34,7 @@ for end in "a $IFACE_A" "b $IFACE_B"; do
 done
 finish client
 finish server
+[[ $kind != udp ]] || exit 0
 
 echo "Through a router: the kernel's route at one end, and gateway= at the other"
 for host in left router right; do add_host "$host"; done

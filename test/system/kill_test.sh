@@ -9,9 +9,9 @@ if [[ $1 == memif ]]; then
   start_first() { spawn first "$flood" "memif:wire,dir=$TMP" 7001 127.0.0.1 7002; }
   start_second() { spawn second "$flood" "memif:wire,dir=$TMP" 7002 127.0.0.1 7001; }
 else
-  need_root "to load an XDP program"
   isolate_network "$@"
   veth_pair
+  need_links xdp
   start_first() { spawn first ip netns exec a "$flood" "xdp:$IFACE_A" 7001 "$IP_B" 7002; }
   start_second() { spawn second ip netns exec b "$flood" "xdp:$IFACE_B" 7002 "$IP_A" 7001; }
 fi

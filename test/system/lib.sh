@@ -86,6 +86,16 @@ isolate_network() {
   exec_isolated bash "$0" "$@" || skip "needs root or user namespaces to build a network"
 }
 
+# need_links KIND...: after veth_pair, skips unless this user and kernel may open each kind of link.
+need_links() {
+  local kind output
+  for kind; do
+    output=$(ip netns exec a skua-info --device "$kind:$IFACE_A" 2>&1) && continue
+    [[ $output == *"$kind needs "* || $output == *"this build lacks"* ]] && skip "$output"
+    fail "$output"
+  done
+}
+
 # spawn NAME COMMAND...: starts it in the background. Its id is ${PIDS[NAME]}, its output is in
 # $TMP/NAME.log.
 spawn() {

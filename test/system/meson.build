@@ -4,24 +4,28 @@ system_env = environment({'SKUA_BUILD': meson.project_build_root()})
 test('network', find_program('network_test.sh'), suite: 'system', env: system_env, timeout: 60)
 
 if dpdk_found
-  dpdk_test_needs = [contract_test, link_reflector, dpdk_test, dpdk_module]
+  dpdk_test_needs = [contract_test, link_reflector, dpdk_test, dpdk_module, skua_info]
   test('memif', find_program('memif_test.sh'), depends: dpdk_test_needs,
     suite: 'system', env: system_env, timeout: 120)
   foreach kind : ['memif', 'xdp']
     test(kind + '_kill', find_program('kill_test.sh'), args: kind,
-      depends: link_flood, suite: 'system', env: system_env, timeout: 180)
+      depends: [link_flood, dpdk_module, skua_info], suite: 'system', env: system_env, timeout: 180)
   endforeach
   foreach ends : [['packet', 'packet'], ['xdp', 'xdp'], ['packet', 'udp']]
     test('_'.join(['pingpong'] + ends), find_program('interface_pingpong_test.sh'), args: ends,
-      depends: [provider_module, dpdk_module], suite: 'system', env: system_env, timeout: 180)
+      depends: [provider_module, dpdk_module, skua_info],
+      suite: 'system', env: system_env, timeout: 180)
   endforeach
   foreach kind : ['packet', 'xdp']
     test(kind + '_link', find_program('interface_link_test.sh'), args: kind,
       depends: dpdk_test_needs, suite: 'system', env: system_env, timeout: 180)
-    test(kind + '_traffic', find_program('interface_traffic_test.sh'), args: kind,
-      depends: [skua_perf, dpdk_module], suite: 'system', env: system_env, timeout: 180)
   endforeach
 endif
+
+foreach kind : dpdk_found ? ['udp', 'packet', 'xdp'] : ['udp']
+  test(kind + '_traffic', find_program('interface_traffic_test.sh'), args: kind,
+    depends: [skua_perf, skua_info, dpdk_module], suite: 'system', env: system_env, timeout: 180)
+endforeach
 
 pingpongs = [['udp', 'rdm']]
 if dpdk_found

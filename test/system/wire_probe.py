@@ -3,13 +3,18 @@
 wire_probe.py echo HOST PORT [COUNT]: by the kernel's UDP, as one segmented train.
 wire_probe.py tagged IFACE HOST PORT VLAN DSCP: by frames built here, in a VLAN.
 wire_probe.py announcement IFACE HOST: waits for HOST to announce itself.
+wire_probe.py tap IFACE HOST: makes a TAP with two queues, and asks for HOST on each.
 """
 
+import fcntl
+import os
+import select
 import socket
 import struct
 import sys
 
 SOL_PACKET, PACKET_AUXDATA, UDP_SEGMENT = 263, 8, 103
+TUNSETIFF, MULTI_QUEUE_TAP = 0x400454ca, 0x1102
 OUR_MAC, OUR_HOST = bytes.fromhex("02aabbccddee"), socket.inet_aton("10.77.0.200")
 
 
@@ -44,6 +49,10 @@ def checksum(header):
     return 0xffff - sum(struct.unpack("!10H", header)) % 0xffff
 
 
+def arp_request(target):
+    return bytes.fromhex("0001080006040001") + OUR_MAC + OUR_HOST + bytes(6) + target
+
+
 def tagged(interface, host, port, vlan, dscp):
     raw, target, port, vlan = open_raw(interface), socket.inet_aton(host), int(port), int(vlan)
 
@@ -56,8 +65,7 @@ def tagged(interface, host, port, vlan, dscp):
         udp = struct.pack("!4H", 5000, port, 8 + len(payload), 0)
         return struct.pack("!BBHHHBBH4s4s", *fields) + udp + payload
 
-    request = bytes.fromhex("0001080006040001") + OUR_MAC + OUR_HOST + bytes(6) + target
-    send(b"\xff" * 6, vlan, 0x0806, request)
+    send(b"\xff" * 6, vlan, 0x0806, arp_request(target))
     reply, tag = receive(raw, lambda frame: frame[:6] == OUR_MAC)
     assert tag == (0x8100, vlan) and reply[20:22] == b"\0\2" and reply[28:32] == target, reply
 
@@ -74,4 +82,21 @@ def announcement(interface, host):
     receive(raw, lambda arp: arp[12:14] == b"\x08\x06" and arp[28:32] == arp[38:42] == address)
 
 
-{"echo": echo, "tagged": tagged, "announcement": announcement}[sys.argv[1]](*sys.argv[2:])
+def tap(interface, host):
+    queues, address = [os.open("/dev/net/tun", os.O_RDWR) for _ in range(2)], socket.inet_aton(host)
+    for queue in queues:
+        fcntl.ioctl(queue, TUNSETIFF, struct.pack("16sH22x", interface.encode(), MULTI_QUEUE_TAP))
+    print("listening", flush=True)
+
+    def await_arp(target):
+        while os.read(select.select(queues, [], [], 30)[0][0], 2048)[38:42] != target:
+            pass
+
+    await_arp(address)
+    for queue in queues:
+        os.write(queue, b"\xff" * 6 + OUR_MAC + b"\x08\x06" + arp_request(address))
+        await_arp(OUR_HOST)
+
+
+PROBES = {"echo": echo, "tagged": tagged, "announcement": announcement, "tap": tap}
+PROBES[sys.argv[1]](*sys.argv[2:])

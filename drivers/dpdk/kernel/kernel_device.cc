@@ -71,20 +71,21 @@ Route KernelDevice::FindRoute(uint32_t destination, base::Time now) {
   return interface_->FindRoute(traits().interface.host, destination);
 }
 
-absl::Status KernelDevice::AdoptSockets(const std::vector<int>& candidates, int family) {
+absl::Status KernelDevice::AdoptSockets(const std::vector<int>& candidates, int family,
+                                        size_t queues) {
   std::vector<int> found = candidates;
   std::erase_if(found, [&](int number) { return SocketOption(number, SO_DOMAIN) != family; });
-  if (found.size() != port().queues().size()) {
-    return absl::AbortedError(
-        "cannot tell DPDK's sockets from others; check that /proc is mounted, and try again");
-  }
+  if (found.size() > queues) found.clear();  // Some are another thread's.
   for (const int number : found) sockets_.emplace_back(number);
-  return absl::OkStatus();
+  if (found.size() == queues) return absl::OkStatus();
+  return absl::AbortedError(
+      "cannot tell DPDK's sockets from others; check that /proc is mounted, and try again");
 }
 
 void KernelDevice::ClosePort() {
   set_port(nullptr);
-  // DPDK 22.11 leaves an AF_XDP socket open, and with it the interface's queue busy.
+  // DPDK leaves AF_XDP sockets open, and with them the interface's queues busy: those of a start
+  // that failed, and all but the first of a port with several queues.
   sockets_.clear();
 }
 

@@ -30,8 +30,9 @@ class KernelDevice : public WiredDevice {
   KernelInterface& interface() const { return *interface_; }
 
   // DPDK's drivers keep their sockets to themselves, and we need them to sleep on. Finds those of
-  // `family` among `candidates`, and fails unless each queue has one.
-  absl::Status AdoptSockets(const std::vector<int>& candidates, int family);
+  // `family` among `candidates`, and fails unless each queue has one. Fewer are adopted all the
+  // same, so that ClosePort closes what a failed start has left.
+  absl::Status AdoptSockets(const std::vector<int>& candidates, int family, size_t queues);
   const std::vector<LibrarySocket>& sockets() const { return sockets_; }
 
   void ClosePort();

@@ -9,10 +9,12 @@
 #include <net/if_arp.h>
 #include <netinet/in.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <fstream>
 #include <optional>
 
 #include "absl/strings/str_cat.h"
@@ -50,6 +52,16 @@ std::optional<T> FindAttribute(const nlmsghdr& message, uint16_t type) {
     }
   }
   return std::nullopt;
+}
+
+// For a driver that does not tell ethtool, such as a bond's. One, if /sys is of another namespace.
+uint32_t CountQueueFolders(const std::string& name, int index) {
+  const std::string folder = "/sys/class/net/" + name;
+  uint32_t count = 1;
+  if (int shown = 0; std::ifstream(folder + "/ifindex") >> shown && shown == index) {
+    while (access(absl::StrCat(folder, "/queues/rx-", count).c_str(), F_OK) == 0) ++count;
+  }
+  return count;
 }
 
 }  // namespace
@@ -111,7 +123,7 @@ std::string KernelInterface::DriverName() const {
 
 KernelInterface::ReceiveQueues KernelInterface::CountReceiveQueues() const {
   ethtool_channels channels{.cmd = ETHTOOL_GCHANNELS};
-  if (!Ethtool(&channels)) return {};
+  if (!Ethtool(&channels)) return {.total = CountQueueFolders(name_, index_)};
   return {.combined = std::max(channels.combined_count, 1U),
           .total = std::max(channels.combined_count + channels.rx_count, 1U)};
 }

@@ -1,13 +1,17 @@
 #include "dpdk/kernel/library_sockets.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <filesystem>
+#include <fstream>
 #include <system_error>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 
 namespace skua::dpdk {
 namespace {
@@ -18,6 +22,19 @@ std::pair<dev_t, ino_t> FileIdentity(int number) {
   return {file.st_dev, file.st_ino};
 }
 
+// A mapping of its rings keeps a socket alive as a descriptor does.
+void UnmapSocket(ino_t inode) {
+  const std::string name = absl::StrCat(" socket:[", inode, "]");
+  std::ifstream mappings("/proc/self/maps");
+  for (std::string line; std::getline(mappings, line);) {
+    void* start = nullptr;
+    void* end = nullptr;
+    if (line.ends_with(name) && std::sscanf(line.c_str(), "%p-%p", &start, &end) == 2) {
+      munmap(start, static_cast<char*>(end) - static_cast<char*>(start));
+    }
+  }
+}
+
 }  // namespace
 
 LibrarySocket::LibrarySocket(int number) : descriptor_(number), identity_(FileIdentity(number)) {
@@ -25,6 +42,8 @@ LibrarySocket::LibrarySocket(int number) : descriptor_(number), identity_(FileId
 }
 
 LibrarySocket::~LibrarySocket() {
+  if (!descriptor_.valid()) return;
+  UnmapSocket(identity_.second);
   if (FileIdentity(get()) != identity_) descriptor_.Release();
 }
 

@@ -19,7 +19,7 @@ std::vector<int> ListDescriptors();
 std::vector<int> DescriptorsSince(const std::vector<int>& before);
 
 // A socket that a library opened and ought to close before this is destroyed. It is kept from
-// children as if it were ours, and closed if the library has failed to.
+// children as if it were ours, and unmapped and closed if the library has failed to.
 class LibrarySocket {
  public:
   explicit LibrarySocket(int number);

@@ -137,7 +137,7 @@ absl::Status PacketDevice::Open(const link::DeviceSpec& spec) {
   if (absl::Status status = EnsureEal(); !status.ok()) return status;
   const std::vector<int> before = ListDescriptors();
   absl::Status status = StartPort();
-  if (status.ok()) status = AdoptSockets(DescriptorsSince(before), AF_PACKET);
+  if (status.ok()) status = AdoptSockets(DescriptorsSince(before), AF_PACKET, 1);
   if (!status.ok()) return status;
 
   // With less, the kernel leaves part of a burst in the ring until the next one.

@@ -27,7 +27,12 @@ constexpr uint32_t kMaxXdpMtu =
     MbufPool::kPageFrameBytes - XDP_PACKET_HEADROOM - net::kMaxEthernetBytes;
 constexpr uint16_t kXdpDescriptors = 1024;
 
-absl::Status CheckXdpPrivileges(const std::string& name) {
+absl::Status CheckXdpIsAllowed(const std::string& name) {
+  // A kernel that has the family refuses this type in another way, and so opens nothing.
+  if (socket(AF_XDP, SOCK_DGRAM, 0) < 0 && errno == EAFNOSUPPORT) {
+    return absl::UnimplementedError(
+        absl::StrCat("xdp needs a kernel with CONFIG_XDP_SOCKETS; use packet:", name));
+  }
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
   std::array<__user_cap_data_struct, 2> sets{};
   syscall(SYS_capget, &header, sets.data());
@@ -74,7 +79,7 @@ class XdpDevice final : public KernelDevice {
 
 absl::Status XdpDevice::Open(const link::DeviceSpec& spec) {
   if (absl::Status status = Describe(spec); !status.ok()) return status;
-  if (absl::Status status = CheckXdpPrivileges(spec.name); !status.ok()) return status;
+  if (absl::Status status = CheckXdpIsAllowed(spec.name); !status.ok()) return status;
   if (interface().mtu() > kMaxXdpMtu) {
     return absl::FailedPreconditionError(
         absl::StrCat("xdp takes an MTU of up to ", kMaxXdpMtu, " and ", spec.name, " has ",
@@ -118,13 +123,17 @@ absl::Status XdpDevice::Attach(uint16_t queues) {
   program_ = *std::move(program);
 
   const std::vector<int> before = ListDescriptors();
-  absl::Status status = StartPort(queues);
+  const absl::Status started = StartPort(queues);
   const std::vector<int> opened = DescriptorsSince(before);
   program_->FindLoaded(opened);
-  if (!status.ok()) return absl::InternalError(status.message());
-  status = AdoptSockets(opened, AF_XDP);
-  return status.ok() ? program_->TakeAddress(traits().interface.host, traits().owns_address)
-                     : status;
+  absl::Status adopted = AdoptSockets(opened, AF_XDP, queues);
+  if (!started.ok()) {
+    return absl::InternalError(
+        absl::StrCat(started.message(),
+                     "; if another program has AF_XDP on it, use packet:", interface().name()));
+  }
+  if (!adopted.ok()) return adopted;
+  return program_->TakeAddress(traits().interface.host, traits().owns_address);
 }
 
 absl::Status XdpDevice::StartPort(uint16_t queues) {
