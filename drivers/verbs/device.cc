@@ -1,10 +1,8 @@
 #include "verbs/device.h"
 
-#include <arpa/inet.h>
 #include <net/if.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <fstream>
 
 #include "absl/strings/str_cat.h"
@@ -16,14 +14,10 @@ namespace {
 
 // Whether the kernel runs `interface` on this port of the device, as IPoIB does.
 bool RunsOn(const std::string& interface, const std::string& device, unsigned port) {
+  std::ifstream file(
+      absl::StrCat("/sys/class/infiniband/", device, "/device/net/", interface, "/dev_port"));
   unsigned index = 0;
-  std::ifstream(
-      absl::StrCat("/sys/class/infiniband/", device, "/device/net/", interface, "/dev_port")) >>
-      index;
-  std::error_code error;
-  return index + 1 == port &&
-         std::filesystem::exists(
-             absl::StrCat("/sys/class/infiniband/", device, "/device/net/", interface), error);
+  return file >> index && index + 1 == port;
 }
 
 }  // namespace
@@ -71,11 +65,10 @@ absl::Status Device::ApplyOptions(const link::DeviceSpec& spec) {
     status.Update(spec.ReadNumber("gid", 0, UINT8_MAX, wanted_gid_.emplace()));
   }
   if (const auto option = spec.options.find("ip"); option != spec.options.end()) {
-    in_addr address{};
-    if (inet_pton(AF_INET, option->second.c_str(), &address) != 1) {
+    host_ = link::ParseHost(option->second).value_or(0);
+    if (host_ == 0) {
       status.Update(absl::InvalidArgumentError("ip=" + option->second + " is not A.B.C.D"));
     }
-    host_ = ntohl(address.s_addr);
   }
   for (uint32_t number = 1; port == 0 && number <= limits_.phys_port_cnt; ++number) {
     ibv_port_attr state{};

@@ -1,5 +1,7 @@
 #include "link/device_spec.h"
 
+#include <arpa/inet.h>
+
 #include <algorithm>
 #include <array>
 #include <vector>
@@ -83,6 +85,12 @@ std::string DeviceSpec::ToString() const {
   std::string text = name.empty() ? kind : absl::StrCat(kind, ":", name);
   for (const auto& [key, value] : options) absl::StrAppend(&text, ",", key, "=", value);
   return text;
+}
+
+std::optional<uint32_t> ParseHost(const std::string& text) {
+  in_addr address{};
+  if (inet_pton(AF_INET, text.c_str(), &address) != 1) return std::nullopt;
+  return ntohl(address.s_addr);
 }
 
 }  // namespace skua::link

@@ -7,6 +7,7 @@
 #include <functional>
 #include <initializer_list>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -33,6 +34,9 @@ struct DeviceSpec {
   std::string name;
   std::map<std::string, std::string, std::less<>> options;
 };
+
+// The host in "192.0.2.1", as an option gives it.
+std::optional<uint32_t> ParseHost(const std::string& text);
 
 }  // namespace skua::link
 

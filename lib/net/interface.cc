@@ -1,40 +1,24 @@
 #include "net/interface.h"
 
 #include <utility>
-#include <vector>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 
 namespace skua::net {
-namespace {
-
-std::optional<uint32_t> ParseUnicastHost(const std::string& text) {
-  const std::vector<std::string> octets = absl::StrSplit(text, '.');
-  uint32_t host = 0;
-  for (const std::string& octet : octets) {
-    uint32_t value = 0;
-    if (!absl::SimpleAtoi(octet, &value) || value > 255) return std::nullopt;
-    host = host << 8U | value;
-  }
-  if (octets.size() != 4 || !IsUnicast(host)) return std::nullopt;
-  return host;
-}
-
-}  // namespace
 
 absl::Status Interface::ApplyOptions(const link::DeviceSpec& spec) {
   if (const auto ip = spec.options.find("ip"); ip != spec.options.end()) {
     const std::pair<std::string, std::string> parts =
         absl::StrSplit(ip->second, absl::MaxSplits('/', 1));
-    host = ParseUnicastHost(parts.first).value_or(0);
+    host = link::ParseHost(parts.first).value_or(0);
     if (!absl::SimpleAtoi(parts.second, &prefix_bits) || prefix_bits > 32 || !IsNeighbour(host)) {
       return absl::InvalidArgumentError(
           "ip= takes a host's address and its prefix, as in ip=10.0.0.1/24");
     }
   }
   if (const auto option = spec.options.find("gateway"); option != spec.options.end()) {
-    gateway = ParseUnicastHost(option->second).value_or(0);
+    gateway = link::ParseHost(option->second).value_or(0);
     if (gateway == host || !IsNeighbour(gateway)) {
       return absl::InvalidArgumentError(
           "gateway= takes the address of another host in the subnet of ip=");
