@@ -46,12 +46,19 @@ bool UsesPci(const Machine& machine) {
 
 Verdict ProblemIf(bool needed) { return needed ? Verdict::kProblem : Verdict::kNote; }
 
+// Setting the number would free none if that many are in use. `folder` is the machine's or a
+// node's.
+std::string AddHugepages(const std::string& folder) {
+  return StrCat("(cd ", folder, "/hugepages/hugepages-2048kB && ",
+                "echo $(($(cat nr_hugepages) + 256)) | sudo tee nr_hugepages)");
+}
+
 Finding CheckHugepages(const Machine& machine) {
   const std::string free = apps::FormatSize(machine.free_hugepage_bytes) + " free";
   if (machine.free_hugepage_bytes >= kHugepageBytes) return {"hugepages", Verdict::kOk, free};
   return {"hugepages", ProblemIf(UsesPci(machine)),
           StrCat(free, "; only pci needs them, about ", apps::FormatSize(kHugepageBytes)),
-          "echo $(($(cat /proc/sys/vm/nr_hugepages) + 256)) | sudo tee /proc/sys/vm/nr_hugepages"};
+          AddHugepages("/sys/kernel/mm")};
 }
 
 Finding CheckVfio(const Machine& machine) {
@@ -74,7 +81,7 @@ Finding CheckVfio(const Machine& machine) {
   }
   return {"vfio", Verdict::kNote,
           "no NIC is bound to vfio-pci; the kernel loses the one that you bind",
-          "sudo dpdk-devbind.py --bind=vfio-pci PCI_ADDRESS"};
+          "sudo apt-get install dpdk && sudo dpdk-devbind.py --bind=vfio-pci PCI_ADDRESS"};
 }
 
 Finding CheckNuma(const Machine& machine) {
@@ -87,8 +94,7 @@ Finding CheckNuma(const Machine& machine) {
       return {"numa", Verdict::kProblem,
               StrCat(nic.address, " is on node ", nic.node, ", which has ",
                      apps::FormatSize(node->free_hugepage_bytes), " of hugepages free"),
-              StrCat("echo 256 | sudo tee /sys/devices/system/node/node", nic.node,
-                     "/hugepages/hugepages-2048kB/nr_hugepages")};
+              AddHugepages(StrCat("/sys/devices/system/node/node", nic.node))};
     }
     absl::StrAppend(&text, "; poll ", nic.address, " from CPUs ", node->cpus);
   }

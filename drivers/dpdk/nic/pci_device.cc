@@ -61,7 +61,8 @@ absl::Status CheckHugepages() {
       return absl::OkStatus();
     }
   }
-  return absl::FailedPreconditionError("no hugepages are free; run: sysctl vm.nr_hugepages=256");
+  return absl::FailedPreconditionError(
+      "no hugepages are free; add 256 to the sysctl vm.nr_hugepages");
 }
 
 std::optional<uint16_t> FindPciPort(const std::string& address) {
