@@ -33,14 +33,16 @@ void Interrupts::Connect() {
   connected_ = true;
 }
 
-base::Duration Interrupts::Arm(uint16_t queue) const {
+base::Duration Interrupts::Arm(uint16_t queue) {
   epoll_event earlier{};
   epoll_wait(descriptor(queue), &earlier, 1, 0);
+  const std::lock_guard lock(mask_mutex_);
   return connected_ && rte_eth_dev_rx_intr_enable(port_id_, queue) == 0 ? kInterruptInsurance
                                                                         : kSleepWithoutInterrupt;
 }
 
-void Interrupts::Disarm(uint16_t queue) const {
+void Interrupts::Disarm(uint16_t queue) {
+  const std::lock_guard lock(mask_mutex_);
   if (connected_) rte_eth_dev_rx_intr_disable(port_id_, queue);
 }
 

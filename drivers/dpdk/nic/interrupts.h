@@ -8,6 +8,7 @@
 #define SKUA_DRIVERS_DPDK_NIC_INTERRUPTS_H_
 
 #include <cstdint>
+#include <mutex>
 #include <vector>
 
 #include "base/clock_time.h"
@@ -25,13 +26,14 @@ class Interrupts {
   int descriptor(uint16_t queue) const { return edges_[queue].get(); }
 
   // As in Device.
-  base::Duration Arm(uint16_t queue) const;
-  void Disarm(uint16_t queue) const;
+  base::Duration Arm(uint16_t queue);
+  void Disarm(uint16_t queue);
 
  private:
   uint16_t port_id_;
   bool connected_ = false;
   std::vector<Descriptor> edges_;
+  std::mutex mask_mutex_;  // A NIC may have one mask register for all its queues.
 };
 
 }  // namespace skua::dpdk
