@@ -10,6 +10,22 @@ in_guest() {
     env SKUA_BUILD="$SKUA_BUILD" bash "$0" "${@:2}"
 }
 
+# DPDK loads every driver that is installed, which takes an emulated CPU many seconds each time.
+hide_unused_dpdk_drivers() {
+  local folder
+  for folder in /usr/lib/*/dpdk/pmds-*; do
+    [[ -d $folder ]] || continue
+    mkdir "$TMP/${folder##*/}"
+    cp -P "$folder"/librte_{bus_{pci,vdev},mempool_ring,net_{af_xdp,memif,tap}}.so.* \
+      "$folder"/librte_net_{virtio,vmxnet3}.so.* "$TMP/${folder##*/}"
+    mount --bind "$TMP/${folder##*/}" "$folder"
+  done
+}
+if [[ -n ${GUEST_PCI0:-}${GUEST_RXE_GID:-} ]]; then
+  hide_unused_dpdk_drivers
+  mount --bind /dev/null /proc/kallsyms # libfabric reads it twice as it loads.
+fi
+
 step() { echo "--- at $SECONDS s: $*"; }
 
 # cases PROGRAM FILTER: runs those of a GoogleTest program under test/drivers.

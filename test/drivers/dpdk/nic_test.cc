@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include <cstdlib>
+#include <fstream>
 
 #include "dpdk/kinds.h"
 #include "dpdk/nic/nic_device.h"
@@ -81,6 +82,24 @@ TEST_F(Nic, CarriesOnAfterAbandoningItsTransmits) {
   ASSERT_NO_FATAL_FAILURE(AwaitWire(near, far));
   near.Send(far.address, "may be lost");
   device->AbandonTransmits();
+  ASSERT_NO_FATAL_FAILURE(AwaitWire(near, far));
+  ASSERT_NO_FATAL_FAILURE(AwaitWire(far, near));
+}
+
+TEST_F(Nic, FollowsItsCarrierDownAndUp) {
+  Station near(Device(0));
+  Station far(Device(1));
+  ASSERT_NO_FATAL_FAILURE(AwaitWire(near, far));
+  const auto logs_after = [&](const char* carrier, std::string_view words) {
+    near.owner.logged.clear();
+    std::ofstream(secure_getenv("GUEST_CARRIER"), std::ios::app) << carrier << '\n';
+    return Eventually([&] { return near.Poll(), near.owner.logged.starts_with(words); });
+  };
+
+  ASSERT_TRUE(logs_after("off", "the link is down"));
+  near.Send(far.address, "into the void");
+  EXPECT_TRUE(Eventually([&] { return near.Poll(), near.count(base::Count::kDropLinkDown) > 0; }));
+  ASSERT_TRUE(logs_after("on", "the link is up"));
   ASSERT_NO_FATAL_FAILURE(AwaitWire(near, far));
   ASSERT_NO_FATAL_FAILURE(AwaitWire(far, near));
 }
