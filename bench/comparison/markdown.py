@@ -82,10 +82,10 @@ def steepest_step(stack: str, table: Table, samples: Samples) -> list[str] | Non
 
 def machine() -> str:
     cpu = Path("/proc/cpuinfo").read_text()
-    model = re.search(r"model name\s*: (.*)", cpu)
+    facts = dict(re.findall(r"(?m)^(model name|cpu family)\s*: (.*)", cpu))
     kind = "a virtual machine" if " hypervisor" in cpu else "a machine"
-    return (f"{kind} with {os.cpu_count()} cores of {model[1] if model else platform.machine()}, "
-            f"Linux {platform.release().split('-')[0]}")
+    return (f"{kind} with {os.cpu_count()} cores of {facts['model name']} "
+            f"(family {facts['cpu family']}), Linux {platform.release().split('-')[0]}")
 
 
 def render(table: Table, samples: Samples, rounds: int) -> str:

@@ -17,8 +17,8 @@ constexpr size_t kBatchMessages = 256;
 template <typename Batch>
 void Count(const std::string& name, Batch batch) {
   const std::string label = name + " " + std::to_string(kBatchMessages);
-  for (int round = 0; round < 10; ++round) batch();
   for (int round = 0; round < 21; ++round) {
+    for (int warm_up = 0; warm_up < 8; ++warm_up) batch();
     CALLGRIND_TOGGLE_COLLECT;
     batch();
     CALLGRIND_TOGGLE_COLLECT;
