@@ -17,9 +17,9 @@ constexpr const char* kExamples =
     "  skua-info\n"
     "  skua-info --device xdp:eth0\n"
     "  skua-info --processes\n"
-    "  skua-info --pid 4242 --interval 1s\n"
-    "  skua-info --pid 4242 --format prometheus\n"
-    "  skua-info --pid 4242 --capture run.pcapng --duration 5s --snap 128\n";
+    "  skua-info 4242 --interval 1s\n"
+    "  skua-info 4242 --format prometheus\n"
+    "  skua-info 4242 --capture run.pcapng --duration 5s --snap 128\n";
 
 absl::StatusOr<int> ParseProcess(std::string_view text) {
   int process = 0;
@@ -32,10 +32,10 @@ absl::StatusOr<int> ParseProcess(std::string_view text) {
 const char* Mistake(const Options& options, bool list_processes) {
   const bool capture = !options.capture_path.empty();
   if (options.process.has_value() + !options.device.empty() + list_processes + options.strict > 1) {
-    return "give only one of --pid, --device, --processes and --strict";
+    return "give only one of a process id, --device, --processes and --strict";
   }
   if (!options.process && (capture || options.interval || options.format == Format::kPrometheus)) {
-    return "--capture, --interval and --format prometheus need --pid";
+    return "--capture, --interval and --format prometheus need a process id";
   }
   if (!capture && (options.limit_bytes || options.snap_bytes)) {
     return "--limit and --snap need --capture";
@@ -63,20 +63,18 @@ int Main(std::span<char* const> arguments) {
   Options options;
   bool list_processes = false;
   apps::CommandLine line("skua-info", "[OPTION...] [PID]", kPurpose, kExamples);
-  line.Add("format", "NAME", "table (the default), json, or with --pid prometheus",
+  line.Add("format", "NAME", "table (default), json, or with a process id prometheus",
            apps::OneOf(options.format, kFormatNames));
   line.AddSwitch("strict", "Exit with status 1 if a check finds a problem", options.strict);
   line.Add("device", "STRING", "Open this device, and show what it offers", Into(options.device));
   line.AddSwitch("processes", "List the processes that have a worker", list_processes);
-  line.Add("pid", "PID", "Show the statistics of this process",
-           Into(options.process, ParseProcess));
-  line.Add("peers", "N", "The most peers to show for a worker, by their resends (100)",
+  line.Add("peers", "N", "The most peers to show for a worker, by their resends (default 100)",
            Into(options.max_peers, apps::ParseCount));
   line.Add("interval", "TIME", "Show them again this often, with rates",
            Into(options.interval, apps::ParseDuration));
   line.Add("capture", "FILE", "Write the process's packets there as pcapng; - is standard output",
            Into(options.capture_path));
-  line.Add("limit", "SIZE", "Stop the capture at this size (64M)",
+  line.Add("limit", "SIZE", "Stop the capture at this size (default 64M)",
            Into(options.limit_bytes, apps::ParseSize));
   line.Add("snap", "SIZE", "Capture only this much of each packet",
            Into(options.snap_bytes, apps::ParseSize));

@@ -3,11 +3,13 @@
 
 #include <algorithm>
 #include <csignal>
+#include <filesystem>
 #include <fstream>
 #include <iostream>
 #include <nlohmann/json.hpp>
 #include <thread>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "common/interrupt.h"
 #include "common/units.h"
@@ -18,6 +20,16 @@ namespace skua::info {
 namespace {
 
 using SteadyClock = std::chrono::steady_clock;
+
+std::vector<int> AllProcesses() {
+  std::vector<int> processes;
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc", error)) {
+    int process = 0;
+    if (absl::SimpleAtoi(entry.path().filename().string(), &process)) processes.push_back(process);
+  }
+  return processes;
+}
 
 std::string ProgramOf(int process) {
   std::string name;
@@ -54,7 +66,7 @@ absl::StatusOr<int> OpenOutput(const std::string& path) {
 absl::Status ShowProcesses(const Options& options) {
   Table table = {{"pid", "program", "worker", "device"}};
   Json list = Json::array();
-  for (const int process : InspectableProcesses()) {
+  for (const int process : AllProcesses()) {
     const auto workers = Inspect(process, {.max_peers = 0, .timeout = {}});
     if (!workers.ok()) continue;
     const std::string program = ProgramOf(process);

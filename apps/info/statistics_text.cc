@@ -25,13 +25,16 @@ std::string PeerTable(const std::vector<PeerReport>& peers) {
   Table table = {{"local", "peer"}};
   for (const PeerReport& peer : peers) {
     table.push_back({peer.local.ToString(), peer.remote.ToString()});
-    for (const Reading& reading : peer.readings) {
-      const bool is_time = reading.name.ends_with(kTime);
-      if (table.size() == 2) {
-        table[0].emplace_back(reading.name.substr(0, reading.name.size() - is_time * kTime.size()));
-      }
-      table.back().push_back(is_time ? apps::FormatDuration(static_cast<double>(reading.value))
-                                     : StrCat(reading.value));
+  }
+  for (size_t column = 0; column < peers.front().readings.size(); ++column) {
+    const auto value = [column](const PeerReport& peer) { return peer.readings[column].value; };
+    if (std::ranges::none_of(peers, value)) continue;
+    const std::string_view name = peers.front().readings[column].name;
+    const bool is_time = name.ends_with(kTime);
+    table[0].emplace_back(name.substr(0, name.size() - is_time * kTime.size()));
+    for (size_t row = 1; const PeerReport& peer : peers) {
+      table[row++].push_back(is_time ? apps::FormatDuration(static_cast<double>(value(peer)))
+                                     : StrCat(value(peer)));
     }
   }
   return Render(table);

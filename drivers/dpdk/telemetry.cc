@@ -13,7 +13,7 @@ namespace skua::dpdk {
 namespace {
 
 // An answer must fit in 16 KiB.
-constexpr size_t kMostTelemetryPeers = 40;
+constexpr size_t kMostTelemetryPeers = 25;
 
 std::atomic<link::StatisticsSource> telemetry_source = nullptr;
 

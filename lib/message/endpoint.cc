@@ -279,7 +279,8 @@ std::vector<PeerStatus> Endpoint::Peers() const {
                    .queued = exchange != nullptr ? exchange->requests().size() : 0,
                    .resends = transmitter.resends(),
                    .announce_only = exchange != nullptr && exchange->announce_only,
-                   .paused = exchange != nullptr && exchange->paused});
+                   .paused = exchange != nullptr && exchange->paused,
+                   .drops = connection->drops()});
   }
   return all;
 }

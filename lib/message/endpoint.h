@@ -18,6 +18,7 @@
 #include "message/engine.h"
 #include "message/receive_queue.h"
 #include "message/request.h"
+#include "packet/connection.h"
 
 namespace skua::message {
 
@@ -35,6 +36,7 @@ struct PeerStatus {
   uint64_t resends = 0;
   bool announce_only = false;  // The peer is short of memory, and takes only headers.
   bool paused = false;         // The peer said "not ready".
+  packet::PeerDrops drops{};
 };
 
 class Endpoint : public base::ListNode<Endpoint> {

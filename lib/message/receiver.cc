@@ -53,7 +53,9 @@ Receiver::Result Receiver::OnOrdered(Peer& peer, wire::Lane which, base::Bytes b
   // If the lane was refused, this frame shows that the sender has rewound it.
   peer.SetStandingFlag(HeldFlag(which), false);
   if (position != lane.expected) [[unlikely]] {
-    return StoreEarly(lane, position, records);
+    const Result result = StoreEarly(lane, position, records);
+    if (result == Result::kNoMemory) peer.CountDrop(base::Count::kDropReorderFull);
+    return result;
   }
   if (!TakeRecords(peer, which, lane, records)) return Result::kViolation;
   return lane.early.empty() ? Result::kTaken : TakeStored(peer, which, lane);
@@ -75,10 +77,7 @@ Receiver::Result Receiver::OnOrdered(Peer& peer, wire::Lane which, base::Bytes b
   if (position - lane.expected >= wire::kRewindDistance || lane.early.contains(position)) {
     return Result::kViolation;
   }
-  if (!shared_.unexpected.HasRoomFor(records.size())) {
-    shared_.counters.Add(base::Count::kDropReorderFull);
-    return Result::kNoMemory;
-  }
+  if (!shared_.unexpected.HasRoomFor(records.size())) return Result::kNoMemory;
   base::SizeClassPool::Block copy = shared_.unexpected.Allocate(records.size());
   base::Copy(copy.data(), records.data(), records.size());
   lane.early.emplace(position, std::move(copy));

@@ -95,7 +95,7 @@ bool Connection::OnPacket(const wire::Packet& packet, base::Time now) {
   const wire::PacketNumber oldest = transmitter_.window().oldest();
   if (header.ack != oldest || is_ack) {
     if (!transmitter_.window().IsPlausible(packet)) [[unlikely]] {
-      port_.context().counters.Add(Count::kDropBadAck);
+      CountDrop(Count::kDropBadAck);
       return false;
     }
     const bool had_backed_off = transmitter_.probes() != 0;
@@ -122,11 +122,11 @@ bool Connection::IsFresh(const wire::Header& header, base::Time now) {
     return true;
   }
   if (standing == ReceiveWindow::Standing::kBeyondWindow) {
-    port_.context().counters.Add(Count::kDropBeyondWindow);
+    CountDrop(Count::kDropBeyondWindow);
   } else if (state_ == State::kClosing) {
     SendFarewell(now);
   } else if (standing == ReceiveWindow::Standing::kDuplicate) {
-    port_.context().counters.Add(Count::kDropDuplicate);
+    CountDrop(Count::kDropDuplicate);
     received_.NoteDuplicate();  // Also a first transmission that its resend has overtaken.
     if (header.Has(wire::kResent)) received_.NoteResend(header.number);
     AckUrgently();
@@ -171,6 +171,11 @@ void Connection::Accept(const wire::Header& header, bool congestion_mark, base::
     if (context.held_acks.empty()) context.first_held_due = ack_due_;
     context.held_acks.PushBack(*this);
   }
+}
+
+[[gnu::noinline]] void Connection::CountDrop(Count reason) {
+  port_.context().counters.Add(reason);
+  for (size_t i = 0; i < drops_.size(); ++i) drops_[i] += kPeerDrops[i] == reason ? 1 : 0;
 }
 
 [[gnu::noinline]] void Connection::AckUrgently() {

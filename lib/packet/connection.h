@@ -13,6 +13,7 @@
 #include <skua/address.h>
 #include <skua/types.h>
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -34,6 +35,12 @@ struct Body {
   uint32_t* holds = nullptr;
   bool ack_request = false;
 };
+
+// The reasons to drop a packet that are counted for its peer, as well as for the worker.
+inline constexpr std::array kPeerDrops = {base::Count::kDropChecksum, base::Count::kDropDuplicate,
+                                          base::Count::kDropBeyondWindow, base::Count::kDropBadAck,
+                                          base::Count::kDropReorderFull};
+using PeerDrops = std::array<uint32_t, kPeerDrops.size()>;
 
 class Connection : public base::Timer, public base::ListNode<AckTag> {
  public:
@@ -97,6 +104,10 @@ class Connection : public base::Timer, public base::ListNode<AckTag> {
     transmitter_.frame_size().OnProbeAcknowledged(bytes);
   }
 
+  // `reason` is one of kPeerDrops.
+  void CountDrop(base::Count reason);
+  const PeerDrops& drops() const { return drops_; }
+
   base::Time ack_due() const { return ack_due_; }
   void AckUrgently();
   void SendAck(base::Time now);
@@ -154,6 +165,7 @@ class Connection : public base::Timer, public base::ListNode<AckTag> {
   Transmitter transmitter_;
   ReceiveWindow received_;
   std::unique_ptr<Greeting> greeting_;
+  PeerDrops drops_{};
 };
 
 }  // namespace skua::packet

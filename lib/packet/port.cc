@@ -90,7 +90,7 @@ void Port::SendBare(Address to, const wire::Header& header, base::Time now) {
 void Port::Receive(const link::Incoming& frame, base::Time now, Arrival& arrival) {
   const wire::Verdict verdict = wire::Parse(frame.payload, arrival.packet);
   if (verdict != wire::Verdict::kValid) [[unlikely]] {
-    return CountDrop(verdict);
+    return CountDrop(verdict, frame.source);
   }
   const wire::Header& header = arrival.packet.header;
   if (header.type() > PacketType::kAck) [[unlikely]] {
@@ -101,8 +101,13 @@ void Port::Receive(const link::Incoming& frame, base::Time now, Arrival& arrival
                   arrival.connection->IsFresh(header, now);
 }
 
-[[gnu::noinline]] void Port::CountDrop(wire::Verdict verdict) {
-  if (verdict == wire::Verdict::kBadChecksum) return context_.counters.Add(Count::kDropChecksum);
+[[gnu::noinline]] void Port::CountDrop(wire::Verdict verdict, Address sender) {
+  if (verdict == wire::Verdict::kBadChecksum) {
+    // The packet's own word on its connection cannot be trusted.
+    Connection* connection = Find(sender);
+    return connection != nullptr ? connection->CountDrop(Count::kDropChecksum)
+                                 : context_.counters.Add(Count::kDropChecksum);
+  }
   if (verdict == wire::Verdict::kOtherVersion) return context_.counters.Add(Count::kDropVersion);
   context_.counters.Add(Count::kDropMalformed);
 }

@@ -105,7 +105,7 @@ class Port {
  private:
   Connection* Search(Address peer);
   Connection* SearchById(uint32_t id);
-  void CountDrop(wire::Verdict verdict);
+  void CountDrop(wire::Verdict verdict, Address sender);
   void ReceiveControl(const link::Incoming& frame, base::Time now, Arrival& arrival);
   Connection* Admit(const wire::Packet& packet, Address sender, base::Time now);
   void SendReset(Address to, uint32_t id, base::Time now);

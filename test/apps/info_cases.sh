@@ -14,7 +14,7 @@ expect() {
   jq -e "$1" <<<"$json" >/dev/null || fail "not true: $1: $json"
 }
 
-holds() { skua-info --pid "${PIDS[$1]}" --format json 2>/dev/null | jq -e "$2" >/dev/null; }
+holds() { skua-info "${PIDS[$1]}" --format json 2>/dev/null | jq -e "$2" >/dev/null; }
 
 # start_traffic [PROGRAM]: a server, which runs as PROGRAM, and a light load on it.
 start_traffic() {
@@ -51,9 +51,9 @@ mistakes_get_a_message() {
   expect_exit 0 "^skua-info [0-9]+\." skua-info --version
   expect_exit 2 "is not a process id" skua-info eth0
   expect_exit 2 "none of table, json, prometheus" skua-info --format xml
-  expect_exit 2 "need --pid" skua-info --capture "$TMP/capture"
+  expect_exit 2 "need a process id" skua-info --capture "$TMP/capture"
   expect_exit 1 "valid forms are" skua-info --device tcp:eth0
-  expect_exit 1 "has no Skua worker" skua-info --pid $$ --capture "$TMP/capture"
+  expect_exit 1 "has no Skua worker" skua-info $$ --capture "$TMP/capture"
   [[ ! -e $TMP/capture ]] || fail "a refused capture left a file"
   expect_exit 1 "there is no process" skua-info 2147483647
 

@@ -153,13 +153,33 @@ TEST_F(Inspection, ShowsCountersAndPeersThatAgreeWithInjectedLoss) {
   EXPECT_TRUE(near_.worker.Report(0).peers.empty());
 }
 
+TEST_F(Inspection, LaysEachDropAtTheDoorOfItsPeer) {
+  Side careless{"udp:lo,corrupt=20%,duplicate=20%"};
+  const auto drops = [&](const Side& side, std::string_view name) {
+    for (const PeerReport& peer : far_.worker.Report().peers) {
+      if (peer.remote == side.endpoint.address()) return ValueOf(peer.readings, name);
+    }
+    return uint64_t{0};
+  };
+  Pass("hello");
+  const auto deadline = std::chrono::steady_clock::now() + 30s;
+  while (drops(careless, "drop_checksum") == 0 || drops(careless, "drop_duplicate") == 0) {
+    ASSERT_LT(std::chrono::steady_clock::now(), deadline);
+    (void)careless.endpoint.Send(far_.endpoint.address(), {}, {.quiet = true});
+    careless.worker.Poll();
+    PollBoth();
+  }
+  EXPECT_EQ(drops(near_, "drop_checksum"), 0U);
+  EXPECT_EQ(drops(near_, "drop_duplicate") + drops(careless, "drop_duplicate"),
+            ValueOf(far_.worker.Statistics(), "drop_duplicate"));
+}
+
 TEST_F(Inspection, AWorkerThatIsNotPolledStillShowsItsCounters) {
   Pass("hello");
   const auto reports = Inspect(getpid(), {.timeout = 1ms});
   ASSERT_TRUE(reports.ok()) << reports.status();
   EXPECT_FALSE(reports->front().answered);
   EXPECT_EQ(ValueOf(reports->front().readings, "messages_sent"), 1U);
-  EXPECT_EQ(std::ranges::count(InspectableProcesses(), getpid()), 1);
 }
 
 TEST_F(Inspection, WakesASleeperOnceAndNoMore) {

@@ -1,28 +1,9 @@
 #include <skua/inspect.h>
 
-#include <filesystem>
-
-#include "absl/strings/numbers.h"
 #include "runtime/driver_table.h"
 #include "runtime/inspect/interview.h"
-#include "runtime/inspect/remote_worker.h"
 
 namespace skua {
-
-std::vector<int> InspectableProcesses() {
-  namespace fs = std::filesystem;
-  std::vector<int> processes;
-  std::error_code error;
-  for (fs::directory_iterator entry("/proc", error); !error && entry != fs::directory_iterator();
-       entry.increment(error)) {
-    int process = 0;
-    if (absl::SimpleAtoi(entry->path().filename().string(), &process) &&
-        runtime::FindStatusFiles(process).ok()) {
-      processes.push_back(process);
-    }
-  }
-  return processes;
-}
 
 absl::StatusOr<std::vector<WorkerReport>> Inspect(int process, const InspectOptions& options) {
   return runtime::InterviewWorkers(process, options);

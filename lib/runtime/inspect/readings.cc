@@ -69,6 +69,11 @@ void NameAll(const std::array<Gauge<Source>, kCount>& gauges,
   for (size_t i = 0; i < kCount; ++i) readings.emplace_back(gauges[i].reading).value = values[i];
 }
 
+Reading CounterReading(base::Count count, uint64_t value) {
+  const base::CountInfo& info = base::CountTable()[static_cast<size_t>(count)];
+  return {info.name, info.meaning, value, true};
+}
+
 }  // namespace
 
 WorkerGauges GaugesOf(const message::Usage& usage) { return ReadAll(kWorkerGauges, usage); }
@@ -78,7 +83,7 @@ std::vector<PeerRecord> PeersOf(const base::List<message::Endpoint>& endpoints, 
   if (limit == 0) return records;
   for (const message::Endpoint& endpoint : endpoints) {
     for (const Peer& peer : endpoint.Peers()) {
-      records.push_back({endpoint.address(), peer.address, ReadAll(kPeerGauges, peer)});
+      records.push_back({endpoint.address(), peer.address, ReadAll(kPeerGauges, peer), peer.drops});
     }
   }
   const auto kept = records.begin() + static_cast<ptrdiff_t>(std::min(limit, records.size()));
@@ -92,7 +97,7 @@ std::vector<PeerRecord> PeersOf(const base::List<message::Endpoint>& endpoints, 
 std::vector<Reading> ReadingsOf(const base::Counters& counters) {
   std::vector<Reading> readings;
   for (const base::CountInfo& info : base::CountTable()) {
-    readings.push_back({info.name, info.meaning, counters[info.count], true});
+    readings.push_back(CounterReading(info.count, counters[info.count]));
   }
   return readings;
 }
@@ -108,8 +113,12 @@ void FinishReport(WorkerReport& report, const WorkerGauges& gauges,
   report.answered = true;
   NameAll(kWorkerGauges, gauges, report.readings);
   for (const PeerRecord& peer : peers) {
-    report.peers.push_back({peer.local, peer.remote});
-    NameAll(kPeerGauges, peer.values, report.peers.back().readings);
+    std::vector<Reading> readings;
+    NameAll(kPeerGauges, peer.values, readings);
+    for (size_t i = 0; i < peer.drops.size(); ++i) {
+      readings.push_back(CounterReading(packet::kPeerDrops[i], peer.drops[i]));
+    }
+    report.peers.push_back({peer.local, peer.remote, std::move(readings)});
   }
 }
 

@@ -30,8 +30,7 @@ link::Descriptor Reopen(const std::string& path, mode_t type, struct stat& facts
       open(absl::StrCat("/proc/self/fd/", place.get()).c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC));
 }
 
-}  // namespace
-
+// The paths, under /proc, of the process's status files. Fails if there is none.
 absl::StatusOr<std::vector<std::string>> FindStatusFiles(int process) {
   namespace fs = std::filesystem;
   const std::string wanted = absl::StrCat("/memfd:", std::string(kStatusFileName), " (deleted)");
@@ -47,6 +46,8 @@ absl::StatusOr<std::vector<std::string>> FindStatusFiles(int process) {
   if (error) return absl::NotFoundError(absl::StrCat("there is no process ", process));
   return NoWorker(process);
 }
+
+}  // namespace
 
 absl::StatusOr<std::vector<RemoteWorker>> RemoteWorker::OpenAll(int process) {
   const absl::StatusOr<std::vector<std::string>> paths = FindStatusFiles(process);

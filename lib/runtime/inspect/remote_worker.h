@@ -13,9 +13,6 @@
 
 namespace skua::runtime {
 
-// The paths, under /proc, of the process's status files. Fails if there is none.
-absl::StatusOr<std::vector<std::string>> FindStatusFiles(int process);
-
 class RemoteWorker {
  public:
   // In the order of their ids.

@@ -25,6 +25,7 @@
 
 #include "base/bytes.h"
 #include "base/counters.h"
+#include "packet/connection.h"
 
 namespace skua::runtime {
 
@@ -41,6 +42,7 @@ struct PeerRecord {
   Address local;
   Address remote;
   std::array<uint64_t, 10> values;
+  packet::PeerDrops drops;
 };
 
 // In the ring, each is followed by `captured_bytes` of payload.

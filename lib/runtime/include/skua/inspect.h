@@ -52,9 +52,6 @@ struct InspectOptions {
   std::chrono::milliseconds timeout{1000};
 };
 
-// The processes that have a worker, among those that the caller may inspect.
-[[gnu::visibility("default")]] std::vector<int> InspectableProcesses();
-
 // kNotFound if there is no such process or it has no worker, and kPermissionDenied if it is someone
 // else's. A thread that runs a worker asks that one with Worker::Report instead.
 [[gnu::visibility("default")]] absl::StatusOr<std::vector<WorkerReport>> Inspect(
