@@ -160,19 +160,14 @@ absl::Status Report(const BenchOptions& options, const Outcome& outcome) {
   for (const auto& [name, percent] : apps::kPercentiles) {
     latency_us[name] = static_cast<double>(outcome.latency_ns.Percentile(percent)) / 1e3;
   }
-  const std::string& device = options.worker.device;
-  const nlohmann::ordered_json result = {{"format", "skua-blk-bench"},
-                                         {"version", 1},
-                                         {"target", options.target->ToString()},
-                                         {"device", device.empty() ? "udp" : device},
-                                         {"pattern", load.name()},
-                                         {"block_bytes", load.block_bytes},
-                                         {"depth", load.depth},
-                                         {"seconds", outcome.seconds},
-                                         {"requests", outcome.latency_ns.count()},
-                                         {"iops", outcome.iops()},
-                                         {"bytes_per_s", bytes_per_s},
-                                         {"latency_us", latency_us}};
+  const nlohmann::ordered_json result = {
+      {"format", "skua-blk-bench"},      {"version", 1},
+      {"skua_version", SKUA_VERSION},    {"target", options.target->ToString()},
+      {"device", options.worker.device}, {"pattern", load.name()},
+      {"block_bytes", load.block_bytes}, {"depth", load.depth},
+      {"duration_s", outcome.seconds},   {"requests", outcome.latency_ns.count()},
+      {"iops", outcome.iops()},          {"bytes_per_s", bytes_per_s},
+      {"latency_us", latency_us}};
   return apps::WriteFile(
       options.json_path,
       result.dump(1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
@@ -218,14 +213,15 @@ int Bench(std::span<char* const> arguments) {
       "  skua-blk bench --connect 10.0.0.2:7000 --device xdp:eth1 --depth 128 --json result.json\n"
       "  skua-blk bench --connect 127.0.0.1:7000 --fill --pattern read --block-size 128k\n");
   line.Add("connect", "HOST:PORT", "The target", apps::Into(options.target, ResolveAddress));
-  line.Add("pattern", "NAME", "randread (the default), randwrite, read or write",
+  line.Add("pattern", "NAME", "randread (default), randwrite, read or write",
            apps::OneOf(load.pattern, kPatternNames));
-  line.Add("block-size", "SIZE", "Of each request, up to 1M; default: 4k",
+  line.Add("block-size", "SIZE", "Of each request, up to 1M (default 4k)",
            apps::Into(load.block_bytes, apps::ParseSize));
-  line.Add("depth", "N", "Requests kept open, up to 1024; default: 1",
+  line.Add("depth", "N", "Requests kept open, up to 1024 (default 1)",
            apps::Into(load.depth, apps::ParseCount));
-  line.Add("duration", "TIME", "Default: 2s", apps::Into(load.duration, apps::ParseDuration));
-  line.Add("warm-up", "TIME", "Before that, unmeasured; default: 200ms",
+  line.Add("duration", "TIME", "Of the measured requests (default 2s)",
+           apps::Into(load.duration, apps::ParseDuration));
+  line.Add("warm-up", "TIME", "Unmeasured requests before those (default 200ms)",
            apps::Into(load.warm_up, apps::ParseDuration));
   line.AddSwitch("fill", "First write every block, so that reads find no holes", options.fill);
   line.Add("json", "FILE", "Also write the result here", apps::Into(options.json_path));

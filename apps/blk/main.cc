@@ -1,18 +1,14 @@
 // skua-blk: a block target on Skua, and its benchmark.
 
-#include <cstdlib>
-
 #include "blk/commands.h"
+#include "common/device.h"
 #include "common/units.h"
 
 namespace skua::blk {
 
 void AddWorkerOptions(apps::CommandLine& line, WorkerOptions& options) {
-  if (const char* device = std::getenv("FI_SKUA_DEVICE")) options.device = device;
-  line.Add("device", "DEVICE",
-           "memif:NAME, xdp:IFACE, udp:IFACE and so on;\ndefault: FI_SKUA_DEVICE, or else udp",
-           apps::Into(options.device));
-  line.Add("peer-timeout", "TIME", "How long the other side may be silent; default: 10s",
+  apps::AddDeviceOption(line, options.device);
+  line.Add("peer-timeout", "TIME", "How long the other side may be silent (default 10s)",
            [&options](std::string_view text) {
              const auto timeout = apps::ParseDuration(text);
              if (timeout.ok()) {

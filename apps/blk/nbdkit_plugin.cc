@@ -2,16 +2,18 @@
 
 #define NBDKIT_API_VERSION 2
 #include <nbdkit-plugin.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
-#include <cstdlib>
 #include <exception>
 #include <string>
 #include <vector>
 
 #include "blk/gateway.h"
+#include "common/device.h"
 #include "common/units.h"
 
 #define THREAD_MODEL NBDKIT_THREAD_MODEL_PARALLEL
@@ -20,7 +22,7 @@ namespace skua::blk {
 namespace {
 
 struct Plugin {
-  WorkerOptions worker;
+  WorkerOptions worker = {.device = apps::DefaultDevice()};
   std::optional<Address> target;
   std::chrono::nanoseconds patience = std::chrono::seconds(60);
   std::unique_ptr<Gateway> gateway;
@@ -98,11 +100,7 @@ int Configure(const char* key, const char* value) {
   return Guard([&] { return Check(SetParameter(key, value)); });
 }
 
-int CheckConfiguration() {
-  if (!plugin.target) return Fail(EINVAL, "target=HOST:PORT is needed");
-  const char* device = std::getenv("FI_SKUA_DEVICE");
-  return plugin.worker.device.empty() && device != nullptr ? Configure("device", device) : 0;
-}
+int CheckConfiguration() { return plugin.target ? 0 : Fail(EINVAL, "target=HOST:PORT is needed"); }
 
 // Neither a thread nor DPDK survives the fork by which nbdkit goes into the background.
 int StartAfterFork() {
@@ -118,6 +116,19 @@ int StartAfterFork() {
 }
 
 void CleanUp() { plugin.gateway.reset(); }
+
+// After that fork nobody hears of a failure, and --run waits for ever. So a child tries first.
+int Rehearse() {
+  const pid_t child = fork();
+  if (child == 0) {
+    const int result = StartAfterFork();
+    CleanUp();
+    _exit(result == 0 ? 0 : 1);
+  }
+  int status = 0;
+  while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+  return status == 0 ? 0 : Fail(EINVAL, "cannot start on the device " + plugin.worker.device);
+}
 
 void* Connect(int /*read_only*/) {
   std::unique_ptr<Connection> connection;
@@ -205,11 +216,14 @@ nbdkit_plugin Declare() {
   table.magic_config_key = "target";
   table.config_help =
       "target=HOST:PORT  (required) Where skua-blk serve listens.\n"
-      "device=DEVICE     Such as xdp:eth1; default: FI_SKUA_DEVICE, or else udp.\n"
-      "timeout=TIME      How long the target may be silent; default: 10s.\n"
-      "retry=TIME        How long to go on reconnecting after that; default: 60s.";
+      "device=STRING     Such as xdp:eth1 (default FI_SKUA_DEVICE, or else udp).\n"
+      "timeout=TIME      How long the target may be silent (default 10s).\n"
+      "retry=TIME        How long to go on reconnecting after that (default 60s).\n"
+      "Example:\n"
+      "  nbdkit -U - skua target=127.0.0.1:7000 --run 'nbdcopy --flush data.img \"$uri\"'";
   table.config = Configure;
   table.config_complete = CheckConfiguration;
+  table.get_ready = Rehearse;
   table.after_fork = StartAfterFork;
   table.cleanup = CleanUp;
   table.open = Connect;

@@ -103,7 +103,7 @@ int Serve(std::span<char* const> arguments) {
            apps::Into(options.ram_bytes, apps::ParseSize));
   line.AddSwitch("read-only", "Refuse writes and discards", options.file.read_only);
   AddWorkerOptions(line, options.worker);
-  line.Add("spin", "TIME", "How long to poll for more work before sleeping; default: 200us",
+  line.Add("spin", "TIME", "How long to poll for more work before sleeping (default 200us)",
            apps::Into(options.spin, apps::ParseDuration));
   if (const auto exit_status = line.Parse(arguments)) return *exit_status;
   if (!options.listen) return line.Reject("--listen HOST:PORT is needed");

@@ -42,7 +42,7 @@ void CommandLine::AddSwitch(std::string name, std::string help, bool& target) {
   });
 }
 
-std::optional<int> CommandLine::Parse(std::span<char* const> arguments) const {
+std::optional<int> CommandLine::Parse(std::span<char* const> arguments) {
   while (!arguments.empty()) {
     const std::string_view word = arguments.front();
     if (word == "--help" || word == "-h") {
@@ -60,13 +60,19 @@ std::optional<int> CommandLine::Parse(std::span<char* const> arguments) const {
   return std::nullopt;
 }
 
+bool CommandLine::Has(const std::string& name) const {
+  return std::any_of(options_.begin(), options_.end(), [&](const Option& option) {
+    return option.given && option.name == "--" + name;
+  });
+}
+
 int CommandLine::Reject(std::string_view mistake) const {
   std::fprintf(stderr, "%s: %s\nTry '%s --help'.\n", program_.c_str(), std::string(mistake).c_str(),
                program_.c_str());
   return kUsageExitStatus;
 }
 
-absl::Status CommandLine::Take(std::span<char* const>& arguments) const {
+absl::Status CommandLine::Take(std::span<char* const>& arguments) {
   const std::string word = arguments.front();
   arguments = arguments.subspan(1);
   if (!word.starts_with('-')) {
@@ -92,6 +98,7 @@ absl::Status CommandLine::Take(std::span<char* const>& arguments) const {
     value = arguments.front();
     arguments = arguments.subspan(1);
   }
+  option->given = true;
   const absl::Status status = option->set(value);
   return status.ok() ? status
                      : absl::InvalidArgumentError(absl::StrCat(name, ": ", status.message()));

@@ -64,7 +64,10 @@ class CommandLine {
 
   // `arguments` follow the program or subcommand name. Gives the status to exit with, if there is
   // nothing more to do: help or the version was printed, or a mistake was.
-  std::optional<int> Parse(std::span<char* const> arguments) const;
+  std::optional<int> Parse(std::span<char* const> arguments);
+
+  // Whether Parse met --NAME.
+  bool Has(const std::string& name) const;
 
   // Prints a mistake that Parse could not see, and gives the status to exit with.
   int Reject(std::string_view mistake) const;
@@ -75,10 +78,11 @@ class CommandLine {
     std::string value_name;  // Empty for a switch.
     std::string help;
     Setter set;
+    bool given = false;
   };
 
   // Consumes one option, with its value, or one operand.
-  absl::Status Take(std::span<char* const>& arguments) const;
+  absl::Status Take(std::span<char* const>& arguments);
   void PrintHelp() const;
 
   std::string program_;

@@ -23,6 +23,7 @@ absl::Status FileError(const char* verb, const std::string& path, int error) {
 
 absl::Status CheckWritable(const std::string& path) {
   if (path.empty()) return absl::OkStatus();
+  if (path == "-") return absl::InvalidArgumentError("'-' is no file; give a name, or /dev/stdout");
   struct stat facts = {};
   const bool exists = stat(path.c_str(), &facts) == 0;
   if (exists && S_ISDIR(facts.st_mode)) return FileError("write", path, EISDIR);

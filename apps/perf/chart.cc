@@ -104,20 +104,23 @@ std::string RenderChart(const Axis& x, const Axis& y, std::vector<Line> lines) {
   AppendAxes(svg, x, across, y, up);
   std::string legend;
   for (const Line& line : lines) {
+    const char* colour = kColours[line.colour % kColours.size()];
+    // A line of one point has no dashes to tell it by.
+    const std::string paint =
+        absl::StrFormat(R"(stroke="%s" fill="%s")", colour, line.dashed ? "#fff" : colour);
     std::string path;
     for (const auto& [value_x, value_y] : line.points) {
       StrAppendFormat(&path, "%.1f,%.1f ", across.Place(value_x), up.Place(value_y));
       StrAppendFormat(
-          &svg,
-          R"(<circle cx="%.1f" cy="%.1f" r="2.5" fill="%s"><title>%s: %s, %s</title></circle>)",
-          across.Place(value_x), up.Place(value_y), kColours[line.colour % kColours.size()],
-          EscapeHtml(line.name), x.format(value_x), y.format(value_y));
+          &svg, R"(<circle cx="%.1f" cy="%.1f" r="2.5" %s><title>%s: %s, %s</title></circle>)",
+          across.Place(value_x), up.Place(value_y), paint, EscapeHtml(line.name), x.format(value_x),
+          y.format(value_y));
     }
     StrAppendFormat(&svg, "<polyline points=\"%s\" %s/>\n", path, StrokeOf(line));
-    StrAppendFormat(
-        &legend,
-        R"(<li><svg width="28" height="10"><polyline points="0,5 28,5" %s/></svg> %s</li>)",
-        StrokeOf(line), EscapeHtml(line.name));
+    StrAppendFormat(&legend,
+                    R"(<li><svg width="28" height="10"><polyline points="0,5 28,5" %s/>)"
+                    R"(<circle cx="14" cy="5" r="2.5" %s/></svg> %s</li>)",
+                    StrokeOf(line), paint, EscapeHtml(line.name));
   }
   return svg + "</svg>\n<ul class=\"legend\">" + legend + "</ul>\n";
 }

@@ -4,18 +4,10 @@
 
 #include <cstdlib>
 
+#include "common/device.h"
 #include "perf/native_transport.h"
 
 namespace skua::perf {
-
-void SettleDevice(Placement& placement) {
-  constexpr const char* kVariable = "FI_SKUA_DEVICE";
-  if (!placement.device.empty()) {
-    setenv(kVariable, placement.device.c_str(), 1);
-  } else if (const char* device = std::getenv(kVariable)) {
-    placement.device = device;
-  }
-}
 
 absl::Status OnEachCore(const Placement& placement,
                         const std::function<absl::Status(const Lcore&)>& body) {
@@ -27,6 +19,8 @@ absl::Status OnEachCore(const Placement& placement,
   if (placement.provider.empty()) {
     return Launch({.device = placement.device}, placement.cores, body);
   }
+
+  setenv(apps::kDeviceVariable, placement.device.c_str(), 1);
 
   // The launcher only places the threads. Its workers must not take the provider's device, nor
   // stay for skua-info to show.

@@ -13,9 +13,7 @@
 
 namespace skua::perf {
 
-// Fills in the device from FI_SKUA_DEVICE or the other way round. Call it before any thread starts.
-void SettleDevice(Placement& placement);
-
+// A provider gets the device through the environment, which no other thread may be reading.
 absl::Status OnEachCore(const Placement& placement,
                         const std::function<absl::Status(const Lcore&)>& body);
 

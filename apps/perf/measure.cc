@@ -120,7 +120,6 @@ int Measure(const std::string& command, std::span<char* const> arguments) {
   absl::Status status = apps::CheckWritable(rank.index == 0 ? plan.json_path : "");
   if (!status.ok()) return apps::Conclude(status);
 
-  SettleDevice(plan.placement);
   apps::CatchInterrupts();
   std::optional<Result> result;
   {

@@ -8,6 +8,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "common/device.h"
 #include "common/units.h"
 
 namespace skua::perf {
@@ -89,7 +90,9 @@ void AddTrafficOptions(apps::CommandLine& line, Plan& plan) {
   line.Add("connect", "HOST:PORT,...", "The servers; a generator takes them in turn",
            EachItem(plan.servers, [&plan](std::string_view text) {
              plan.servers.emplace_back(text);
-             return PortOf(text).status();
+             const absl::StatusOr<uint16_t> port = PortOf(text);
+             if (!port.ok() || (*port != 0 && !text.starts_with(':'))) return port.status();
+             return absl::InvalidArgumentError("give the host and port that the server printed");
            }));
   AddPlacementOptions(line, plan.placement);
   line.Add("op", "KIND", "tagged (default), am, write, read or datagram",
@@ -132,10 +135,7 @@ void AddOpenLoopOptions(apps::CommandLine& line, Plan& plan) {
   line.Add("arrival", "KIND", "fixed (default), poisson or burst",
            OneOf(plan.arrival, kArrivalNames));
   line.Add("burst", "N", "Messages due at the same instant on a core (default 32)",
-           [&plan](std::string_view text) {
-             plan.arrival = Arrival::kBurst;
-             return Into(plan.burst, apps::ParseCount)(text);
-           });
+           Into(plan.burst, apps::ParseCount));
   line.AddSwitch("search", "Find the highest rate that holds --max-p99, starting at --rate",
                  plan.search);
 }
@@ -150,8 +150,16 @@ void AddResultOptions(apps::CommandLine& line, Plan& plan) {
   line.AddSwitch("quiet", "No live line each second", plan.quiet);
 }
 
-// Empty if there is none.
-std::string FindMistake(const Plan& plan) {
+// An option that another would silently undo, or null.
+const char* FindConflict(const apps::CommandLine& line, const Plan& plan) {
+  if (line.Has("size") && line.Has("mix")) return "give only one of --size and --mix";
+  if (line.Has("burst") && plan.arrival != Arrival::kBurst) return "--burst needs --arrival burst";
+  if (line.Has("reply") && IsRma(plan.traffic)) return "a write or a read has no --reply";
+  return FindMisplacement(line, plan.placement);
+}
+
+// Null if there is none.
+const char* FindMistake(const Plan& plan) {
   const bool datagram = plan.traffic == Traffic::kDatagram;
   const auto out_of_range = [](double rate) { return rate < 1e-3 || rate > 1e10; };
   if (plan.servers.empty()) return "--connect HOST:PORT is needed";
@@ -175,7 +183,7 @@ std::string FindMistake(const Plan& plan) {
   if (datagram && plan.largest_bytes() + sizeof(uint64_t) > kSmallBytes) {
     return "a datagram and its 8-byte header must fit in 8 KiB, and in the link's MTU";
   }
-  return "";
+  return nullptr;
 }
 
 const char* PurposeOf(const std::string& command) {
@@ -201,14 +209,16 @@ std::string ExamplesOf(const std::string& command) {
 }  // namespace
 
 void AddPlacementOptions(apps::CommandLine& line, Placement& placement) {
-  line.Add("device", "STRING",
-           "udp (default), udp:IFACE, memif:NAME, xdp:IFACE, packet:IFACE,\n"
-           "pci:ADDRESS,ip=CIDR or verbs:NAME; FI_SKUA_DEVICE if not given",
-           Into(placement.device));
+  apps::AddDeviceOption(line, placement.device);
   line.Add("provider", "NAME", "Go through this libfabric provider, not Skua's own API",
            Into(placement.provider));
-  line.Add("cores", "LIST", "A pinned worker on each, such as 2 or 0-3,8 (default: one, unpinned)",
+  line.Add("cores", "LIST", "A pinned worker on each, such as 2 or 0-3,8 (default one, unpinned)",
            Into(placement.cores));
+}
+
+const char* FindMisplacement(const apps::CommandLine& line, const Placement& placement) {
+  if (placement.uses_skua() || !line.Has("device")) return nullptr;
+  return "--device and its faults are Skua's: another provider finds its device from the address";
 }
 
 absl::StatusOr<uint16_t> PortOf(std::string_view host_and_port) {
@@ -240,7 +250,9 @@ std::optional<int> ParsePlan(const std::string& command, std::span<char* const> 
   if (plan.traffic == Traffic::kDatagram && plan.placement.provider.empty()) {
     plan.placement.provider = "skua";
   }
-  if (const std::string mistake = FindMistake(plan); !mistake.empty()) return line.Reject(mistake);
+  if (line.Has("burst") && !line.Has("arrival")) plan.arrival = Arrival::kBurst;
+  if (const char* conflict = FindConflict(line, plan)) return line.Reject(conflict);
+  if (const char* mistake = FindMistake(plan)) return line.Reject(mistake);
   return std::nullopt;
 }
 

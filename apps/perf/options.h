@@ -15,6 +15,9 @@ namespace skua::perf {
 
 void AddPlacementOptions(apps::CommandLine& line, Placement& placement);
 
+// What is wrong with those options, or null.
+const char* FindMisplacement(const apps::CommandLine& line, const Placement& placement);
+
 // Checks the form of HOST:PORT, and returns the port.
 absl::StatusOr<uint16_t> PortOf(std::string_view host_and_port);
 

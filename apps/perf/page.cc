@@ -107,7 +107,7 @@ std::string PercentileChart(const std::vector<SavedRun>& runs) {
 std::string RunSection(const SavedRun& run) {
   std::string html =
       absl::StrCat("<h2>", EscapeHtml(run.label), "</h2>\n<div class=\"scroll\"><table>\n",
-                   "<tr><th>Size<th>Offered<th>Achieved<th>One way");
+                   "<tr><th>Size<th>Offered<th>Achieved<th>Bandwidth");
   for (const apps::NamedPercentile& percentile : kPercentiles) {
     absl::StrAppend(&html, "<th>", percentile.name);
   }
@@ -133,12 +133,12 @@ std::string RunSection(const SavedRun& run) {
 }  // namespace
 
 std::string RenderPage(const std::string& title, const std::vector<SavedRun>& runs) {
-  std::string html = absl::StrCat(kHead, "<title>", EscapeHtml(title), "</title>\n<h1>",
-                                  EscapeHtml(title), "</h1>\n",
-                                  "<p>Every time is a whole round trip, counted from when the "
-                                  "message was due to be sent.</p>\n",
-                                  "<h2>Latency against load</h2>\n", LoadChart(runs),
-                                  "<h2>Percentiles</h2>\n", PercentileChart(runs));
+  std::string html = absl::StrCat(
+      kHead, "<title>", EscapeHtml(title), "</title>\n<h1>", EscapeHtml(title), "</h1>\n",
+      "<p>Every time is a whole round trip, counted from when the "
+      "message was due to be sent. Bandwidth counts payloads, one way.</p>\n",
+      "<h2>Latency against load</h2>\n", LoadChart(runs), "<h2>Percentiles</h2>\n",
+      PercentileChart(runs));
   for (const SavedRun& run : runs) html += RunSection(run);
   return html + "</html>\n";
 }

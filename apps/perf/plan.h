@@ -35,6 +35,8 @@ uint64_t LargestOf(const Mix& mix);
 
 // Where a side runs.
 struct Placement {
+  bool uses_skua() const { return provider.empty() || provider == "skua"; }
+
   std::string device;
   std::string provider;  // Empty for Skua's own API.
   std::string cores;

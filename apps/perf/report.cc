@@ -35,6 +35,9 @@ int Report(std::span<char* const> arguments) {
   if (const auto exit_status = line.Parse(arguments)) return *exit_status;
   if (paths.empty()) return line.Reject("a result file is needed");
 
+  if (const absl::Status status = apps::CheckWritable(output); !status.ok()) {
+    return apps::Conclude(status);
+  }
   std::vector<SavedRun> runs;
   for (const std::string& path : paths) {
     if (IsSameFile(path, output)) return line.Reject("--output would overwrite " + path);

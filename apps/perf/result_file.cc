@@ -7,6 +7,7 @@
 #include <ctime>
 #include <nlohmann/json.hpp>
 
+#include "absl/strings/str_format.h"
 #include "common/output.h"
 
 namespace skua::perf {
@@ -53,7 +54,7 @@ Json MixToJson(const Mix& mix) {
 Json PlanToJson(const Plan& plan, size_t members) {
   Json json = {{"command", plan.command},
                {"connect", plan.servers},
-               {"device", plan.placement.device.empty() ? "udp" : plan.placement.device},
+               {"device", plan.placement.device},
                {"provider", plan.placement.provider},
                {"cores", plan.placement.cores},
                {"members", members},
@@ -66,7 +67,7 @@ Json PlanToJson(const Plan& plan, size_t members) {
                {"timeout_s", Seconds(plan.timeout)},
                {"verify", plan.verify},
                {"seed", plan.seed}};
-  if (!plan.placement.provider.empty() && plan.placement.provider != "skua") json.erase("device");
+  if (!plan.placement.uses_skua()) json.erase("device");
   if (!plan.rates.empty()) {
     json["rates_per_s"] = plan.rates;
     json["arrival"] = kArrivalNames[static_cast<size_t>(plan.arrival)];
@@ -139,11 +140,18 @@ SavedStep StepFromJson(const Json& json) {
   return step;
 }
 
+std::string AsText(const Json& value) {
+  if (value.is_string()) return value.get<std::string>();
+  return value.is_number_float() ? absl::StrFormat("%.10g", value.get<double>()) : value.dump();
+}
+
 SavedRun RunFromJson(const Json& json, const std::string& path) {
   SavedRun run = {.label = json.at("label"), .headline = json.at("headline_step")};
   if (run.label.empty()) run.label = path.substr(path.rfind('/') + 1);
   const auto describe = [&run](const std::string& name, const Json& value) {
-    const std::string text = value.is_string() ? value.get<std::string>() : value.dump();
+    // A value that is no list is iterated as a list of one.
+    std::string text;
+    for (const Json& item : value) text += (text.empty() ? "" : ", ") + AsText(item);
     if (!text.empty()) run.settings.emplace_back(name, text);
   };
   for (const char* name : {"host", "ended", "skua_version", "error"}) describe(name, json.at(name));

@@ -131,11 +131,11 @@ int Serve(std::span<char* const> arguments) {
   line.Add("json", "FILE", "Write the totals and counters there at exit", apps::Into(json_path));
   if (const auto exit_status = line.Parse(arguments)) return *exit_status;
   if (service.listen.empty()) return line.Reject("--listen HOST:PORT is needed");
+  if (const char* mistake = FindMisplacement(line, service.placement)) return line.Reject(mistake);
   if (const absl::Status status = apps::CheckWritable(json_path); !status.ok()) {
     return apps::Conclude(status);
   }
 
-  SettleDevice(service.placement);
   apps::CatchInterrupts();
   absl::Status status =
       OnEachCore(service.placement, [&](const Lcore& core) { return ServeOnCore(service, core); });

@@ -62,12 +62,14 @@ a_stall_shows_in_the_percentiles() {
   sleep 0.1
   kill -CONT "${PIDS[server]}"
   finish client
-  expect '.round_trip_us.max >= 95000 and .round_trip_us.p99 >= 70000 and .answered == 4000'
+  expect '.round_trip_us.max >= 95000 and .round_trip_us.p99 >= 70000'
+  expect '.answered + .unsent == 4000'
 }
 
+# Each message takes several frames, so there are thousands however the messages are batched.
 counters_agree_with_injected_loss() {
-  serve --once --json "$TMP/server.json" --device udp:lo,loss=2%,seed=1
-  measure load --rate 10k --size 1k --duration 1s --device udp:lo,loss=2%,seed=2
+  serve --once --json "$TMP/server.json" --device udp:lo,mtu=1500,loss=2%,seed=1
+  measure load --rate 2k --size 4k --duration 1s --device udp:lo,mtu=1500,loss=2%,seed=2
   finish server
   expect_all_verified
   local file
@@ -169,6 +171,10 @@ mistakes_get_a_message() {
   expect_exit 2 "'1,500' is ambiguous" measure load --rate 1,500
   expect_exit 2 "'laod' is none of serve, " skua-perf laod
   expect_exit 2 "--rate is needed" measure load
+  expect_exit 2 "only one of --size and --mix" measure rate --size 64 --mix 1k,2k
+  expect_exit 2 "--burst needs" measure load --rate 1k --burst 4 --arrival poisson
+  expect_exit 2 "faults are Skua's" measure rate --provider tcp --device udp,loss=2%
+  expect_exit 2 "that the server printed" measure rate --connect :7000
   expect_exit 2 "is not HOST:PORT" skua-perf serve --listen 7000
   expect_exit 1 "memif:NAME" measure latency --device nonsense
   expect_exit 1 "no provider 'nonsense'" measure latency --provider nonsense

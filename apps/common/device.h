@@ -1,0 +1,30 @@
+// The device that a program opens: the one that it is given, or else that of FI_SKUA_DEVICE.
+
+#ifndef SKUA_APPS_COMMON_DEVICE_H_
+#define SKUA_APPS_COMMON_DEVICE_H_
+
+#include <cstdlib>
+#include <string>
+
+#include "common/command_line.h"
+
+namespace skua::apps {
+
+inline constexpr const char* kDeviceVariable = "FI_SKUA_DEVICE";
+
+inline std::string DefaultDevice() {
+  const char* device = std::getenv(kDeviceVariable);
+  return device == nullptr || *device == '\0' ? "udp" : device;
+}
+
+inline void AddDeviceOption(CommandLine& line, std::string& device) {
+  device = DefaultDevice();
+  line.Add("device", "STRING",
+           "udp, udp:IFACE, memif:NAME, xdp:IFACE, packet:IFACE, verbs:NAME\n"
+           "or pci:ADDRESS,ip=CIDR (default FI_SKUA_DEVICE, or else udp)",
+           Into(device));
+}
+
+}  // namespace skua::apps
+
+#endif  // SKUA_APPS_COMMON_DEVICE_H_
