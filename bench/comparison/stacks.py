@@ -180,6 +180,14 @@ def perf(link: str) -> Stack:
     return Stack(f"skua-perf {link}", run, link_obstacle(link))
 
 
+def inspection_cost() -> Stack:
+    def run(bench: Bench, trials: list[str]) -> Results:
+        program = str(bench.build / "bench" / "micro" / "inspection-cost")
+        output = bench.finish(bench.start(CLIENT, bench.pinned(CLIENT, [program], {})))
+        yield trials[0], json.loads(output.splitlines()[-1])
+    return Stack("skua memif", run, settles=True)
+
+
 def shm2() -> Stack:
     prefix = os.environ.get("SKUA_CONDA_PREFIX", "")
     library = Path(prefix, "lib")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from .stacks import Stack, floor, netpipe, perf, provider, shm2, skua, ucx
+from .stacks import Stack, floor, inspection_cost, netpipe, perf, provider, shm2, skua, ucx
 
 MEBI = 1 << 20
 
@@ -120,6 +120,14 @@ def generator() -> Table:
         only={fabric.name: [RATE], native.name: [closed, opened, echoed]})
 
 
+def statistics() -> Table:
+    stack = inspection_cost()
+    once = Metric("rate", "One reading", "µs", "inspect", "reading_us")
+    share = Metric("rate", "A reading each second", "% of the rate", "inspect", "percent")
+    return Table("statistics", "What reading the statistics costs", "", [stack], [once, share],
+                 [Goal(stack.name, share, None, 2)])
+
+
 def loss() -> Table:
     stacks = [skua("udp"), skua("xdp"), provider("tcp;ofi_rxm"), provider("udp;ofi_rxd")]
     goals = [Goal(stack.at_loss(percent).name, metric, (stack.at_loss(0).name,),
@@ -170,4 +178,4 @@ def sweep() -> Table:
 
 
 TABLES = {make.__name__: make for make in (
-    memif, veth, mpi, operations, generator, loss, bottleneck, idle, peers, sweep)}
+    memif, veth, mpi, operations, generator, statistics, loss, bottleneck, idle, peers, sweep)}

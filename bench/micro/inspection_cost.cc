@@ -1,4 +1,4 @@
-// inspection-cost [DEVICE DEVICE]: what reading the statistics takes from the message rate.
+// What reading the statistics once a second takes from the message rate on memif, as JSON.
 //
 // One reading a second is far below the noise, so this reads as often as it can, in short turns
 // with not reading, and divides the messages lost by the readings made. Reader and workers share
@@ -21,7 +21,7 @@ using namespace std::chrono_literals;
 using SteadyClock = std::chrono::steady_clock;
 
 constexpr std::chrono::duration<double> kTurn = 25ms;
-constexpr int kRounds = 61;
+constexpr int kRounds = 21;
 
 class Stream {
  public:
@@ -79,10 +79,9 @@ double MeasureRound(Stream& stream) {
 }  // namespace
 }  // namespace skua
 
-int main(int argc, char** argv) {
+int main() {
   const std::string memif = "memif:inspection" + std::to_string(getpid());
-  skua::Stream stream(argc == 3 ? argv[1] : memif + ",side=1",
-                      argc == 3 ? argv[2] : memif + ",side=2");
+  skua::Stream stream(memif + ",side=1", memif + ",side=2");
   cpu_set_t here;
   CPU_ZERO(&here);
   CPU_SET(sched_getcpu(), &here);
@@ -93,8 +92,5 @@ int main(int argc, char** argv) {
   for (double& cost : costs) cost = skua::MeasureRound(stream);
   std::ranges::sort(costs);
   const double median = costs[costs.size() / 2];
-  std::printf(
-      "One reading costs %.0f us (quartiles %.0f and %.0f): read every second, %.3f%% of the "
-      "rate.\n",
-      median * 1e6, costs[costs.size() / 4] * 1e6, costs[costs.size() * 3 / 4] * 1e6, median * 100);
+  std::printf("{\"reading_us\": %.1f, \"percent\": %.4f}\n", median * 1e6, median * 100);
 }
