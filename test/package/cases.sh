@@ -134,6 +134,7 @@ case_clone() {
   git clone --quiet "file://$SKUA_SOURCE" "$TMP/clone"
   (
     cd "$TMP/clone"
+    export CCACHE_BASEDIR=$PWD
     meson setup build -Dtests=false -Dbenchmarks=false "$(like_the_build)"
     ninja -C build -j "${JOBS:-$(nproc)}"
     meson install -C build
