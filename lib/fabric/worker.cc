@@ -78,8 +78,9 @@ absl::Status Worker::Open(const fi_domain_attr& attributes) {
   const bool automatic = attributes.data_progress == FI_PROGRESS_AUTO;
   auto caretaker = runtime::Caretaker::Start(
       *shared_, automatic ? settings->progress : runtime::CaretakerOptions());
-  if (caretaker.ok()) caretaker_ = *std::move(caretaker);
-  return caretaker.status();
+  if (!caretaker.ok()) return caretaker.status();
+  caretaker_ = *std::move(caretaker);
+  return absl::OkStatus();
 }
 
 Worker::~Worker() {

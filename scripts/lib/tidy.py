@@ -86,8 +86,9 @@ def main() -> int:
         joined.write_text("".join(f'#include "{path}"  // NOLINT\n' for path in unit.sources))
         jobs.append([*common, str(joined), "--", *unit.flags])
     # For a source that is built some other way, clang-tidy borrows the flags of its nearest kin.
-    public = [f"--extra-arg=-I{folder}" for folder in Path.cwd().glob("*/*/include")]
-    jobs += [[*common, *public, f"-p={build}", str(source)] for source in sorted(strays)]
+    roots = [*Path.cwd().glob("*/*/include"), *map(Path.cwd().joinpath, ("lib", "drivers", "test"))]
+    paths = [f"--extra-arg=-I{folder}" for folder in roots]
+    jobs += [[*common, *paths, f"-p={build}", str(source)] for source in sorted(strays)]
 
     with ThreadPoolExecutor(int(os.environ.get("JOBS", len(os.sched_getaffinity(0))))) as pool:
         return 0 if all(list(pool.map(lambda job: tidy(build, job), jobs))) else 1
