@@ -32,7 +32,7 @@ class ConnectedEndpoint final : public Endpoint {
   int MakeConnection(size_t data_size);
   void OnEvent(message::ConnectionEvent event, Error cause, base::Bytes data);
 
-  fid* const origin_;                         // A request, a passive endpoint or null; for Open.
+  ::fid* const origin_;                       // A request, a passive endpoint or null; for Open.
   std::shared_ptr<IncomingRequest> request_;  // Until it is accepted.
   Address listener_;  // An accepted endpoint goes by its listener's name, as a socket does.
   Address peer_name_;
