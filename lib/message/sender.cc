@@ -21,7 +21,7 @@ constexpr size_t kStreamingOperations = 8;
 constexpr base::Duration kStreamingTime = std::chrono::microseconds(20);
 
 // What is held leaves when there is this much, to keep the receiver fed.
-constexpr size_t kMostHeldOperations = 64;
+constexpr size_t kMostHeldOperations = 128;
 constexpr size_t kMostHeldBytes = size_t{32} << 10U;
 constexpr size_t kAckRequestOperations = 64;
 constexpr uint8_t kFramesPerChunk = 8;
@@ -173,8 +173,9 @@ bool Sender::SendRecords(Peer& peer, wire::Lane which, base::MutableBytes room, 
                  [&](Outbound& operation) { return Start(operation, room.size()); })) {
     return false;
   }
-  // The caller may soon need its operations back.
-  body.ack_request |= lane.size() >= kAckRequestOperations && lane.unsent() == nullptr;
+  // The caller may soon need its operations back, or in the case of bundles, their room.
+  body.ack_request |= lane.unsent() == nullptr && lane.size() >= kAckRequestOperations &&
+                      (!lane.back()->is_bundle || lane.size() >= kMaxQueuedPerPeer / 2);
   peer.Send(body, content, now);
   if (2 * (body.bytes + body.tail.size()) > room.size()) peer.WantLargerFrames(now);
   return true;
