@@ -22,8 +22,13 @@ struct Interface {
 
 struct PciNic {
   // Whether DPDK can take it as it is bound now.
-  bool is_ready() const { return is_bound_for_dpdk() || driver == "mlx5_core"; }
-  bool is_bound_for_dpdk() const { return driver == "vfio-pci" || driver == "uio_pci_generic"; }
+  bool is_ready() const {
+    return is_bound_for_dpdk() || driver == "mlx5_core" || driver == "mlx4_core" ||
+           driver == "mana";
+  }
+  bool is_bound_for_dpdk() const {
+    return driver == "vfio-pci" || driver == "uio_pci_generic" || driver == "igb_uio";
+  }
 
   std::string address;
   std::string driver;
