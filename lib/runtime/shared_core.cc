@@ -25,11 +25,16 @@ constexpr base::Duration kCostlyYield = std::chrono::milliseconds(1);
 constexpr base::Duration kLongestNap = std::chrono::microseconds(200);
 constexpr unsigned kNapsPerYield = 256;
 
+// A caller that has what it waited for may read a few more queues and counters before it acts, and
+// no packet would end a nap taken then.
+constexpr uint64_t kPollsBeforeNap = 12;
+
 }  // namespace
 
 void SharedCore::ConsiderYielding() {
   const base::Time now = core_->Now();
-  const bool only_waits = now - std::exchange(last_look_, now) < kWaitingGap && empty_polls_ > 1;
+  const bool only_waits = now - std::exchange(last_look_, now) < kWaitingGap &&
+                          empty_polls_ > (naps_left_ != 0 ? kPollsBeforeNap : 1);
   if (empty_polls_ <= kPollsPerLook) empty_since_ = now;
   const bool shared = crowded_.load(std::memory_order_relaxed) || naps_left_ != 0;
   look_mask_ = shared ? 0 : kPollsPerLook - 1;
