@@ -119,7 +119,7 @@ void KernelPorts::Read(uint16_t port) {
     messages[i] = {{&sources[i], sizeof(sockaddr_in), &rooms[i], 1, controls[i].bytes.data(),
                     controls[i].bytes.size()}};
   }
-  const int count = recvmmsg(sockets_.at(port).get(), messages.data(), kSocketBurst, 0, nullptr);
+  const int count = recvmmsg(sockets_[port].get(), messages.data(), kSocketBurst, 0, nullptr);
   for (size_t i = 0; std::cmp_less(i, count); ++i) {
     if ((messages[i].msg_hdr.msg_flags & MSG_TRUNC) != 0) {
       counters_.Add(base::Count::kDropBadFrame);

@@ -12,10 +12,10 @@
 #include <cstdint>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "base/clock_time.h"
 #include "base/counters.h"
+#include "base/hash_table.h"
 #include "dpdk/device.h"
 #include "dpdk/fork.h"
 #include "link/link.h"
@@ -49,7 +49,7 @@ class KernelPorts {
 
   base::Time poll_at_ = base::Time::min();
   base::Time busy_until_ = base::Time::min();
-  absl::flat_hash_map<uint16_t, Descriptor> sockets_;
+  base::HashMap<uint16_t, Descriptor> sockets_;
   Descriptor epoll_;
   std::vector<std::byte> scratch_;
 };

@@ -16,9 +16,9 @@
 #include <span>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "base/clock_time.h"
 #include "base/counters.h"
+#include "base/hash_table.h"
 #include "dpdk/device.h"
 #include "dpdk/kernel_ports.h"
 #include "dpdk/queue.h"
@@ -91,7 +91,7 @@ class Sender {
 
   uint32_t current_host_ = 0;
   Way current_;
-  absl::flat_hash_map<uint32_t, Way> ways_;
+  base::HashMap<uint32_t, Way> ways_;
 
   std::vector<Waiting> waiting_;
   uint32_t lessons_seen_ = 0;

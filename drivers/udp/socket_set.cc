@@ -11,11 +11,11 @@ absl::Status SocketSet::Add(Socket socket) {
   if (!sockets_.empty() && (!Arm() || !Watch(*added))) {
     return absl::ErrnoToStatus(errno, "cannot watch a socket (see fs.epoll.max_user_watches)");
   }
+  Socket& kept = *added;
+  sockets_.try_emplace(kept.port, std::move(added));
+  lone_ = sockets_.size() == 1 ? &kept : nullptr;
   // Someone may be asleep on the descriptor already.
-  if (sockets_.empty()) lone_watch_polls_ = Watch(*added) ? kLoneWatchPolls : 0;
-  lone_ = sockets_.empty() ? added.get() : nullptr;
-  const uint16_t port = added->port;
-  sockets_.emplace(port, std::move(added));
+  if (lone_ != nullptr) lone_watch_polls_ = Watch(kept) ? kLoneWatchPolls : 0;
   return absl::OkStatus();
 }
 

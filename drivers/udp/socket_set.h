@@ -12,8 +12,8 @@
 #include <memory>
 #include <span>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
+#include "base/hash_table.h"
 #include "link/descriptor.h"
 #include "udp/socket.h"
 
@@ -53,7 +53,7 @@ class SocketSet {
   void Unwatch(Socket& socket);
 
   link::Descriptor epoll_;
-  absl::flat_hash_map<uint16_t, std::unique_ptr<Socket>> sockets_;
+  base::HashMap<uint16_t, std::unique_ptr<Socket>> sockets_;
   Socket* lone_ = nullptr;
   uint32_t lone_watch_polls_ = 0;  // Until the lone socket's watch ends. Zero: not watched.
   size_t turn_ = 0;

@@ -26,7 +26,7 @@ absl::StatusOr<Address> Ports::Bind(Address wanted) {
   if (epoll_ctl(epoll_, EPOLL_CTL_ADD, descriptor.get(), &event) != 0) {
     return link::SystemError("watch a socket", errno);
   }
-  sockets_.emplace(bound->port(), std::move(descriptor));
+  sockets_.try_emplace(bound->port(), std::move(descriptor));
   return bound;
 }
 

@@ -10,9 +10,9 @@
 #include <optional>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "base/counters.h"
+#include "base/hash_table.h"
 #include "link/descriptor.h"
 #include "verbs/location.h"
 
@@ -38,7 +38,7 @@ class Ports {
   const int epoll_;
   const uint32_t host_;
   base::Counters& counters_;
-  absl::flat_hash_map<uint16_t, link::Descriptor> sockets_;
+  base::HashMap<uint16_t, link::Descriptor> sockets_;
 };
 
 }  // namespace skua::verbs

@@ -1,7 +1,9 @@
 #include "base/size_class_pool.h"
 
 #include <cassert>
+#include <memory>
 
+#include "base/best_effort.h"
 #include "base/poison.h"
 
 namespace skua::base {
@@ -32,7 +34,9 @@ SizeClassPool::Block SizeClassPool::Allocate(size_t size) {
 void SizeClassPool::Refill(size_t cost) {
   constexpr size_t kBatchBytes = 2 * kLargestClass;
   for (size_t taken = 0; taken < kBatchBytes; taken += cost) {
-    Poison(FreeList(cost).emplace_back(new std::byte[cost]), cost);
+    auto memory = std::make_unique_for_overwrite<std::byte[]>(cost);  // NOLINT(*-c-arrays)
+    FreeList(cost).push_back(memory.get());
+    Poison(memory.release(), cost);
     cached_ += cost;
   }
 }
@@ -40,12 +44,11 @@ void SizeClassPool::Refill(size_t cost) {
 void SizeClassPool::Release(MutableBytes bytes) {
   const size_t cost = Cost(bytes.size());
   in_use_ -= cost;
-  if (cost > kLargestClass) {
+  if (cost > kLargestClass || !BestEffort([&] { FreeList(cost).push_back(bytes.data()); })) {
     delete[] bytes.data();
     return;
   }
   Poison(bytes.data(), cost);
-  FreeList(cost).push_back(bytes.data());
   cached_ += cost;
 }
 

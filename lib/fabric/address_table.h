@@ -11,7 +11,7 @@
 #include <queue>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
+#include "base/hash_table.h"
 
 namespace skua::fabric {
 
@@ -50,7 +50,7 @@ class AddressTable {
 
   const unsigned context_bits_;
   std::vector<Address> entries_;
-  absl::flat_hash_map<Address, Numbers> numbers_;
+  base::HashMap<Address, Numbers> numbers_;
   std::priority_queue<size_t, std::vector<size_t>, std::greater<>> free_;
 };
 

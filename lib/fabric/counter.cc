@@ -66,7 +66,10 @@ int Counter::Wait(uint64_t threshold, int timeout_ms) {
   runtime::SharedCore& shared = domain_->shared();
   std::unique_lock lock(shared);
   const uint64_t errors = reported_errors_;
-  const auto over = [&] { return value_->successes() >= threshold || value_->errors() != errors; };
+  const auto over = [&] {
+    return value_->successes() >= threshold || value_->errors() != errors ||
+           shared.engine().stopped();
+  };
   for (shared.Poll(); !over(); shared.Poll()) {
     if (patience.exhausted()) return -FI_ETIMEDOUT;
     lock.unlock();
@@ -74,6 +77,7 @@ int Counter::Wait(uint64_t threshold, int timeout_ms) {
     lock.lock();
   }
   if (value_->successes() >= threshold) return 0;
+  if (shared.engine().stopped()) return -FI_ENOMEM;
   reported_errors_ = value_->errors();
   return -FI_EAVAIL;
 }

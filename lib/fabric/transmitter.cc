@@ -115,8 +115,9 @@ ssize_t Transmitter::Defer(const message::Request& request, const Completion& de
 
 // A caller that only retries must still make progress.
 ssize_t Transmitter::Refuse(Error error) {
-  if (error == Error::kAgain) shared_.Poll();
-  return -ErrorCode(error);
+  if (error != Error::kAgain) return -ErrorCode(error);
+  shared_.Poll();
+  return shared_.engine().stopped() ? -FI_ENOMEM : -FI_EAGAIN;
 }
 
 }  // namespace skua::fabric

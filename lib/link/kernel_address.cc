@@ -8,6 +8,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 
 namespace skua::link {
@@ -59,6 +60,7 @@ std::vector<InterfaceAddress> ListInterfaceAddresses() {
   std::vector<InterfaceAddress> addresses;
   ifaddrs* list = nullptr;
   if (getifaddrs(&list) != 0) return addresses;
+  const absl::Cleanup free_list = [list] { freeifaddrs(list); };
   for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
     if (entry->ifa_addr == nullptr || entry->ifa_addr->sa_family != AF_INET) continue;
     addresses.push_back({.interface = entry->ifa_name,
@@ -68,7 +70,6 @@ std::vector<InterfaceAddress> ListInterfaceAddresses() {
                          .running = (entry->ifa_flags & IFF_RUNNING) != 0,
                          .loopback = (entry->ifa_flags & IFF_LOOPBACK) != 0});
   }
-  freeifaddrs(list);
   return addresses;
 }
 

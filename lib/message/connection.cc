@@ -38,7 +38,7 @@ void Switchboard::Refer(const ConnectionRequest& request, Address acceptor) {
 
 // A failure to deliver needs no report: whoever waits for the answer watches its peer.
 Error Switchboard::Send(Address to, Signal signal, uint32_t channel, uint64_t detail,
-                        base::Bytes data, Reporter* reporter) {
+                        base::Bytes data, Reporter* reporter) try {
   if (data.size() > kMaxConnectionDataBytes) return Error::kTooLarge;
   const std::array<uint64_t, 3> arguments = {static_cast<uint64_t>(signal), channel, detail};
   const iovec payload{const_cast<std::byte*>(data.data()), data.size()};
@@ -48,6 +48,8 @@ Error Switchboard::Send(Address to, Signal signal, uint32_t channel, uint64_t de
                                .inject = true,
                                .forced = true},
                               {.handler = kConnectionHandler, .arguments = arguments});
+} catch (const std::bad_alloc&) {
+  return Error::kAgain;  // Destructors send too.
 }
 
 void Switchboard::OnMessage(const ActiveMessage& message) {

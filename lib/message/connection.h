@@ -19,8 +19,8 @@
 #include <functional>
 #include <span>
 
-#include "absl/container/flat_hash_map.h"
 #include "base/bytes.h"
+#include "base/hash_table.h"
 #include "message/endpoint.h"
 
 namespace skua::message {
@@ -76,7 +76,7 @@ class Switchboard {
   uint32_t next_channel_;
   Reporter unreported_;
   RequestHook on_request_;
-  absl::flat_hash_map<uint32_t, Connection*> connections_;
+  base::HashMap<uint32_t, Connection*> connections_;
 };
 
 class Connection {

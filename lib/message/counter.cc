@@ -1,7 +1,6 @@
 #include "message/counter.h"
 
 #include <utility>
-#include <vector>
 
 #include "message/engine.h"
 #include "message/shared.h"
@@ -29,18 +28,17 @@ void Counter::FireDueTriggers() {
 
 size_t Counter::CancelTriggers(const void* owner, void* context) {
   // Reporting a cancellation may count on this very counter, so the actions run afterwards.
-  std::vector<Trigger> canceled;
+  decltype(triggers_) canceled;
   for (auto entry = triggers_.begin(); entry != triggers_.end();) {
-    Trigger& trigger = entry->second;
+    const Trigger& trigger = entry->second;
     if (trigger.owner != owner || (context != nullptr && trigger.context != context)) {
       ++entry;
       continue;
     }
-    canceled.push_back(std::move(trigger));
-    entry = triggers_.erase(entry);
+    canceled.insert(triggers_.extract(entry++));
     if (context != nullptr) break;
   }
-  for (const Trigger& trigger : canceled) trigger.action(/*canceled=*/true);
+  for (const auto& [threshold, trigger] : canceled) trigger.action(/*canceled=*/true);
   return canceled.size();
 }
 

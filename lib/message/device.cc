@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
+
 namespace skua::message {
 
 Device::Device(std::unique_ptr<link::Link> link, base::Counters& counters)
@@ -14,7 +16,10 @@ Device::Device(std::unique_ptr<link::Link> link, base::Counters& counters)
 
 absl::StatusOr<Address> Device::Bind(Address wanted, PortOwner& owner) {
   absl::StatusOr<Address> bound = link_->Bind(wanted);
-  if (bound.ok()) owners_[bound->port()] = &owner;
+  if (!bound.ok()) return bound;
+  absl::Cleanup undo = [&] { link_->Unbind(bound->port()); };
+  owners_[bound->port()] = &owner;
+  std::move(undo).Cancel();
   return bound;
 }
 

@@ -9,9 +9,9 @@
 #include <memory>
 #include <span>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "base/counters.h"
+#include "base/hash_table.h"
 #include "link/link.h"
 #include "packet/outbox.h"
 
@@ -73,7 +73,7 @@ class Device {
   bool drained_ = true;
   uint16_t recent_port_ = 0;
   PortOwner* recent_owner_ = nullptr;
-  absl::flat_hash_map<uint16_t, PortOwner*> owners_;
+  base::HashMap<uint16_t, PortOwner*> owners_;
   packet::Outbox outbox_;
   std::array<link::Incoming, link::kMaxBurst> frames_{};
 };

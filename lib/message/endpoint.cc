@@ -11,11 +11,16 @@
 namespace skua::message {
 namespace {
 
-// Builds one operation. Nothing exists until Admit succeeds, and nothing can fail after that.
+// Builds one operation. Nothing exists until Admit succeeds, and only allocation can fail after.
 class Draft {
  public:
   Draft(Station& station, const Request& request)
       : station_(station), shared_(station.shared()), request_(request) {}
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  ~Draft() {
+    if (operation_ != nullptr) shared_.ledger.Discard(*operation_);
+  }
 
   size_t bytes() const { return bytes_; }
   Outbound& operation() const { return *operation_; }
@@ -75,6 +80,7 @@ class Draft {
 
   Error Submit() {
     shared_.sender.Submit(*operation_, request_.more);
+    operation_ = nullptr;
     return Error::kNone;
   }
 

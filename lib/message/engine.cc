@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <new>
 #include <utility>
 
 #include "message/shared.h"
@@ -62,7 +63,7 @@ void Engine::Gather(size_t budget) {
   }
 }
 
-size_t Engine::Run(base::Time now) {
+size_t Engine::Run(base::Time now) try {
   Shared& shared = *shared_;
   if (std::exchange(shared.running, true)) return 0;
   shared.now = now;
@@ -86,6 +87,9 @@ size_t Engine::Run(base::Time now) {
   FlushOutboxes(shared);
   shared.running = false;
   return work + FramesPushed(shared);
+} catch (const std::bad_alloc&) {
+  shared_->Stop();
+  return 0;
 }
 
 size_t Engine::Poll(base::Time now) {
@@ -94,7 +98,7 @@ size_t Engine::Poll(base::Time now) {
   return Run(now);
 }
 
-void Engine::Transmit(base::Time now) {
+void Engine::Transmit(base::Time now) try {
   Shared& shared = *shared_;
   if (std::exchange(shared.running, true)) return;
   shared.now = now;
@@ -102,9 +106,11 @@ void Engine::Transmit(base::Time now) {
   shared.sender.Run(now, /*coalesce=*/true);
   FlushOutboxes(shared);
   shared.running = false;
+} catch (const std::bad_alloc&) {
+  shared_->Stop();
 }
 
-void Engine::Flush(base::Time now) {
+void Engine::Flush(base::Time now) try {
   Shared& shared = *shared_;
   if (std::exchange(shared.running, true)) return;
   shared.now = now;
@@ -115,12 +121,15 @@ void Engine::Flush(base::Time now) {
   shared.packets.SendAcks(now, base::kNever);
   FlushOutboxes(shared);
   shared.running = false;
+} catch (const std::bad_alloc&) {
+  shared_->Stop();
 }
 
 base::Time Engine::NextDeadline() const {
   // Neither a free buffer nor a released one is announced, so we look again shortly.
   constexpr base::Duration kDeviceWait = std::chrono::microseconds(2);
   const Shared& shared = *shared_;
+  if (stopped()) return base::kNever;
   base::Time deadline = std::min(shared.packets.NextDeadline(), shared.throttle.NextDeadline());
   for (const auto& attachment : shared.devices) {
     deadline = std::min(deadline, attachment->granter.NextDeadline());
@@ -146,7 +155,7 @@ void Engine::Release(Reporter& reporter) {
                           Error::kCanceled, Error::kAborted);
 }
 
-bool Engine::draining() const { return shared_->ledger.draining(); }
+bool Engine::draining() const { return shared_->ledger.draining() && !stopped(); }
 
 const Settings& Engine::settings() const { return shared_->settings(); }
 

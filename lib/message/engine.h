@@ -56,6 +56,7 @@ struct Usage {
 // What the parts of an engine leave for its caller, who checks them without a call.
 struct Signals {
   bool urgent = false;
+  bool stopped = false;
   std::exception_ptr thrown;
 };
 
@@ -82,6 +83,9 @@ class Engine {
       std::rethrow_exception(std::exchange(signals_.thrown, nullptr));
     }
   }
+
+  // Memory ran out in the middle of protocol work. Nothing moves any more, but all can be closed.
+  bool stopped() const { return signals_.stopped; }
 
   // Something is queued that should leave now. Never true inside a poll.
   bool urgent() const { return signals_.urgent; }

@@ -100,6 +100,11 @@ void Ledger::Settle(Outbound& operation) {
   pool_.Destroy(operation);
 }
 
+void Ledger::Discard(Outbound& operation) {
+  if (Reporter* reporter = std::exchange(operation.reporter, nullptr)) --reporter->open;
+  Settle(operation);
+}
+
 void Ledger::Drain() {
   for (Outbound& operation : draining_) {
     if (operation.holds != 0) continue;
@@ -246,7 +251,9 @@ void Ledger::Withdraw(Outbound& operation) {
   if (!operation.header_only && !operation.is_sink()) {
     // Its frames may have to be built again, or finished.
     const Segments theirs = std::exchange(operation.payload, {});
-    return theirs.CopyOut(0, {OwnPayload(operation, theirs.size()), theirs.size()});
+    return shared_.FinishOrStop([&] {
+      theirs.CopyOut(0, {OwnPayload(operation, theirs.size()), theirs.size()});
+    });
   }
   operation.withdrawn = true;
   if (!operation.awaiting) return;

@@ -36,6 +36,9 @@ class Ledger {
     return pool_.Create(peer, peer.address(), operation);
   }
 
+  // Undoes Create, and reports nothing.
+  void Discard(Outbound& operation);
+
   // Gives the operation memory of its own for a payload of this size, and returns it.
   std::byte* OwnPayload(Outbound& operation, size_t bytes);
 

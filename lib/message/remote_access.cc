@@ -28,7 +28,9 @@ absl::StatusOr<Region*> RemoteAccess::Open(const RegionOptions& options) {
   while (!options.key && (key == 0 || key == UINT64_MAX || regions_.contains(key))) {
     key = shared_.packets.random.Next();
   }
-  Entry& entry = *(regions_[key] = std::make_unique<Entry>());
+  auto made = std::make_unique<Entry>();
+  made->links.reserve(shared_.devices.size());  // Nothing may throw once it is in the table.
+  Entry& entry = *(regions_[key] = std::move(made));
   entry.region = {key, memory, options.size, options.base, options.access};
   for (const auto& attachment : shared_.devices) Offer(entry, attachment->device.link());
   return &entry.region;

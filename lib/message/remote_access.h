@@ -10,8 +10,8 @@
 #include <memory>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
+#include "base/hash_table.h"
 #include "link/link.h"
 #include "message/inbound.h"
 #include "message/region.h"
@@ -56,7 +56,7 @@ class RemoteAccess {
   Outcome Apply(Peer& peer, Inbox& inbox, const wire::ParsedRecord& record);
 
   Shared& shared_;
-  absl::flat_hash_map<uint64_t, std::unique_ptr<Entry>> regions_;
+  base::HashMap<uint64_t, std::unique_ptr<Entry>> regions_;
 };
 
 }  // namespace skua::message

@@ -78,7 +78,7 @@ bool Sender::IsWorthHolding(Peer& peer, base::Time now) const {
 }
 
 void Sender::Notify(Peer& peer, const wire::Notice& notice) {
-  peer.exchange().notices.Push(notice, shared_.copies);
+  shared_.FinishOrStop([&] { peer.exchange().notices.Push(notice, shared_.copies); });
   MarkReady(peer);
   shared_.Urge();
 }

@@ -7,6 +7,7 @@
 
 #include <exception>
 #include <memory>
+#include <new>
 #include <utility>
 #include <vector>
 
@@ -56,6 +57,27 @@ struct Shared {
     } catch (...) {
       if (!signals.thrown) signals.thrown = std::current_exception();
     }
+  }
+
+  // Does work that cannot be undone, and stops the engine for good if memory runs out meanwhile.
+  template <typename Work>
+  void FinishOrStop(Work work) {
+    try {
+      work();
+    } catch (const std::bad_alloc&) {
+      if (running && !signals.stopped) throw;  // To the poll, which must not go on either.
+      Stop();
+    }
+  }
+
+  // Call while handling std::bad_alloc. To go on from a frame that was half taken or half built
+  // could deliver a message twice, or damaged.
+  [[gnu::cold]] void Stop() {
+    if (std::exchange(signals.stopped, true)) return;
+    running = true;
+    signals.urgent = false;
+    signals.thrown = std::current_exception();
+    Call(log, LogLevel::kError, "out of memory: this worker has stopped, and can only be closed");
   }
 
   base::Counters& counters;

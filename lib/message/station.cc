@@ -17,9 +17,7 @@ Station::Station(Shared& shared, Attachment& attachment)
 Station::~Station() {
   if (!port_) return;
   peer_hook_ = nullptr;
-  for (packet::Connection* connection : port_->Connections()) {
-    port_->End(*connection, Error::kCanceled);
-  }
+  port_->CancelAll();
   while (!inboxes_.empty()) CloseChannel(inboxes_.begin()->first);
   device_.Unbind(port_->address().port());
 }

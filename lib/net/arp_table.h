@@ -12,8 +12,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "absl/container/flat_hash_map.h"
 #include "base/clock_time.h"
+#include "base/hash_table.h"
 #include "net/control_frames.h"
 #include "net/interface.h"
 
@@ -50,7 +50,7 @@ class ArpTable {
   Neighbour& FindOrAdd(uint32_t host);
 
   size_t max_neighbours_;
-  absl::flat_hash_map<uint32_t, Neighbour> neighbours_;
+  base::HashMap<uint32_t, Neighbour> neighbours_;
 };
 
 }  // namespace skua::net

@@ -14,8 +14,8 @@
 #include <deque>
 #include <utility>
 
-#include "absl/container/flat_hash_set.h"
 #include "base/clock_time.h"
+#include "base/hash_table.h"
 #include "base/keyed_hash.h"
 #include "wire/packet.h"
 
@@ -42,7 +42,7 @@ class CookieJar {
 
   base::Secret secret_;
   base::Time expired_through_ = base::Time::min();
-  absl::flat_hash_set<uint32_t> spent_;
+  base::HashSet<uint32_t> spent_;
   std::deque<std::pair<uint32_t, base::Time>> spent_in_order_;
 };
 

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "absl/cleanup/cleanup.h"
+#include "base/best_effort.h"
+
 namespace skua::packet {
 
 using base::Count;
@@ -35,16 +38,18 @@ std::vector<Connection*> Port::Connections() const {
 }
 
 Connection& Port::Create(Address peer) {
-  Connection& connection = observer_.CreateConnection(*this, peer);
-  by_address_.emplace(peer, &connection);
+  Connection*& entry = by_address_[peer];
+  absl::Cleanup undo = [&] { by_address_.erase(peer); };
+  entry = &observer_.CreateConnection(*this, peer);
+  std::move(undo).Cancel();
   ++context_.connections;
-  return connection;
+  return *entry;
 }
 
 void Port::SetId(Connection& connection, uint32_t id) {
   by_id_.erase(connection.id());
   connection.set_id(id);
-  by_id_.emplace(id, &connection);
+  by_id_.try_emplace(id, &connection);
 }
 
 [[gnu::noinline]] void Port::AnnounceUp(Connection& connection) {
@@ -55,6 +60,13 @@ void Port::SetId(Connection& connection, uint32_t id) {
 [[gnu::noinline]] void Port::End(Connection& connection, Error cause) {
   Detach(connection);
   Dispose(connection, cause);
+}
+
+void Port::CancelAll() {
+  base::BestEffort([this] {
+    for (Connection* connection : Connections()) End(*connection, Error::kCanceled);
+  });
+  while (!empty()) End(*by_address_.begin()->second, Error::kCanceled);
 }
 
 void Port::Detach(Connection& connection) {

@@ -9,7 +9,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
+#include "base/hash_table.h"
 #include "link/link.h"
 #include "packet/connection.h"
 #include "packet/context.h"
@@ -91,6 +91,7 @@ class Port {
   void SendBare(Address to, const wire::Header& header, base::Time now);
 
   void End(Connection& connection, Error cause);
+  void CancelAll();
 
   // From now on, newcomers are refused.
   void StartClosing() { closing_ = true; }
@@ -118,8 +119,8 @@ class Port {
   Connection* recent_ = nullptr;
   base::Time last_control_;  // When a packet other than data last came.
   bool closing_ = false;
-  absl::flat_hash_map<Address, Connection*> by_address_;
-  absl::flat_hash_map<uint32_t, Connection*> by_id_;
+  base::HashMap<Address, Connection*> by_address_;
+  base::HashMap<uint32_t, Connection*> by_id_;
   Handshaker handshaker_;
 };
 

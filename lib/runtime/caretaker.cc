@@ -102,12 +102,13 @@ void Caretaker::Cover() {
   const uint64_t polls = core_.polls();
   while (!stop_ && core_.polls() == polls && core_.try_lock()) {
     const base::Duration sleep = PollOnce();
+    const int descriptor = core_.engine().stopped() ? -1 : core_.descriptor();
     if (sleep == base::Duration::zero()) {
       core_.UnlockAsCaretaker(nullptr);
       std::this_thread::yield();  // It may share its processor, or its lock, with the application.
     } else {
       core_.UnlockAsCaretaker(&bell_);
-      Nap(sleep, core_.descriptor());
+      Nap(sleep, descriptor);
     }
   }
 }
@@ -115,6 +116,7 @@ void Caretaker::Cover() {
 // Returns how long to sleep.
 base::Duration Caretaker::PollOnce() {
   Core& core = core_.core();
+  if (core.engine().stopped()) return base::Duration::max();
   try {
     const bool worked = core.Poll() != 0;
     if (worked) last_work_ = core.Now();

@@ -10,7 +10,9 @@
 #include <cerrno>
 #include <chrono>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "base/best_effort.h"
 #include "message/device.h"
 #include "runtime/driver_table.h"
 #include "runtime/inspect/interview.h"
@@ -55,8 +57,10 @@ absl::StatusOr<std::unique_ptr<Core>> Core::Open(std::string_view device, const 
   }
   const int descriptor = epoll_create1(EPOLL_CLOEXEC);
   if (descriptor < 0) return absl::ErrnoToStatus(errno, "cannot create an epoll descriptor");
+  absl::Cleanup undo = [descriptor] { close(descriptor); };
   if (!log) log = [](LogLevel, std::string_view) {};
   std::unique_ptr<Core> core(new Core(device, settings, std::move(log), secret, descriptor));
+  std::move(undo).Cancel();
   if (const auto first = core->FindDevice(device.empty() ? "udp" : device); !first.ok()) {
     return first.status();
   }
@@ -106,9 +110,12 @@ absl::StatusOr<std::unique_ptr<message::Endpoint>> Core::OpenEndpoint(Address wa
 void Core::CloseEndpoint(std::unique_ptr<message::Endpoint> endpoint) {
   const base::Time deadline = Now() + engine_.settings().linger;
   Flush();
-  for (bool idle = false; !endpoint->StepClose(Now()) && Now() < deadline; idle = Poll() == 0) {
-    if (idle) Sleep(deadline - Now());
-  }
+  base::BestEffort([&] {
+    for (bool idle = false; !engine_.stopped() && !endpoint->StepClose(Now()) && Now() < deadline;
+         idle = Poll() == 0) {
+      if (idle) Sleep(deadline - Now());
+    }
+  });
   endpoint.reset();
   WaitForDevices();
 }

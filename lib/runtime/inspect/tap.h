@@ -6,7 +6,7 @@
 
 #include <cstdint>
 
-#include "absl/container/flat_hash_map.h"
+#include "base/hash_table.h"
 #include "link/link.h"
 #include "runtime/inspect/status_file.h"
 
@@ -56,7 +56,7 @@ class Tap final : public link::Link {
 
   link::Link& inner_;
   Recorder& recorder_;
-  absl::flat_hash_map<uint16_t, uint32_t> hosts_;
+  base::HashMap<uint16_t, uint32_t> hosts_;
 };
 
 }  // namespace skua::runtime
