@@ -146,7 +146,7 @@ inline ssize_t CompletionQueue::Read(void* buffer, size_t count, fi_addr_t* sour
   const runtime::SharedCore::Guard lock(shared_);
   if (count == 0 || !FindEntries()) {
     shared_.Poll();
-    if (!FindEntries()) return -FI_EAGAIN;
+    if (!FindEntries()) return shared_.engine().stopped() ? -FI_ENOMEM : -FI_EAGAIN;
   }
   Lane& lane = *lane_;
   size_t taken = 0;
@@ -166,12 +166,12 @@ inline ssize_t CompletionQueue::Read(void* buffer, size_t count, fi_addr_t* sour
 ssize_t CompletionQueue::BlockingRead(void* buffer, size_t count, fi_addr_t* sources,
                                       const void* /*condition*/, int timeout_ms) {
   const Patience patience(timeout_ms);
+  const uint64_t signals = signals_;
+  const auto ready = [this, signals] { return HasNews() || signals_ != signals; };
   for (;;) {
     const ssize_t result = ops->readfrom(this, buffer, count, sources);
-    if (result != -FI_EAGAIN || TakeSignal() || patience.exhausted()) return result;
-    if (!patience.should_spin())
-      SleepOn(
-          shared_, [this] { return HasNews(); }, patience);
+    if (result != -FI_EAGAIN || TakeSignal(signals) || patience.exhausted()) return result;
+    if (!patience.should_spin()) SleepOn(shared_, ready, patience);
   }
 }
 
@@ -200,14 +200,15 @@ ssize_t CompletionQueue::ReadError(fi_cq_err_entry* entry, uint64_t /*flags*/) {
 int CompletionQueue::Signal() {
   const std::lock_guard lock(shared_);
   signaled_ = true;
+  ++signals_;
   return 0;
 }
 
-bool CompletionQueue::HasNews() { return signaled_ || FindEntries(); }
+bool CompletionQueue::HasNews() { return signaled_ || FindEntries() || shared_.engine().stopped(); }
 
 bool CompletionQueue::TakeNews() {
   const std::lock_guard lock(shared_);
-  return std::exchange(signaled_, false) || FindEntries();
+  return std::exchange(signaled_, false) || HasNews();
 }
 
 bool CompletionQueue::NextLane() {
@@ -218,9 +219,9 @@ bool CompletionQueue::NextLane() {
   return false;
 }
 
-bool CompletionQueue::TakeSignal() {
+bool CompletionQueue::TakeSignal(uint64_t signals_before) {
   const std::lock_guard lock(shared_);
-  return std::exchange(signaled_, false);
+  return std::exchange(signaled_, false) || signals_ != signals_before;
 }
 
 }  // namespace skua::fabric

@@ -3,6 +3,7 @@
 #ifndef SKUA_FABRIC_COMPLETION_QUEUE_H_
 #define SKUA_FABRIC_COMPLETION_QUEUE_H_
 
+#include <atomic>
 #include <list>
 #include <memory>
 #include <string>
@@ -54,15 +55,16 @@ class CompletionQueue final : public fid_cq, public Object, public Waitable {
   // Moves on to a lane that has entries, if this one has none.
   bool FindEntries() { return !lane_->queue.empty() || (lanes_.size() > 1 && NextLane()); }
   bool NextLane();
-  bool TakeSignal();
+  bool TakeSignal(uint64_t signals_before);
 
   Use<Domain> domain_;
   runtime::SharedCore& shared_;
   const fi_cq_attr attributes_;
   std::list<Lane> lanes_;
   std::list<Lane>::iterator lane_;
-  bool used_ = false;  // Whether any receiver has been given a lane.
-  bool signaled_ = false;
+  bool used_ = false;      // Whether any receiver has been given a lane.
+  bool signaled_ = false;  // Kept for the next sleeper, if there is none now.
+  std::atomic<uint64_t> signals_ = 0;
   std::string error_data_;  // Of the last error read.
 };
 

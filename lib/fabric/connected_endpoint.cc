@@ -20,14 +20,14 @@ ConnectedEndpoint::~ConnectedEndpoint() {
 
 int ConnectedEndpoint::Open() {
   if (origin_ == nullptr) return 0;
-  if (auto* const passive = As<PassiveEndpoint>(origin_)) {
+  if (auto* const passive = PassiveEndpoint::Find(origin_)) {
     const std::optional<Address> address = passive->GiveUpAddress();
     if (!address) return -FI_EBUSY;
     set_wanted(*address);
     const std::lock_guard lock(domain().shared());
     return OpenPortOnce();
   }
-  auto* const request = As<IncomingRequest>(origin_);
+  const std::shared_ptr<IncomingRequest> request = PassiveEndpoint::FindRequest(origin_);
   if (request == nullptr) return -FI_EINVAL;
   listener_ = request->listener();
   peer_name_ = request->request().client;

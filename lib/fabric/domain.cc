@@ -21,6 +21,14 @@ int OpenWith(Domain& domain, Attributes* attributes, typename T::Fid** handle, v
   return Create<T>(handle, domain, attributes != nullptr ? *attributes : Attributes{}, context);
 }
 
+int OpenAddressVector(Domain& domain, fi_av_attr* attributes, fid_av** vector, void* context) {
+  const int result = OpenWith<AddressVector>(domain, attributes, vector, context);
+  if (result == 0 && attributes != nullptr && attributes->type == FI_AV_UNSPEC) {
+    attributes->type = FI_AV_TABLE;
+  }
+  return result;
+}
+
 bool DescribesEndpoint(const fi_info* info) { return info != nullptr && info->ep_attr != nullptr; }
 
 int OpenEndpoint(Domain& domain, fi_info* info, fid_ep** endpoint, void* context) {
@@ -55,7 +63,7 @@ int OpenPollSet(Domain& domain, fi_poll_attr* attributes, fid_poll** set) {
 }
 
 fi_ops_domain domain_ops = {.size = sizeof(fi_ops_domain),
-                            .av_open = kEntry<&OpenWith<AddressVector, fi_av_attr>>,
+                            .av_open = kEntry<&OpenAddressVector>,
                             .cq_open = kEntry<&OpenWith<CompletionQueue, fi_cq_attr>>,
                             .endpoint = kEntry<&OpenEndpoint>,
                             .scalable_ep = kEntry<&OpenScalableEndpoint>,

@@ -98,11 +98,11 @@ ssize_t EventQueue::Write(uint32_t type, const void* buffer, size_t size, uint64
 ssize_t EventQueue::BlockingRead(uint32_t* type, void* buffer, size_t size, int timeout_ms,
                                  uint64_t flags) {
   const Patience patience(timeout_ms);
+  const auto ready = [this] { return HasNews(); };
   for (;;) {
     const ssize_t result = Read(type, buffer, size, flags);
     if (result != -FI_EAGAIN || patience.exhausted()) return result;
-    SleepOn(
-        *this, [this] { return HasNews(); }, patience);
+    SleepOn(*this, ready, patience);
   }
 }
 

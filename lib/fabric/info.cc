@@ -133,7 +133,7 @@ int GetInfo(uint32_t version, const char* node, const char* service, uint64_t fl
     if (ends->destination) {
       StoreName(info->addr_format, *ends->destination, info->dest_addr, info->dest_addrlen);
     }
-    if (As<PassiveEndpoint>(wanted.info.handle) != nullptr) info->handle = wanted.info.handle;
+    if (PassiveEndpoint::Find(wanted.info.handle) != nullptr) info->handle = wanted.info.handle;
     info->next = head.release();
     head = std::move(info);
   }

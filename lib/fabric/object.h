@@ -7,6 +7,7 @@
 #define SKUA_FABRIC_OBJECT_H_
 
 #include <rdma/fabric.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <memory>
@@ -22,6 +23,9 @@ class Object {
 
   bool in_use() const { return users_ != 0; }
 
+  // Whether this process is a forked child of the one that opened it.
+  bool is_inherited() const { return getpid() != opener_; }
+
   // Objects that can do these hide them.
   int Bind(fid_t /*other*/, uint64_t /*flags*/) { return -FI_ENOSYS; }
   int Control(int /*command*/, void* /*argument*/) { return -FI_ENOSYS; }
@@ -35,6 +39,7 @@ class Object {
   friend class Use;
 
   std::atomic<size_t> users_ = 0;
+  const pid_t opener_ = getpid();
 };
 
 template <typename T>
@@ -118,6 +123,7 @@ inline constexpr Unsupported kUnsupported;
 template <typename T>
 struct BasicOps {
   static int Close(T& object) {
+    if (object.is_inherited()) return 0;  // Its ports and threads are the parent's.
     if (object.in_use()) return -FI_EBUSY;
     delete &object;
     return 0;

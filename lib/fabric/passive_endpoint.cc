@@ -32,6 +32,17 @@ fi_ops_cm passive_connection_ops = {.size = sizeof(fi_ops_cm),
                                     .shutdown = kUnsupported,
                                     .join = kUnsupported};
 
+// The passive endpoints of this process. The mutex is taken before any worker's lock.
+struct Registry {
+  static Registry& Get() {
+    static Registry& registry = *new Registry;  // Threads may use it during exit.
+    return registry;
+  }
+
+  std::mutex mutex;
+  base::List<PassiveEndpoint> open;
+};
+
 }  // namespace
 
 fi_ops BasicOps<IncomingRequest>::table = {.size = sizeof(fi_ops),
@@ -50,10 +61,29 @@ IncomingRequest::IncomingRequest(PassiveEndpoint& owner, Address listener,
       request_(request) {}
 
 std::shared_ptr<IncomingRequest> IncomingRequest::Claim(Address acceptor) {
+  const std::lock_guard registry(Registry::Get().mutex);  // Keeps the listener from closing.
   if (answered_ || claimed_) return nullptr;
   owner_.Refer(request_, acceptor);
   claimed_ = true;
   return shared_from_this();
+}
+
+PassiveEndpoint* PassiveEndpoint::Find(fid_t handle) {
+  if (handle == nullptr) return nullptr;
+  const std::lock_guard registry(Registry::Get().mutex);
+  for (PassiveEndpoint& listener : Registry::Get().open) {
+    if (&listener.fid == handle) return &listener;
+  }
+  return nullptr;
+}
+
+std::shared_ptr<IncomingRequest> PassiveEndpoint::FindRequest(fid_t handle) {
+  const std::lock_guard registry(Registry::Get().mutex);
+  for (PassiveEndpoint& listener : Registry::Get().open) {
+    const std::lock_guard lock(listener.worker_.shared());
+    if (auto request = listener.OwnRequest(handle)) return request;
+  }
+  return nullptr;
 }
 
 PassiveEndpoint::PassiveEndpoint(Fabric& fabric, const fi_info& info, void* context)
@@ -65,10 +95,13 @@ PassiveEndpoint::PassiveEndpoint(Fabric& fabric, const fi_info& info, void* cont
 
 PassiveEndpoint::~PassiveEndpoint() {
   if (!opened_) return;
+  std::unique_lock registry(Registry::Get().mutex);
+  base::List<PassiveEndpoint>::Remove(*this);
   const std::lock_guard lock(worker_.shared());
   for (const auto& request : requests_) {
     if (!request->claimed() && request->Answer()) switchboard_->Reject(request->request(), {});
   }
+  registry.unlock();
   ClosePort();
   if (events_) events_->Forget(&fid);
 }
@@ -81,9 +114,11 @@ int PassiveEndpoint::Open() {
   }
   fi_domain_attr attributes = *info_->domain_attr;
   attributes.data_progress = FI_PROGRESS_MANUAL;  // It moves no data, so it need not spin.
-  const absl::Status status = worker_.Open(attributes);
-  opened_ = status.ok();
-  return opened_ ? 0 : Complain(status);
+  if (const absl::Status status = worker_.Open(attributes); !status.ok()) return Complain(status);
+  const std::lock_guard registry(Registry::Get().mutex);
+  Registry::Get().open.PushBack(*this);
+  opened_ = true;
+  return 0;
 }
 
 int PassiveEndpoint::Bind(fid_t other, uint64_t /*flags*/) {
@@ -136,10 +171,9 @@ int PassiveEndpoint::Listen() {
 int PassiveEndpoint::Reject(fid_t handle, const void* data, size_t size) {
   if (size > message::kMaxConnectionDataBytes) return -FI_EINVAL;
   const std::lock_guard lock(worker_.shared());
-  const auto request = std::ranges::find_if(
-      requests_, [handle](const auto& pending) { return pending.get() == handle; });
-  if (request == requests_.end() || !(*request)->Answer()) return -FI_EINVAL;
-  switchboard_->Reject((*request)->request(), {static_cast<const std::byte*>(data), size});
+  const std::shared_ptr<IncomingRequest> request = OwnRequest(handle);
+  if (request == nullptr || !request->Answer()) return -FI_EINVAL;
+  switchboard_->Reject(request->request(), {static_cast<const std::byte*>(data), size});
   worker_.shared().core().Flush();
   return 0;
 }
@@ -171,6 +205,12 @@ int PassiveEndpoint::OpenPortOnce() {
 void PassiveEndpoint::ClosePort() {
   switchboard_.reset();
   if (port_ != nullptr) worker_.shared().core().CloseEndpoint(std::move(port_));
+}
+
+std::shared_ptr<IncomingRequest> PassiveEndpoint::OwnRequest(fid_t handle) const {
+  const auto request = std::ranges::find_if(
+      requests_, [handle](const auto& pending) { return pending.get() == handle; });
+  return request != requests_.end() ? *request : nullptr;
 }
 
 bool PassiveEndpoint::OnRequest(const message::ConnectionRequest& request, base::Bytes data) {

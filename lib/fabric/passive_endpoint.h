@@ -10,6 +10,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/intrusive_list.h"
 #include "fabric/event_queue.h"
 #include "fabric/worker.h"
 #include "message/connection.h"
@@ -52,9 +53,14 @@ struct BasicOps<IncomingRequest> {
   static fi_ops table;
 };
 
-class PassiveEndpoint : public fid_pep, public Object {
+class PassiveEndpoint : public fid_pep, public Object, public base::ListNode<PassiveEndpoint> {
  public:
   using Fid = fid_pep;
+
+  // The handle in an fi_info may outlive its object, so it is looked up and never followed.
+  // These return null if it names nothing that is open.
+  static PassiveEndpoint* Find(fid_t handle);
+  static std::shared_ptr<IncomingRequest> FindRequest(fid_t handle);
 
   PassiveEndpoint(Fabric& fabric, const fi_info& info, void* context);
   ~PassiveEndpoint();
@@ -77,6 +83,7 @@ class PassiveEndpoint : public fid_pep, public Object {
   // Under the lock.
   int OpenPortOnce();
   void ClosePort();
+  std::shared_ptr<IncomingRequest> OwnRequest(fid_t handle) const;
   bool OnRequest(const message::ConnectionRequest& request, base::Bytes data);
 
   Use<Fabric> fabric_;

@@ -25,6 +25,8 @@ Receiver::~Receiver() {
   inbox_.receives.queue = nullptr;
   inbox_.receives.counter = nullptr;
   domain_.CancelTriggers(this);
+  base::List<Receiver>::Remove(*this);
+  if (owner_ != this) owner_->FollowFirstMember();
 }
 
 bool Receiver::reports() const { return binding_.queue || receives_ || owner_->binding_.queue; }
@@ -64,12 +66,19 @@ void Receiver::Enable(std::shared_ptr<const AddressTable> table) {
   if (owner_ != this) owner_->Adopt(*this);
 }
 
-// A shared context numbers sources, and reports what is canceled, as its first endpoint does.
-void Receiver::Adopt(const Receiver& member) {
-  if (has_members_) return;
-  if (!binding_.queue) binding_ = {Use(member.binding_.queue.get()), member.binding_.selective};
-  Enable(member.table_);
-  has_members_ = true;
+// A shared context numbers sources as its endpoints do.
+void Receiver::Adopt(Receiver& member) {
+  if (members_.empty()) Enable(member.table_);
+  if (!base::List<Receiver>::IsLinked(member)) members_.PushBack(member);
+  FollowFirstMember();
+}
+
+// Without a queue of its own, it reports to an endpoint's, but does not keep that from closing.
+void Receiver::FollowFirstMember() {
+  if (binding_.queue) return;
+  const Receiver* const first = members_.front();
+  inbox_.receives.queue = first != nullptr ? first->inbox_.receives.queue : nullptr;
+  if (first != nullptr) binding_.selective = first->binding_.selective;
 }
 
 void Receiver::CancelPosted() {

@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 
+#include "base/intrusive_list.h"
 #include "fabric/address_table.h"
 #include "fabric/errors.h"
 #include "fabric/reporting.h"
@@ -27,7 +28,7 @@ struct Posting {
   uint64_t ignore = 0;
 };
 
-class Receiver {
+class Receiver : public base::ListNode<Receiver> {
  public:
   Receiver(Domain& domain, const fi_rx_attr& attributes, bool datagrams);
   Receiver(const Receiver&) = delete;
@@ -86,7 +87,8 @@ class Receiver {
   ssize_t PostDatagram(const message::Receive& receive, uint64_t flags);
   ssize_t Probe(const message::Receive& receive, uint64_t flags);
   ssize_t Defer(const message::Receive& receive);
-  void Adopt(const Receiver& member);
+  void Adopt(Receiver& member);
+  void FollowFirstMember();
 
   runtime::SharedCore& shared_;
   message::ReceiveQueue* queue_ = nullptr;  // Set once enabled, unless it takes datagrams.
@@ -98,8 +100,8 @@ class Receiver {
   const size_t size_;
   bool enabled_ = false;
   size_t min_multi_receive_ = 64;
-  Receiver* owner_ = this;  // Whose queue it uses.
-  bool has_members_ = false;
+  Receiver* owner_ = this;        // Whose queue it uses.
+  base::List<Receiver> members_;  // Of a shared context: those that are enabled.
   std::optional<message::ReceiveQueue> own_queue_;
   std::optional<message::DatagramQueue> own_datagrams_;
   std::shared_ptr<const AddressTable> table_;

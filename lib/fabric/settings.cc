@@ -27,29 +27,29 @@ struct Variable {
   const char* help;
 };
 
-constexpr uint64_t kYearMs = uint64_t{365} * 24 * 3600 * 1000;
+constexpr uint64_t kMonthMs = uint64_t{30} * 24 * 3600 * 1000;
 using Ms = std::chrono::milliseconds;
 
 constexpr std::array<Variable, 11> kVariables = {{
-    {"peer_timeout_ms", Form::kNumber, kYearMs,
+    {"peer_timeout_ms", Form::kNumber, kMonthMs,
      [](ProviderSettings& to, uint64_t value) { to.worker.peer_timeout = Ms(value); },
      "A peer that owes an answer for this long has failed (default: 10000)"},
-    {"idle_timeout_ms", Form::kNumber, kYearMs,
+    {"idle_timeout_ms", Form::kNumber, kMonthMs,
      [](ProviderSettings& to, uint64_t value) { to.worker.idle_timeout = Ms(value); },
      "The state of a peer that is idle for this long is freed (default: 60000)"},
-    {"linger_ms", Form::kNumber, kYearMs,
+    {"linger_ms", Form::kNumber, kMonthMs,
      [](ProviderSettings& to, uint64_t value) { to.worker.linger = Ms(value); },
      "How long a close waits for its last packets to be acknowledged (default: 500)"},
-    {"eager_bytes", Form::kBytes, kMaxMessageBytes,
+    {"eager_bytes", Form::kBytes, uint64_t{1} << 20U,
      [](ProviderSettings& to, uint64_t value) { to.worker.eager_bytes = value; },
      "Longer messages wait at the sender until the receiver has a buffer (default: 32KiB)"},
-    {"unexpected_bytes", Form::kBytes, kMaxMessageBytes,
+    {"unexpected_bytes", Form::kBytes, uint64_t{1} << 40U,
      [](ProviderSettings& to, uint64_t value) { to.worker.unexpected_bytes = value; },
      "The most bytes stored for messages that came before their receive (default: 64MiB)"},
-    {"unexpected_messages", Form::kNumber, UINT32_MAX,
+    {"unexpected_messages", Form::kNumber, uint64_t{1} << 24U,
      [](ProviderSettings& to, uint64_t value) { to.worker.unexpected_messages = value; },
      "The most messages held that came before their receive (default: 65536)"},
-    {"max_peers", Form::kNumber, UINT32_MAX,
+    {"max_peers", Form::kNumber, uint64_t{1} << 24U,
      [](ProviderSettings& to, uint64_t value) { to.worker.max_peers = value; },
      "The most peers of one domain (default: 262144)"},
     {"coalesce", Form::kSwitch, 1,
@@ -58,7 +58,7 @@ constexpr std::array<Variable, 11> kVariables = {{
     {"progress_core", Form::kNumber, CPU_SETSIZE - 1,
      [](ProviderSettings& to, uint64_t value) { to.progress.processor = value; },
      "The core of the FI_PROGRESS_AUTO thread (default: those of the opening thread)"},
-    {"progress_spin_us", Form::kNumber, kYearMs * 1000,
+    {"progress_spin_us", Form::kNumber, kMonthMs * 1000,
      [](ProviderSettings& to, uint64_t value) {
        to.progress.spin = std::chrono::microseconds(value);
      },

@@ -20,8 +20,9 @@ SharedTransmitContext::SharedTransmitContext(Domain& domain, const fi_tx_attr& a
 SharedReceiveContext::SharedReceiveContext(Domain& domain, fi_rx_attr attributes, void* context)
     : Handle(domain, FI_CLASS_SRX_CTX, context) {
   attributes.caps = (attributes.caps == 0 ? domain.info().caps : attributes.caps) | FI_RECV;
+  const fi_ep_attr* const endpoint = domain.info().ep_attr;
   const std::lock_guard lock(domain.shared());
-  receiver_.emplace(domain, attributes, domain.info().ep_attr->type == FI_EP_DGRAM);
+  receiver_.emplace(domain, attributes, endpoint != nullptr && endpoint->type == FI_EP_DGRAM);
   receiver_->Enable(nullptr);
   SetHalves(nullptr, &*receiver_);
   SetDefaultFlags(0, attributes.op_flags);
