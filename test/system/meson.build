@@ -29,7 +29,8 @@ endforeach
 
 pingpongs = [['udp', 'rdm']]
 if dpdk_found
-  pingpongs += [['memif-as-user', 'rdm']]
+  pingpongs += [['memif-as-user', 'rdm'], ['memif', 'msg'], ['memif', 'dgram'], ['memif', 'rxd'],
+                ['memif', 'rxm']]
 endif
 foreach run : pingpongs
   test('_'.join(['pingpong'] + run), find_program('pingpong_test.sh'), args: run,
