@@ -11,21 +11,22 @@ namespace {
 // Message number N has the tag N, and its size and bytes follow from that.
 class Injector {
  public:
-  explicit Injector(uint64_t seed, double faults = 0, const Settings& receivers = {})
+  explicit Injector(uint64_t seed, double faults = 0, const Settings& receivers = {},
+                    const Settings& senders = {})
       : cluster(seed, Faults(faults)),
-        sender(cluster.Add()),
+        sender(cluster.Add({.settings = senders})),
         receiver(cluster.Add({.settings = receivers})),
         counter(sender.engine()),
         reporter{.queue = &failures, .counter = &counter} {
     receiver.on_completion = Check;
   }
   ~Injector() {
-    sender.engine().Release(reporter);
+    if (sender.alive()) sender.engine().Release(reporter);
     receiver.Kill();
   }
 
   // False if the queue is full.
-  bool Send(uint32_t channel = 0) {
+  bool Send(uint32_t channel = 0, bool fence = false) {
     Content payload = PayloadOf(sent);
     const iovec buffer = {payload.data(), payload.size()};
     const Error error = sender.Submit(sender.endpoint().SendTagged({.peer = receiver.address(),
@@ -36,7 +37,8 @@ class Injector {
                                                                     .has_data = sent % 3 == 0,
                                                                     .inject = true,
                                                                     .quiet = true,
-                                                                    .more = true},
+                                                                    .more = true,
+                                                                    .fence = fence},
                                                                    sent));
     sent += error == Error::kNone ? 1 : 0;
     return error == Error::kNone;
@@ -149,6 +151,44 @@ TEST(Bundles, ArriveOnceAndInOrderDespiteFaultsAndAFullReceiver) {
     refusals += injector.sender.count(Count::kNotReadyReceived);
   }
   EXPECT_GT(refusals, 0U);
+}
+
+TEST(Bundles, KeepTheirPlaceAmongFencedAndAnnouncedMessages) {
+  for (uint64_t seed = 0; seed < 24; ++seed) {
+    SCOPED_TRACE(seed);
+    Injector injector(
+        seed, 0.05 * static_cast<double>(seed % 3),
+        {.unexpected_bytes = 8 * kKiB * (seed % 5), .unexpected_messages = 1 + seed * 9},
+        {.eager_bytes = seed % 4 * 30, .coalesce = seed < 16});
+    base::Random& random = injector.cluster.random();
+    while (injector.sent < 500) {
+      for (uint64_t burst = random.Below(150); burst != 0; --burst) {
+        injector.Send(0, /*fence=*/random.Below(40) == 0);
+      }
+      injector.Post(random.Below(100));
+      injector.cluster.RunFor(random.Below(300) * 1us);
+    }
+    injector.Post(injector.sent);
+    ASSERT_TRUE(injector.AwaitSends());
+    ASSERT_EQ(injector.Arrived(), Numbers(0, injector.sent));
+    EXPECT_EQ(injector.counter.successes(), injector.sent);
+    EXPECT_TRUE(injector.failures.empty());
+  }
+}
+
+TEST(Bundles, AreDeliveredBeforeACloseEnds) {
+  for (uint64_t seed = 0; seed < 10; ++seed) {
+    SCOPED_TRACE(seed);
+    Injector injector(seed, 0.05);
+    while (injector.Send()) continue;
+    injector.sender.engine().Release(injector.reporter);
+    injector.sender.Close();
+    ASSERT_TRUE(injector.cluster.RunUntil([&] { return !injector.sender.alive(); }));
+    injector.Post(injector.sent);
+    injector.cluster.RunFor(1ms);
+    ASSERT_EQ(injector.Arrived(), Numbers(0, injector.sent));
+    EXPECT_FALSE(injector.sender.leaked());
+  }
 }
 
 TEST(Bundles, ARejectedMessageFailsAlone) {
