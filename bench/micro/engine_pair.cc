@@ -1,8 +1,9 @@
 #include "bench/micro/engine_pair.h"
 
+#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
-#include <cstring>
+#include <vector>
 
 #include "link/buffer_pool.h"
 #include "link/link.h"

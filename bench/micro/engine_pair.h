@@ -5,9 +5,7 @@
 #define SKUA_BENCH_MICRO_ENGINE_PAIR_H_
 
 #include <cstddef>
-#include <cstdint>
 #include <memory>
-#include <vector>
 
 #include "base/clock_time.h"
 

@@ -27,7 +27,7 @@ void Store(std::byte* to, const T& value) {
   std::memcpy(to, &value, sizeof value);
 }
 
-// memcpy that allows null pointers with a size of zero, and makes no call for small messages.
+// memcpy that allows null pointers with a size of zero, and makes no call for 32 to 64 bytes.
 inline void Copy(std::byte* to, const std::byte* from, size_t size) {
   if (size >= 32 && size <= 64) {
     std::memcpy(to, from, 32);

@@ -68,7 +68,6 @@ class List {
   T* After(const T& element) const { return Element(static_cast<const Node&>(element).next_); }
 
   void PushBack(T& element) { Link(element, head_); }
-  void PushFront(T& element) { Link(element, *head_.next_); }
   static void InsertBefore(T& position, T& element) { Link(element, position); }
 
   T* PopFront() {

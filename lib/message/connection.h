@@ -17,7 +17,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <span>
 
 #include "base/bytes.h"
 #include "base/hash_table.h"

@@ -1,6 +1,5 @@
 #include "message/device.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"

@@ -18,6 +18,7 @@ namespace skua::message {
 struct Shared;
 
 // Open operations of one worker, and the bytes of their copied payloads. More gets kAgain.
+// A bundle counts as one, so splitting bundles can pass the first limit.
 inline constexpr size_t kMaxOperations = size_t{1} << 18U;
 inline constexpr size_t kMaxCopiedBytes = size_t{256} << 20U;
 

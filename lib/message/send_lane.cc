@@ -1,6 +1,5 @@
 #include "message/send_lane.h"
 
-#include <algorithm>
 #include <utility>
 
 namespace skua::message {

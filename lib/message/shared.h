@@ -88,7 +88,7 @@ struct Shared {
   size_t gather_turn = 0;
   base::Time now;  // Of the last poll or transmission.
 
-  base::SizeClassPool copies;  // Injected payloads, long vectors and fetched values.
+  base::SizeClassPool copies;  // Injected payloads, bundles, long vectors and fetched values.
   UnexpectedStore unexpected;
   NoticePool notices;
   base::IndexedPool<Posted> posted;

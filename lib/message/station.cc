@@ -1,7 +1,6 @@
 #include "message/station.h"
 
 #include <memory>
-#include <string>
 
 #include "message/matcher.h"
 #include "message/shared.h"

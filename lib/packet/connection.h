@@ -92,7 +92,6 @@ class Connection : public base::Timer, public base::ListNode<AckTag> {
   void SetStandingFlag(uint8_t flag, bool set) {
     standing_flags_ = set ? standing_flags_ | flag : standing_flags_ & ~flag;
   }
-  bool HasStandingFlag(uint8_t flag) const { return (standing_flags_ & flag) != 0; }
 
   // Receiving. OnPacket takes the ack, and returns false if the packet must be dropped.
   bool OnPacket(const wire::Packet& packet, base::Time now);

@@ -1,6 +1,5 @@
 #include "packet/outbox.h"
 
-#include <algorithm>
 #include <span>
 #include <utility>
 

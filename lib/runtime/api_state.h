@@ -6,7 +6,6 @@
 #include <skua/worker.h>
 
 #include <memory>
-#include <utility>
 
 #include "message/completion_queue.h"
 #include "message/endpoint.h"

@@ -20,7 +20,7 @@
 namespace skua::runtime {
 
 struct CaretakerOptions {
-  // The application relies on it for progress, so it takes over at once and not after a grace.
+  // The application relies on it for progress, so its grace is much shorter.
   bool eager = false;
   // How long it goes on polling after the last work.
   std::chrono::microseconds spin{0};

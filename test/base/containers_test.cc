@@ -35,8 +35,8 @@ TEST(List, KeepsItsOrderThroughEveryEdit) {
   List<Letter> list;
   List<Letter> other;
   EXPECT_EQ(list.PopFront(), nullptr);
+  list.PushBack(a);
   list.PushBack(c);
-  list.PushFront(a);
   List<Letter>::InsertBefore(c, b);
   list.Splice(other);
   other.PushBack(d);
@@ -61,8 +61,8 @@ TEST(List, ElementsAndListsMayDieInAnyOrder) {
     List<Letter> first;
     first.PushBack(a);
     Letter b('b');
-    second.PushFront(b);
-    EXPECT_EQ(Spell(second), "ba");
+    second.PushBack(b);
+    EXPECT_EQ(Spell(second), "ab");
   }
   EXPECT_FALSE(List<Letter>::IsLinked(a));
   EXPECT_EQ(Spell(second), "a");
