@@ -62,7 +62,7 @@ absl::StatusOr<std::shared_ptr<Device>> ShareDevice(link::DeviceSpec spec) {
   WatchForFork();
   const auto telemetry = spec.options.extract("telemetry");
   const std::string key = DeviceKey(spec);
-  const std::lock_guard lock(Devices().mutex);
+  std::unique_lock lock(Devices().mutex);
   if (absl::Status status = WantTelemetry(telemetry ? telemetry.mapped() : ""); !status.ok()) {
     return status;
   }
@@ -73,6 +73,7 @@ absl::StatusOr<std::shared_ptr<Device>> ShareDevice(link::DeviceSpec spec) {
     entry = Devices().devices.emplace(key, OpenDevice{*std::move(device)}).first;
   }
   ++entry->second.links;
+  lock.unlock();  // If the pointer cannot be made, its deleter runs at once.
   return std::shared_ptr<Device>(entry->second.device.get(), [entry](Device* /*device*/) {
     const std::lock_guard closing(Devices().mutex);
     if (--entry->second.links == 0) Devices().devices.erase(entry);

@@ -22,7 +22,7 @@ test('fabric_under_libfabric_2', find_program('libfabric2_test.sh'), args: fabri
 if dpdk_found
   memif_env = provider_env
   memif_env.set('SKUA_TEST_LINK', 'memif')
-  # The DPDK driver does not survive every failed allocation.
+  # The DPDK driver can leak a descriptor when an allocation fails.
   test('fabric_memif', fabric_test, args: '--gtest_filter=-*Allocation*Fail*',
     depends: [provider_module, dpdk_module], env: memif_env, protocol: 'gtest', timeout: 180)
   test('fabric_threads_memif', fabric_threads_test, depends: [provider_module, dpdk_module],

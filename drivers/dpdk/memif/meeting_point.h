@@ -30,7 +30,7 @@ class MeetingPoint {
   uint32_t side() const { return side_; }
 
   // Side 1 listens here, and side 2 connects.
-  std::string socket_path() const { return stem_ + ".socket"; }
+  const std::string& socket_path() const { return socket_path_; }
 
   // A name in the folder for passing use, which this process has not used before.
   std::string NewScratchPath() const;
@@ -39,12 +39,15 @@ class MeetingPoint {
   void UnlockPort(uint16_t port) const;
 
  private:
-  explicit MeetingPoint(std::string stem) : stem_(std::move(stem)) {}
+  explicit MeetingPoint(std::string stem)
+      : stem_(std::move(stem)), socket_path_(stem_ + ".socket"), lock_path_(stem_ + ".lock") {}
 
-  std::string lock_path() const { return stem_ + ".lock"; }
+  const std::string& lock_path() const { return lock_path_; }
   bool TryToTake(uint32_t side);
 
   std::string stem_;
+  std::string socket_path_;  // Both are kept, so that leaving allocates nothing.
+  std::string lock_path_;
   uint32_t side_ = 0;
   Descriptor file_;
 };
