@@ -94,7 +94,16 @@ each_local_rank_has_its_device() {
   ip link add vf0 up type veth peer name vf1
   ip link set vf1 up
   FI_SKUA_DEVICE="packet:vf0,ip=$IP_A/24;packet:vf1,ip=$IP_B/24"
-  run_open_mpi 2 --large 4
+  # DPDK numbers its fanout group `pid ^ ifindex`, so such ranks may collide. Here they always do.
+  run "${OPEN_MPI[@]}" "${ONE_HOST[@]}" "${WINDOWS[@]}" -n 2 python3 -c '
+import os, socket, sys
+SOL_PACKET, PACKET_FANOUT, ETH_P_LOOP = 263, 18, 0x60
+index = socket.if_nametoindex("vf" + os.environ["OMPI_COMM_WORLD_LOCAL_RANK"])
+tap = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
+tap.bind(("lo", ETH_P_LOOP))
+tap.setsockopt(SOL_PACKET, PACKET_FANOUT, (os.getpid() ^ index) & 0xffff)
+tap.set_inheritable(True)
+os.execv(sys.argv[1], sys.argv[1:])' "$PHASES" --large 4
 
   FI_SKUA_DEVICE="udp:lo;udp:lo"
   spawn job "${OPEN_MPI[@]}" "${ONE_HOST[@]}" "${WINDOWS[@]}" -n 3 "$PHASES"

@@ -7,14 +7,21 @@
 
 #include <linux/filter.h>
 #include <linux/if_packet.h>
+#include <linux/seccomp.h>
 #include <netinet/in.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cerrno>
 #include <mutex>
 #include <set>
+#include <string>
+#include <system_error>
+#include <thread>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -84,6 +91,39 @@ TapFilter MakeTapFilter(const Traits& traits, const std::set<uint16_t>& ports) {
   }
   filter.End(ports.size() > kMostPortsListed);
   return filter;
+}
+
+// From here on, this thread's requests to join a fanout group succeed and do nothing.
+bool IgnoreFanoutRequests() {
+  std::array<sock_filter, 8> code = {{
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_setsockopt, 0, 5),
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args[1])),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SOL_PACKET, 0, 3),
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args[2])),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, PACKET_FANOUT, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+  }};
+  const sock_fprog program{code.size(), code.data()};
+  return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+         prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
+}
+
+// DPDK 22.11 joins the fanout group numbered `pid ^ ifindex`, and fails if another interface has
+// it, as happens to neighbouring processes on neighbouring interfaces. One queue needs no group, so
+// a second attempt goes without, on a thread that takes its filter with it when it ends.
+absl::StatusOr<std::unique_ptr<Port>> CreateTapPort(const std::string& arguments) {
+  absl::StatusOr<std::unique_ptr<Port>> port = Port::CreateVirtual("net_af_packet", arguments);
+  if (port.ok()) return port;
+  try {
+    std::thread([&] {
+      if (IgnoreFanoutRequests()) port = Port::CreateVirtual("net_af_packet", arguments);
+    }).join();
+  } catch (const std::system_error&) {
+    return port.status();
+  }
+  return port;
 }
 
 class PacketDevice final : public KernelDevice {
@@ -156,8 +196,7 @@ absl::Status PacketDevice::StartPort() {
   traits.taps = true;
   traits.gathers = true;
 
-  absl::StatusOr<std::unique_ptr<Port>> created = Port::CreateVirtual(
-      "net_af_packet",
+  absl::StatusOr<std::unique_ptr<Port>> created = CreateTapPort(
       absl::StrCat("iface=", interface().name(), ",framesz=", slot_bytes,
                    ",blocksz=", std::max(slot_bytes, MbufPool::kPageBytes), ",framecnt=", slots));
   if (!created.ok()) return created.status();
