@@ -157,10 +157,11 @@ TEST(Caps, RemoteWritesWaitWhileTheirCompletionsAreUnread) {
 TEST(Scale, AnIdlePeerIsSmallAndHoldsNothingElse) {
   EXPECT_LE(sizeof(message::Peer), 448U);
 
+  // With 6,000 and with 12,000 peers the hash tables are about as full as with 100,000.
   Lab lab;
   Node& server = lab.Add();
   const auto heap_after_more_peers = [&](uint32_t first) {
-    for (uint32_t host = first; host < first + 7000; ++host) {
+    for (uint32_t host = first; host < first + 6000; ++host) {
       Puppet puppet(lab, server, Address::FromIpv4(host, 9));
       EXPECT_TRUE(puppet.Connect());
       EXPECT_EQ(server.queue().Post({.quiet = true}), Error::kNone);
@@ -172,7 +173,7 @@ TEST(Scale, AnIdlePeerIsSmallAndHoldsNothingElse) {
   };
   server.endpoint().SetPeerHook(nullptr);
   const size_t before = heap_after_more_peers(0x0b000000);
-  EXPECT_LE(heap_after_more_peers(0x0c000000) - before, 7000 * 512U);
+  EXPECT_LE(heap_after_more_peers(0x0c000000) - before, 6000 * 512U);
   const uint64_t polls = lab.polls();
   lab.RunFor(20s);
   EXPECT_LT(lab.polls() - polls, 10U) << "idle peers woke their worker";
