@@ -175,7 +175,8 @@ void Connection::Accept(const wire::Header& header, bool congestion_mark, base::
 
 [[gnu::noinline]] void Connection::CountDrop(Count reason) {
   port_.context().counters.Add(reason);
-  for (size_t i = 0; i < drops_.size(); ++i) drops_[i] += kPeerDrops[i] == reason ? 1 : 0;
+  if (drops_ == nullptr) drops_ = std::make_unique<PeerDrops>();
+  for (size_t i = 0; i < kPeerDrops.size(); ++i) (*drops_)[i] += kPeerDrops[i] == reason ? 1 : 0;
 }
 
 [[gnu::noinline]] void Connection::AckUrgently() {

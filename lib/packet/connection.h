@@ -105,7 +105,7 @@ class Connection : public base::Timer, public base::ListNode<AckTag> {
 
   // `reason` is one of kPeerDrops.
   void CountDrop(base::Count reason);
-  const PeerDrops& drops() const { return drops_; }
+  PeerDrops drops() const { return drops_ != nullptr ? *drops_ : PeerDrops(); }
 
   base::Time ack_due() const { return ack_due_; }
   void AckUrgently();
@@ -164,7 +164,7 @@ class Connection : public base::Timer, public base::ListNode<AckTag> {
   Transmitter transmitter_;
   ReceiveWindow received_;
   std::unique_ptr<Greeting> greeting_;
-  PeerDrops drops_{};
+  std::unique_ptr<PeerDrops> drops_;  // From the first drop on.
 };
 
 }  // namespace skua::packet
