@@ -69,6 +69,7 @@ class Bench:
     wrappers: dict[Side, str]
     verbose: bool
     near_ns: int = 0  # If set, trials wait for a cache line to cross the cores this fast.
+    apart: bool = False  # They wait for it to take longer instead.
     on_hosts: bool = False
     scratch: Path = Path()
     processes: list[Process] = field(default_factory=list)

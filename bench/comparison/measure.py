@@ -3,10 +3,10 @@
 import statistics
 import sys
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .bench import Bench, RunFailed, network
-from .placement import NEAR_NS, are_cores_near, await_near_cores
+from .placement import NEAR_NS, are_cores_placed, await_placement
 from .stacks import Figures, Results, Stack
 from .tables import Metric, Table
 
@@ -34,18 +34,18 @@ def trials_of(table: Table, stack: Stack) -> list[str]:
 
 
 def run_once(stack: Stack, trials: list[str], bench: Bench) -> Results:
-    """Runs again if the cores were moved apart meanwhile, whatever the figures were."""
+    """Runs again if the cores were moved meanwhile, whatever the figures were."""
     results: list[tuple[str, Figures]] = []
     watched = bench.near_ns and not stack.settles
     try:
         for _ in range(MOST_ATTEMPTS):
             results.clear()
             if watched:
-                await_near_cores(bench)
+                await_placement(bench)
             with bench.run():
                 for result in stack.run(bench, trials):
                     results.append(result)
-            if not watched or are_cores_near(bench):
+            if not watched or are_cores_placed(bench):
                 break
     finally:
         yield from results
@@ -53,8 +53,12 @@ def run_once(stack: Stack, trials: list[str], bench: Bench) -> Results:
 
 def measure(table: Table, bench: Bench, rounds: int) -> Samples:
     samples = Samples()
+    bench.apart = table.apart
     # Where the cores never come near each other, all runs are alike anyway.
-    bench.near_ns = NEAR_NS if await_near_cores(bench) else 0
+    bench.near_ns = NEAR_NS if await_placement(bench) else 0
+    if table.apart and not bench.near_ns:
+        table.stacks = [replace(stack, obstacle="these two cores share a cache")
+                        for stack in table.stacks]
     trials = {stack.name: trials_of(table, stack) for stack in table.stacks if not stack.obstacle}
     with bench.hosts(table.network):
         for number in range(rounds):

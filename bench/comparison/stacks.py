@@ -28,7 +28,7 @@ class Stack:
     run: Runner
     obstacle: str = ""  # Why it cannot run here.
     prepare: str = ""  # Network commands to run first.
-    settles: bool = False  # It waits for near cores by itself.
+    settles: bool = False  # It waits for the cores' placement by itself.
 
     def at_loss(self, percent: int) -> "Stack":
         return replace(self, name=f"{self.name}, {percent}% loss", prepare=f"set_loss {percent}")
@@ -53,7 +53,7 @@ def run_pair(bench: Bench, trials: list[str], program: str,
     """Runs both ends of a program of bench/pair. What it printed before a failure still counts."""
     common = ["--meet", str(bench.scratch / "meet"), "--duration", f"{bench.duration_s}s", *trials]
     if bench.near_ns:
-        common += ["--near", f"{bench.near_ns}ns"]
+        common += ["--far" if bench.apart else "--near", f"{bench.near_ns}ns"]
     ends = []
     for side in (SERVER, CLIENT):
         options, settings = configure(side)

@@ -1,6 +1,6 @@
 """What is compared with what, and the bound that each ratio is meant to keep."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .stacks import Stack, floor, inspection_cost, netpipe, perf, provider, shm2, skua, ucx
 
@@ -42,6 +42,7 @@ class Table:
     duration_s: float = 0.2
     only: dict[str, list[Metric]] = field(default_factory=dict)  # For a stack with fewer metrics.
     sizes: list[int] = field(default_factory=list)  # In a sweep, the size behind each metric.
+    apart: bool = False  # For cores that share no cache.
 
 
 LATENCY = Metric("latency", "64 B latency", "µs", "latency:64", "p50_us")
@@ -68,6 +69,12 @@ def memif() -> Table:
          *trio("skua memif", ("shm 2.x",), None, 1.5, None),
          *trio("skua memif", ("ucx sm",), None, None, None)],
         only={single.name: [RATE]})
+
+
+def apart() -> Table:
+    near = memif()
+    return replace(near, name="apart", title="The same, on cores that share no cache", apart=True,
+                   stacks=[skua("memif"), floor("memif"), shm2()])
 
 
 def veth() -> Table:
@@ -178,4 +185,4 @@ def sweep() -> Table:
 
 
 TABLES = {make.__name__: make for make in (
-    memif, veth, mpi, operations, generator, statistics, loss, bottleneck, idle, peers, sweep)}
+    memif, apart, veth, mpi, operations, generator, statistics, loss, bottleneck, idle, peers, sweep)}

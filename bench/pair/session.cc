@@ -29,6 +29,8 @@ Session::Session(apps::CommandLine& line, std::span<char* const> arguments) {
            apps::Into(duration_, apps::ParseDuration));
   line.Add("near", "TIME", "Before each trial, wait for a cache line to cross cores this fast",
            apps::Into(near_, apps::ParseDuration));
+  line.Add("far", "TIME", "Or for it to take longer than this",
+           apps::Into(far_, apps::ParseDuration));
   line.AcceptOperands([this](std::string_view text) {
     const size_t colon = text.find(':');
     const auto size = apps::ParseSize(text.substr(colon + 1));
@@ -80,18 +82,18 @@ std::string Session::Exchange(const std::string& note) {
   return theirs;
 }
 
-bool Session::AreCoresNear(const std::function<void()>& progress) {
+bool Session::AreCoresPlaced(const std::function<void()>& progress) {
   Barrier(progress);
   const std::chrono::nanoseconds handoff = TimeHandoff(page_->turn, is_client());
-  if (is_client()) page_->near = handoff <= near_;
+  if (is_client()) page_->placed = far_.count() != 0 ? handoff > far_ : handoff <= near_;
   Barrier(progress);
-  return page_->near;
+  return page_->placed;
 }
 
 // A hypervisor leaves a busy core where it is, and may move one that sleeps.
-void Session::AwaitNearCores(const std::function<void()>& progress) {
+void Session::AwaitPlacement(const std::function<void()>& progress) {
   constexpr int kMostNaps = 1000;
-  for (int naps = 0; naps < kMostNaps && !AreCoresNear(progress); ++naps) {
+  for (int naps = 0; naps < kMostNaps && !AreCoresPlaced(progress); ++naps) {
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
 }
@@ -100,7 +102,7 @@ void Session::Run(const std::function<Figures(const Trial&)>& run,
                   const std::function<void()>& progress) {
   for (const Trial& trial : trials_) {
     if (is_client()) total() = UINT64_MAX;
-    if (near_.count() != 0) AwaitNearCores(progress);
+    if (near_.count() != 0 || far_.count() != 0) AwaitPlacement(progress);
     Barrier(progress);
     const Figures figures = run(trial);
     Barrier(progress);

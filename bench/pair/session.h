@@ -62,18 +62,19 @@ class Session {
     alignas(64) std::atomic<uint64_t> total;
     alignas(64) std::atomic<uint64_t> arrivals;
     alignas(64) std::atomic<uint32_t> turn;
-    alignas(64) std::atomic<bool> near;
+    alignas(64) std::atomic<bool> placed;
     size_t note_sizes[2];
     char notes[2][kNoteBytes];
   };
 
-  bool AreCoresNear(const std::function<void()>& progress);
-  void AwaitNearCores(const std::function<void()>& progress);
+  bool AreCoresPlaced(const std::function<void()>& progress);
+  void AwaitPlacement(const std::function<void()>& progress);
 
   std::string role_;
   std::vector<Trial> trials_;
   std::chrono::nanoseconds duration_ = std::chrono::milliseconds(200);
   std::chrono::nanoseconds near_{};
+  std::chrono::nanoseconds far_{};
   Page* page_ = nullptr;
   uint64_t barriers_ = 0;
 };

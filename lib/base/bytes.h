@@ -37,6 +37,15 @@ inline void Copy(std::byte* to, const std::byte* from, size_t size) {
   }
 }
 
+// Asks for all of an object's cache lines at once, instead of missing them one after another.
+template <typename T>
+void Prefetch(const T& object) {
+  constexpr size_t kLineBytes = 64;
+  for (size_t offset = 0; offset < sizeof(T) + kLineBytes; offset += kLineBytes) {
+    __builtin_prefetch(reinterpret_cast<const std::byte*>(&object) + offset);
+  }
+}
+
 }  // namespace skua::base
 
 #endif  // SKUA_BASE_BYTES_H_

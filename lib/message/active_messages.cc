@@ -17,8 +17,7 @@ void ActiveMessages::SetHandler(uint16_t id, Handler handler) {
   handlers_[id] = handler ? std::make_unique<Handler>(std::move(handler)) : nullptr;
 }
 
-[[gnu::noinline]] Outcome ActiveMessages::Deliver(Peer& peer, const wire::ParsedRecord& record,
-                                                  bool is_reply) {
+Outcome ActiveMessages::Deliver(Peer& peer, const wire::ParsedRecord& record, bool is_reply) {
   if (record.handler() >= handlers_.size() || handlers_[record.handler()] == nullptr) {
     return Outcome::Reject(Error::kUnknownHandler);
   }

@@ -118,7 +118,8 @@ Posted* Matcher::FindReceive(const Envelope& envelope) {
   return count;
 }
 
-Outcome Matcher::Deliver(Peer& peer, Inbox& inbox, const wire::ParsedRecord& record) {
+[[gnu::noinline]] Outcome Matcher::Deliver(Peer& peer, Inbox& inbox,
+                                           const wire::ParsedRecord& record) {
   const Envelope envelope = EnvelopeOf(peer, inbox, record);
   Posted* posted = FindReceive(envelope);
   if (posted == nullptr) return Store(peer, envelope, record);

@@ -87,16 +87,18 @@ Receiver::Result Receiver::OnOrdered(Peer& peer, wire::Lane which, base::Bytes b
 
 bool Receiver::TakeRecords(Peer& peer, wire::Lane which, ReceiveLane& lane, base::Bytes records) {
   const Inbox* inbox = peer.station().FindInbox(0);
-  if (which == wire::Lane::kRequests && !lane.is_open() && inbox != nullptr &&
-      inbox->queue != nullptr) [[likely]] {
+  const auto first = static_cast<wire::RecordKind>(records.front());
+  if (first == wire::RecordKind::kMessage && which == wire::Lane::kRequests && !lane.is_open() &&
+      inbox != nullptr && inbox->queue != nullptr) [[likely]] {
     lane.expected =
         lane.expected + inbox->queue->matcher().DeliverPlain(peer.address(), *inbox, records);
   }
   return records.empty() || TakeAnyRecords(peer, which, lane, records);
 }
 
-[[gnu::noinline]] bool Receiver::TakeAnyRecords(Peer& peer, wire::Lane which, ReceiveLane& lane,
-                                                base::Bytes records) {
+[[gnu::flatten, gnu::noinline]] bool Receiver::TakeAnyRecords(Peer& peer, wire::Lane which,
+                                                              ReceiveLane& lane,
+                                                              base::Bytes records) {
   while (!records.empty()) {
     wire::ParsedRecord record;
     if (!wire::ParseRecord(records, record)) return false;

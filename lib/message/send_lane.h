@@ -142,7 +142,7 @@ inline SendLane::Piece SendLane::Append(const Outbound& operation, size_t offset
   if (operation.is_bundle) return AppendBundled(operation, offset, room, max_records, body);
   const size_t payload_bytes = operation.payload.size();
   const size_t frame_bytes = wire::kRecordHeaderBytes[operation.fields] + payload_bytes;
-  if (offset != 0 || operation.header_only || operation.operation == Operation::kActiveMessage ||
+  if (offset != 0 || operation.header_only || operation.argument_bytes() != 0 ||
       payload_bytes >= kShortBytes || frame_bytes > room.size() - body.bytes) {
     return AppendLong(operation, offset, room, body);
   }

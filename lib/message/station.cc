@@ -140,6 +140,12 @@ void Station::OnWritable(packet::Connection& connection) {
   shared_.sender.Wake(static_cast<Peer&>(connection));
 }
 
+void Station::Prefetch(const packet::Connection& connection) {
+  if (const Exchange* exchange = static_cast<const Peer&>(connection).exchange_if_any()) {
+    base::Prefetch(*exchange);
+  }
+}
+
 bool Station::IsBusy(const packet::Connection& connection) {
   return static_cast<const Peer&>(connection).IsBusy();
 }

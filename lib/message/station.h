@@ -66,6 +66,7 @@ class Station final : private PortOwner, private packet::Observer {
   void OnUp(packet::Connection& connection) override;
   void OnDown(packet::Connection& connection, Error cause) override;
   void OnWritable(packet::Connection& connection) override;
+  void Prefetch(const packet::Connection& connection) override;
   bool IsBusy(const packet::Connection& connection) override;
   void OnRest(packet::Connection& connection) override;
 

@@ -45,7 +45,7 @@ void Transfers::Redirect(Inbound& partial, Inbound& transfer) {
   AssemblyLane(transfer).assembly = &transfer;
 }
 
-bool Transfers::Continue(Inbound& transfer, base::Bytes piece) {
+[[gnu::noinline]] bool Transfers::Continue(Inbound& transfer, base::Bytes piece) {
   if (piece.size() > transfer.expected - transfer.received) return false;
   transfer.target.CopyIn(transfer.received, piece);
   transfer.received += piece.size();

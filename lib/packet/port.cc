@@ -17,14 +17,20 @@ Port::Port(Context& context, Outbox& outbox, Address address, Observer& observer
       observer_(observer),
       handshaker_(*this, context) {}
 
+Connection* Port::MakeRecent(Connection& connection) {
+  base::Prefetch(connection);
+  observer_.Prefetch(connection);
+  return recent_ = &connection;
+}
+
 [[gnu::noinline]] Connection* Port::Search(Address peer) {
   const auto found = by_address_.find(peer);
-  return found == by_address_.end() ? nullptr : recent_ = found->second;
+  return found == by_address_.end() ? nullptr : MakeRecent(*found->second);
 }
 
 [[gnu::noinline]] Connection* Port::SearchById(uint32_t id) {
   const auto found = by_id_.find(id);
-  return found == by_id_.end() ? nullptr : recent_ = found->second;
+  return found == by_id_.end() ? nullptr : MakeRecent(*found->second);
 }
 
 std::vector<Connection*> Port::Connections() const {

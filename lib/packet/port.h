@@ -18,7 +18,7 @@
 
 namespace skua::packet {
 
-// The layer above, which owns the connections. None of this is called for an ordinary packet.
+// The layer above, which owns the connections. Steady traffic with one peer calls none of this.
 class Observer {
  public:
   virtual Connection& CreateConnection(Port& port, Address address) = 0;
@@ -32,6 +32,9 @@ class Observer {
 
   // There may be something to resend, or leave to send.
   virtual void OnWritable(Connection& connection) = 0;
+
+  // The traffic has turned to this connection from another.
+  virtual void Prefetch(const Connection& connection) = 0;
 
   // Whether anything depends on the peer, so that it must be watched and must not part.
   virtual bool IsBusy(const Connection& connection) = 0;
@@ -104,6 +107,7 @@ class Port {
   void Dispose(Connection& connection, Error cause);
 
  private:
+  Connection* MakeRecent(Connection& connection);
   Connection* Search(Address peer);
   Connection* SearchById(uint32_t id);
   void CountDrop(wire::Verdict verdict, Address sender);
