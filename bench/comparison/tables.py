@@ -185,4 +185,5 @@ def sweep() -> Table:
 
 
 TABLES = {make.__name__: make for make in (
-    memif, apart, veth, mpi, operations, generator, statistics, loss, bottleneck, idle, peers, sweep)}
+    memif, apart, veth, mpi, operations, generator, statistics, loss, bottleneck, idle, peers,
+    sweep)}
