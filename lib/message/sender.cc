@@ -23,6 +23,7 @@ constexpr base::Duration kStreamingTime = std::chrono::microseconds(20);
 // What is held leaves when there is this much, to keep the receiver fed.
 constexpr size_t kMostHeldOperations = 128;
 constexpr size_t kMostHeldBytes = size_t{32} << 10U;
+constexpr size_t kLoneBytes = 512;
 constexpr size_t kAckRequestOperations = 64;
 constexpr uint8_t kFramesPerChunk = 8;
 
@@ -167,6 +168,8 @@ Sender::Step Sender::SendOne(Peer& peer, base::Time now) {
 
 bool Sender::SendRecords(Peer& peer, wire::Lane which, base::MutableBytes room, base::Time now) {
   SendLane& lane = peer.exchange().lane(which == wire::Lane::kReplies);
+  const bool lone = lane.unsent_count() == 1 && lane.unsent_bytes() < kLoneBytes &&
+                    ready_.back() == &peer && peer.exchange().bulk.empty();
   packet::Body body;
   packet::Content content;
   if (!lane.Pack(which, room, shared_.settings().coalesce ? UINT8_MAX : 1, body, content,
@@ -176,6 +179,7 @@ bool Sender::SendRecords(Peer& peer, wire::Lane which, base::MutableBytes room, 
   // The caller may soon need its operations back, or in the case of bundles, their room.
   body.ack_request |= lane.unsent() == nullptr && lane.size() >= kAckRequestOperations &&
                       (!lane.back()->is_bundle || lane.size() >= kMaxQueuedPerPeer / 2);
+  body.ends_burst = lone;
   peer.Send(body, content, now);
   if (2 * (body.bytes + body.tail.size()) > room.size()) peer.WantLargerFrames(now);
   return true;

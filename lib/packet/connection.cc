@@ -31,12 +31,14 @@ bool Connection::CongestionAdmits(base::Time now) {
 
 [[gnu::flatten]] void Connection::Send(const Body& body, const Content& content, base::Time now) {
   const auto size = static_cast<uint16_t>(body.bytes + body.tail.size());
+  const bool wants_ack =
+      body.ack_request || transmitter_.IsNearlyBlockedAfter(SendWindow::Weight({.size = size}));
+  Emit(transmitter_.window().next(), wants_ack ? wire::kAckRequest : 0, body, now);
+  if (body.ends_burst) port_.outbox().Flush(now);
   const bool was_idle = outstanding() == 0;
-  const wire::PacketNumber number = transmitter_.OnSent(
+  transmitter_.OnSent(
       {content.reference, content.offset, content.position, size, content.count, content.lane},
       now);
-  Emit(number, body.ack_request || transmitter_.is_nearly_blocked() ? wire::kAckRequest : 0, body,
-       now);
   port_.context().counters.Add(Count::kPacketsSent);
   if (was_idle) {
     if (state_ == State::kOpen) waiting_since_ = now;

@@ -34,6 +34,7 @@ struct Body {
   base::Bytes tail;  // Continues it; see link::Outgoing.
   uint32_t* holds = nullptr;
   bool ack_request = false;
+  bool ends_burst = false;  // So the burst leaves now, and the books are kept while it flies.
 };
 
 // The reasons to drop a packet that are counted for its peer, as well as for the worker.

@@ -57,13 +57,13 @@ class SendWindow {
   bool has_lost() const { return lost_ != 0; }
   const Content& content(wire::PacketNumber number) const { return At(number).content; }
 
-  wire::PacketNumber Add(const Content& content, base::Time now) {
+  void Add(const Content& content, base::Time now) {
     if (next_ - released_ == ring_.size()) [[unlikely]] {
       Grow();
     }
     new (&At(next_)) Sent{content, now, now, State::kInFlight};
     in_flight_bytes_ += Weight(content);
-    return ++next_ - 1;
+    ++next_;
   }
 
   // Whether the packet acknowledges only what was sent.

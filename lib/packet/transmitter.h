@@ -40,14 +40,14 @@ class Transmitter {
   bool Admits(base::Time now) { return congestion_.Admits(window_.in_flight_bytes(), now); }
 
   // Whether an ack that came late would leave the sender idle.
-  bool is_nearly_blocked() const {
-    return 2 * window_.in_flight_bytes() > congestion_.window_bytes();
+  bool IsNearlyBlockedAfter(uint32_t more_bytes) const {
+    return 2 * (window_.in_flight_bytes() + more_bytes) > congestion_.window_bytes();
   }
 
-  wire::PacketNumber OnSent(const Content& content, base::Time now) {
+  void OnSent(const Content& content, base::Time now) {
     congestion_.OnSent(SendWindow::Weight(content), round_trip_, now);
     quiet_since_ = now;
-    return window_.Add(content, now);
+    window_.Add(content, now);
   }
 
   // For a packet whose ack is plausible. Returns whether it acknowledged anything new.
