@@ -49,7 +49,7 @@ class Script {
       (this->*kSteps[Below(kSteps.size())])();
       const message::Usage usage = node_.usage();
       Require(usage.unexpected_bytes <= kSettings.unexpected_bytes &&
-              usage.unexpected_messages <= kSettings.unexpected_messages);
+              usage.unexpected_messages <= kSettings.unexpected_messages + long_active_messages_);
       if (usage.peers == 0) Reconnect();
     }
     if (input_.ConsumeBool()) {
@@ -212,6 +212,7 @@ class Script {
   void Handle(const ActiveMessage& message) {
     Require(message.arguments.size() <= kMaxArguments && message.payload.size() <= message.length);
     pending_ = message.pending;
+    if (pending_ != 0) ++long_active_messages_;
     requester_ = message.from.connection;
   }
 
@@ -229,6 +230,7 @@ class Script {
   message::Region* region_ = nullptr;
   std::map<void*, std::pair<Buffer, bool>> open_;  // The flag marks a multi-receive buffer.
   uint64_t pending_ = 0;
+  size_t long_active_messages_ = 0;  // Those that are replies have room beyond the cap.
   uint32_t requester_ = 0;
   test::Cluster cluster_{1};
   test::Node& node_ = cluster_.Add({.settings = kSettings});
