@@ -28,7 +28,7 @@ void Device::SetQueueUp(Queue& queue, bool up) {
   }
   if (!up) return;
   announce_ = true;
-  switchboard_.WakeAll();
+  demux_.WakeAll();
 }
 
 }  // namespace skua::dpdk

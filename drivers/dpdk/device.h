@@ -16,8 +16,8 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "base/clock_time.h"
+#include "dpdk/port_demux.h"
 #include "dpdk/queue.h"
-#include "dpdk/switchboard.h"
 #include "link/link.h"
 #include "net/arp_table.h"
 #include "net/interface.h"
@@ -81,7 +81,7 @@ struct Assignment {
   // If set, its frames do not arrive here, but ARP does.
   Queue* occasional = nullptr;
 
-  // Descriptors that are to wake this link, besides those that the switchboard watches for all.
+  // Descriptors that are to wake this link, besides those that the demux watches for all.
   std::vector<int> interrupts;
 };
 
@@ -93,7 +93,7 @@ class Device {
   virtual ~Device() = default;
 
   const Traits& traits() const { return traits_; }
-  Switchboard& switchboard() { return switchboard_; }
+  PortDemux& demux() { return demux_; }
 
   // The host of every address that links give out.
   uint32_t host() const {
@@ -102,7 +102,7 @@ class Device {
 
   virtual Assignment Assign(Seat seat) = 0;
 
-  // Keeps a port that the switchboard has granted from other processes, and leads its frames to
+  // Keeps a port that the demux has granted from other processes, and leads its frames to
   // `seat`. Fails with kAlreadyExists if it is taken.
   virtual absl::Status Reserve(uint16_t /*port*/, Seat /*seat*/) { return absl::OkStatus(); }
   virtual void Unreserve(uint16_t /*port*/) {}
@@ -139,7 +139,7 @@ class Device {
 
  private:
   Traits traits_;
-  Switchboard switchboard_;
+  PortDemux demux_;
 
   std::mutex arp_mutex_;
   net::ArpTable arp_table_;

@@ -33,20 +33,20 @@ class Membership {
         all_(queues_.polled) {
     if (queues_.occasional != nullptr) all_.push_back(queues_.occasional);
     for (Queue* queue : all_) users_.emplace_back(queue->lock());
-    for (const int interrupt : queues_.interrupts) inbox().Watch(interrupt);
+    for (const int interrupt : queues_.interrupts) handoff().Watch(interrupt);
   }
   Membership(const Membership&) = delete;
   Membership& operator=(const Membership&) = delete;
   ~Membership() {
-    for (const int interrupt : queues_.interrupts) inbox().Unwatch(interrupt);
-    device_->switchboard().Leave(seat_);
+    for (const int interrupt : queues_.interrupts) handoff().Unwatch(interrupt);
+    device_->demux().Leave(seat_);
   }
 
   const Assignment& queues() const { return queues_; }
   const std::vector<Queue*>& all_queues() const { return all_; }
 
  private:
-  Inbox& inbox() const { return device_->switchboard().inbox(seat_); }
+  HandoffRing& handoff() const { return device_->demux().handoff(seat_); }
 
   std::shared_ptr<Device> device_;
   Seat seat_;
@@ -134,7 +134,7 @@ class EthdevLink final : public link::Link {
 
   Device& device_;
   Seat seat_;
-  Inbox& inbox_;
+  HandoffRing& handoff_;
   link::Environment environment_;
   link::Properties properties_;
   std::set<uint16_t> ports_;
@@ -146,7 +146,7 @@ EthdevLink::EthdevLink(std::shared_ptr<Device> device, Seat seat,
     : parts_(std::make_unique<Parts>(device, seat, environment.counters)),
       device_(*device),
       seat_(seat),
-      inbox_(device->switchboard().inbox(seat)),
+      handoff_(device->demux().handoff(seat)),
       environment_(environment),
       properties_{.address = Address::FromIpv4(device->host(), 0),
                   .max_datagram_bytes = device->traits().interface.mtu - net::kIpv4AndUdpBytes,
@@ -185,7 +185,7 @@ absl::StatusOr<Address> EthdevLink::Bind(Address wanted) {
 }
 
 absl::Status EthdevLink::BindPort(uint16_t port) {
-  if (!device_.switchboard().Claim(port, seat_)) {
+  if (!device_.demux().Claim(port, seat_)) {
     return absl::AlreadyExistsError(absl::StrCat("port ", port, " is in use in this process"));
   }
   absl::Status status = parts_->kernel != nullptr ? parts_->kernel->Open(port) : absl::OkStatus();
@@ -206,7 +206,7 @@ void EthdevLink::Unbind(uint16_t port) {
 
 void EthdevLink::ReleasePort(uint16_t port) {
   if (parts_->kernel != nullptr) parts_->kernel->Close(port);
-  device_.switchboard().Release(port);
+  device_.demux().Release(port);
 }
 
 void EthdevLink::DoChores(base::Time now) {
@@ -232,7 +232,7 @@ void EthdevLink::PollOccasionalQueue(base::Time now) {
 
 link::Sleep EthdevLink::PrepareSleep(base::Time now) {
   if (in_forked_child) return {};
-  inbox_.BeginSleep();
+  handoff_.BeginSleep();
   base::Duration at_most = base::Duration::max();
   for (Queue* queue : parts_->membership.all_queues()) {
     const BiasedLock::Guard guard(queue->lock());
@@ -242,15 +242,15 @@ link::Sleep EthdevLink::PrepareSleep(base::Time now) {
     if (parts_->receiver.Drain(*queue, now)) at_most = {};
     at_most = std::min(at_most, queue->BacklogPatience());
   }
-  if (!inbox_.empty()) at_most = {};
+  if (!handoff_.empty()) at_most = {};
   asleep_ = true;
   chores_at_ = base::Time::min();
-  return {inbox_.descriptor(), std::min(at_most, parts_->sender.Patience(now))};
+  return {handoff_.descriptor(), std::min(at_most, parts_->sender.Patience(now))};
 }
 
 void EthdevLink::EndSleep() {
   if (!std::exchange(asleep_, false)) return;
-  inbox_.EndSleep();
+  handoff_.EndSleep();
   if (parts_->kernel != nullptr) parts_->kernel->PollSoon();
   for (Queue* queue : parts_->membership.all_queues()) {
     const BiasedLock::Guard guard(queue->lock());
@@ -263,7 +263,7 @@ void EthdevLink::EndSleep() {
 
 absl::StatusOr<std::unique_ptr<link::Link>> OpenEthdevLink(std::shared_ptr<Device> device,
                                                            const link::Environment& environment) {
-  const absl::StatusOr<Seat> seat = device->switchboard().Join();
+  const absl::StatusOr<Seat> seat = device->demux().Join();
   if (!seat.ok()) return seat.status();
   return std::make_unique<EthdevLink>(std::move(device), *seat, environment);
 }

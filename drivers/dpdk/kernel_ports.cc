@@ -45,7 +45,7 @@ bool DropTappedDatagrams(const Descriptor& socket, const Traits& traits) {
 KernelPorts::KernelPorts(Device& device, Seat seat, base::Counters& counters)
     : device_(device),
       seat_(seat),
-      inbox_(device.switchboard().inbox(seat)),
+      handoff_(device.demux().handoff(seat)),
       counters_(counters),
       epoll_(epoll_create1(EPOLL_CLOEXEC)),
       scratch_(kSocketBurst * device.traits().interface.mtu) {}
@@ -63,7 +63,7 @@ absl::Status KernelPorts::Open(uint16_t port) {
   const absl::StatusOr<Address> bound =
       link::BindSocket(socket.get(), Address::FromIpv4(traits.interface.host, port));
   if (!bound.ok()) return bound.status();
-  inbox_.Watch(socket.get());
+  handoff_.Watch(socket.get());
   sockets_[port] = std::move(socket);
   return absl::OkStatus();
 }
@@ -71,7 +71,7 @@ absl::Status KernelPorts::Open(uint16_t port) {
 void KernelPorts::Close(uint16_t port) {
   const auto socket = sockets_.find(port);
   if (socket == sockets_.end()) return;
-  inbox_.Unwatch(socket->second.get());
+  handoff_.Unwatch(socket->second.get());
   epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, socket->second.get(), nullptr);
   sockets_.erase(socket);
 }
@@ -100,7 +100,7 @@ void KernelPorts::Send(const link::Outgoing& frame, base::Time now) {
 
 void KernelPorts::ReadSockets(base::Time now) {
   // Until the link has caught up, the kernel's buffers are the better place to wait.
-  if (!inbox_.empty()) return;
+  if (!handoff_.empty()) return;
   std::array<epoll_event, 4> ready;
   const int count = epoll_wait(epoll_.get(), ready.data(), ready.size(), 0);
   for (int i = 0; i < count; ++i) Read(static_cast<uint16_t>(ready[i].data.u32));
@@ -126,7 +126,7 @@ void KernelPorts::Read(uint16_t port) {
       continue;
     }
     const auto traffic_class = base::Load<uint8_t>(&controls[i].bytes[CMSG_LEN(0)]);
-    device_.switchboard().Deliver(
+    device_.demux().Deliver(
         seat_,
         {.payload = {&scratch_[i * stride], messages[i].msg_len},
          .source = link::FromSocketAddress(sources[i]),

@@ -32,7 +32,7 @@ class KernelPorts {
   // Leaves the frame's buffer to the caller.
   void Send(const link::Outgoing& frame, base::Time now);
 
-  // Moves arrivals into the link's inbox, if it is time to look.
+  // Moves arrivals into the link's handoff ring, if it is time to look.
   void Poll(base::Time now) {
     if (now >= poll_at_) ReadSockets(now);
   }
@@ -44,7 +44,7 @@ class KernelPorts {
 
   Device& device_;
   Seat seat_;
-  Inbox& inbox_;
+  HandoffRing& handoff_;
   base::Counters& counters_;
 
   base::Time poll_at_ = base::Time::min();

@@ -10,7 +10,7 @@ namespace skua::dpdk {
 Receiver::Receiver(Device& device, Seat seat, const Assignment& queues, base::Counters& counters)
     : device_(device),
       queues_(queues),
-      inbox_(device.switchboard().inbox(seat)),
+      handoff_(device.demux().handoff(seat)),
       counters_(counters),
       seat_(seat),
       lender_(queues.home) {}
@@ -56,9 +56,9 @@ Receiver::~Receiver() {
   if (queue.has_backlog()) [[unlikely]] {
     queue.RetryBacklog(now, counters_);
   }
-  if (!inbox_.empty()) [[unlikely]] {
+  if (!handoff_.empty()) [[unlikely]] {
     Drain(queue, now, frames.size());
-    return TakeFromInbox(frames);
+    return TakeFromHandoffRing(frames);
   }
   const size_t arrived = queue.Receive({lent_.data(), frames.size()});
   if (arrived == 0) return 0;
@@ -67,19 +67,19 @@ Receiver::~Receiver() {
   for (size_t i = 0; i < arrived; ++i) {
     link::Incoming& datagram = frames[count];
     if (!Parse(queue, *lent_[i], now, datagram)) continue;
-    if (device_.switchboard().owner(datagram.port) == seat_) [[likely]] {
+    if (device_.demux().owner(datagram.port) == seat_) [[likely]] {
       ++count;
     } else {
-      device_.switchboard().Deliver(seat_, datagram, {}, counters_);
+      device_.demux().Deliver(seat_, datagram, {}, counters_);
     }
   }
   // We may have used up the interrupt that stood for the frames behind these.
-  if (queue.sleepers() > 0 && arrived == frames.size()) device_.switchboard().WakeAll();
+  if (queue.sleepers() > 0 && arrived == frames.size()) device_.demux().WakeAll();
   return count;
 }
 
 size_t Receiver::Receive(base::Time now, std::span<link::Incoming> frames) {
-  inbox_.Recycle();
+  handoff_.Recycle();
   if (queues_.polled.size() > 1) [[unlikely]] {
     return PollSeveral(now, frames);
   }
@@ -108,19 +108,19 @@ bool Receiver::Drain(Queue& queue, base::Time now, size_t limit) {
   for (rte_mbuf* mbuf : std::span(burst.data(), arrived)) {
     link::Incoming datagram{};
     if (Parse(queue, *mbuf, now, datagram)) {
-      device_.switchboard().Deliver(seat_, datagram, {}, counters_);
+      device_.demux().Deliver(seat_, datagram, {}, counters_);
     }
     queue.pool().Give(mbuf);
   }
-  if (queue.sleepers() > 0 && arrived == limit) device_.switchboard().WakeAll();
+  if (queue.sleepers() > 0 && arrived == limit) device_.demux().WakeAll();
   return arrived > 0;
 }
 
-size_t Receiver::TakeFromInbox(std::span<link::Incoming> frames) {
-  const std::span taken = frames.first(inbox_.Take(frames));
+size_t Receiver::TakeFromHandoffRing(std::span<link::Incoming> frames) {
+  const std::span taken = frames.first(handoff_.Take(frames));
   // A port may have been given up since its datagrams were queued.
   const auto end = std::remove_if(taken.begin(), taken.end(), [&](const link::Incoming& datagram) {
-    return device_.switchboard().owner(datagram.port) != seat_;
+    return device_.demux().owner(datagram.port) != seat_;
   });
   counters_.Add(base::Count::kDropNoPort, taken.end() - end);
   return end - taken.begin();

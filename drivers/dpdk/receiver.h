@@ -1,8 +1,9 @@
 // The receiving half of a link: polls its queues, keeps the datagrams for its own ports, hands
-// those of other links to their inboxes, and answers ARP and ping.
+// those of other links to their handoff rings, and answers ARP and ping.
 //
-// A datagram is normally lent to the caller in its mbuf. While the link's inbox has anything in it,
-// the link's own datagrams go through it too, which keeps them in order and starves neither source.
+// A datagram is normally lent to the caller in its mbuf. While the link's handoff ring has anything
+// in it, the link's own datagrams go through it too, which keeps them in order and starves neither
+// source.
 
 #ifndef SKUA_DRIVERS_DPDK_RECEIVER_H_
 #define SKUA_DRIVERS_DPDK_RECEIVER_H_
@@ -16,7 +17,7 @@
 #include "base/clock_time.h"
 #include "base/counters.h"
 #include "dpdk/device.h"
-#include "dpdk/inbox.h"
+#include "dpdk/handoff_ring.h"
 #include "dpdk/queue.h"
 #include "link/link.h"
 #include "net/udp_frame.h"
@@ -33,7 +34,8 @@ class Receiver {
   // Also retries the backlogs of the queues that it polls.
   size_t Receive(base::Time now, std::span<link::Incoming> frames);
 
-  // With `queue` locked: moves a burst from it into inboxes, and returns whether there was any.
+  // With `queue` locked: moves a burst from it into handoff rings, and returns whether there was
+  // any.
   bool Drain(Queue& queue, base::Time now, size_t limit = 32);
 
  private:
@@ -45,11 +47,11 @@ class Receiver {
   void ReturnLent();
 
   size_t PollSeveral(base::Time now, std::span<link::Incoming> frames);
-  size_t TakeFromInbox(std::span<link::Incoming> frames);
+  size_t TakeFromHandoffRing(std::span<link::Incoming> frames);
 
   Device& device_;
   const Assignment& queues_;
-  Inbox& inbox_;
+  HandoffRing& handoff_;
   base::Counters& counters_;
   const Seat seat_;
   size_t next_queue_ = 0;

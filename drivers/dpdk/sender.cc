@@ -105,8 +105,8 @@ void Sender::Send(base::Time now, std::span<const link::Outgoing> frames) {
 }
 
 [[gnu::always_inline]] inline bool Sender::IsForThisProcess(uint16_t port) const {
-  return current_.maybe_local && (device_.switchboard().owner(port) != Seat::kNobody ||
-                                  current_.kind == Route::Kind::kNone);
+  return current_.maybe_local &&
+         (device_.demux().owner(port) != Seat::kNobody || current_.kind == Route::Kind::kNone);
 }
 
 void Sender::SendLocked(base::Time now, std::span<const link::Outgoing> frames) {
@@ -162,11 +162,11 @@ size_t Sender::AskForChecksums(std::span<rte_mbuf*> burst) {
 void Sender::SendLocally(const link::Outgoing& frame) {
   // So the reply comes from whichever name for this host was dialled.
   const Address source = Address::FromIpv4(frame.destination.ipv4(), frame.source_port);
-  device_.switchboard().Deliver(seat_,
-                                {.payload = {frame.buffer.data, frame.size},
-                                 .source = source,
-                                 .port = frame.destination.port()},
-                                frame.tail, counters_);
+  device_.demux().Deliver(seat_,
+                          {.payload = {frame.buffer.data, frame.size},
+                           .source = source,
+                           .port = frame.destination.port()},
+                          frame.tail, counters_);
   home_.pool().Give(MbufOf(frame.buffer));
 }
 

@@ -89,8 +89,8 @@ HostDevice::Addressee HostDevice::Classify(const rte_mbuf& packet) {
   link::Incoming parsed{};
   switch (net::ParseFrame(traits().interface, frame, parsed)) {
     case net::FrameKind::kDatagram:
-      return owned || switchboard().owner(parsed.port) != Seat::kNobody ? Addressee::kSkua
-                                                                        : Addressee::kHost;
+      return owned || demux().owner(parsed.port) != Seat::kNobody ? Addressee::kSkua
+                                                                  : Addressee::kHost;
     case net::FrameKind::kIcmp:
       return owned ? Addressee::kSkua : Addressee::kHost;
     case net::FrameKind::kArp: {
@@ -123,7 +123,7 @@ size_t HostDevice::Feed(std::span<rte_mbuf*> packets) {
     }
   }
   // An exchange, so that either it sees Arm's store or the poll after Arm sees the packets.
-  if (fed_any && armed_.exchange(false)) switchboard().WakeAll();
+  if (fed_any && armed_.exchange(false)) demux().WakeAll();
   return left;
 }
 

@@ -93,11 +93,11 @@ base::Duration KernelDevice::ArmInterrupt(Queue& queue) {
   const int socket = sockets_[queue.index()].get();
   // An interface that went down left an error, which would keep the socket readable.
   SocketOption(socket, SO_ERROR);
-  switchboard().Watch(socket);
+  demux().Watch(socket);
   return base::Duration::max();
 }
 
 // While a socket is watched, the kernel runs a wake-up for every frame.
-void KernelDevice::Disarm(Queue& queue) { switchboard().Unwatch(sockets_[queue.index()].get()); }
+void KernelDevice::Disarm(Queue& queue) { demux().Unwatch(sockets_[queue.index()].get()); }
 
 }  // namespace skua::dpdk

@@ -97,7 +97,7 @@ absl::Status MemifDevice::Start() {
 
 void MemifDevice::OnUp(Doorbell* doorbell) {
   doorbell_ = doorbell;
-  if (doorbell_ != nullptr) switchboard().Watch(doorbell_->descriptor());
+  if (doorbell_ != nullptr) demux().Watch(doorbell_->descriptor());
   connected_ = true;
   SetQueueUp(queue(), true);
 }
@@ -105,7 +105,7 @@ void MemifDevice::OnUp(Doorbell* doorbell) {
 void MemifDevice::OnDown() {
   SetQueueUp(queue(), false);
   connected_ = false;
-  if (doorbell_ != nullptr) switchboard().Unwatch(doorbell_->descriptor());
+  if (doorbell_ != nullptr) demux().Unwatch(doorbell_->descriptor());
 }
 
 }  // namespace

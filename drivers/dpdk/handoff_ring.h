@@ -5,8 +5,8 @@
 // Any thread may push; one at a time reads. Datagrams are copied in, so that a worker which is not
 // being polled ties up its own ring and no one else's buffers.
 
-#ifndef SKUA_DRIVERS_DPDK_INBOX_H_
-#define SKUA_DRIVERS_DPDK_INBOX_H_
+#ifndef SKUA_DRIVERS_DPDK_HANDOFF_RING_H_
+#define SKUA_DRIVERS_DPDK_HANDOFF_RING_H_
 
 #include <atomic>
 #include <cstddef>
@@ -22,9 +22,9 @@
 
 namespace skua::dpdk {
 
-class Inbox {
+class HandoffRing {
  public:
-  static absl::StatusOr<std::unique_ptr<Inbox>> Create();
+  static absl::StatusOr<std::unique_ptr<HandoffRing>> Create();
 
   // The payload is `datagram.payload` followed by `tail`. False if there is no room.
   [[nodiscard]] bool Push(const link::Incoming& datagram, base::Bytes tail = {});
@@ -54,7 +54,7 @@ class Inbox {
  private:
   static constexpr size_t kRingBytes = size_t{2} << 20U;
 
-  Inbox() = default;
+  HandoffRing() = default;
 
   uint64_t taken_ = 0;
   std::atomic<uint64_t> recycled_ = 0;
@@ -71,4 +71,4 @@ class Inbox {
 
 }  // namespace skua::dpdk
 
-#endif  // SKUA_DRIVERS_DPDK_INBOX_H_
+#endif  // SKUA_DRIVERS_DPDK_HANDOFF_RING_H_
