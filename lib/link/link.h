@@ -59,6 +59,12 @@ struct Buffer {
   void* handle;  // The driver's own.
 };
 
+// Lets a driver find its way to a destination without a search. The caller keeps one for each
+// destination and never looks inside. The driver checks it at every use, so any value is safe.
+struct RouteHint {
+  uint32_t value = 0;
+};
+
 // One datagram: the first `size` bytes of `buffer`, followed by `tail`.
 struct Outgoing {
   Buffer buffer;
@@ -75,6 +81,9 @@ struct Outgoing {
   // It then increments `*holds`, and decrements it in a later call on this link once the device
   // has let go: within a bounded time, even if the link is down or idle.
   uint32_t* holds;
+
+  // May be null. Valid only during Send, which may change it.
+  RouteHint* route;
 };
 
 struct Incoming {

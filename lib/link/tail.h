@@ -18,6 +18,7 @@ inline Outgoing WithTailCopied(Outgoing frame) {
   frame.size += frame.tail.size();
   frame.tail = {};
   frame.holds = nullptr;
+  frame.route = nullptr;
   return frame;
 }
 

@@ -31,7 +31,7 @@ class Outbox {
     return spare_[spare_count_ - 1].data;
   }
 
-  // `frame.buffer` is filled in here. A tail must stay valid until the next Flush.
+  // `frame.buffer` is filled in here. A tail and a route hint must stay valid until the next Flush.
   void Push(base::Time now, const link::Outgoing& frame) {
     const link::Buffer& spare = spare_[--spare_count_];
     // Field by field, so that `frame` need never be in memory.
@@ -43,6 +43,7 @@ class Outbox {
     queued.ecn_capable = frame.ecn_capable;
     queued.tail = {frame.tail.data(), frame.tail.size()};
     queued.holds = frame.holds;
+    queued.route = frame.route;
     bytes_ += frame.size + frame.tail.size();
     ++pushed_;
     if (frame_count_ == properties_.burst) Send(now);
