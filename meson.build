@@ -34,14 +34,20 @@ one_unit = ['unity=on', 'unity_size=100']
 # For the data path: a wide load of fields that were just stored one by one stalls the processor.
 scalar_fields = cxx.get_supported_arguments('-fno-tree-slp-vectorize')
 
+subdir('lib/include')
 subdir('lib/base')
 subdir('lib/wire')
 subdir('lib/link')
 subdir('lib/net')
+subdir('lib/os')
 subdir('drivers')
 subdir('lib/packet')
 subdir('lib/message')
-subdir('lib/runtime')
+subdir('lib/cm')
+subdir('lib/datagram')
+subdir('lib/inspect')
+subdir('lib/worker')
+subdir('lib/api')
 
 # A project that embeds Skua needs only the library and its drivers.
 if meson.is_subproject()

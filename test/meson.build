@@ -9,13 +9,17 @@ subdir('link')
 
 subdir('net')
 
+subdir('os')
+
 subdir('drivers')
 
 subdir('core')
 
 subdir('fuzz')
 
-subdir('runtime')
+subdir('api')
+
+subdir('inspect')
 
 subdir('fabric')
 

@@ -11,7 +11,7 @@
 #include <cstddef>
 #include <mutex>
 
-#include "link/kernel_locking.h"
+#include "os/locking.h"
 
 namespace skua::dpdk {
 
@@ -64,7 +64,7 @@ class BiasedLock {
 
   std::atomic<bool> biased_ = false;
   std::atomic<bool> inside_ = false;
-  link::SpinLock shared_;
+  os::SpinLock shared_;
 
   std::mutex users_mutex_;
   size_t users_ = 0;

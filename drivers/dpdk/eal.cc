@@ -21,7 +21,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "link/system_error.h"
+#include "os/system_error.h"
 
 namespace skua::dpdk {
 namespace {
@@ -105,7 +105,7 @@ absl::Status StartEal(const std::string& pci_address) {
   pthread_t thread{};
   const int error = pthread_create(&thread, nullptr, RunEalInit, &launch);
   pthread_sigmask(SIG_SETMASK, &saved, nullptr);
-  if (error != 0) return link::SystemError("start a thread for DPDK", error);
+  if (error != 0) return os::SystemError("start a thread for DPDK", error);
   pthread_join(thread, nullptr);
   return launch.error == 0 ? absl::OkStatus() : DpdkError("start DPDK", launch.error);
 }
@@ -143,7 +143,7 @@ absl::Status WantTelemetry(const std::string& name) {
 }
 
 absl::Status DpdkError(const std::string& action, int error) {
-  absl::Status status = link::SystemError(action, std::abs(error));
+  absl::Status status = os::SystemError(action, std::abs(error));
   const std::string log =
       absl::StrJoin(absl::StrSplit(TakeEalLog(), '\n', absl::SkipEmpty()), "; ");
   if (log.empty()) return status;

@@ -12,7 +12,7 @@
 #include "dpdk/kernel_ports.h"
 #include "dpdk/receiver.h"
 #include "dpdk/sender.h"
-#include "link/kernel_address.h"
+#include "os/address.h"
 
 namespace skua::dpdk {
 namespace {
@@ -169,7 +169,7 @@ absl::StatusOr<Address> EthdevLink::Bind(Address wanted) {
   const uint32_t host = device_.host();
   if (wanted.ipv4() != 0 && wanted.ipv4() != host) {
     return absl::InvalidArgumentError(absl::StrCat(
-        "cannot bind ", wanted.ToString(), ": the device's address is ", link::HostToString(host)));
+        "cannot bind ", wanted.ToString(), ": the device's address is ", os::HostToString(host)));
   }
   // A random start, so that a restarted process is not taken for its former self.
   const uint64_t start = std::random_device()();

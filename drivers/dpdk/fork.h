@@ -9,7 +9,7 @@
 
 namespace skua::dpdk {
 
-// Like link::Descriptor, but a forked child closes its copy at once, since it would otherwise keep
+// Like os::Descriptor, but a forked child closes its copy at once, since it would otherwise keep
 // our locks, ports and connections alive after our death.
 class Descriptor {
  public:

@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <mutex>
 
-#include "link/system_error.h"
+#include "os/system_error.h"
 
 namespace skua::dpdk {
 namespace {
@@ -33,7 +33,7 @@ absl::StatusOr<std::unique_ptr<HandoffRing>> HandoffRing::Create() {
   handoff->bell_ = Descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   handoff->epoll_ = Descriptor(epoll_create1(EPOLL_CLOEXEC));
   if (!handoff->bell_.valid() || !handoff->epoll_.valid()) {
-    return link::SystemError("create a descriptor to sleep on", errno);
+    return os::SystemError("create a descriptor to sleep on", errno);
   }
   handoff->Watch(handoff->bell_.get());
   // Left untouched, so that it takes no memory unless it is used.

@@ -17,8 +17,8 @@
 #include "absl/status/statusor.h"
 #include "base/bytes.h"
 #include "dpdk/fork.h"
-#include "link/kernel_locking.h"
 #include "link/link.h"
+#include "os/locking.h"
 
 namespace skua::dpdk {
 
@@ -60,7 +60,7 @@ class HandoffRing {
   std::atomic<uint64_t> recycled_ = 0;
   std::atomic<uint64_t> written_ = 0;
 
-  link::SpinLock writers_;  // Also guards the two flags.
+  os::SpinLock writers_;  // Also guards the two flags.
   bool asleep_ = false;
   bool rung_ = false;
 

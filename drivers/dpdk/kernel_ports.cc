@@ -10,9 +10,9 @@
 #include <span>
 #include <utility>
 
-#include "link/kernel_address.h"
-#include "link/kernel_socket.h"
-#include "link/system_error.h"
+#include "os/address.h"
+#include "os/socket.h"
+#include "os/system_error.h"
 
 namespace skua::dpdk {
 namespace {
@@ -52,16 +52,16 @@ KernelPorts::KernelPorts(Device& device, Seat seat, base::Counters& counters)
 
 absl::Status KernelPorts::Open(uint16_t port) {
   const Traits& traits = device_.traits();
-  Descriptor socket(link::OpenUdpSocket());
+  Descriptor socket(os::OpenUdpSocket());
   epoll_event event{.events = EPOLLIN, .data = {.u32 = port}};
   if (!socket.valid() || (traits.taps && !DropTappedDatagrams(socket, traits)) ||
       epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, socket.get(), &event) != 0) {
-    return link::SystemError("open a kernel socket", errno);
+    return os::SystemError("open a kernel socket", errno);
   }
-  link::EnlargeSocketBuffers(socket.get(), static_cast<int>(2 * traits.receive_capacity_bytes));
+  os::EnlargeSocketBuffers(socket.get(), static_cast<int>(2 * traits.receive_capacity_bytes));
 
   const absl::StatusOr<Address> bound =
-      link::BindSocket(socket.get(), Address::FromIpv4(traits.interface.host, port));
+      os::BindSocket(socket.get(), Address::FromIpv4(traits.interface.host, port));
   if (!bound.ok()) return bound.status();
   handoff_.Watch(socket.get());
   sockets_[port] = std::move(socket);
@@ -82,9 +82,9 @@ void KernelPorts::Send(const link::Outgoing& frame, base::Time now) {
   const net::Interface& interface = device_.traits().interface;
   // Other links on this machine listen on the interface's address, not on loopback.
   sockaddr_in destination =
-      link::ToSocketAddress(frame.destination.ipv4() == net::kLocalhost
-                                ? Address::FromIpv4(interface.host, frame.destination.port())
-                                : frame.destination);
+      os::ToSocketAddress(frame.destination.ipv4() == net::kLocalhost
+                              ? Address::FromIpv4(interface.host, frame.destination.port())
+                              : frame.destination);
   std::array<iovec, 2> parts = {{{frame.buffer.data, frame.size},
                                  {const_cast<std::byte*>(frame.tail.data()), frame.tail.size()}}};
   TrafficClassMessage control;
@@ -93,7 +93,7 @@ void KernelPorts::Send(const link::Outgoing& frame, base::Time now) {
               interface.dscp << 2U | (frame.ecn_capable ? net::kEcnCapable : 0U));
   const msghdr message{&destination, sizeof destination,   parts.data(),
                        parts.size(), control.bytes.data(), control.bytes.size()};
-  if (sendmsg(socket->second.get(), &message, 0) < 0) counters_.Add(link::DropReasonFor(errno));
+  if (sendmsg(socket->second.get(), &message, 0) < 0) counters_.Add(os::DropReasonFor(errno));
   busy_until_ = now + kSocketsStayBusyFor;
   PollSoon();
 }
@@ -129,7 +129,7 @@ void KernelPorts::Read(uint16_t port) {
     device_.demux().Deliver(
         seat_,
         {.payload = {&scratch_[i * stride], messages[i].msg_len},
-         .source = link::FromSocketAddress(sources[i]),
+         .source = os::FromSocketAddress(sources[i]),
          .port = port,
          .congestion_mark = (traffic_class & net::kEcnCongested) == net::kEcnCongested},
         {}, counters_);

@@ -40,8 +40,8 @@ dpdk_sources = files(
   'wired_device.cc',
   'zero_copy.cc',
 )
-dpdk_needs = [net_dep, libdpdk, threads_dep]
-dpdk_inc = [drivers_inc, include_directories('include')]
+dpdk_needs = [net_dep, os_dep, libdpdk, threads_dep]
+dpdk_inc = [drivers_inc]
 dpdk_args = ['-DALLOW_EXPERIMENTAL_API']
 dpdk_static_requires = []
 subdir('kernel')
@@ -59,17 +59,18 @@ dpdk_module = shared_library('skua-dpdk',
   link_args: ['-Wl,-z,nodelete', '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
   link_depends: 'exports.map', install: true, install_dir: module_dir)
 dpdk_archive = static_library('skua-dpdk',
-  link_whole: [dpdk_lib, net_lib, link_lib, base_lib], install: true, install_dir: module_dir)
+  link_whole: [dpdk_lib, net_lib, os_lib, link_lib, base_lib],
+  install: true, install_dir: module_dir)
 
 skua_dpdk_dep = declare_dependency(
-  link_with: dpdk_module, include_directories: 'include', dependencies: libdpdk)
+  link_with: dpdk_module, include_directories: public_inc, dependencies: libdpdk)
 skua_dpdk_static_dep = declare_dependency(
-  link_with: dpdk_archive, link_args: '-Wl,-u,skua_dpdk_driver', include_directories: 'include',
+  link_with: dpdk_archive, link_args: '-Wl,-u,skua_dpdk_driver', include_directories: public_inc,
   dependencies: dpdk_needs)
 meson.override_dependency('skua-dpdk', skua_dpdk_dep)
 meson.override_dependency('skua-dpdk-static', skua_dpdk_static_dep)
 
-install_headers('include/skua/dpdk.h', subdir: 'skua')
+install_headers(dpdk_header, subdir: 'skua')
 pkgconfig = import('pkgconfig')
 pkgconfig.generate(name: 'skua-dpdk', description: 'Skua on a port of your own DPDK',
   libraries: ['-L${libdir}/skua', '-Wl,-rpath,${libdir}/skua', '-lskua-dpdk'],

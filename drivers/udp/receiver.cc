@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "link/kernel_address.h"
+#include "os/address.h"
 
 namespace skua::udp {
 
@@ -82,7 +82,7 @@ size_t Receiver::Read(Socket& socket, size_t limit) {
 size_t Receiver::Parse(Socket& socket, mmsghdr& header, Slot& slot) {
   msghdr& message = header.msg_hdr;
   slot.rest = {.payload = {static_cast<const std::byte*>(slot.memory.iov_base), header.msg_len},
-               .source = link::FromSocketAddress(slot.source),
+               .source = os::FromSocketAddress(slot.source),
                .port = socket.port};
   slot.segment_bytes = header.msg_len;
   for (cmsghdr* item = CMSG_FIRSTHDR(&message); item != nullptr;

@@ -9,9 +9,9 @@
 #include <system_error>
 #include <utility>
 
-#include "link/kernel_address.h"
-#include "link/kernel_socket.h"
 #include "link/tail.h"
+#include "os/address.h"
+#include "os/socket.h"
 
 namespace skua::udp {
 namespace {
@@ -87,7 +87,7 @@ size_t Sender::WriteSingly(int socket, Frames frames) {
     if (frame.ecn_capable && frame.tail.size() <= kCopiedTailBytes) {
       // The cheapest call there is: the kernel has no message header or vector to fetch.
       link::CopyTail(frame);
-      const sockaddr_in to = link::ToSocketAddress(frame.destination);
+      const sockaddr_in to = os::ToSocketAddress(frame.destination);
       result = syscall(SYS_sendto, socket, frame.buffer.data, SizeOf(frame), 0, &to, sizeof to);
     } else {
       Describe({&frame, 1}, pieces_.data(), trains_[0], headers_[0].msg_hdr);
@@ -153,7 +153,7 @@ iovec Sender::Join(Frames frames) {
 }
 
 iovec* Sender::Describe(Frames frames, iovec* pieces, Train& train, msghdr& message) {
-  train.destination = link::ToSocketAddress(frames[0].destination);
+  train.destination = os::ToSocketAddress(frames[0].destination);
   train.length = frames.size();
   message = {.msg_name = &train.destination,
              .msg_namelen = sizeof train.destination,
@@ -177,7 +177,7 @@ iovec* Sender::Describe(Frames frames, iovec* pieces, Train& train, msghdr& mess
 }
 
 void Sender::CountFailure(int error, const link::Outgoing& frame) {
-  counters_.Add(link::DropReasonFor(error));
+  counters_.Add(os::DropReasonFor(error));
   // A probe that is too large for the route is no trouble.
   if (error == EMSGSIZE || std::exchange(logged_error_, error) == error) return;
   log_(LogLevel::kWarning, "udp: cannot send to " + frame.destination.ToString() + ": " +

@@ -9,20 +9,20 @@
 
 #include <cerrno>
 
-#include "link/kernel_socket.h"
-#include "link/system_error.h"
+#include "os/socket.h"
+#include "os/system_error.h"
 
 namespace skua::udp {
 
 absl::StatusOr<Socket> Socket::Open() {
   constexpr int kBufferBytes = 4 << 20;
-  link::Descriptor descriptor(link::OpenUdpSocket());
-  if (!descriptor.valid()) return link::SystemError("open a socket", errno);
+  os::Descriptor descriptor(os::OpenUdpSocket());
+  if (!descriptor.valid()) return os::SystemError("open a socket", errno);
   // The link works without any of these.
-  link::EnlargeSocketBuffers(descriptor.get(), kBufferBytes);
-  link::SetSocketOption(descriptor.get(), IPPROTO_IP, IP_TOS, IPTOS_ECN_ECT0);
-  link::SetSocketOption(descriptor.get(), SOL_SOCKET, SO_RXQ_OVFL, 1);
-  link::SetSocketOption(descriptor.get(), SOL_UDP, UDP_GRO, 1);
+  os::EnlargeSocketBuffers(descriptor.get(), kBufferBytes);
+  os::SetSocketOption(descriptor.get(), IPPROTO_IP, IP_TOS, IPTOS_ECN_ECT0);
+  os::SetSocketOption(descriptor.get(), SOL_SOCKET, SO_RXQ_OVFL, 1);
+  os::SetSocketOption(descriptor.get(), SOL_UDP, UDP_GRO, 1);
   return Socket{.descriptor = std::move(descriptor)};
 }
 
@@ -43,7 +43,7 @@ absl::StatusOr<size_t> Socket::InterfaceMtu(const std::string& interface) const 
   ifreq request{};
   interface.copy(request.ifr_name, sizeof request.ifr_name - 1);
   if (ioctl(descriptor.get(), SIOCGIFMTU, &request) != 0) {
-    return link::SystemError("read the MTU of " + interface, errno);
+    return os::SystemError("read the MTU of " + interface, errno);
   }
   return request.ifr_mtu;
 }

@@ -8,7 +8,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "link/descriptor.h"
+#include "os/descriptor.h"
 
 namespace skua::udp {
 
@@ -26,7 +26,7 @@ struct Socket {
   bool CanSegment() const;
   absl::StatusOr<size_t> InterfaceMtu(const std::string& interface) const;
 
-  link::Descriptor descriptor;
+  os::Descriptor descriptor;
   uint16_t port = 0;
 
   // The kernel's count of overruns, as last seen.

@@ -14,14 +14,14 @@
 
 #include "absl/status/status.h"
 #include "base/hash_table.h"
-#include "link/descriptor.h"
+#include "os/descriptor.h"
 #include "udp/socket.h"
 
 namespace skua::udp {
 
 class SocketSet {
  public:
-  explicit SocketSet(link::Descriptor epoll) : epoll_(std::move(epoll)) {}
+  explicit SocketSet(os::Descriptor epoll) : epoll_(std::move(epoll)) {}
 
   absl::Status Add(Socket socket);
   void Remove(uint16_t port);
@@ -52,7 +52,7 @@ class SocketSet {
   bool Watch(Socket& socket);
   void Unwatch(Socket& socket);
 
-  link::Descriptor epoll_;
+  os::Descriptor epoll_;
   base::HashMap<uint16_t, std::unique_ptr<Socket>> sockets_;
   Socket* lone_ = nullptr;
   uint32_t lone_watch_polls_ = 0;  // Until the lone socket's watch ends. Zero: not watched.

@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "link/kernel_address.h"
-#include "link/kernel_socket.h"
-#include "link/system_error.h"
+#include "os/address.h"
+#include "os/socket.h"
+#include "os/system_error.h"
 #include "udp/receiver.h"
 #include "udp/sender.h"
 #include "udp/socket_set.h"
@@ -24,7 +24,7 @@ constexpr size_t kLargestMtu = 9000;
 class UdpLink final : public link::Link {
  public:
   UdpLink(std::string interface, const link::Properties& properties, bool can_segment,
-          link::Descriptor epoll, const link::Environment& environment)
+          os::Descriptor epoll, const link::Environment& environment)
       : interface_(std::move(interface)),
         properties_(properties),
         sockets_(std::move(epoll)),
@@ -77,12 +77,12 @@ class UdpLink final : public link::Link {
 absl::Status UdpLink::CheckLocal(uint32_t host) const {
   if (host == properties_.address.ipv4()) return absl::OkStatus();
   std::string owned;
-  for (const link::InterfaceAddress& address : link::ListInterfaceAddresses()) {
+  for (const os::InterfaceAddress& address : os::ListInterfaceAddresses()) {
     if (!interface_.empty() && address.interface != interface_) continue;
     if (address.Owns(host)) return absl::OkStatus();
-    absl::StrAppend(&owned, " ", link::HostToString(address.host));
+    absl::StrAppend(&owned, " ", os::HostToString(address.host));
   }
-  return absl::InvalidArgumentError(absl::StrCat(link::HostToString(host), " is not an address of ",
+  return absl::InvalidArgumentError(absl::StrCat(os::HostToString(host), " is not an address of ",
                                                  interface_.empty() ? "this host" : interface_,
                                                  ", which has", owned));
 }
@@ -99,7 +99,7 @@ absl::StatusOr<Address> UdpLink::Bind(Address wanted) {
   for (;;) {
     absl::StatusOr<Socket> socket = Socket::Open();
     if (!socket.ok()) return socket.status();
-    absl::StatusOr<Address> bound = link::BindSocket(socket->descriptor.get(), wanted);
+    absl::StatusOr<Address> bound = os::BindSocket(socket->descriptor.get(), wanted);
     if (!bound.ok()) return bound;
     socket->port = bound->port();
     if (sockets_.Find(socket->port) == nullptr) {
@@ -145,12 +145,12 @@ absl::StatusOr<std::unique_ptr<link::Link>> Open(const link::DeviceSpec& spec,
   if (absl::Status known = spec.CheckOptions({"mtu"}); !known.ok()) return known;
   const absl::StatusOr<Socket> sample = Socket::Open();
   if (!sample.ok()) return sample.status();
-  const absl::StatusOr<link::InterfaceAddress> address = link::FindInterfaceAddress(spec.name);
+  const absl::StatusOr<os::InterfaceAddress> address = os::FindInterfaceAddress(spec.name);
   if (!address.ok()) return address.status();
   const absl::StatusOr<size_t> mtu = ChooseMtu(spec, *sample, address->interface);
   if (!mtu.ok()) return mtu.status();
-  link::Descriptor epoll(epoll_create1(EPOLL_CLOEXEC));
-  if (!epoll.valid()) return link::SystemError("create an epoll descriptor", errno);
+  os::Descriptor epoll(epoll_create1(EPOLL_CLOEXEC));
+  if (!epoll.valid()) return os::SystemError("create an epoll descriptor", errno);
   return std::make_unique<UdpLink>(spec.name, Describe(address->host, *mtu, *sample),
                                    sample->CanSegment(), std::move(epoll), environment);
 }

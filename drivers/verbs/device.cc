@@ -6,7 +6,7 @@
 #include <fstream>
 
 #include "absl/strings/str_cat.h"
-#include "link/kernel_address.h"
+#include "os/address.h"
 #include "verbs/frame.h"
 
 namespace skua::verbs {
@@ -122,13 +122,13 @@ absl::Status Device::ChooseGid(const ibv_port_attr& port) {
   }
   if (best != 0) return absl::OkStatus();
   return absl::NotFoundError(absl::StrCat(
-      "port ", port_, " has no GID for ", host_ == 0 ? "IPv4" : link::HostToString(host_),
+      "port ", port_, " has no GID for ", host_ == 0 ? "IPv4" : os::HostToString(host_),
       "; give its interface that address, or choose a GID with gid=INDEX"));
 }
 
 absl::Status Device::ChooseHost() {
   if (host_ == 0) host_ = Ipv4Of(gid_.gid);
-  for (const link::InterfaceAddress& address : link::ListInterfaceAddresses()) {
+  for (const os::InterfaceAddress& address : os::ListInterfaceAddresses()) {
     if (host_ != 0 && address.Owns(host_)) return absl::OkStatus();
     if (host_ == 0 &&
         (gid_.ndev_ifindex != 0 ? gid_.ndev_ifindex == if_nametoindex(address.interface.c_str())
@@ -138,8 +138,7 @@ absl::Status Device::ChooseHost() {
     }
   }
   if (host_ != 0) {
-    return absl::InvalidArgumentError(link::HostToString(host_) +
-                                      " is not an address of this host");
+    return absl::InvalidArgumentError(os::HostToString(host_) + " is not an address of this host");
   }
   return absl::FailedPreconditionError(
       absl::StrCat("port ", port_, " has no interface with an IPv4 address; give it one, or name ",

@@ -11,7 +11,7 @@
 #include <string>
 
 #include "absl/status/status.h"
-#include "link/system_error.h"
+#include "os/system_error.h"
 
 namespace skua::verbs {
 
@@ -29,8 +29,8 @@ template <typename T>
 using Owned = std::unique_ptr<T, Destroy>;
 
 inline absl::Status Failure(int error, const std::string& action) {
-  return link::SystemError(action + (error == ENOMEM ? " (raise ulimit -l to 16384 or more)" : ""),
-                           error);
+  return os::SystemError(action + (error == ENOMEM ? " (raise ulimit -l to 16384 or more)" : ""),
+                         error);
 }
 
 inline void SetNonBlocking(int descriptor) {

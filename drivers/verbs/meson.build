@@ -9,7 +9,7 @@ if not verbs_found
 endif
 summary('verbs', 'libibverbs ' + libibverbs.version(), section: 'Drivers')
 
-verbs_needs = [link_dep, libibverbs]
+verbs_needs = [link_dep, os_dep, libibverbs]
 verbs_lib = static_library('skua_verbs',
   files('device.cc', 'location.cc', 'neighbours.cc', 'ports.cc', 'queue_pair.cc',
         'receive_queue.cc', 'registrations.cc', 'send_queue.cc', 'verbs_link.cc'),

@@ -13,7 +13,7 @@
 #include "absl/status/statusor.h"
 #include "base/counters.h"
 #include "base/hash_table.h"
-#include "link/descriptor.h"
+#include "os/descriptor.h"
 #include "verbs/location.h"
 
 namespace skua::verbs {
@@ -38,7 +38,7 @@ class Ports {
   const int epoll_;
   const uint32_t host_;
   base::Counters& counters_;
-  base::HashMap<uint16_t, link::Descriptor> sockets_;
+  base::HashMap<uint16_t, os::Descriptor> sockets_;
 };
 
 }  // namespace skua::verbs

@@ -11,8 +11,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "link/descriptor.h"
 #include "link/driver.h"
+#include "os/descriptor.h"
 #include "verbs/device.h"
 #include "verbs/frame.h"
 #include "verbs/neighbours.h"
@@ -33,7 +33,7 @@ constexpr uint32_t kNotifications = 2U << 16U;
 
 class VerbsLink final : public link::Link {
  public:
-  VerbsLink(Device device, QueuePair pair, link::Descriptor epoll,
+  VerbsLink(Device device, QueuePair pair, os::Descriptor epoll,
             const link::Environment& environment)
       : environment_(environment),
         device_(std::move(device)),
@@ -80,7 +80,7 @@ class VerbsLink final : public link::Link {
   const link::Environment environment_;
   Device device_;
   QueuePair pair_;
-  link::Descriptor epoll_;
+  os::Descriptor epoll_;
   Ports ports_;
   SendQueue sends_;
   ReceiveQueue arrivals_;
@@ -228,7 +228,7 @@ absl::StatusOr<std::unique_ptr<link::Link>> Open(const link::DeviceSpec& spec,
   if (!device.ok()) return device.status();
   absl::StatusOr<QueuePair> pair = QueuePair::Create(*device);
   if (!pair.ok()) return pair.status();
-  link::Descriptor epoll(epoll_create1(EPOLL_CLOEXEC));
+  os::Descriptor epoll(epoll_create1(EPOLL_CLOEXEC));
   if (!epoll.valid()) return Failure(errno, "create an epoll descriptor");
   auto opened = std::make_unique<VerbsLink>(*std::move(device), *std::move(pair), std::move(epoll),
                                             environment);

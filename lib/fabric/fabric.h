@@ -11,7 +11,8 @@ class Fabric : public fid_fabric, public Object {
  public:
   using Fid = fid_fabric;
 
-  explicit Fabric(void* context);
+  Fabric(fi_ops_fabric& factories, void* context)
+      : fid_fabric{.fid = MakeFid<Fabric>(FI_CLASS_FABRIC, context), .ops = &factories} {}
 };
 
 }  // namespace skua::fabric

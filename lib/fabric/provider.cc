@@ -5,40 +5,14 @@
 #include <cstdio>
 
 #include "fabric/errors.h"
-#include "fabric/fabric.h"
-#include "fabric/info.h"
-#include "fabric/settings.h"
 
 namespace skua::fabric {
-namespace {
-
-int GetInfoEntry(uint32_t version, const char* node, const char* service, uint64_t flags,
-                 const fi_info* hints, fi_info** info) noexcept {
-  try {
-    return GetInfo(version, node, service, flags, hints, info);
-  } catch (const std::bad_alloc&) {
-    return -FI_ENOMEM;
-  }
-}
-
-int OpenFabricEntry(fi_fabric_attr* attributes, fid_fabric** fabric, void* context) noexcept {
-  if (attributes->name != kFabricName) return -FI_ENODATA;
-  try {
-    return Create<Fabric>(fabric, context);
-  } catch (const std::bad_alloc&) {
-    return -FI_ENOMEM;
-  }
-}
-
-}  // namespace
 
 fi_provider& Provider() {
   // The interface version is the library's own, so that one binary serves 1.x and 2.x.
   static fi_provider provider = {.version = FI_VERSION(SKUA_VERSION_MAJOR, SKUA_VERSION_MINOR),
                                  .fi_version = fi_version(),
                                  .name = "skua",
-                                 .getinfo = GetInfoEntry,
-                                 .fabric = OpenFabricEntry,
                                  .cleanup = [] {}};
   return provider;
 }
@@ -61,8 +35,3 @@ int Complain(const absl::Status& status) {
 }
 
 }  // namespace skua::fabric
-
-extern "C" [[gnu::visibility("default")]] fi_provider* fi_prov_ini() {
-  skua::fabric::DefineSettings();
-  return &skua::fabric::Provider();
-}

@@ -12,6 +12,7 @@
 
 namespace skua::fabric {
 
+// fi_prov_ini fills in its calls.
 fi_provider& Provider();
 
 // Goes to libfabric's log, which is silent by default.

@@ -1,4 +1,4 @@
-// What a driver offers to the runtime, whether it is linked in or loaded as a module.
+// What a driver offers to a worker, whether it is linked in or loaded as a module.
 //
 // A module, libskua-NAME.so, exports one function: `const skua::link::Driver* skua_NAME_driver()`,
 // declared with SKUA_DRIVER_ENTRY. Modules and the library come from the same build.

@@ -86,7 +86,7 @@ def main() -> int:
         joined.write_text("".join(f'#include "{path}"  // NOLINT\n' for path in unit.sources))
         jobs.append([*common, str(joined), "--", *unit.flags])
     # For a source that is built some other way, clang-tidy borrows the flags of its nearest kin.
-    roots = [*Path.cwd().glob("*/*/include"), *map(Path.cwd().joinpath, ("lib", "drivers", "test"))]
+    roots = map(Path.cwd().joinpath, ("lib", "lib/include", "drivers", "test"))
     paths = [f"--extra-arg=-I{folder}" for folder in roots]
     jobs += [[*common, *paths, f"-p={build}", str(source)] for source in sorted(strays)]
 

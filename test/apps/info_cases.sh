@@ -59,7 +59,7 @@ mistakes_get_a_message() {
 
   # Away from its modules, the library says which one is missing.
   mkdir -p "$TMP/a/b/c/d"
-  cp -P "$SKUA_BUILD"/lib/runtime/libskua.so.? "$SKUA_BUILD"/lib/runtime/libskua.so.?.?.? "$TMP/a/b/c/d"
+  cp -P "$SKUA_BUILD"/lib/api/libskua.so.? "$SKUA_BUILD"/lib/api/libskua.so.?.?.? "$TMP/a/b/c/d"
   expect_exit 1 "libskua-verbs.so is neither in|no RDMA device is named" \
     env LD_LIBRARY_PATH="$TMP/a/b/c/d" skua-info --device verbs:none
 }
@@ -110,8 +110,8 @@ another_user_is_kept_out() {
   need_root "to act as another user"
   need setpriv
   start_traffic
-  cp -P "$SKUA_BUILD/apps/skua-info" "$SKUA_BUILD"/lib/runtime/libskua.so.? \
-    "$SKUA_BUILD"/lib/runtime/libskua.so.?.?.? "$TMP"
+  cp -P "$SKUA_BUILD/apps/skua-info" "$SKUA_BUILD"/lib/api/libskua.so.? \
+    "$SKUA_BUILD"/lib/api/libskua.so.?.?.? "$TMP"
   chmod a+rx "$TMP"
   local stranger=(setpriv --reuid=65534 --regid=65534 --clear-groups env LD_LIBRARY_PATH="$TMP"
     "$TMP/skua-info")

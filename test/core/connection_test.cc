@@ -1,6 +1,6 @@
 // Connections between endpoints, as the provider's FI_EP_MSG uses them.
 
-#include "message/connection.h"
+#include "cm/connection.h"
 
 #include "core/lab.h"
 #include "wire/packet.h"
@@ -8,30 +8,30 @@
 namespace skua::test {
 namespace {
 
-using message::ConnectionEvent;
+using cm::ConnectionEvent;
 
 // One end of a connection, and what it has been told.
 struct ConnectionEnd {
-  explicit ConnectionEnd(message::Switchboard& switchboard)
-      : connection(switchboard, inbox,
+  explicit ConnectionEnd(cm::ConnectionManager& manager)
+      : connection(manager, inbox,
                    [this](ConnectionEvent event, Error, base::Bytes) { events.push_back(event); }) {
   }
 
   std::vector<ConnectionEvent> events;
   message::Inbox inbox;
-  message::Connection connection;
+  cm::Connection connection;
 };
 
 TEST(Connections, OneThatIsAskedForWhileItsPeersArePartingIsMadeAndWatched) {
   Lab lab;
   Node& client = lab.Add({.settings = {.idle_timeout = 2s}});
   Node& server = lab.Add();
-  message::Switchboard dialer(client.engine(), client.endpoint(), 1);
+  cm::ConnectionManager dialer(client.engine(), client.endpoint(), 1);
   ConnectionEnd near(dialer);
   {
-    message::Switchboard listener(server.engine(), server.endpoint(), 1);
+    cm::ConnectionManager listener(server.engine(), server.endpoint(), 1);
     ConnectionEnd far(listener);
-    listener.Listen([&](const message::ConnectionRequest& request, base::Bytes) {
+    listener.Listen([&](const cm::ConnectionRequest& request, base::Bytes) {
       return far.connection.Accept(request, {}) == Error::kNone;
     });
     lab.Connect(client, server);

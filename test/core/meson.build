@@ -8,5 +8,6 @@ core_test = executable('core_test',
         'connection_test.cc', 'delivery_test.cc',
         'junk_test.cc', 'limits_test.cc', 'matching_test.cc', 'peer_test.cc',
         'remote_memory_test.cc', 'wire_test.cc', 'workload/workload_test.cc'),
-  link_with: core_lab, dependencies: [cluster_dep, gtest_dep], override_options: ['optimization=0'])
+  link_with: core_lab, dependencies: [cluster_dep, cm_dep, gtest_dep],
+  override_options: ['optimization=0'])
 test('core', core_test, protocol: 'gtest', timeout: 180)

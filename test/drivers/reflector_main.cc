@@ -8,7 +8,7 @@
 #include <iostream>
 
 #include "drivers/reflector.h"
-#include "runtime/driver_table.h"
+#include "worker/driver_table.h"
 
 int main(int argc, char** argv) {
   if (argc != 2) {
@@ -19,7 +19,7 @@ int main(int argc, char** argv) {
   const skua::LogHook log = [](skua::LogLevel, std::string_view text) {
     std::cerr << "far end: " << text << '\n';
   };
-  auto link = skua::runtime::OpenLink(argv[1], {counters, log});
+  auto link = skua::worker::OpenLink(argv[1], {counters, log});
   if (!link.ok()) {
     std::cerr << link.status() << '\n';
     return 1;

@@ -15,9 +15,9 @@
 
 #include "drivers/links.h"
 #include "drivers/reflector.h"
-#include "link/descriptor.h"
-#include "runtime/driver_table.h"
+#include "os/descriptor.h"
 #include "sim/network.h"
+#include "worker/driver_table.h"
 
 namespace skua::test {
 namespace {
@@ -72,7 +72,7 @@ class DeviceRig final : public Rig {
 
   absl::StatusOr<FarEnd> StartFarEnd() override {
     if (far_prefix_ != nullptr) return Spawn();
-    auto link = runtime::OpenLink(far_, owner_.environment());
+    auto link = worker::OpenLink(far_, owner_.environment());
     if (!link.ok()) return link.status();
     reflector_.emplace(*std::move(link));
     if (absl::Status bound = reflector_->Bind(); !bound.ok()) return bound;
@@ -81,7 +81,7 @@ class DeviceRig final : public Rig {
 
   absl::StatusOr<std::unique_ptr<link::Link>> OpenNearEnd(
       const link::Environment& environment) override {
-    return runtime::OpenLink(near_, environment);
+    return worker::OpenLink(near_, environment);
   }
 
   base::Time Now() override { return RealTime(); }
@@ -98,7 +98,7 @@ class DeviceRig final : public Rig {
   absl::StatusOr<FarEnd> Spawn() {
     std::array<int, 2> ends{};
     socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data());
-    channel_ = link::Descriptor(ends[0]);
+    channel_ = os::Descriptor(ends[0]);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
@@ -138,7 +138,7 @@ class DeviceRig final : public Rig {
   const char* const far_prefix_;
   Owner owner_;
   std::optional<Reflector> reflector_;
-  link::Descriptor channel_;
+  os::Descriptor channel_;
   pid_t child_ = 0;
 };
 

@@ -13,10 +13,10 @@
 
 #include "drivers/links.h"
 #include "drivers/reflector.h"
-#include "link/descriptor.h"
-#include "link/kernel_address.h"
-#include "link/kernel_socket.h"
-#include "runtime/driver_table.h"
+#include "os/address.h"
+#include "os/descriptor.h"
+#include "os/socket.h"
+#include "worker/driver_table.h"
 
 namespace skua::test {
 namespace {
@@ -28,7 +28,7 @@ constexpr Address kLoopback = Address::FromIpv4(INADDR_LOOPBACK, 0);
 class Udp : public testing::Test {
  protected:
   absl::Status Open(std::string_view device) {
-    auto opened = runtime::OpenLink(device, owner_.environment());
+    auto opened = worker::OpenLink(device, owner_.environment());
     if (!opened.ok()) return opened.status();
     link_ = *std::move(opened);
     home_ = MustBind(*link_);
@@ -67,7 +67,7 @@ struct PlainSocket {
   }
 
   void SendTo(Address to, std::string_view text) const {
-    const sockaddr_in target = link::ToSocketAddress(to);
+    const sockaddr_in target = os::ToSocketAddress(to);
     sendto(descriptor.get(), text.data(), text.size(), 0,
            reinterpret_cast<const sockaddr*>(&target), sizeof target);
   }
@@ -82,8 +82,8 @@ struct PlainSocket {
     return {size, control[CMSG_LEN(0)]};
   }
 
-  link::Descriptor descriptor{socket(AF_INET, SOCK_DGRAM, 0)};
-  Address address = *link::BindSocket(descriptor.get(), kLoopback);
+  os::Descriptor descriptor{socket(AF_INET, SOCK_DGRAM, 0)};
+  Address address = *os::BindSocket(descriptor.get(), kLoopback);
 };
 
 TEST_F(Udp, SendsAndSeesEcn) {
@@ -172,7 +172,7 @@ TEST_F(Udp, ServesManyPortsAndWakesAfterLongPolling) {
 
 TEST_F(Udp, ChoosesTheDefaultRouteThenAnyInterfaceThenLoopback) {
   Isolated([&] {
-    const auto chosen = [&] { return Open("udp").ok() ? link::HostToString(home_.ipv4()) : ""; };
+    const auto chosen = [&] { return Open("udp").ok() ? os::HostToString(home_.ipv4()) : ""; };
     EXPECT_TRUE(FailsWith(Open("udp"), "ip link set lo up"));
     Shell("ip link set lo up; ip link add one type veth peer name two");
     EXPECT_EQ(chosen(), "127.0.0.1");

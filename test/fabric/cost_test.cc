@@ -62,7 +62,8 @@ void Volley(Node& from, Node& to) {
   }
 }
 
-// Being descheduled brings in the caretaker or a probe, so it looks for one undisturbed stretch.
+// Being descheduled brings in the progress thread or a probe, so it looks for one undisturbed
+// stretch.
 TEST(Cost, ASmallRoundTripIsTwoFramesWithNoAllocationAndOnMemifNoSystemCall) {
   constexpr uint64_t kRoundTrips = 200;
   Pair pair({.one_queue = true});

@@ -230,7 +230,7 @@ TEST(Objects, ADomainUnwindsWhicheverAllocationFails) {
 
 TEST(Objects, ADomainThatRunsOutOfMemoryInAPollSaysSoAndCloses) {
   const Setting linger("FI_SKUA_LINGER_MS", "2");
-  // The caretaker may take the message first, and then nothing fails.
+  // The progress thread may take the message first, and then nothing fails.
   EXPECT_TRUE(Eventually([] {
     Pair pair;
     ExpectDelivery(pair.a, pair.b);

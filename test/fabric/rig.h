@@ -1,7 +1,8 @@
 // What the provider's tests share. They reach Skua only through libfabric, as a program would.
 //
 // SKUA_TEST_LINK=memif puts the two nodes of a test at the ends of a memif wire, and otherwise they
-// use udp on loopback. A test waits on one node at a time: the other's caretaker answers for it.
+// use udp on loopback. A test waits on one node at a time: the other's progress thread answers for
+// it.
 
 #ifndef SKUA_TEST_FABRIC_RIG_H_
 #define SKUA_TEST_FABRIC_RIG_H_

@@ -118,7 +118,7 @@ TEST(Threads, ConnectAtOnce) {
   });
 }
 
-TEST(Caretaker, MovesDataAndKeepsAPeerAliveWhileNobodyCalls) {
+TEST(ProgressThread, MovesDataAndKeepsAPeerAliveWhileNobodyCalls) {
   const Setting timeout("FI_SKUA_PEER_TIMEOUT_MS", "1500");
   Pair pair({.options = ",loss=5%"});
   auto& [link, a, b] = pair;
@@ -134,7 +134,7 @@ TEST(Caretaker, MovesDataAndKeepsAPeerAliveWhileNobodyCalls) {
   EXPECT_TRUE(room == sent);
 }
 
-TEST(Caretaker, WithAutomaticProgressRunsOnTheChosenCore) {
+TEST(ProgressThread, WithAutomaticProgressRunsOnTheChosenCore) {
   const int core = sched_getcpu();
   const Setting chosen("FI_SKUA_PROGRESS_CORE", std::to_string(core));
   const Setting spin("FI_SKUA_PROGRESS_SPIN_US", "500");

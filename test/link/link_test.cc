@@ -6,7 +6,7 @@
 #include "drivers/links.h"
 #include "link/buffer_pool.h"
 #include "link/device_spec.h"
-#include "runtime/driver_table.h"
+#include "worker/driver_table.h"
 
 namespace skua::link {
 namespace {
@@ -59,7 +59,7 @@ TEST(OpenLink, AnErrorQuotesTheDeviceAndNamesTheCause) {
            {"udp:lo,delay=-5ms", "with a unit"},
            {"udp:lo,delay=1h", "at most 10s"},
            {"udp:lo,seed=x", "seed=x is not a whole number"}}) {
-    const absl::Status status = runtime::OpenLink(text, owner.environment()).status();
+    const absl::Status status = worker::OpenLink(text, owner.environment()).status();
     EXPECT_TRUE(FailsWith(status, cause));
     EXPECT_TRUE(FailsWith(status, "device \"" + std::string(text) + "\": "));
   }

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "link/kernel_address.h"
+#include "os/address.h"
 
 namespace skua::dpdk {
 namespace {
@@ -21,7 +21,7 @@ int SocketOption(int socket, int name) {
 // Sets the host if there is none yet, and says whether it is the kernel's.
 absl::StatusOr<bool> SettleHost(const std::string& name, uint32_t& host) {
   if (host == 0) {
-    const absl::StatusOr<link::InterfaceAddress> primary = link::FindInterfaceAddress(name);
+    const absl::StatusOr<os::InterfaceAddress> primary = os::FindInterfaceAddress(name);
     if (!primary.ok()) {
       return absl::Status(primary.status().code(),
                           absl::StrCat(primary.status().message(),
@@ -29,8 +29,8 @@ absl::StatusOr<bool> SettleHost(const std::string& name, uint32_t& host) {
     }
     host = primary->host;
   }
-  const std::vector<link::InterfaceAddress> addresses = link::ListInterfaceAddresses();
-  return std::ranges::find(addresses, host, &link::InterfaceAddress::host) != addresses.end();
+  const std::vector<os::InterfaceAddress> addresses = os::ListInterfaceAddresses();
+  return std::ranges::find(addresses, host, &os::InterfaceAddress::host) != addresses.end();
 }
 
 }  // namespace

@@ -18,7 +18,7 @@
 #include <optional>
 
 #include "absl/strings/str_cat.h"
-#include "link/system_error.h"
+#include "os/system_error.h"
 
 namespace skua::dpdk {
 namespace {
@@ -80,7 +80,7 @@ absl::StatusOr<std::unique_ptr<KernelInterface>> KernelInterface::Open(const std
   if (self->netlink_ == nullptr || mnl_socket_bind(self->netlink_, 0, MNL_SOCKET_AUTOPID) != 0 ||
       !self->Control(SIOCGIFHWADDR, hardware) || !self->Control(SIOCGIFMTU, mtu) ||
       !self->Control(SIOCGIFFLAGS, flags)) {
-    return link::SystemError(absl::StrCat("ask the kernel about ", name), errno);
+    return os::SystemError(absl::StrCat("ask the kernel about ", name), errno);
   }
   if (hardware.ifr_hwaddr.sa_family != ARPHRD_ETHER) {
     return absl::InvalidArgumentError(

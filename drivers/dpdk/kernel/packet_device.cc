@@ -28,8 +28,8 @@
 #include "dpdk/eal.h"
 #include "dpdk/kernel/kernel_device.h"
 #include "dpdk/kinds.h"
-#include "link/kernel_socket.h"
-#include "link/system_error.h"
+#include "os/socket.h"
+#include "os/system_error.h"
 
 namespace skua::dpdk {
 namespace {
@@ -151,7 +151,7 @@ class PacketDevice final : public KernelDevice {
 
   absl::Status UpdateFilter() {
     if (MakeTapFilter(traits(), ports_).AttachTo(tap())) return absl::OkStatus();
-    return link::SystemError("filter the interface's frames", errno);
+    return os::SystemError("filter the interface's frames", errno);
   }
 
   uint64_t CountMissed() override {
@@ -181,7 +181,7 @@ absl::Status PacketDevice::Open(const link::DeviceSpec& spec) {
   if (!status.ok()) return status;
 
   // With less, the kernel leaves part of a burst in the ring until the next one.
-  link::EnlargeSocketBuffers(tap(), kTapRingBytes);
+  os::EnlargeSocketBuffers(tap(), kTapRingBytes);
   return UpdateFilter();
 }
 

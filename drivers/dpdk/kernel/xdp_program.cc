@@ -16,7 +16,7 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
-#include "link/system_error.h"
+#include "os/system_error.h"
 
 extern "C" const unsigned char skua_xdp_filter[];
 extern "C" const size_t skua_xdp_filter_bytes;
@@ -59,7 +59,7 @@ absl::StatusOr<Descriptor> ClaimInterface(const KernelInterface& interface) {
   // A process that has just been killed holds it for a moment longer.
   for (int attempt = 0; attempt < 50; ++attempt) {
     if (bind(claim.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0) return claim;
-    if (errno != EADDRINUSE) return link::SystemError("claim the interface", errno);
+    if (errno != EADDRINUSE) return os::SystemError("claim the interface", errno);
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
   return absl::ResourceExhaustedError(
@@ -70,7 +70,7 @@ absl::StatusOr<Descriptor> ClaimInterface(const KernelInterface& interface) {
 absl::Status RemoveStaleProgram(const KernelInterface& interface) {
   bpf_xdp_query_opts attached{.sz = sizeof attached};
   if (const int result = bpf_xdp_query(interface.index(), 0, &attached); result != 0) {
-    return link::SystemError("ask for the interface's XDP program", -result);
+    return os::SystemError("ask for the interface's XDP program", -result);
   }
   if (attached.attach_mode == XDP_ATTACHED_NONE) return absl::OkStatus();
   const Descriptor program(bpf_prog_get_fd_by_id(attached.prog_id));
@@ -83,7 +83,7 @@ absl::Status RemoveStaleProgram(const KernelInterface& interface) {
   const bpf_xdp_attach_opts only_that_one{.sz = sizeof only_that_one, .old_prog_fd = program.get()};
   const uint32_t mode = attached.attach_mode == XDP_ATTACHED_SKB ? XDP_FLAGS_SKB_MODE : 0;
   const int result = bpf_xdp_detach(interface.index(), mode, &only_that_one);
-  return result == 0 ? absl::OkStatus() : link::SystemError("remove a stale XDP program", -result);
+  return result == 0 ? absl::OkStatus() : os::SystemError("remove a stale XDP program", -result);
 }
 
 }  // namespace
@@ -98,7 +98,7 @@ absl::StatusOr<std::unique_ptr<XdpProgram>> XdpProgram::Prepare(const KernelInte
   self->object_ = Descriptor(memfd_create("skua-xdp", MFD_CLOEXEC));
   if (!std::cmp_equal(write(self->object_.get(), skua_xdp_filter, skua_xdp_filter_bytes),
                       skua_xdp_filter_bytes)) {
-    return link::SystemError("store the XDP program", errno);
+    return os::SystemError("store the XDP program", errno);
   }
   return self;
 }
@@ -151,7 +151,7 @@ absl::Status XdpProgram::TakePort(uint16_t port, bool take) {
 absl::Status XdpProgram::WriteSettings() const {
   const uint32_t only_key = 0;
   const int result = bpf_map_update_elem(settings_map_, &only_key, &settings_, BPF_ANY);
-  return result == 0 ? absl::OkStatus() : link::SystemError("instruct the XDP program", -result);
+  return result == 0 ? absl::OkStatus() : os::SystemError("instruct the XDP program", -result);
 }
 
 }  // namespace skua::dpdk

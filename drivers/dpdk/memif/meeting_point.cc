@@ -14,7 +14,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "link/system_error.h"
+#include "os/system_error.h"
 
 namespace skua::dpdk {
 namespace {
@@ -40,7 +40,7 @@ absl::Status MakePrivateFolder(const std::string& folder) {
   struct stat found {};
   if ((mkdir(folder.c_str(), S_IRWXU) != 0 && errno != EEXIST) ||
       lstat(folder.c_str(), &found) != 0) {
-    return link::SystemError(absl::StrCat("create ", folder), errno);
+    return os::SystemError(absl::StrCat("create ", folder), errno);
   }
   if (S_ISDIR(found.st_mode) && found.st_uid == geteuid() &&
       (found.st_mode & (S_IRWXG | S_IRWXO)) == 0) {
@@ -82,7 +82,7 @@ absl::StatusOr<std::unique_ptr<MeetingPoint>> MeetingPoint::Enter(std::string fo
     point->file_ = Descriptor(open(point->lock_path().c_str(),
                                    O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, S_IRUSR | S_IWUSR));
     if (!point->file_.valid())
-      return link::SystemError(absl::StrCat("open ", point->lock_path()), errno);
+      return os::SystemError(absl::StrCat("open ", point->lock_path()), errno);
     if ((side != 2 && point->TryToTake(1)) || (side != 1 && point->TryToTake(2))) return point;
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }

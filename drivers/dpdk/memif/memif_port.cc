@@ -8,8 +8,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "dpdk/memif/control_socket.h"
-#include "link/system_error.h"
 #include "net/headers.h"
+#include "os/system_error.h"
 
 namespace skua::dpdk {
 namespace {
@@ -54,7 +54,7 @@ absl::Status MemifPort::Create(const std::string& scratch_path) {
   } else {
     listener_ = ListenAt(scratch_path);
     if (listener_.valid()) socket_ = HideSocket(scratch_path);
-    if (!socket_.valid()) return link::SystemError(absl::StrCat("listen at ", scratch_path), errno);
+    if (!socket_.valid()) return os::SystemError(absl::StrCat("listen at ", scratch_path), errno);
   }
   absl::StatusOr<std::unique_ptr<Port>> port = Port::CreateVirtual(
       "net_memif",
@@ -64,7 +64,7 @@ absl::Status MemifPort::Create(const std::string& scratch_path) {
   if (!port.ok()) return port.status();
   port_ = *std::move(port);
   if (is_server_) socket_ = HideSocket(scratch_path);
-  if (!socket_.valid()) return link::SystemError(absl::StrCat("open ", scratch_path), errno);
+  if (!socket_.valid()) return os::SystemError(absl::StrCat("open ", scratch_path), errno);
 
   Port::Options options{.descriptors = 0,
                         .pool = {.buffers = 1024, .frame_bytes = kMemifBufferBytes}};

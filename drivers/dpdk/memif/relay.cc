@@ -13,7 +13,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "dpdk/eal.h"
-#include "link/system_error.h"
+#include "os/system_error.h"
 
 namespace skua::dpdk {
 namespace {
@@ -31,11 +31,11 @@ absl::StatusOr<std::unique_ptr<Relay>> Relay::Start(Options options) {
   relay->epoll_ = Descriptor(epoll_create1(EPOLL_CLOEXEC));
   relay->timer_ = Descriptor(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
   if (!relay->epoll_.valid() || !relay->timer_.valid())
-    return link::SystemError("create a timer", errno);
+    return os::SystemError("create a timer", errno);
   if (relay->options_.is_server) {
     relay->listener_ = ListenAt(relay->options_.socket_path);
     if (!relay->listener_.valid()) {
-      return link::SystemError(absl::StrCat("listen at ", relay->options_.socket_path), errno);
+      return os::SystemError(absl::StrCat("listen at ", relay->options_.socket_path), errno);
     }
   }
   relay->WakeOn(relay->timer_, true);

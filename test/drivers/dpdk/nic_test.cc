@@ -9,8 +9,8 @@
 #include "dpdk/kinds.h"
 #include "dpdk/nic/nic_device.h"
 #include "drivers/dpdk/station.h"
-#include "link/descriptor.h"
-#include "link/kernel_address.h"
+#include "os/address.h"
+#include "os/descriptor.h"
 
 namespace skua::test {
 namespace {
@@ -117,10 +117,10 @@ TEST_F(NicSteering, WorkersNeedNoHandOver) {
   const std::shared_ptr<dpdk::Device> device = *std::move(opened);
   std::array<Station, 2> workers = {Station(device), Station(device)};
 
-  const link::Descriptor kernel(socket(AF_INET, SOCK_DGRAM, 0));
+  const os::Descriptor kernel(socket(AF_INET, SOCK_DGRAM, 0));
   for (size_t round = 1; round <= 10; ++round) {
     for (const Station& worker : workers) {
-      const sockaddr_in to = link::ToSocketAddress(worker.address);
+      const sockaddr_in to = os::ToSocketAddress(worker.address);
       sendto(kernel.get(), "x", 1, 0, reinterpret_cast<const sockaddr*>(&to), sizeof to);
     }
     for (Station& worker : workers) {
@@ -131,7 +131,7 @@ TEST_F(NicSteering, WorkersNeedNoHandOver) {
   for (const Station& worker : workers) EXPECT_EQ(worker.count(base::Count::kLinkHandedOver), 0U);
 
   // Nor does one's traffic keep the other awake.
-  const sockaddr_in to = link::ToSocketAddress(workers[0].address);
+  const sockaddr_in to = os::ToSocketAddress(workers[0].address);
   const auto rests = [](Station& worker) {
     return Eventually([&] {
       worker.Poll();

@@ -10,11 +10,11 @@
 
 #include "drivers/links.h"
 #include "drivers/reflector.h"
-#include "link/descriptor.h"
-#include "link/kernel_address.h"
-#include "runtime/driver_table.h"
+#include "os/address.h"
+#include "os/descriptor.h"
 #include "verbs/location.h"
 #include "verbs/route_header.h"
+#include "worker/driver_table.h"
 
 namespace {
 
@@ -79,7 +79,7 @@ TEST(VerbsRoute, OnlyRoceV2HasCongestionMarks) {
 
 TEST(VerbsDevice, AnUnknownNameIsRefused) {
   Owner owner;
-  EXPECT_TRUE(FailsWith(runtime::OpenLink("verbs:nowhere0", owner.environment()).status(),
+  EXPECT_TRUE(FailsWith(worker::OpenLink("verbs:nowhere0", owner.environment()).status(),
                         "no RDMA device is named \"nowhere0\""));
 }
 
@@ -93,7 +93,7 @@ class SoftRoce : public testing::Test {
   static void Shell(const char* commands) { ASSERT_EQ(std::system(commands), 0) << commands; }
 
   std::unique_ptr<link::Link> Open(std::string_view device, Owner& owner) {
-    auto opened = runtime::OpenLink(device, owner.environment());
+    auto opened = worker::OpenLink(device, owner.environment());
     EXPECT_TRUE(opened.ok()) << opened.status();
     return opened.ok() ? *std::move(opened) : nullptr;
   }
@@ -147,7 +147,7 @@ TEST_F(SoftRoce, AWrongDeviceStringGetsItsCause) {
         std::pair("verbs:rxe0,ip=192.0.2.9", "has no GID for 192.0.2.9"),
         std::pair("verbs:rxe0,gid=1,ip=192.0.2.9", "not an address of this host"),
         std::pair("verbs:rxe0,mtu=1", "verbs takes port= gid= ip=")}) {
-    EXPECT_TRUE(FailsWith(runtime::OpenLink(device, owner_.environment()).status(), cause));
+    EXPECT_TRUE(FailsWith(worker::OpenLink(device, owner_.environment()).status(), cause));
   }
 }
 
@@ -174,8 +174,8 @@ TEST_F(SoftRoce, GivesUpOnAnAddressThatDoesNotAnswer) {
 }
 
 TEST_F(SoftRoce, CountsWhatIsNoNotice) {
-  const link::Descriptor plain(socket(AF_INET, SOCK_DGRAM, 0));
-  const sockaddr_in target = link::ToSocketAddress(home_);
+  const os::Descriptor plain(socket(AF_INET, SOCK_DGRAM, 0));
+  const sockaddr_in target = os::ToSocketAddress(home_);
   for (const size_t size : {0, 32, 500}) {
     sendto(plain.get(), Pattern(1, size).data(), size, 0,
            reinterpret_cast<const sockaddr*>(&target), sizeof target);
@@ -222,7 +222,7 @@ TEST_F(SoftRoce, FollowsItsPortDownAndUp) {
   EXPECT_TRUE(Logs("verbs:rxe0: port 1 is down"));
   SendText(*near_, RealTime(), home_, there_, "into the void");
   EXPECT_EQ(owner_.counters[Count::kDropLinkDown], 1U);
-  EXPECT_TRUE(FailsWith(runtime::OpenLink("verbs:rxe0", owner_.environment()).status(),
+  EXPECT_TRUE(FailsWith(worker::OpenLink("verbs:rxe0", owner_.environment()).status(),
                         "that its interface is up"));
   Shell("ip link set roce0 up");
   EXPECT_TRUE(Logs("port 1 is up"));

@@ -1,0 +1,81 @@
+// What every entry point of the C API does at the boundary: it reads sized structs, converts values
+// and stops exceptions. The handles are the C++ objects and nothing else of note.
+
+#ifndef SKUA_API_C_BOUNDARY_H_
+#define SKUA_API_C_BOUNDARY_H_
+
+#include <skua/skua.h>
+#include <skua/worker.h>
+
+#include <algorithm>
+#include <cstring>
+#include <type_traits>
+
+struct skua_worker {
+  skua::Worker worker;
+  size_t dependants = 0;  // Its open endpoints and regions.
+
+  // An exception left the engine half way through a step, so nothing may run it again. That
+  // includes destructors: the objects of a failed worker are abandoned when they are closed.
+  bool failed = false;
+};
+
+struct skua_endpoint {
+  skua_worker& owner;
+  skua::Endpoint endpoint;
+};
+
+struct skua_region {
+  skua_worker& owner;
+  skua::Region region;
+};
+
+namespace skua::c {
+
+inline skua_error ToC(Error error) { return static_cast<skua_error>(error); }
+inline skua_address ToC(Address address) {
+  return uint64_t{address.ipv4()} << 16U | address.port();
+}
+inline Address FromC(skua_address address) {
+  return Address::FromIpv4(static_cast<uint32_t>(address >> 16U), static_cast<uint16_t>(address));
+}
+
+// Copies the fields that both sides know into `ours`, which must be zeroed.
+template <typename Options>
+skua_error ReadOptions(const Options* theirs, Options& ours) {
+  static_assert(std::has_unique_object_representations_v<Options>,
+                "a later field could land in padding, which callers do not clear");
+  constexpr size_t kMostBytes = 4096;
+  if (theirs == nullptr) return SKUA_OK;
+  size_t size = 0;
+  std::memcpy(&size, theirs, sizeof size);
+  if (size == sizeof ours) [[likely]] {
+    ours = *theirs;
+    return SKUA_OK;
+  }
+  if (size == 0 || size > kMostBytes || size % sizeof size != 0) return SKUA_ERROR_INVALID_ARGUMENT;
+  const auto* bytes = reinterpret_cast<const unsigned char*>(theirs);
+  const size_t known = std::min(size, sizeof ours);
+  std::memcpy(&ours, bytes, known);
+  const bool asks_for_more =
+      std::any_of(bytes + known, bytes + size, [](auto b) { return b != 0; });
+  return asks_for_more ? SKUA_ERROR_UNSUPPORTED : SKUA_OK;
+}
+
+// Runs `call`, which returns a skua_error, on a worker that has not failed.
+template <typename Call>
+skua_error Guard(skua_worker& worker, Call call) noexcept {
+  if (worker.failed) [[unlikely]] {
+    return SKUA_ERROR_FATAL;
+  }
+  try {
+    return call();
+  } catch (...) {
+    worker.failed = true;
+    return SKUA_ERROR_FATAL;
+  }
+}
+
+}  // namespace skua::c
+
+#endif  // SKUA_API_C_BOUNDARY_H_

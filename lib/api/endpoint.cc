@@ -1,0 +1,127 @@
+#include <skua/worker.h>
+
+#include <utility>
+
+#include "api/state.h"
+
+namespace skua {
+namespace {
+
+message::Pattern TaggedPattern(uint64_t tag, const ReceiveOptions& options) {
+  return {.tag = tag, .ignore = options.ignore, .source = options.source, .tagged = true};
+}
+
+// The engine only reads from the vectors of operands.
+iovec VectorOf(std::span<const std::byte> bytes) {
+  return {const_cast<std::byte*>(bytes.data()), bytes.size()};
+}
+
+}  // namespace
+
+Endpoint::State::State(worker::Core& worker, message::CompletionQueue& completions,
+                       std::unique_ptr<message::Endpoint> opened)
+    : core(worker),
+      reporter{.queue = &completions},
+      queue(worker.engine()),
+      inbox{.queue = &queue, .receives = {.queue = &completions}},
+      endpoint(std::move(opened)) {
+  endpoint->OpenChannel(0, inbox);
+}
+
+Endpoint::State::~State() {
+  // Closing polls, and by now the callbacks have no endpoint to use, nor perhaps their captures.
+  for (uint16_t id = 0; id <= UINT8_MAX; ++id) endpoint->SetHandler(id, nullptr);
+  endpoint->SetPeerHook(nullptr);
+  core.CloseEndpoint(std::move(endpoint));
+  queue.CancelAll(reporter);
+}
+
+Endpoint::Endpoint(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Endpoint::Endpoint(Endpoint&&) noexcept = default;
+Endpoint& Endpoint::operator=(Endpoint&& other) noexcept {
+  AbandonIfInherited(state_);
+  state_ = std::move(other.state_);
+  return *this;
+}
+Endpoint::~Endpoint() { AbandonIfInherited(state_); }
+
+Address Endpoint::address() const { return state_->endpoint->address(); }
+
+Error Endpoint::Send(Address peer, Buffers buffers, const SendOptions& options) {
+  return state_->Kick(state_->endpoint->Send(state_->RequestFor(peer, buffers, options)));
+}
+
+Error Endpoint::SendTagged(Address peer, uint64_t tag, Buffers buffers,
+                           const SendOptions& options) {
+  return state_->Kick(
+      state_->endpoint->SendTagged(state_->RequestFor(peer, buffers, options), tag));
+}
+
+Error Endpoint::Receive(Buffers buffers, const ReceiveOptions& options) {
+  return state_->Kick(state_->queue.Post(
+      {.pattern = {.source = options.source}, .buffers = buffers, .context = options.context}));
+}
+
+Error Endpoint::ReceiveTagged(uint64_t tag, Buffers buffers, const ReceiveOptions& options) {
+  return state_->Kick(state_->queue.Post(
+      {.pattern = TaggedPattern(tag, options), .buffers = buffers, .context = options.context}));
+}
+
+std::optional<Completion> Endpoint::Peek(uint64_t tag, const ReceiveOptions& options) {
+  return state_->queue.Peek(TaggedPattern(tag, options), message::PeekAction::kLook,
+                            options.context);
+}
+
+bool Endpoint::Cancel(void* context) {
+  return state_->queue.Cancel(context, state_->reporter) ||
+         state_->endpoint->Cancel(state_->reporter, context);
+}
+
+Error Endpoint::Write(Address peer, RemoteAddress to, Buffers buffers, const SendOptions& options) {
+  return state_->Kick(state_->endpoint->Write(state_->RequestFor(peer, buffers, options), to));
+}
+
+Error Endpoint::Read(Address peer, RemoteAddress from, Buffers buffers,
+                     const SendOptions& options) {
+  return state_->Kick(state_->endpoint->Read(state_->RequestFor(peer, buffers, options), from));
+}
+
+Error Endpoint::Apply(Address peer, RemoteAddress at, const Atomic& atomic,
+                      const SendOptions& options) {
+  const iovec operands = VectorOf(atomic.operands);
+  const iovec compare = VectorOf(atomic.compare);
+  const iovec result = VectorOf(atomic.result);
+  return state_->Kick(state_->endpoint->Atomic(state_->RequestFor(peer, {&operands, 1}, options),
+                                               at,
+                                               {.op = atomic.op,
+                                                .type = atomic.type,
+                                                .compare = {&compare, 1},
+                                                .result = {&result, 1},
+                                                .fetch = !atomic.result.empty()}));
+}
+
+void Endpoint::SetHandler(uint8_t id, Handler handler) {
+  state_->endpoint->SetHandler(id, std::move(handler));
+}
+
+Error Endpoint::Request(Address peer, uint8_t handler, std::span<const uint64_t> arguments,
+                        Buffers payload, const SendOptions& options) {
+  return state_->Kick(state_->endpoint->SendActive(state_->RequestFor(peer, payload, options),
+                                                   {.handler = handler, .arguments = arguments}));
+}
+
+Error Endpoint::Reply(Requester to, uint8_t handler, std::span<const uint64_t> arguments,
+                      Buffers payload, const SendOptions& options) {
+  if (to.connection == 0) return Error::kInvalidArgument;
+  return state_->Kick(state_->endpoint->SendActive(
+      state_->RequestFor(to.address, payload, options),
+      {.handler = handler, .arguments = arguments, .reply_to = to.connection}));
+}
+
+Error Endpoint::Pull(uint64_t pending, Buffers buffers, void* context) {
+  return state_->Kick(state_->endpoint->Pull(pending, buffers, state_->reporter, context));
+}
+
+void Endpoint::SetPeerHook(PeerHook hook) { state_->endpoint->SetPeerHook(std::move(hook)); }
+
+}  // namespace skua

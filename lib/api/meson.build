@@ -1,0 +1,14 @@
+skua_exports = meson.current_source_dir() / 'libskua.map'
+skua_lib = shared_library('skua',
+  capture_sources,
+  files('address.cc', 'endpoint.cc', 'inspect.cc', 'launcher.cc', 'worker.cc'),
+  files('c/data_path.cc', 'c/objects.cc'),
+  link_args: '-Wl,--version-script=' + skua_exports, link_depends: skua_exports,
+  dependencies: worker_dep, version: meson.project_version(), install: true,
+  override_options: one_unit)
+skua_dep = declare_dependency(
+  link_with: skua_lib, include_directories: public_inc, dependencies: [absl_dep, threads_dep])
+meson.override_dependency('skua', skua_dep)
+
+import('pkgconfig').generate(name: 'skua', description: 'Reliable kernel-bypass messaging',
+  libraries: ['-L${libdir}', '-lskua'], requires: 'absl_statusor')

@@ -1,0 +1,87 @@
+#include <skua/worker.h>
+
+#include <utility>
+
+#include "api/state.h"
+#include "inspect/readings.h"
+
+namespace skua {
+
+Region::Region(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Region::Region(Region&&) noexcept = default;
+Region& Region::operator=(Region&& other) noexcept {
+  AbandonIfInherited(state_);
+  state_ = std::move(other.state_);
+  return *this;
+}
+Region::~Region() { AbandonIfInherited(state_); }
+
+uint64_t Region::key() const { return state_->region.key; }
+
+absl::StatusOr<Worker> Worker::Open(const WorkerOptions& options) {
+  auto core = worker::Core::Open(options.device, options.settings, options.log);
+  if (!core.ok()) return core.status();
+  auto state = std::make_unique<State>();
+  state->core = *std::move(core);
+  return Worker(std::move(state));
+}
+
+Worker::Worker(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Worker::Worker(Worker&&) noexcept = default;
+Worker& Worker::operator=(Worker&& other) noexcept {
+  AbandonIfInherited(state_);
+  state_ = std::move(other.state_);
+  return *this;
+}
+Worker::~Worker() { AbandonIfInherited(state_); }
+
+absl::StatusOr<Endpoint> Worker::OpenEndpoint(const EndpointOptions& options) {
+  auto endpoint = state_->core->OpenEndpoint(options.address, options.device);
+  if (!endpoint.ok()) return endpoint.status();
+  return Endpoint(
+      std::make_unique<Endpoint::State>(*state_->core, state_->completions, *std::move(endpoint)));
+}
+
+absl::StatusOr<Region> Worker::Register(std::span<std::byte> memory, Access access) {
+  const absl::StatusOr<message::Region*> region = state_->core->engine().OpenRegion(
+      {.memory = memory.data(), .size = memory.size(), .access = access});
+  if (!region.ok()) return region.status();
+  return Region(std::make_unique<Region::State>(*state_->core, **region));
+}
+
+size_t Worker::Poll(size_t budget) {
+  worker::Core& core = *state_->core;
+  const size_t work = core.Poll(budget);
+  core.engine().RethrowFromCallbacks();
+  return work;
+}
+
+size_t Worker::TakeCompletions(std::span<Completion> completions) {
+  message::CompletionQueue& queue = state_->completions;
+  size_t count = 0;
+  for (; count < completions.size() && !queue.empty(); queue.Pop()) {
+    completions[count++] = queue.front();
+  }
+  return count;
+}
+
+void Worker::Flush() { state_->core->Flush(); }
+
+int Worker::descriptor() const { return state_->core->descriptor(); }
+
+std::chrono::nanoseconds Worker::PrepareSleep() {
+  const std::chrono::nanoseconds longest = state_->core->PrepareSleep();
+  return state_->completions.empty() ? longest : std::chrono::nanoseconds::zero();
+}
+
+void Worker::Sleep(std::chrono::nanoseconds timeout) {
+  if (state_->completions.empty()) state_->core->Sleep(timeout);
+}
+
+WorkerReport Worker::Report(size_t max_peers) const { return state_->core->Report(max_peers); }
+
+std::vector<Reading> Worker::Statistics() const {
+  return inspect::ReadingsOf(state_->core->counters());
+}
+
+}  // namespace skua

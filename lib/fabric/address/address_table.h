@@ -1,0 +1,59 @@
+// The numbering of an address vector, both ways. Used under the domain's lock.
+//
+// Operations name their peer by address, so removing an entry changes nothing that is under way.
+
+#ifndef SKUA_FABRIC_ADDRESS_ADDRESS_TABLE_H_
+#define SKUA_FABRIC_ADDRESS_ADDRESS_TABLE_H_
+
+#include <rdma/fabric.h>
+#include <skua/address.h>
+
+#include <queue>
+#include <vector>
+
+#include "base/hash_table.h"
+
+namespace skua::fabric {
+
+class AddressTable {
+ public:
+  // The top `context_bits` of an fi_addr_t choose a receive context.
+  explicit AddressTable(unsigned context_bits) : context_bits_(context_bits) {}
+
+  // Empty if there is no such entry.
+  Address Find(fi_addr_t number) const {
+    const size_t index = IndexOf(number);
+    return index < entries_.size() ? entries_[index] : Address();
+  }
+
+  uint32_t ContextOf(fi_addr_t number) const {
+    return static_cast<uint32_t>((number >> 1U) >> (63 - context_bits_));
+  }
+
+  // FI_ADDR_NOTAVAIL if there is none.
+  fi_addr_t NumberOf(Address address) const {
+    const auto found = numbers_.find(address);
+    return found == numbers_.end() ? FI_ADDR_NOTAVAIL : found->second.index;
+  }
+
+  // Takes the lowest free number, also for an address that already has one.
+  fi_addr_t Insert(Address address);
+  bool Remove(fi_addr_t number);
+
+ private:
+  struct Numbers {
+    size_t index = 0;
+    size_t count = 0;
+  };
+
+  size_t IndexOf(fi_addr_t number) const { return number & (UINT64_MAX >> context_bits_); }
+
+  const unsigned context_bits_;
+  std::vector<Address> entries_;
+  base::HashMap<Address, Numbers> numbers_;
+  std::priority_queue<size_t, std::vector<size_t>, std::greater<>> free_;
+};
+
+}  // namespace skua::fabric
+
+#endif  // SKUA_FABRIC_ADDRESS_ADDRESS_TABLE_H_

@@ -1,0 +1,161 @@
+#include "fabric/address/address_vector.h"
+
+#include <netinet/in.h>
+
+#include <climits>
+#include <cstdio>
+#include <cstring>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "fabric/info/names.h"
+
+namespace skua::fabric {
+namespace {
+
+constexpr int kMaxContextBits = 32;
+
+fi_ops_av address_vector_ops = {.size = sizeof(fi_ops_av),
+                                .insert = kEntry<&AddressVector::Insert>,
+                                .insertsvc = kEntry<&AddressVector::InsertService>,
+                                .insertsym = kEntry<&AddressVector::InsertRange>,
+                                .remove = kEntry<&AddressVector::Remove>,
+                                .lookup = kEntry<&AddressVector::Lookup>,
+                                .straddr = kEntry<&AddressVector::Describe>,
+                                .av_set = kUnsupported};
+
+// The host `step` places after `node`: "10.0.0.9" counts as a number, and "node09" by its suffix.
+std::optional<Address> ResolveStepped(const char* node, const char* service, size_t step) {
+  if (step == 0) return Resolve(node, service);
+  if (const std::optional<Address> first = Resolve(node, service, /*numeric=*/true)) {
+    if (step > UINT32_MAX - first->ipv4()) return std::nullopt;
+    return Address::FromIpv4(static_cast<uint32_t>(first->ipv4() + step), first->port());
+  }
+  const absl::string_view name = node;
+  const size_t stem = name.find_last_not_of("0123456789") + 1;
+  uint64_t suffix = 0;
+  if (!absl::SimpleAtoi(name.substr(stem), &suffix)) return std::nullopt;
+  const int width = static_cast<int>(name.size() - stem);
+  return Resolve(absl::StrFormat("%s%0*d", name.substr(0, stem), width, suffix + step).c_str(),
+                 service);
+}
+
+}  // namespace
+
+AddressVector::AddressVector(Domain& domain, const fi_av_attr& attributes, void* context)
+    : fid_av{.fid = MakeFid<AddressVector>(FI_CLASS_AV, context), .ops = &address_vector_ops},
+      domain_(&domain),
+      attributes_(attributes) {}
+
+AddressVector::~AddressVector() {
+  if (events_) events_->Forget(&fid);
+}
+
+int AddressVector::Open() {
+  if (attributes_.name != nullptr) return -FI_ENOSYS;
+  if ((attributes_.flags & ~(FI_EVENT | FI_SYMMETRIC)) != 0) return -FI_EBADFLAGS;
+  if (attributes_.type > FI_AV_TABLE || attributes_.rx_ctx_bits < 0 ||
+      attributes_.rx_ctx_bits > kMaxContextBits) {
+    return -FI_EINVAL;
+  }
+  table_ = std::make_shared<AddressTable>(attributes_.rx_ctx_bits);
+  return 0;
+}
+
+int AddressVector::Bind(fid_t other, uint64_t flags) {
+  auto* const queue = As<EventQueue>(other);
+  if (queue == nullptr || events_) return -FI_EINVAL;
+  if (flags != 0) return -FI_EBADFLAGS;
+  events_ = Use(queue);
+  return 0;
+}
+
+int AddressVector::Insert(const void* names, size_t count, fi_addr_t* numbers, uint64_t flags,
+                          void* context) {
+  if (names == nullptr && count != 0) return -FI_EINVAL;
+  // Strings come as an array of pointers by the manual, and end to end from many programs.
+  const auto* next = static_cast<const char*>(names);
+  const bool strings = format() == FI_ADDR_STR;
+  const bool pointers = strings && count != 0 && std::strncmp(next, "fi_socka", 8) != 0;
+  const auto address_at = [&](size_t index) {
+    if (pointers) return DecodeName(FI_ADDR_STR, static_cast<const char* const*>(names)[index]);
+    const char* const name = next;
+    next += strings ? std::strlen(name) + 1 : sizeof(sockaddr_in);
+    return DecodeName(format(), name);
+  };
+  return InsertEach(count, address_at, numbers, flags, context);
+}
+
+int AddressVector::InsertService(const char* node, const char* service, fi_addr_t* number,
+                                 uint64_t flags, void* context) {
+  return InsertRange(node, 1, service, 1, number, flags, context);
+}
+
+int AddressVector::InsertRange(const char* node, size_t nodes, const char* service, size_t services,
+                               fi_addr_t* numbers, uint64_t flags, void* context) {
+  if (node == nullptr || nodes > INT_MAX || services > UINT16_MAX) return -FI_EINVAL;
+  std::optional<Address> first;
+  const auto address_at = [&](size_t index) -> std::optional<Address> {
+    const size_t step = index % services;
+    if (step == 0) first = ResolveStepped(node, service, index / services);
+    if (!first || first->port() + step > UINT16_MAX) return std::nullopt;
+    return Address::FromIpv4(first->ipv4(), static_cast<uint16_t>(first->port() + step));
+  };
+  return InsertEach(nodes * services, address_at, numbers, flags, context);
+}
+
+int AddressVector::InsertEach(size_t count,
+                              const std::function<std::optional<Address>(size_t)>& address_at,
+                              fi_addr_t* numbers, uint64_t flags, void* context) {
+  const bool announce = (attributes_.flags & FI_EVENT) != 0;
+  if ((flags & ~(FI_MORE | (announce ? 0 : FI_SYNC_ERR))) != 0) return -FI_EBADFLAGS;
+  int* const errors = (flags & FI_SYNC_ERR) != 0 ? static_cast<int*>(context) : nullptr;
+  if (count > INT_MAX || ((flags & FI_SYNC_ERR) != 0 && errors == nullptr)) return -FI_EINVAL;
+  if (announce && !events_) return -FI_ENOEQ;
+
+  size_t inserted = 0;
+  for (size_t i = 0; i < count; ++i) {
+    const std::optional<Address> address = address_at(i);
+    const bool valid = address && address->ipv4() != 0 && address->port() != 0;
+    fi_addr_t number = FI_ADDR_NOTAVAIL;
+    if (valid) {
+      const std::lock_guard lock(domain_->shared());
+      number = table_->Insert(*address);
+      ++inserted;
+    } else if (announce) {
+      events_->PostError({.fid = &fid, .context = context, .data = i, .err = FI_EADDRNOTAVAIL});
+    }
+    if (numbers != nullptr) numbers[i] = number;
+    if (errors != nullptr) errors[i] = valid ? 0 : FI_EADDRNOTAVAIL;
+  }
+  if (!announce) return static_cast<int>(inserted);
+  events_->Post(FI_AV_COMPLETE, {.fid = &fid, .context = context, .data = inserted});
+  return 0;
+}
+
+int AddressVector::Remove(fi_addr_t* numbers, size_t count, uint64_t flags) {
+  if (flags != 0) return -FI_EBADFLAGS;
+  const std::lock_guard lock(domain_->shared());
+  bool all = true;
+  for (const fi_addr_t number : std::span(numbers, count)) all &= table_->Remove(number);
+  return all ? 0 : -FI_EINVAL;
+}
+
+int AddressVector::Lookup(fi_addr_t number, void* name, size_t* size) {
+  const std::lock_guard lock(domain_->shared());
+  const Address address = table_->Find(number);
+  if (address.empty() || size == nullptr) return -FI_EINVAL;
+  CopyName(format(), address, name, size);  // Here a short buffer is no error.
+  return 0;
+}
+
+const char* AddressVector::Describe(const void* name, char* buffer, size_t* size) {
+  const std::optional<Address> address = DecodeName(format(), name);
+  const std::string text = address ? EncodeName(FI_ADDR_STR, *address) : "(not an IPv4 address)";
+  const int length = std::snprintf(buffer, buffer == nullptr ? 0 : *size, "%s", text.c_str());
+  *size = static_cast<size_t>(length) + 1;
+  return buffer;
+}
+
+}  // namespace skua::fabric

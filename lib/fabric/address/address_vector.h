@@ -1,0 +1,51 @@
+// fid_av. Maps and tables are the same thing: both number their addresses from zero.
+
+#ifndef SKUA_FABRIC_ADDRESS_ADDRESS_VECTOR_H_
+#define SKUA_FABRIC_ADDRESS_ADDRESS_VECTOR_H_
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "fabric/address/address_table.h"
+#include "fabric/domain/domain.h"
+
+namespace skua::fabric {
+
+class AddressVector : public fid_av, public Object {
+ public:
+  using Fid = fid_av;
+
+  AddressVector(Domain& domain, const fi_av_attr& attributes, void* context);
+  ~AddressVector();
+  int Open();
+  int Bind(fid_t other, uint64_t flags);
+
+  Domain& domain() const { return *domain_; }
+
+  // Shared, because completions that are not yet read may outlive the vector.
+  std::shared_ptr<const AddressTable> table() const { return table_; }
+
+  int Insert(const void* names, size_t count, fi_addr_t* numbers, uint64_t flags, void* context);
+  int InsertService(const char* node, const char* service, fi_addr_t* number, uint64_t flags,
+                    void* context);
+  int InsertRange(const char* node, size_t nodes, const char* service, size_t services,
+                  fi_addr_t* numbers, uint64_t flags, void* context);
+  int Remove(fi_addr_t* numbers, size_t count, uint64_t flags);
+  int Lookup(fi_addr_t number, void* name, size_t* size);
+  const char* Describe(const void* name, char* buffer, size_t* size);
+
+ private:
+  int InsertEach(size_t count, const std::function<std::optional<Address>(size_t)>& address_at,
+                 fi_addr_t* numbers, uint64_t flags, void* context);
+  uint32_t format() const { return domain_->info().addr_format; }
+
+  Use<Domain> domain_;
+  Use<EventQueue> events_;
+  const fi_av_attr attributes_;
+  std::shared_ptr<AddressTable> table_;
+};
+
+}  // namespace skua::fabric
+
+#endif  // SKUA_FABRIC_ADDRESS_ADDRESS_VECTOR_H_

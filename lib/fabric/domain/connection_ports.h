@@ -1,0 +1,40 @@
+// The ports that a domain's connections are multiplexed on. Used under the domain's lock.
+//
+// Connections that ask for the same address share a port. One that was chosen freely stays open
+// for the next connection; one that was named closes with its last user.
+
+#ifndef SKUA_FABRIC_DOMAIN_CONNECTION_PORTS_H_
+#define SKUA_FABRIC_DOMAIN_CONNECTION_PORTS_H_
+
+#include <list>
+#include <memory>
+
+#include "cm/connection.h"
+#include "worker/core.h"
+
+namespace skua::fabric {
+
+class ConnectionPorts {
+ public:
+  absl::StatusOr<cm::ConnectionManager*> Acquire(worker::Core& core, Address wanted);
+  void Release(worker::Core& core, cm::ConnectionManager& manager);
+
+  bool empty() const { return ports_.empty(); }
+  void CloseAll(worker::Core& core);
+
+ private:
+  struct Port {
+    Address wanted;
+    size_t users = 0;
+    std::unique_ptr<message::Endpoint> endpoint;
+    std::unique_ptr<cm::ConnectionManager> manager;
+  };
+
+  void Close(worker::Core& core, std::list<Port>::iterator port);
+
+  std::list<Port> ports_;
+};
+
+}  // namespace skua::fabric
+
+#endif  // SKUA_FABRIC_DOMAIN_CONNECTION_PORTS_H_

@@ -1,0 +1,74 @@
+#include "fabric/endpoint/addressable.h"
+
+#include "fabric/info/names.h"
+#include "fabric/provider.h"
+
+namespace skua::fabric {
+namespace {
+
+// Programs narrow `caps` after fi_getinfo, and leave those of the halves as they were.
+uint64_t CapabilitiesOfHalf(uint64_t whole, uint64_t half) {
+  whole = WithImpliedCapabilities(whole == 0 ? FI_MSG | FI_RMA : whole);
+  return half == 0 ? whole : WithImpliedCapabilities(half) & whole;
+}
+
+}  // namespace
+
+Addressable::Addressable(Domain& domain, const Hints& description, size_t fclass, void* context)
+    : Handle(domain, fclass, context),
+      format_(description.info.addr_format),
+      wanted_(description.info.src_addr == nullptr
+                  ? Address()
+                  : DecodeName(format_, description.info.src_addr, description.info.src_addrlen)) {
+  SetDefaultFlags(description.transmit.op_flags, description.receive.op_flags);
+}
+
+fi_tx_attr Addressable::TransmitAttributes(const Hints& description) {
+  fi_tx_attr attributes = description.transmit;
+  attributes.caps = CapabilitiesOfHalf(description.info.caps, attributes.caps);
+  return attributes;
+}
+
+fi_rx_attr Addressable::ReceiveAttributes(const Hints& description) {
+  fi_rx_attr attributes = description.receive;
+  attributes.caps = CapabilitiesOfHalf(description.info.caps, attributes.caps);
+  return attributes;
+}
+
+int Addressable::SetName(void* name, size_t size) {
+  const std::optional<Address> wanted = DecodeName(format_, name, size);
+  if (!wanted) return -FI_EINVAL;
+  const std::lock_guard lock(domain().shared());
+  if (!address_.empty()) return -FI_EOPBADSTATE;
+  wanted_ = wanted;
+  return OpenPortOnce();
+}
+
+int Addressable::GetName(void* name, size_t* size) {
+  const std::lock_guard lock(domain().shared());
+  if (const int result = OpenPortOnce(); result != 0) return result;
+  return CopyName(format_, address_, name, size);
+}
+
+int Addressable::OpenPortOnce() {
+  if (!address_.empty()) return 0;
+  if (!wanted_) return Complain(absl::InvalidArgumentError("the source address is not IPv4"));
+  const absl::StatusOr<Address> address = OpenPort(*wanted_);
+  if (!address.ok()) return Complain(address.status());
+  address_ = *address;
+  return 0;
+}
+
+int Addressable::BindOther(fid_t other, uint64_t /*flags*/) {
+  if (auto* const vector = As<AddressVector>(other); vector != nullptr && !vector_) {
+    if (&vector->domain() != &domain()) return -FI_EDOMAIN;
+    vector_ = Use(vector);
+  } else if (auto* const queue = As<EventQueue>(other); queue != nullptr && !events_) {
+    events_ = Use(queue);
+  } else {
+    return -FI_EINVAL;
+  }
+  return 0;
+}
+
+}  // namespace skua::fabric

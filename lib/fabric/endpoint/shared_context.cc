@@ -1,0 +1,36 @@
+#include "fabric/endpoint/shared_context.h"
+
+#include "fabric/info/attributes.h"
+
+namespace skua::fabric {
+namespace {
+
+fi_ops_ep shared_transmit_ops = {sizeof(fi_ops_ep), kUnsupported, kUnsupported, kUnsupported,
+                                 kUnsupported,      kUnsupported, kUnsupported, kUnsupported};
+
+}  // namespace
+
+SharedTransmitContext::SharedTransmitContext(Domain& domain, const fi_tx_attr& attributes,
+                                             void* context)
+    : fid_stx{.fid = MakeFid<SharedTransmitContext>(FI_CLASS_STX_CTX, context),
+              .ops = &shared_transmit_ops},
+      domain_(&domain),
+      flags_(attributes.op_flags) {}
+
+SharedReceiveContext::SharedReceiveContext(Domain& domain, fi_rx_attr attributes, void* context)
+    : Handle(domain, FI_CLASS_SRX_CTX, context) {
+  attributes.caps = (attributes.caps == 0 ? domain.info().caps : attributes.caps) | FI_RECV;
+  const fi_ep_attr* const endpoint = domain.info().ep_attr;
+  const std::lock_guard lock(domain.shared());
+  rx_.emplace(domain, attributes, endpoint != nullptr && endpoint->type == FI_EP_DGRAM);
+  rx_->Enable(nullptr);
+  SetHalves(nullptr, &*rx_);
+  SetDefaultFlags(0, attributes.op_flags);
+}
+
+SharedReceiveContext::~SharedReceiveContext() {
+  const std::lock_guard lock(domain().shared());
+  rx_.reset();
+}
+
+}  // namespace skua::fabric

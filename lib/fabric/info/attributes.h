@@ -1,0 +1,45 @@
+// What each type of endpoint offers, and how that is fitted to an application's hints.
+
+#ifndef SKUA_FABRIC_INFO_ATTRIBUTES_H_
+#define SKUA_FABRIC_INFO_ATTRIBUTES_H_
+
+#include <rdma/fabric.h>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace skua::fabric {
+
+inline constexpr size_t kMaxContexts = 256;  // Of each kind, in one scalable endpoint.
+inline constexpr size_t kDatagramPrefixBytes = 8;
+inline constexpr size_t kDefaultReceiveSize = 1024;
+
+inline constexpr uint32_t kProtocolReliable = FI_PROV_SPECIFIC | 1U;
+inline constexpr uint32_t kProtocolDatagramWithData = FI_PROV_SPECIFIC | 2U;
+
+inline constexpr uint64_t kDefaultableTransmitFlags =
+    FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE;
+inline constexpr uint64_t kDefaultableReceiveFlags = FI_COMPLETION | FI_MULTI_RECV;
+
+// Hints with every part present. It borrows their strings and addresses.
+struct Hints {
+  Hints(uint32_t api_version, const fi_info* hints);
+
+  uint32_t version;
+  fi_info info{};
+  fi_tx_attr transmit{};
+  fi_rx_attr receive{};
+  fi_ep_attr endpoint{};
+  fi_domain_attr domain{};
+  fi_fabric_attr fabric{};
+};
+
+// Adds the directions that libfabric implies when none is named.
+uint64_t WithImpliedCapabilities(uint64_t capabilities);
+
+// Fills all of `offer` but its names and addresses. Returns null, or the hint that cannot be met.
+const char* Negotiate(const Hints& hints, fi_ep_type type, size_t datagram_bytes, fi_info& offer);
+
+}  // namespace skua::fabric
+
+#endif  // SKUA_FABRIC_INFO_ATTRIBUTES_H_

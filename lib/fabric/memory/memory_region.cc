@@ -1,0 +1,96 @@
+#include "fabric/memory/memory_region.h"
+
+#include "fabric/errors.h"
+#include "fabric/transfer/handle.h"
+
+namespace skua::fabric {
+namespace {
+
+int RegisterVector(Domain& domain, const iovec* buffers, size_t count, uint64_t access,
+                   uint64_t offset, uint64_t key, uint64_t flags, fid_mr** region, void* context) {
+  if (count > 1 || (count == 1 && buffers == nullptr)) return -FI_EINVAL;
+  if ((flags & ~FI_RMA_EVENT) != 0) return -FI_EBADFLAGS;
+  const iovec buffer = count == 0 ? iovec{} : *buffers;
+  const auto address = reinterpret_cast<uintptr_t>(buffer.iov_base);
+  if (buffer.iov_len > UINTPTR_MAX - address) return -FI_EINVAL;
+
+  const int mode = domain.info().domain_attr->mr_mode;
+  message::RegionOptions options{
+      .memory = buffer.iov_base,
+      .size = buffer.iov_len,
+      .access = {.read = (access & FI_REMOTE_READ) != 0, .write = (access & FI_REMOTE_WRITE) != 0},
+      .base = (mode & (FI_MR_BASIC | FI_MR_VIRT_ADDR)) != 0 ? address : offset};
+  const bool remote = options.access.read || options.access.write;
+  if (remote && (mode & (FI_MR_BASIC | FI_MR_PROV_KEY)) == 0) {
+    if (key == FI_KEY_NOTAVAIL) return -FI_EKEYREJECTED;
+    options.key = key;
+  }
+  return Create<MemoryRegion>(region, domain, options, context);
+}
+
+int RegisterBuffer(Domain& domain, const void* memory, size_t size, uint64_t access,
+                   uint64_t offset, uint64_t key, uint64_t flags, fid_mr** region, void* context) {
+  const iovec buffer{const_cast<void*>(memory), size};
+  return RegisterVector(domain, &buffer, 1, access, offset, key, flags, region, context);
+}
+
+// The field that names device memory is meaningful only with FI_HMEM, which is not offered.
+int RegisterAttributes(Domain& domain, const fi_mr_attr* attributes, uint64_t flags,
+                       fid_mr** region) {
+  if (attributes == nullptr) return -FI_EINVAL;
+  return RegisterVector(domain, attributes->mr_iov, attributes->iov_count, attributes->access,
+                        attributes->offset, attributes->requested_key, flags, region,
+                        attributes->context);
+}
+
+}  // namespace
+
+fi_ops_mr registration_ops = {.size = sizeof(fi_ops_mr),
+                              .reg = kEntry<&RegisterBuffer>,
+                              .regv = kEntry<&RegisterVector>,
+                              .regattr = kEntry<&RegisterAttributes>};
+
+MemoryRegion::MemoryRegion(Domain& domain, const message::RegionOptions& options, void* context)
+    : fid_mr{.fid = MakeFid<MemoryRegion>(FI_CLASS_MR, context), .mem_desc = this},
+      domain_(&domain),
+      options_(options) {}
+
+MemoryRegion::~MemoryRegion() {
+  if (region_ == nullptr) return;
+  if (EventQueue* const events = domain_->region_events()) events->Forget(&fid);
+  const std::lock_guard lock(domain_->shared());
+  domain_->shared().engine().CloseRegion(*region_);
+  domain_->shared().core().Kick();
+}
+
+int MemoryRegion::Open() {
+  const std::lock_guard lock(domain_->shared());
+  const auto region = domain_->shared().engine().OpenRegion(options_);
+  if (!region.ok()) {
+    return absl::IsAlreadyExists(region.status()) ? -FI_ENOKEY : -ErrorCode(region.status());
+  }
+  region_ = *region;
+  key = region_->key;
+  if (EventQueue* const events = domain_->region_events()) {
+    events->Post(FI_MR_COMPLETE, {.fid = &fid, .context = fid.context});
+  }
+  return 0;
+}
+
+int MemoryRegion::Bind(fid_t other, uint64_t flags) {
+  if (As<Handle>(other) != nullptr) return 0;  // It serves every endpoint of the domain anyway.
+  auto* const counter = As<Counter>(other);
+  if (counter == nullptr || counter_) return -FI_EINVAL;
+  if (&counter->domain() != domain_.get()) return -FI_EDOMAIN;
+  if (flags != FI_REMOTE_WRITE) return -FI_EBADFLAGS;
+  const std::lock_guard lock(domain_->shared());
+  counter_ = Use(counter);
+  region_->writes = &counter->value();
+  return 0;
+}
+
+int MemoryRegion::Control(int command, void* /*argument*/) {
+  return command == FI_ENABLE || command == FI_REFRESH ? 0 : -FI_ENOSYS;
+}
+
+}  // namespace skua::fabric

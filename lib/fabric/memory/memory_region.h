@@ -1,0 +1,33 @@
+// fid_mr. No local buffer needs one, though a link may then send from it without a copy.
+
+#ifndef SKUA_FABRIC_MEMORY_MEMORY_REGION_H_
+#define SKUA_FABRIC_MEMORY_MEMORY_REGION_H_
+
+#include "fabric/completion/counter.h"
+#include "fabric/domain/domain.h"
+
+namespace skua::fabric {
+
+class MemoryRegion : public fid_mr, public Object {
+ public:
+  using Fid = fid_mr;
+
+  MemoryRegion(Domain& domain, const message::RegionOptions& options, void* context);
+  ~MemoryRegion();
+  int Open();
+  int Bind(fid_t other, uint64_t flags);
+  int Control(int command, void* argument);
+
+ private:
+  Use<Domain> domain_;
+  Use<Counter> counter_;
+  const message::RegionOptions options_;
+  message::Region* region_ = nullptr;
+};
+
+// The domain's calls that make one.
+extern fi_ops_mr registration_ops;
+
+}  // namespace skua::fabric
+
+#endif  // SKUA_FABRIC_MEMORY_MEMORY_REGION_H_

@@ -1,0 +1,161 @@
+// fi_send, fi_recv and their tagged twins.
+
+#include "fabric/transfer/handle.h"
+#include "fabric/transfer/operations.h"
+
+namespace skua::fabric {
+namespace {
+
+struct Untagged {
+  static constexpr TxContext::Kind kKind = TxContext::kSends;
+  static void Describe(Completion& completion) { completion.operation = Operation::kSend; }
+  Error operator()(message::Endpoint& port, const message::Request& request) const {
+    return port.Send(request);
+  }
+};
+
+struct Tagged {
+  static constexpr TxContext::Kind kKind = TxContext::kSends;
+  void Describe(Completion& completion) const {
+    completion.operation = Operation::kSend;
+    completion.tagged = true;
+    completion.tag = tag;
+  }
+  Error operator()(message::Endpoint& port, const message::Request& request) const {
+    return port.SendTagged(request, tag);
+  }
+
+  uint64_t tag;
+};
+
+// The tagged calls have one more parameter than the untagged: `Tag` is that, or nothing.
+template <typename Verb, typename... Tag>
+struct Sends {
+  static ssize_t Plain(Handle& handle, const void* memory, size_t size, void* /*descriptor*/,
+                       fi_addr_t peer, Tag... tag, void* context) {
+    const iovec buffer = BufferOf(memory, size);
+    return handle.Start({{&buffer, 1}, peer, context, handle.transmit_flags()}, Verb{tag...});
+  }
+
+  static ssize_t Vector(Handle& handle, const iovec* buffers, void** /*descriptors*/, size_t count,
+                        fi_addr_t peer, Tag... tag, void* context) {
+    return handle.Start({{buffers, count}, peer, context, handle.transmit_flags()}, Verb{tag...});
+  }
+
+  static ssize_t WithData(Handle& handle, const void* memory, size_t size, void* /*descriptor*/,
+                          uint64_t data, fi_addr_t peer, Tag... tag, void* context) {
+    const iovec buffer = BufferOf(memory, size);
+    const uint64_t flags = handle.transmit_flags() | FI_REMOTE_CQ_DATA;
+    return handle.Start({{&buffer, 1}, peer, context, flags, data}, Verb{tag...});
+  }
+
+  static ssize_t Inject(Handle& handle, const void* memory, size_t size, fi_addr_t peer,
+                        Tag... tag) {
+    const iovec buffer = BufferOf(memory, size);
+    return handle.Start({{&buffer, 1}, peer, nullptr, kInjectFlags}, Verb{tag...});
+  }
+
+  static ssize_t InjectWithData(Handle& handle, const void* memory, size_t size, uint64_t data,
+                                fi_addr_t peer, Tag... tag) {
+    const iovec buffer = BufferOf(memory, size);
+    return handle.Start({{&buffer, 1}, peer, nullptr, kInjectFlags | FI_REMOTE_CQ_DATA, data},
+                        Verb{tag...});
+  }
+};
+
+using UntaggedSends = Sends<Untagged>;
+using TaggedSends = Sends<Tagged, uint64_t>;
+
+ssize_t SendMessage(Handle& handle, const fi_msg* message, uint64_t flags) {
+  if ((flags & kRefusedTransmitFlags) != 0) return -FI_EBADFLAGS;
+  return handle.Start({{message->msg_iov, message->iov_count},
+                       message->addr,
+                       message->context,
+                       flags,
+                       message->data},
+                      Untagged());
+}
+
+ssize_t SendTaggedMessage(Handle& handle, const fi_msg_tagged* message, uint64_t flags) {
+  if ((flags & kRefusedTransmitFlags) != 0) return -FI_EBADFLAGS;
+  return handle.Start({{message->msg_iov, message->iov_count},
+                       message->addr,
+                       message->context,
+                       flags,
+                       message->data},
+                      Tagged{message->tag});
+}
+
+// A null buffer has no room, whatever its size: it takes an empty message, and truncates others.
+iovec RoomAt(void* memory, size_t size) { return {memory, memory == nullptr ? 0 : size}; }
+
+[[gnu::always_inline]] inline ssize_t ReceiveVector(Handle& handle, const iovec* buffers,
+                                                    void** /*descriptors*/, size_t count,
+                                                    fi_addr_t source, void* context) {
+  return handle.Post({{buffers, count}, source, context, handle.receive_flags()});
+}
+
+ssize_t ReceivePlain(Handle& handle, void* memory, size_t size, void* /*descriptor*/,
+                     fi_addr_t source, void* context) {
+  const iovec buffer = RoomAt(memory, size);
+  return ReceiveVector(handle, &buffer, nullptr, 1, source, context);
+}
+
+ssize_t ReceiveMessage(Handle& handle, const fi_msg* message, uint64_t flags) {
+  if ((flags & (FI_PEEK | FI_CLAIM | FI_DISCARD)) != 0) return -FI_EBADFLAGS;
+  return handle.Post(
+      {{message->msg_iov, message->iov_count}, message->addr, message->context, flags});
+}
+
+// As a default flag, FI_MULTI_RECV is about untagged receives.
+[[gnu::always_inline]] inline ssize_t ReceiveTaggedVector(Handle& handle, const iovec* buffers,
+                                                          void** /*descriptors*/, size_t count,
+                                                          fi_addr_t source, uint64_t tag,
+                                                          uint64_t ignore, void* context) {
+  const uint64_t flags = handle.receive_flags() & ~FI_MULTI_RECV;
+  return handle.Post({{buffers, count}, source, context, flags, /*tagged=*/true, tag, ignore});
+}
+
+ssize_t ReceiveTagged(Handle& handle, void* memory, size_t size, void* /*descriptor*/,
+                      fi_addr_t source, uint64_t tag, uint64_t ignore, void* context) {
+  const iovec buffer = RoomAt(memory, size);
+  return ReceiveTaggedVector(handle, &buffer, nullptr, 1, source, tag, ignore, context);
+}
+
+ssize_t ReceiveTaggedMessage(Handle& handle, const fi_msg_tagged* message, uint64_t flags) {
+  // A claim finds its message by context alone.
+  const bool claims = (flags & (FI_PEEK | FI_CLAIM)) == FI_CLAIM;
+  return handle.Post({.buffers = {message->msg_iov, message->iov_count},
+                      .source = claims ? FI_ADDR_UNSPEC : message->addr,
+                      .context = message->context,
+                      .flags = flags,
+                      .tagged = true,
+                      .tag = message->tag,
+                      .ignore = message->ignore});
+}
+
+}  // namespace
+
+fi_ops_msg message_ops = {.size = sizeof(fi_ops_msg),
+                          .recv = kEntry<&ReceivePlain>,
+                          .recvv = kEntry<&ReceiveVector>,
+                          .recvmsg = kEntry<&ReceiveMessage>,
+                          .send = kEntry<&UntaggedSends::Plain>,
+                          .sendv = kEntry<&UntaggedSends::Vector>,
+                          .sendmsg = kEntry<&SendMessage>,
+                          .inject = kEntry<&UntaggedSends::Inject>,
+                          .senddata = kEntry<&UntaggedSends::WithData>,
+                          .injectdata = kEntry<&UntaggedSends::InjectWithData>};
+
+fi_ops_tagged tagged_ops = {.size = sizeof(fi_ops_tagged),
+                            .recv = kEntry<&ReceiveTagged>,
+                            .recvv = kEntry<&ReceiveTaggedVector>,
+                            .recvmsg = kEntry<&ReceiveTaggedMessage>,
+                            .send = kEntry<&TaggedSends::Plain>,
+                            .sendv = kEntry<&TaggedSends::Vector>,
+                            .sendmsg = kEntry<&SendTaggedMessage>,
+                            .inject = kEntry<&TaggedSends::Inject>,
+                            .senddata = kEntry<&TaggedSends::WithData>,
+                            .injectdata = kEntry<&TaggedSends::InjectWithData>};
+
+}  // namespace skua::fabric

@@ -1,0 +1,180 @@
+#include "fabric/transfer/rx_context.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "fabric/info/attributes.h"
+
+namespace skua::fabric {
+
+RxContext::RxContext(Domain& domain, const fi_rx_attr& attributes, bool datagrams)
+    : shared_(domain.shared()),
+      domain_(domain),
+      capabilities_(attributes.caps),
+      size_(attributes.size == 0 ? kDefaultReceiveSize
+                                 : std::min(attributes.size, message::kMaxPosted)) {
+  if (datagrams) {
+    own_datagrams_.emplace(size_);
+  } else {
+    own_queue_.emplace(shared_.engine());
+    if (wanted()) inbox_.queue = &*own_queue_;
+  }
+}
+
+RxContext::~RxContext() {
+  inbox_.receives.queue = nullptr;
+  inbox_.receives.counter = nullptr;
+  domain_.CancelTriggers(this);
+  base::List<RxContext>::Remove(*this);
+  if (owner_ != this) owner_->FollowFirstMember();
+}
+
+bool RxContext::reports() const { return binding_.queue || receives_ || owner_->binding_.queue; }
+
+int RxContext::BindCounter(Counter& counter, uint64_t flags) {
+  int result = 0;
+  if ((flags & FI_RECV) != 0) result = BindCounterTo(receives_, counter);
+  if (result == 0 && (flags & FI_REMOTE_WRITE) != 0)
+    result = BindCounterTo(remote_writes_, counter);
+  if (result == 0 && (flags & FI_REMOTE_READ) != 0) result = BindCounterTo(remote_reads_, counter);
+  return result;
+}
+
+int RxContext::ShareFrom(RxContext& context) {
+  if (owner_ != this || context.own_queue_.has_value() != own_queue_.has_value()) return -FI_EINVAL;
+  owner_ = &context;
+  if (inbox_.queue != nullptr) inbox_.queue = &*context.own_queue_;
+  return 0;
+}
+
+void RxContext::Enable(std::shared_ptr<const AddressTable> table) {
+  if (!binding_.queue && owner_->binding_.queue) {
+    binding_ = {Use(owner_->binding_.queue.get()), owner_->binding_.selective};
+  }
+  if (binding_.queue) {
+    const bool numbered = table != nullptr;
+    inbox_.receives.queue =
+        &binding_.queue->LaneFor(table, numbered && (capabilities_ & FI_SOURCE_ERR) != 0);
+  }
+  inbox_.receives.counter = ValueOf(receives_ ? receives_ : owner_->receives_);
+  inbox_.remote_writes = ValueOf(remote_writes_);
+  inbox_.remote_reads = ValueOf(remote_reads_);
+  table_ = std::move(table);
+  if ((capabilities_ & FI_DIRECTED_RECV) != 0) directed_ = table_.get();
+  queue_ = inbox_.queue;
+  enabled_ = wanted();
+  if (owner_ != this) owner_->Adopt(*this);
+}
+
+// A shared context numbers sources as its endpoints do.
+void RxContext::Adopt(RxContext& member) {
+  if (members_.empty()) Enable(member.table_);
+  if (!base::List<RxContext>::IsLinked(member)) members_.PushBack(member);
+  FollowFirstMember();
+}
+
+// Without a queue of its own, it reports to an endpoint's, but does not keep that from closing.
+void RxContext::FollowFirstMember() {
+  if (binding_.queue) return;
+  const RxContext* const first = members_.front();
+  inbox_.receives.queue = first != nullptr ? first->inbox_.receives.queue : nullptr;
+  if (first != nullptr) binding_.selective = first->binding_.selective;
+}
+
+void RxContext::CancelPosted() {
+  domain_.CancelTriggers(this);
+  if (own_queue_) own_queue_->CancelAll(inbox_.receives);
+}
+
+void RxContext::Silence() {
+  inbox_.remote_writes = inbox_.remote_reads = nullptr;
+  if (owner_ != this) return;
+  inbox_.receives.queue = nullptr;
+  inbox_.receives.counter = nullptr;
+}
+
+bool RxContext::Cancel(void* context) {
+  if (!enabled_) return false;
+  if (queue_ == nullptr) return datagram_queue().Cancel(context, inbox_.receives);
+  return domain_.CancelTriggers(this, context) || queue_->Cancel(context, inbox_.receives);
+}
+
+ssize_t RxContext::SizeLeft() const {
+  if (!enabled_) return wanted() ? -FI_EOPBADSTATE : -FI_EOPNOTSUPP;
+  return static_cast<ssize_t>(queue_ != nullptr ? message::kMaxPosted - queue_->posted()
+                                                : owner_->own_datagrams_->room());
+}
+
+ssize_t RxContext::PostUnusual(message::Receive& receive, uint64_t flags) {
+  if (!enabled_) return wanted() ? -FI_EOPBADSTATE : -FI_EOPNOTSUPP;
+  if (queue_ == nullptr) return PostDatagram(receive, flags);
+  if ((flags & FI_MULTI_RECV) != 0) {
+    if (receive.buffers.size() != 1) return -FI_EINVAL;
+    receive.multi_min_bytes = std::max<size_t>(min_multi_receive_, 1);
+  }
+  ssize_t result = 0;
+  if ((flags & (FI_PEEK | FI_CLAIM | FI_DISCARD)) != 0) {
+    result = Probe(receive, flags);
+  } else if ((flags & FI_TRIGGER) != 0) {
+    result = Defer(receive);
+  } else {
+    result = ReturnCode(queue_->Post(receive));
+  }
+  shared_.core().Kick();
+  return result;
+}
+
+ssize_t RxContext::PostDatagram(const message::Receive& receive, uint64_t flags) {
+  if (receive.pattern.tagged) return -FI_EOPNOTSUPP;
+  if ((flags & (FI_MULTI_RECV | FI_TRIGGER)) != 0) return -FI_EBADFLAGS;
+  return ReturnCode(datagram_queue().Post(receive));
+}
+
+ssize_t RxContext::Probe(const message::Receive& receive, uint64_t flags) {
+  std::optional<Completion> found;
+  switch (flags & (FI_PEEK | FI_CLAIM | FI_DISCARD | FI_TRIGGER | FI_MULTI_RECV)) {
+    case FI_CLAIM:
+      return ReturnCode(queue_->ReceiveClaimed(receive));
+    case FI_CLAIM | FI_DISCARD:
+      found = queue_->DiscardClaimed(receive.context);
+      if (!found) return -FI_ENOMSG;
+      break;
+    case FI_PEEK:
+    case FI_PEEK | FI_CLAIM:
+    case FI_PEEK | FI_DISCARD: {
+      using Action = message::PeekAction;
+      const Action action = (flags & FI_CLAIM) != 0     ? Action::kClaim
+                            : (flags & FI_DISCARD) != 0 ? Action::kDiscard
+                                                        : Action::kLook;
+      if (action == Action::kClaim && receive.context == nullptr) return -FI_EINVAL;
+      shared_.Poll();
+      found = queue_->Peek(receive.pattern, action, receive.context);
+      break;
+    }
+    default:
+      return -FI_EBADFLAGS;
+  }
+  Completion completion = found.value_or(Completion{.tag = receive.pattern.tag,
+                                                    .operation = Operation::kReceive,
+                                                    .error = Error::kNoMessage,
+                                                    .tagged = true});
+  completion.context = receive.context;
+  message::Reporter{.queue = inbox_.receives.queue}.Report(completion, /*quiet=*/false);
+  return 0;
+}
+
+ssize_t RxContext::Defer(const message::Receive& receive) {
+  if (receive.buffers.size() > kMaxSegments) return -FI_EINVAL;
+  std::vector<iovec> buffers(receive.buffers.begin(), receive.buffers.end());
+  auto post = [this, later = receive, buffers = std::move(buffers)]() mutable {
+    later.buffers = buffers;
+    return queue_->Post(later);
+  };
+  const Completion description{.context = receive.context,
+                               .tag = receive.pattern.tag,
+                               .operation = Operation::kReceive,
+                               .tagged = receive.pattern.tagged};
+  return DeferToTrigger(domain_, this, inbox_.receives, description, std::move(post));
+}
+
+}  // namespace skua::fabric

@@ -1,0 +1,115 @@
+// The receiving half of an endpoint, or one receive context: its posted receives and their reports.
+//
+// The calls that post take the domain's lock. The others need it held.
+
+#ifndef SKUA_FABRIC_TRANSFER_RX_CONTEXT_H_
+#define SKUA_FABRIC_TRANSFER_RX_CONTEXT_H_
+
+#include <memory>
+#include <optional>
+
+#include "base/intrusive_list.h"
+#include "datagram/datagram.h"
+#include "fabric/address/address_table.h"
+#include "fabric/completion/reporting.h"
+#include "fabric/errors.h"
+#include "message/receive_queue.h"
+
+namespace skua::fabric {
+
+// The arguments that all receives have.
+struct Posting {
+  message::Buffers buffers;
+  fi_addr_t source;
+  void* context;
+  uint64_t flags;
+  bool tagged = false;
+  uint64_t tag = 0;
+  uint64_t ignore = 0;
+};
+
+class RxContext : public base::ListNode<RxContext> {
+ public:
+  RxContext(Domain& domain, const fi_rx_attr& attributes, bool datagrams);
+  RxContext(const RxContext&) = delete;
+  RxContext& operator=(const RxContext&) = delete;
+  ~RxContext();
+
+  bool wanted() const { return (capabilities_ & FI_RECV) != 0; }
+  bool reports() const;
+
+  int BindQueue(CompletionQueue& queue, uint64_t flags) { return binding_.Bind(queue, flags); }
+  int BindCounter(Counter& counter, uint64_t flags);
+
+  // Takes its receives from a shared context, which outlives it.
+  int ShareFrom(RxContext& context);
+
+  // A null table means that sources have no numbers.
+  void Enable(std::shared_ptr<const AddressTable> table);
+
+  // Ends its own posted receives with FI_ECANCELED.
+  void CancelPosted();
+
+  // Before a close: nothing is reported from now on, except for a shared context's buffers.
+  void Silence();
+
+  message::Inbox& inbox() { return inbox_; }
+  datagram::DatagramQueue& datagram_queue() { return *owner_->own_datagrams_; }
+
+  size_t min_multi_receive() const { return min_multi_receive_; }
+  void set_min_multi_receive(size_t bytes) { min_multi_receive_ = bytes; }
+
+  bool Cancel(void* context);
+  ssize_t SizeLeft() const;
+
+  [[gnu::always_inline]] ssize_t Post(const Posting& posting) {
+    constexpr uint64_t kUnusual = FI_MULTI_RECV | FI_TRIGGER | FI_PEEK | FI_CLAIM | FI_DISCARD;
+    const worker::SharedCore::Guard lock(shared_);
+    message::Receive receive{
+        .pattern = {.tag = posting.tag, .ignore = posting.ignore, .tagged = posting.tagged},
+        .buffers = posting.buffers,
+        .context = posting.context,
+        .quiet = binding_.IsQuiet(posting.flags)};
+    if (directed_ != nullptr && posting.source != FI_ADDR_UNSPEC) {
+      receive.pattern.source = directed_->Find(posting.source);
+      if (receive.pattern.source.empty()) return -FI_EINVAL;
+    }
+    if (queue_ == nullptr || (posting.flags & kUnusual) != 0) [[unlikely]] {
+      return PostUnusual(receive, posting.flags);
+    }
+    const Error error = queue_->Post(receive);
+    shared_.core().Kick();
+    return ReturnCode(error);
+  }
+
+ private:
+  ssize_t PostUnusual(message::Receive& receive, uint64_t flags);
+  ssize_t PostDatagram(const message::Receive& receive, uint64_t flags);
+  ssize_t Probe(const message::Receive& receive, uint64_t flags);
+  ssize_t Defer(const message::Receive& receive);
+  void Adopt(RxContext& member);
+  void FollowFirstMember();
+
+  worker::SharedCore& shared_;
+  message::ReceiveQueue* queue_ = nullptr;  // Set once enabled, unless it takes datagrams.
+  const AddressTable* directed_ = nullptr;
+  QueueBinding binding_;
+  message::Inbox inbox_;
+  Domain& domain_;
+  const uint64_t capabilities_;
+  const size_t size_;
+  bool enabled_ = false;
+  size_t min_multi_receive_ = 64;
+  RxContext* owner_ = this;        // Whose queue it uses.
+  base::List<RxContext> members_;  // Of a shared context: those that are enabled.
+  std::optional<message::ReceiveQueue> own_queue_;
+  std::optional<datagram::DatagramQueue> own_datagrams_;
+  std::shared_ptr<const AddressTable> table_;
+  Use<Counter> receives_;
+  Use<Counter> remote_writes_;
+  Use<Counter> remote_reads_;
+};
+
+}  // namespace skua::fabric
+
+#endif  // SKUA_FABRIC_TRANSFER_RX_CONTEXT_H_

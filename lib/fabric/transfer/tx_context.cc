@@ -1,0 +1,123 @@
+#include "fabric/transfer/tx_context.h"
+
+#include <algorithm>
+
+namespace skua::fabric {
+
+TxContext::TxContext(Domain& domain, const fi_tx_attr& attributes)
+    : shared_(domain.shared()),
+      after_writes_{(attributes.msg_order & FI_ORDER_SAW) != 0,
+                    (attributes.msg_order & (FI_ORDER_WAW | FI_ORDER_RMA_WAW)) != 0,
+                    (attributes.msg_order & (FI_ORDER_RAW | FI_ORDER_RMA_RAW)) != 0},
+      domain_(domain),
+      capabilities_(attributes.caps) {}
+
+bool TxContext::reports() const {
+  return binding_.queue || counters_[kSends] || counters_[kWrites] || counters_[kReads];
+}
+
+int TxContext::BindCounter(Counter& counter, uint64_t flags) {
+  constexpr std::array<uint64_t, 3> kFlags = {FI_SEND, FI_WRITE, FI_READ};
+  for (const Kind kind : {kSends, kWrites, kReads}) {
+    if ((flags & kFlags[kind]) == 0) continue;
+    if (const int result = BindCounterTo(counters_[kind], counter); result != 0) return result;
+  }
+  return 0;
+}
+
+void TxContext::ConnectReporters() {
+  for (const Kind kind : {kSends, kWrites, kReads}) {
+    reporters_[kind].queue = binding_.queue ? &binding_.queue->LaneForTransmits() : nullptr;
+    reporters_[kind].counter = ValueOf(counters_[kind]);
+  }
+}
+
+void TxContext::Enable(message::Endpoint& port, const AddressTable& table) {
+  Enable(port, {}, 0);
+  table_ = &table;
+}
+
+void TxContext::Enable(datagram::DatagramPort& port, const AddressTable& table) {
+  if (!wanted()) return;
+  ConnectReporters();
+  datagram_port_ = &port;
+  table_ = &table;
+}
+
+void TxContext::Enable(message::Endpoint& port, Address peer, uint32_t channel) {
+  if (!wanted()) return;
+  ConnectReporters();
+  port_ = &port;
+  peer_ = peer;
+  channel_ = channel;
+}
+
+void TxContext::Disable() {
+  port_ = nullptr;
+  datagram_port_ = nullptr;
+  table_ = nullptr;
+  domain_.CancelTriggers(this);
+  for (message::Reporter& reporter : reporters_) {
+    if (reporter.open != 0) shared_.core().Release(reporter);
+  }
+}
+
+void TxContext::Silence() {
+  for (message::Reporter& reporter : reporters_) {
+    reporter.queue = nullptr;
+    reporter.counter = nullptr;
+  }
+  domain_.CancelTriggers(this);
+}
+
+bool TxContext::Cancel(void* context) {
+  if (domain_.CancelTriggers(this, context)) return true;
+  return port_ != nullptr &&
+         std::ranges::any_of(reporters_, [&](const message::Reporter& reporter) {
+           return port_->Cancel(reporter, context);
+         });
+}
+
+// The engine's limit is per peer, so this is a floor.
+ssize_t TxContext::SizeLeft() {
+  if (datagram_port_ != nullptr) return static_cast<ssize_t>(datagram_port_->SendRoom());
+  if (port_ == nullptr) return wanted() ? -FI_EOPBADSTATE : -FI_EOPNOTSUPP;
+  size_t left = message::kMaxQueuedPerPeer;
+  for (const message::Reporter& reporter : reporters_) left -= std::min(left, reporter.open);
+  return static_cast<ssize_t>(left);
+}
+
+ssize_t TxContext::SendDatagram(const message::Request& request, uint64_t flags,
+                                const Completion& description) {
+  if (datagram_port_ == nullptr) return wanted() ? -FI_EOPBADSTATE : -FI_EOPNOTSUPP;
+  if (description.operation != Operation::kSend || description.tagged) return -FI_EOPNOTSUPP;
+  if ((flags & (FI_TRIGGER | FI_FENCE | FI_DELIVERY_COMPLETE)) != 0) return -FI_EBADFLAGS;
+  if (request.peer.empty()) return -FI_EINVAL;
+  const Error error = datagram_port_->Send(request, shared_.core().Now());
+  return error == Error::kNone ? 0 : Refuse(error);
+}
+
+ssize_t TxContext::Defer(const message::Request& request, const Completion& description,
+                         AnyVerb verb) {
+  // An injected buffer is free once the call returns, and a triggered one is read later.
+  if (request.peer.empty() || request.inject || request.buffers.size() > kMaxSegments) {
+    return -FI_EINVAL;
+  }
+  std::vector<iovec> buffers(request.buffers.begin(), request.buffers.end());
+  auto start = [this, later = request, buffers = std::move(buffers),
+                verb = std::move(verb)]() mutable {
+    later.buffers = buffers;
+    later.forced = true;
+    return port_ != nullptr ? verb(*port_, later) : Error::kPeerClosed;
+  };
+  return DeferToTrigger(domain_, this, *request.reporter, description, std::move(start));
+}
+
+// A caller that only retries must still make progress.
+ssize_t TxContext::Refuse(Error error) {
+  if (error != Error::kAgain) return -ErrorCode(error);
+  shared_.Poll();
+  return shared_.engine().stopped() ? -FI_ENOMEM : -FI_EAGAIN;
+}
+
+}  // namespace skua::fabric

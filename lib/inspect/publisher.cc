@@ -1,0 +1,119 @@
+#include "inspect/publisher.h"
+
+#include <sys/epoll.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "inspect/capture_link.h"
+#include "inspect/readings.h"
+#include "message/device.h"
+
+namespace skua::inspect {
+
+Publisher::Publisher(std::string_view device, int epoll) {
+  if (!Share(epoll)) {
+    file_ = {};
+    private_page_ = std::make_unique<StatusPage>();
+    page_ = private_page_.get();
+  }
+  // A count would not do: libskua and the provider would each keep their own.
+  page_->id = epoll;
+  std::string_view(SKUA_VERSION).copy(page_->version.data(), page_->version.size() - 1);
+  (device.empty() ? "udp" : device).copy(page_->device.data(), page_->device.size() - 1);
+  page_->layout = kStatusLayout;
+}
+
+Publisher::~Publisher() = default;
+
+bool Publisher::Share(int epoll) {
+  // Passing this limit, even with a memfd, is a fatal signal.
+  rlimit largest_file{};
+  if (getrlimit(RLIMIT_FSIZE, &largest_file) != 0 ||
+      largest_file.rlim_cur < kPeerRecordsOffset + kMaxPeerRecords * sizeof(PeerRecord)) {
+    return false;
+  }
+  file_ = os::Descriptor(memfd_create(kStatusFileName.data(), MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  std::array<int, 2> ends{};
+  if (!file_.valid() || fchmod(file_.get(), S_IRUSR | S_IWUSR) != 0 ||
+      ftruncate(file_.get(), kPeerRecordsOffset) != 0 ||
+      fcntl(file_.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) != 0 ||
+      pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) {
+    return false;
+  }
+  pipe_reader_ = os::Descriptor(ends[0]);
+  pipe_writer_ = os::Descriptor(ends[1]);
+  shared_page_ = Map<StatusPage>(file_.get(), 0, kStatusPageBytes);
+  struct stat pipe {};
+  epoll_event event{.events = EPOLLIN};
+  if (shared_page_ == nullptr || fstat(ends[0], &pipe) != 0 ||
+      epoll_ctl(epoll, EPOLL_CTL_ADD, ends[0], &event) != 0) {
+    return false;
+  }
+  page_ =
+      new (shared_page_.get()) StatusPage{.pipe_descriptor = ends[1], .pipe_inode = pipe.st_ino};
+  return true;
+}
+
+void Publisher::Add(message::Device& device) {
+  devices_.push_back(&device);
+  if (recorder_ != nullptr) InsertCaptureLink(device);
+}
+
+WorkerReport Publisher::Report(const message::Engine& engine, size_t max_peers) const {
+  WorkerReport report = StartReport(*page_);
+  FinishReport(report, GaugesOf(engine.usage()), PeersOf(endpoints_, max_peers));
+  return report;
+}
+
+void Publisher::GrantWishes(const message::Engine& engine) {
+  served_ = page_->bell;
+  DrainPipe();
+  if (const uint64_t question = page_->question; question != page_->answer) {
+    Answer(engine, question);
+  }
+  if (const uint64_t wanted = page_->capture_wanted; wanted != page_->capture_running) {
+    SwitchCapture(wanted);
+  }
+}
+
+void Publisher::DrainPipe() {
+  std::array<char, 256> bytes;
+  const ssize_t count = read(pipe_reader_.get(), bytes.data(), bytes.size());
+  if (count > 0) drained_ += count;
+}
+
+void Publisher::Answer(const message::Engine& engine, uint64_t question) {
+  const std::vector<PeerRecord> peers =
+      PeersOf(endpoints_, std::min<size_t>(page_->max_peers, kMaxPeerRecords));
+  const ssize_t written =
+      pwrite(file_.get(), peers.data(), peers.size() * sizeof(PeerRecord), kPeerRecordsOffset);
+  page_->peer_records = std::max<ssize_t>(written, 0) / sizeof(PeerRecord);
+  page_->gauges = GaugesOf(engine.usage());
+  page_->answer = question;
+}
+
+void Publisher::SwitchCapture(uint64_t wanted) {
+  for (message::Device* device : devices_) device->Divert(nullptr);
+  capture_links_.clear();
+  recorder_.reset();
+  if (wanted == 0) {
+    fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, kStatusPageBytes,
+              kCaptureRingBytes);
+  } else if (auto recorder = std::make_unique<Recorder>(*page_, file_.get()); recorder->valid()) {
+    recorder_ = std::move(recorder);
+    for (message::Device* device : devices_) InsertCaptureLink(*device);
+  }
+  page_->capture_running = recorder_ == nullptr ? 0 : wanted;
+}
+
+void Publisher::InsertCaptureLink(message::Device& device) {
+  CaptureLink& capture_link =
+      *capture_links_.emplace_back(std::make_unique<CaptureLink>(device.link(), *recorder_));
+  // With several devices an endpoint's port does not say which it is on.
+  if (devices_.size() == 1) {
+    for (const message::Endpoint& endpoint : endpoints_) capture_link.NoteBound(endpoint.address());
+  }
+  device.Divert(&capture_link);
+}
+
+}  // namespace skua::inspect

@@ -1,0 +1,125 @@
+#include "inspect/readings.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace skua::inspect {
+namespace {
+
+template <typename Source>
+struct Gauge {
+  Reading reading;
+  uint64_t (*read)(const Source&);
+};
+
+using Usage = message::Usage;
+using Peer = message::PeerStatus;
+
+constexpr std::array<Gauge<Usage>, std::tuple_size_v<WorkerGauges>> kWorkerGauges = {{
+    {{"peers", "Connections"}, [](const Usage& u) -> uint64_t { return u.peers; }},
+    {{"outbound", "Operations started and not ended, and reads being served"},
+     [](const Usage& u) -> uint64_t { return u.outbound; }},
+    {{"inbound", "Transfers part of the way in"},
+     [](const Usage& u) -> uint64_t { return u.inbound; }},
+    {{"posted", "Receives that wait for a message"},
+     [](const Usage& u) -> uint64_t { return u.posted; }},
+    {{"unexpected_messages", "Messages that wait for a receive"},
+     [](const Usage& u) -> uint64_t { return u.unexpected_messages; }},
+    {{"unexpected_bytes", "Memory for those messages and for early frames"},
+     [](const Usage& u) -> uint64_t { return u.unexpected_bytes; }},
+    {{"copied_bytes", "Memory for injected payloads and long vectors"},
+     [](const Usage& u) -> uint64_t { return u.copied_bytes; }},
+}};
+
+constexpr size_t kResendsIndex = 0;
+
+constexpr std::array<Gauge<Peer>, std::tuple_size_v<decltype(PeerRecord::values)>> kPeerGauges = {{
+    {{"resends", "Packets sent again", 0, true}, [](const Peer& p) { return p.resends; }},
+    {{"connected", "1 once the handshake is over"},
+     [](const Peer& p) -> uint64_t { return p.connected; }},
+    {{"round_trip_ns", "The smoothed round trip"},
+     [](const Peer& p) -> uint64_t { return p.round_trip.count(); }},
+    {{"min_round_trip_ns", "The shortest recent round trip"},
+     [](const Peer& p) -> uint64_t { return p.min_round_trip.count(); }},
+    {{"window_bytes", "The congestion window"},
+     [](const Peer& p) -> uint64_t { return p.window_bytes; }},
+    {{"in_flight_bytes", "Sent, and neither acknowledged nor judged lost"},
+     [](const Peer& p) -> uint64_t { return p.in_flight_bytes; }},
+    {{"frame_bytes", "The largest frame known to pass"},
+     [](const Peer& p) -> uint64_t { return p.frame_bytes; }},
+    {{"queued", "Requests that are queued or unacknowledged"},
+     [](const Peer& p) -> uint64_t { return p.queued; }},
+    {{"headers_only", "1 while the peer gives credit for the headers of messages only"},
+     [](const Peer& p) -> uint64_t { return p.announce_only; }},
+    {{"paused", "1 while the peer gives no credit at all"},
+     [](const Peer& p) -> uint64_t { return p.paused; }},
+}};
+
+template <typename Source, size_t kCount>
+std::array<uint64_t, kCount> ReadAll(const std::array<Gauge<Source>, kCount>& gauges,
+                                     const Source& source) {
+  std::array<uint64_t, kCount> values{};
+  for (size_t i = 0; i < kCount; ++i) values[i] = gauges[i].read(source);
+  return values;
+}
+
+template <typename Source, size_t kCount>
+void NameAll(const std::array<Gauge<Source>, kCount>& gauges,
+             const std::array<uint64_t, kCount>& values, std::vector<Reading>& readings) {
+  for (size_t i = 0; i < kCount; ++i) readings.emplace_back(gauges[i].reading).value = values[i];
+}
+
+Reading CounterReading(base::Count count, uint64_t value) {
+  const base::CountInfo& info = base::CountTable()[static_cast<size_t>(count)];
+  return {info.name, info.meaning, value, true};
+}
+
+}  // namespace
+
+WorkerGauges GaugesOf(const message::Usage& usage) { return ReadAll(kWorkerGauges, usage); }
+
+std::vector<PeerRecord> PeersOf(const base::List<message::Endpoint>& endpoints, size_t limit) {
+  std::vector<PeerRecord> records;
+  if (limit == 0) return records;
+  for (const message::Endpoint& endpoint : endpoints) {
+    for (const Peer& peer : endpoint.Peers()) {
+      records.push_back({endpoint.address(), peer.address, ReadAll(kPeerGauges, peer), peer.drops});
+    }
+  }
+  const auto kept = records.begin() + static_cast<ptrdiff_t>(std::min(limit, records.size()));
+  std::ranges::partial_sort(records, kept, {}, [](const PeerRecord& record) {
+    return std::tuple(~record.values[kResendsIndex], record.local.key(), record.remote.key());
+  });
+  records.erase(kept, records.end());
+  return records;
+}
+
+std::vector<Reading> ReadingsOf(const base::Counters& counters) {
+  std::vector<Reading> readings;
+  for (const base::CountInfo& info : base::CountTable()) {
+    readings.push_back(CounterReading(info.count, counters[info.count]));
+  }
+  return readings;
+}
+
+WorkerReport StartReport(const StatusPage& page) {
+  return {.id = page.id,
+          .device = {page.device.data(), strnlen(page.device.data(), page.device.size())},
+          .readings = ReadingsOf(page.counters)};
+}
+
+void FinishReport(WorkerReport& report, const WorkerGauges& gauges,
+                  std::span<const PeerRecord> peers) {
+  report.answered = true;
+  NameAll(kWorkerGauges, gauges, report.readings);
+  for (const PeerRecord& peer : peers) {
+    std::vector<Reading> readings;
+    NameAll(kPeerGauges, peer.values, readings);
+    for (size_t i = 0; i < peer.drops.size(); ++i) {
+      readings.push_back(CounterReading(packet::kPeerDrops[i], peer.drops[i]));
+    }
+    report.peers.push_back({peer.local, peer.remote, std::move(readings)});
+  }
+}
+
+}  // namespace skua::inspect

@@ -1,0 +1,35 @@
+#include "os/locking.h"
+
+#include <linux/membarrier.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <thread>
+
+namespace skua::os {
+
+void WaitWhileSet(const std::atomic<bool>& flag) {
+  constexpr unsigned kSpins = 200;
+  constexpr unsigned kYields = 50;
+  for (unsigned tries = 0; flag.load(std::memory_order_acquire); ++tries) {
+    if (tries < kSpins) {
+      __builtin_ia32_pause();
+    } else if (tries < kSpins + kYields) {
+      std::this_thread::yield();
+    } else {
+      std::this_thread::sleep_for(std::chrono::microseconds(50));
+      tries = 0;
+    }
+  }
+}
+
+bool CanFenceAllThreads() {
+  static const bool can =
+      syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;
+  return can;
+}
+
+void FenceAllThreads() { syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0); }
+
+}  // namespace skua::os

@@ -1,0 +1,155 @@
+#include "worker/core.h"
+
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <chrono>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+#include "base/best_effort.h"
+#include "inspect/stats_query.h"
+#include "message/device.h"
+#include "worker/driver_table.h"
+
+namespace skua::worker {
+
+absl::Status CheckSettings(const Settings& settings) {
+  struct Range {
+    const char* name;
+    int64_t value;
+    int64_t least;
+    int64_t most;
+  };
+  constexpr int64_t kMonthMs = int64_t{30} * 24 * 3600 * 1000;
+  const auto size = [](size_t value) {
+    return static_cast<int64_t>(std::min<size_t>(value, INT64_MAX));
+  };
+  const std::array<Range, 7> ranges = {{
+      {"peer_timeout (ms)", settings.peer_timeout.count(), 1, kMonthMs},
+      {"idle_timeout (ms)", settings.idle_timeout.count(), 1, kMonthMs},
+      {"linger (ms)", settings.linger.count(), 0, kMonthMs},
+      {"eager_bytes", size(settings.eager_bytes), 0, int64_t{1} << 20},
+      {"unexpected_bytes", size(settings.unexpected_bytes), 0, int64_t{1} << 40},
+      {"unexpected_messages", size(settings.unexpected_messages), 1, int64_t{1} << 24},
+      {"max_peers", size(settings.max_peers), 1, int64_t{1} << 24},
+  }};
+  for (const Range& range : ranges) {
+    if (range.value >= range.least && range.value <= range.most) continue;
+    return absl::InvalidArgumentError(absl::StrCat("the setting ", range.name, " is ", range.value,
+                                                   "; it must be from ", range.least, " to ",
+                                                   range.most));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<Core>> Core::Open(std::string_view device, const Settings& settings,
+                                                 LogHook log) {
+  if (absl::Status status = CheckSettings(settings); !status.ok()) return status;
+  base::Secret secret;
+  if (getentropy(secret.data(), sizeof secret) != 0) {
+    return absl::ErrnoToStatus(errno, "cannot get random bytes");
+  }
+  const int descriptor = epoll_create1(EPOLL_CLOEXEC);
+  if (descriptor < 0) return absl::ErrnoToStatus(errno, "cannot create an epoll descriptor");
+  absl::Cleanup undo = [descriptor] { close(descriptor); };
+  if (!log) log = [](LogLevel, std::string_view) {};
+  std::unique_ptr<Core> core(new Core(device, settings, std::move(log), secret, descriptor));
+  std::move(undo).Cancel();
+  if (const auto first = core->FindDevice(device.empty() ? "udp" : device); !first.ok()) {
+    return first.status();
+  }
+  core->engine_.Flush(core->Now());  // Sets the engine's time.
+  return core;
+}
+
+Core::Core(std::string_view device, const Settings& settings, LogHook log,
+           const base::Secret& secret, int descriptor)
+    : log_(std::move(log)),
+      publisher_(device, descriptor),
+      environment_{publisher_.counters(), log_, inspect::OwnStatistics},
+      descriptor_(descriptor),
+      opener_(getpid()),
+      engine_({.settings = settings, .secret = secret}, environment_) {}
+
+Core::~Core() { close(descriptor_); }
+
+bool Core::is_inherited() const { return getpid() != opener_; }
+
+absl::StatusOr<message::Device*> Core::FindDevice(std::string_view device) {
+  for (const auto& [name, known] : devices_) {
+    if (device.empty() || name == device) return known;
+  }
+  absl::StatusOr<std::unique_ptr<link::Link>> link = OpenLink(device, environment_);
+  if (!link.ok()) return link.status();
+  if (const int interrupt = (*link)->PrepareSleep(Now()).descriptor; interrupt >= 0) {
+    epoll_event event = {.events = EPOLLIN};
+    if (epoll_ctl(descriptor_, EPOLL_CTL_ADD, interrupt, &event) != 0) {
+      return absl::ErrnoToStatus(errno, "cannot watch the device's descriptor");
+    }
+  }
+  message::Device& added = engine_.AddDevice(*std::move(link));
+  publisher_.Add(added);
+  return devices_.emplace_back(device, &added).second;
+}
+
+absl::StatusOr<std::unique_ptr<message::Endpoint>> Core::OpenEndpoint(Address wanted,
+                                                                      std::string_view device) {
+  const absl::StatusOr<message::Device*> found = FindDevice(device);
+  if (!found.ok()) return found.status();
+  auto endpoint = message::Endpoint::Open(engine_, **found, wanted);
+  if (endpoint.ok()) publisher_.Add(**endpoint);
+  return endpoint;
+}
+
+void Core::CloseEndpoint(std::unique_ptr<message::Endpoint> endpoint) {
+  const base::Time deadline = Now() + engine_.settings().linger;
+  Flush();
+  base::BestEffort([&] {
+    for (bool idle = false; !engine_.stopped() && !endpoint->StepClose(Now()) && Now() < deadline;
+         idle = Poll() == 0) {
+      if (idle) Sleep(deadline - Now());
+    }
+  });
+  endpoint.reset();
+  WaitForDevices();
+}
+
+void Core::Release(message::Reporter& reporter) {
+  engine_.Release(reporter);
+  Kick();
+  WaitForDevices();
+}
+
+void Core::WaitForDevices() {
+  while (engine_.draining()) Poll();
+}
+
+base::Duration Core::PrepareSleep() {
+  publisher_.PrepareSleep(engine_);
+  Flush();
+  const base::Time now = Now();
+  const base::Time deadline = engine_.NextDeadline();
+  if (deadline <= now) return base::Duration::zero();
+  base::Duration longest = deadline == base::kNever ? base::Duration::max() : deadline - now;
+  for (const auto& [name, device] : devices_) {
+    longest = std::min(longest, device->link().PrepareSleep(now).at_most);
+  }
+  return longest;
+}
+
+void Core::Sleep(base::Duration timeout) {
+  timeout = std::min(timeout, PrepareSleep());
+  if (timeout <= base::Duration::zero()) return;
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(timeout);
+  const timespec wait = {seconds.count(), (timeout - seconds).count()};
+  pollfd watched = {.fd = descriptor_, .events = POLLIN};
+  ppoll(&watched, 1, &wait, nullptr);  // A signal ends the sleep early, which is harmless.
+}
+
+}  // namespace skua::worker

@@ -1,0 +1,103 @@
+// The inside of a worker: a message engine joined to real links, a real clock and real randomness.
+//
+// The public API and the libfabric provider are both thin layers on this. One thread at a time
+// uses it; it has no lock and starts no thread.
+
+#ifndef SKUA_WORKER_CORE_H_
+#define SKUA_WORKER_CORE_H_
+
+#include <skua/log.h>
+#include <skua/types.h>
+#include <sys/types.h>
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/counters.h"
+#include "inspect/publisher.h"
+#include "message/endpoint.h"
+#include "message/engine.h"
+#include "worker/clock.h"
+
+namespace skua::worker {
+
+// Fails with the name of the first setting that is out of range, and its range.
+absl::Status CheckSettings(const Settings& settings);
+
+class Core {
+ public:
+  static absl::StatusOr<std::unique_ptr<Core>> Open(std::string_view device,
+                                                    const Settings& settings, LogHook log);
+  Core(const Core&) = delete;
+  Core& operator=(const Core&) = delete;
+  ~Core();
+
+  message::Engine& engine() { return engine_; }
+  const base::Counters& counters() const { return publisher_.counters(); }
+  WorkerReport Report(size_t max_peers) const { return publisher_.Report(engine_, max_peers); }
+  base::Time Now() { return clock_.Now(); }
+
+  // This is a forked child, whose sockets and counters are still the parent's. Closing anything
+  // here would close it there, so it must be abandoned instead.
+  bool is_inherited() const;
+
+  // The device that the core was opened on, if `device` is empty. Others open on first use.
+  absl::StatusOr<message::Device*> FindDevice(std::string_view device = {});
+
+  absl::StatusOr<std::unique_ptr<message::Endpoint>> OpenEndpoint(Address wanted,
+                                                                  std::string_view device = {});
+
+  // Polls until the endpoint's peers have its last packets, or the linger period is over.
+  void CloseEndpoint(std::unique_ptr<message::Endpoint> endpoint);
+
+  // Engine::Release, and then waits until no device reads the reporter's buffers any more.
+  void Release(message::Reporter& reporter);
+
+  // Call after starting operations or posting receives: sends what should not wait for a poll.
+  void Kick() {
+    if (engine_.urgent()) engine_.Transmit(clock_.Now());
+  }
+
+  // Returns the frames received and sent.
+  size_t Poll(size_t budget = SIZE_MAX) {
+    publisher_.Serve(engine_);
+    engine_.Gather(budget);
+    return engine_.Run(clock_.Now());
+  }
+
+  void Flush() { engine_.Flush(clock_.Now()); }
+
+  // An epoll descriptor over all links, fixed for the life of the core. After PrepareSleep it
+  // becomes readable on an arrival. Any thread may wait on it.
+  int descriptor() const { return descriptor_; }
+
+  // Flushes, arms the links and returns the longest safe sleep: zero if there is work now, and
+  // Duration::max() if only an arrival can bring any. Completions that wait are not work.
+  base::Duration PrepareSleep();
+
+  // PrepareSleep, and the wait itself.
+  void Sleep(base::Duration timeout);
+
+ private:
+  Core(std::string_view device, const Settings& settings, LogHook log, const base::Secret& secret,
+       int descriptor);
+
+  void WaitForDevices();
+
+  LogHook log_;
+  inspect::Publisher publisher_;
+  link::Environment environment_;
+  Clock clock_;
+  int descriptor_;
+  pid_t opener_;
+  message::Engine engine_;
+  std::vector<std::pair<std::string, message::Device*>> devices_;
+};
+
+}  // namespace skua::worker
+
+#endif  // SKUA_WORKER_CORE_H_

@@ -1,0 +1,144 @@
+#include "worker/driver_table.h"
+
+#include <dlfcn.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <mutex>
+#include <sstream>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "fault/fault_link.h"
+#include "link/driver.h"
+#include "udp/udp_link.h"
+
+// Null unless the program has linked the driver in.
+SKUA_DRIVER_ENTRY skua_dpdk_driver() __attribute__((weak));
+SKUA_DRIVER_ENTRY skua_verbs_driver() __attribute__((weak));
+
+namespace skua::worker {
+namespace {
+
+using DriverEntry = const link::Driver* (*)();
+
+// Unlike dladdr, this gives an absolute path with no symbolic link, for programs too.
+std::filesystem::path OwnBinary() {
+  const auto here = reinterpret_cast<uintptr_t>(&OwnBinary);
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);) {
+    uintptr_t begin = 0;
+    uintptr_t end = 0;
+    char dash = 0;
+    std::istringstream(line) >> std::hex >> begin >> dash >> end;
+    const size_t path = line.find('/');
+    if (begin <= here && here < end && path != std::string::npos) return line.substr(path);
+  }
+  return {};
+}
+
+// Empty if the module is nowhere.
+std::filesystem::path FindModule(const std::string& module, const std::string& file) {
+  const std::filesystem::path binary = OwnBinary();
+  const std::filesystem::path folder = binary.parent_path();
+  // Installed: from the library, from the provider, and from a program.
+  std::vector<std::filesystem::path> places = {folder / "skua", folder.parent_path() / "skua",
+                                               folder.parent_path() / SKUA_MODULE_SUBDIR};
+  std::filesystem::path root = folder;
+  for (int depth = 0; depth < 4; ++depth, root = root.parent_path()) {
+    places.push_back(root / "drivers" / module);
+  }
+  struct stat own {};
+  if (stat(folder.c_str(), &own) == 0) {
+    for (const std::filesystem::path& place : places) {
+      // The search can reach a shared folder such as /tmp, where anyone could have left a file.
+      struct stat found {};
+      if (stat((place / file).c_str(), &found) == 0 &&
+          (found.st_uid == own.st_uid || found.st_uid == 0)) {
+        return place / file;
+      }
+    }
+  }
+  const std::filesystem::path installed = std::filesystem::path(SKUA_MODULE_DIR) / file;
+  return access(installed.c_str(), F_OK) == 0 ? installed : std::filesystem::path();
+}
+
+absl::StatusOr<DriverEntry> LoadModule(const std::string& module, const char* package) {
+  static std::mutex mutex;
+  static auto& loaded = *new std::map<std::string, DriverEntry>;
+  const std::lock_guard lock(mutex);
+  if (const auto found = loaded.find(module); found != loaded.end()) return found->second;
+
+  const std::string file = absl::StrCat("libskua-", module, ".so");
+  const std::filesystem::path path = FindModule(module, file);
+  if (path.empty()) {
+    return absl::NotFoundError(
+        absl::StrCat("the driver module ", file, " is neither in " SKUA_MODULE_DIR " nor near ",
+                     OwnBinary().string(), "; install ", package, " and build Skua again"));
+  }
+  void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  void* entry =
+      handle == nullptr ? nullptr : dlsym(handle, absl::StrCat("skua_", module, "_driver").c_str());
+  if (entry == nullptr) {
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps this message per thread.
+    return absl::FailedPreconditionError(absl::StrCat("cannot load ", file, ": ", dlerror()));
+  }
+  return loaded[module] = reinterpret_cast<DriverEntry>(entry);
+}
+
+absl::StatusOr<DriverEntry> FindDriver(const std::string& kind) {
+  if (kind == "verbs") {
+    if (skua_verbs_driver != nullptr) return skua_verbs_driver;
+    return LoadModule("verbs", "libibverbs-dev");
+  }
+  if (skua_dpdk_driver != nullptr) return skua_dpdk_driver;
+  return LoadModule("dpdk", "libdpdk-dev");
+}
+
+absl::StatusOr<std::unique_ptr<link::Link>> OpenDriver(const link::DeviceSpec& spec,
+                                                       const link::Environment& environment) {
+  if (spec.kind == "udp") return udp::Open(spec, environment);
+  const absl::StatusOr<DriverEntry> entry = FindDriver(spec.kind);
+  if (!entry.ok()) return entry.status();
+  const link::Driver& driver = *(*entry)();
+  if (std::string_view(driver.version) != SKUA_VERSION) {
+    return absl::FailedPreconditionError(absl::StrCat("its driver is from Skua ", driver.version,
+                                                      " and this is Skua " SKUA_VERSION
+                                                      "; install both from one build"));
+  }
+  return driver.open(spec, environment);
+}
+
+absl::Status QuoteDevice(const std::string& device, const absl::Status& status) {
+  if (absl::StartsWith(status.message(), "device \"")) return status;
+  return {status.code(), absl::StrCat("device \"", device, "\": ", status.message())};
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<link::Link>> OpenLink(std::string_view device,
+                                                     const link::Environment& environment) {
+  absl::StatusOr<link::DeviceSpec> spec = link::DeviceSpec::Parse(device);
+  if (!spec.ok()) return spec.status();
+  const std::string whole = spec->ToString();
+  const absl::StatusOr<fault::Faults> faults = fault::Faults::Extract(*spec);
+  if (!faults.ok()) return QuoteDevice(whole, faults.status());
+  absl::StatusOr<std::unique_ptr<link::Link>> opened = OpenDriver(*spec, environment);
+  if (!opened.ok()) return QuoteDevice(whole, opened.status());
+  return fault::Wrap(*std::move(opened), *faults, environment.counters);
+}
+
+absl::Status LoadDriver(std::string_view kind) {
+  const auto spec = link::DeviceSpec::Parse(std::string(kind) + ":any");
+  if (!spec.ok() || spec->kind == "udp") return spec.status();
+  return FindDriver(spec->kind).status();
+}
+
+}  // namespace skua::worker

@@ -1,0 +1,13 @@
+driver_table_deps = [udp_dep, fault_dep, threads_dep, dependency('dl')]
+driver_table_lib = static_library('skua_driver_table',
+  files('driver_table.cc'),
+  cpp_args: ['-DSKUA_MODULE_SUBDIR="@0@"'.format(module_dir),
+             '-DSKUA_MODULE_DIR="@0@"'.format(get_option('prefix') / module_dir)],
+  dependencies: driver_table_deps, pic: true)
+driver_table_dep = declare_dependency(link_with: driver_table_lib, dependencies: driver_table_deps)
+
+# The worker is what libskua and the provider have in common. Each links its own copy.
+worker_lib = static_library('skua_worker',
+  files('clock.cc', 'core.cc', 'monitor.cc', 'progress_thread.cc', 'shared_core.cc'),
+  dependencies: [inspect_dep, driver_table_dep], pic: true, override_options: one_unit)
+worker_dep = declare_dependency(link_with: worker_lib, dependencies: [inspect_dep, driver_table_dep])

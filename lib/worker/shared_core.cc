@@ -1,0 +1,94 @@
+#include "worker/shared_core.h"
+
+#include <algorithm>
+#include <chrono>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+namespace skua::worker {
+namespace {
+
+// Longer than a round trip on any link that is worth spinning on.
+constexpr base::Duration kSpinBeforeYield = std::chrono::microseconds(40);
+
+// A caller whose empty polls come this close together has nothing else to do. On a shared processor
+// it does not spin at all: ranks that did would make each other's yields slow, and spin the more.
+constexpr base::Duration kWaitingGap = std::chrono::microseconds(4);
+
+// A yield that takes longer than this let somebody else run.
+constexpr base::Duration kLonelyYield = std::chrono::microseconds(4);
+
+// A yield to a thread that computes loses a whole time slice, while a sleeper is woken as soon as
+// its packet comes. So a yield this slow is followed by a number of short naps instead.
+constexpr base::Duration kCostlyYield = std::chrono::milliseconds(1);
+constexpr base::Duration kLongestNap = std::chrono::microseconds(200);
+constexpr unsigned kNapsPerYield = 256;
+
+// A caller that has what it waited for may read a few more queues and counters before it acts, and
+// no packet would end a nap taken then.
+constexpr uint64_t kPollsBeforeNap = 12;
+
+}  // namespace
+
+void SharedCore::ConsiderYielding() {
+  const base::Time now = core_->Now();
+  const bool only_waits = now - std::exchange(last_look_, now) < kWaitingGap &&
+                          empty_polls_ > (naps_left_ != 0 ? kPollsBeforeNap : 1);
+  if (empty_polls_ <= kPollsPerLook) empty_since_ = now;
+  const bool shared = crowded_.load(std::memory_order_relaxed) || naps_left_ != 0;
+  look_mask_ = shared ? 0 : kPollsPerLook - 1;
+  if ((shared && only_waits) ||
+      (empty_polls_ % kPollsPerLook == 0 && now - empty_since_ >= kSpinBeforeYield)) {
+    yield_ = attention_ = true;
+  }
+}
+
+void SharedCore::AttendAndUnlock() {
+  const bool yield = std::exchange(yield_, false);
+  const bool nap = yield && naps_left_ != 0;
+  const base::Duration sleep =
+      nap ? std::min(core_->PrepareSleep(), kLongestNap) : base::Duration();
+  if (nap) --naps_left_;
+  watches_.WakeReady();
+  if (progress_thread_ != nullptr) std::exchange(progress_thread_, nullptr)->Signal();
+  attention_ = !watches_.empty();
+  lock_.unlock();
+  if (nap) {
+    os::WaitForEither(descriptor(), -1, sleep);
+  } else if (yield) {
+    Yield();
+  }
+}
+
+void SharedCore::Yield() {
+  const auto before = std::chrono::steady_clock::now();
+  std::this_thread::yield();
+  const base::Duration away = std::chrono::steady_clock::now() - before;
+  crowded_.store(away > kLonelyYield && away < kCostlyYield, std::memory_order_relaxed);
+  if (away >= kCostlyYield) naps_left_ = kNapsPerYield;
+}
+
+void SharedCore::UnlockAsProgressThread(const os::WakeupFd* on_next_use) {
+  watches_.WakeReady();
+  progress_thread_ = on_next_use;
+  attention_ = progress_thread_ != nullptr || !watches_.empty();
+  lock_.unlock();
+}
+
+base::Duration SharedCore::Arm(const Watch& watch) {
+  const std::lock_guard lock(*this);
+  empty_polls_ = 0;
+  Poll();
+  if (watch.ready()) return base::Duration::zero();
+  watches_.Add(watch);
+  attention_ = true;
+  return core_->PrepareSleep();
+}
+
+void SharedCore::Disarm(const Watch& watch) {
+  const std::lock_guard lock(*this);
+  watches_.Remove(watch);
+}
+
+}  // namespace skua::worker

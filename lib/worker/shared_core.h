@@ -1,0 +1,100 @@
+// A core that several threads use in turn: the application's, and a progress thread.
+//
+// Every use of the core, and of anything that belongs to its engine, holds this lock. Whoever lets
+// go of it wakes the sleepers whose condition now holds, and a progress thread whose timers may
+// have changed. While there are none, that costs one branch.
+
+#ifndef SKUA_WORKER_SHARED_CORE_H_
+#define SKUA_WORKER_SHARED_CORE_H_
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+
+#include "os/biased_lock.h"
+#include "worker/core.h"
+#include "worker/monitor.h"
+
+namespace skua::worker {
+
+class SharedCore final : public Monitor {
+ public:
+  // A std::lock_guard for the data path, where the compiler must not make a call of it.
+  class Guard {
+   public:
+    [[gnu::always_inline]] explicit Guard(SharedCore& shared) : shared_(shared) {
+      shared.lock_.lock();
+    }
+    Guard(const Guard&) = delete;
+    Guard& operator=(const Guard&) = delete;
+    [[gnu::always_inline]] ~Guard() { shared_.unlock(); }
+
+   private:
+    SharedCore& shared_;
+  };
+
+  explicit SharedCore(std::unique_ptr<Core> core) : core_(std::move(core)) {}
+
+  void lock() { lock_.lock(); }
+  bool try_lock() { return lock_.try_lock(); }
+  void unlock() {
+    if (attention_) [[unlikely]] {
+      AttendAndUnlock();
+    } else {
+      lock_.unlock();
+    }
+  }
+
+  void AllowBias() { lock_.AllowBias(); }
+
+  // These three need the lock.
+  Core& core() { return *core_; }
+  message::Engine& engine() { return core_->engine(); }
+
+  // A poll by the application. After a long run of empty ones, the unlock that follows gives the
+  // processor up for a moment, since the peer that we wait for may be waiting for it.
+  void Poll() {
+    polls_.store(polls_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+    if (core_->Poll() != 0) {
+      empty_polls_ = 0;
+    } else if ((++empty_polls_ & look_mask_) == 0) [[unlikely]] {
+      ConsiderYielding();
+    }
+  }
+
+  // Changes whenever the application polls. Any thread may read it.
+  uint64_t polls() const { return polls_.load(std::memory_order_relaxed); }
+
+  // For the progress thread, in place of unlock. The next unlock signals `on_next_use`, if that is
+  // given.
+  void UnlockAsProgressThread(const os::WakeupFd* on_next_use);
+
+  base::Duration Arm(const Watch& watch) override;
+  void Disarm(const Watch& watch) override;
+  int descriptor() const override { return core_->descriptor(); }
+
+ private:
+  static constexpr uint64_t kPollsPerLook = 32;  // A power of two.
+
+  void ConsiderYielding();
+  void AttendAndUnlock();
+  void Yield();
+
+  os::BiasedLock lock_;
+  bool attention_ = false;  // The next unlock has something to do.
+  bool yield_ = false;
+  std::atomic<bool> crowded_ = false;    // The last yield found another thread waiting to run.
+  std::atomic<unsigned> naps_left_ = 0;  // Before the next yield.
+  std::unique_ptr<Core> core_;
+  std::atomic<uint64_t> polls_ = 0;
+  uint64_t empty_polls_ = 0;
+  uint64_t look_mask_ = kPollsPerLook - 1;  // Zero while the processor is shared.
+  base::Time empty_since_;
+  base::Time last_look_;
+  const os::WakeupFd* progress_thread_ = nullptr;
+  WatchList watches_;
+};
+
+}  // namespace skua::worker
+
+#endif  // SKUA_WORKER_SHARED_CORE_H_

@@ -1,0 +1,68 @@
+// The lock that the provider's threads share.
+
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <mutex>
+#include <thread>
+
+#include "os/biased_lock.h"
+
+namespace skua::os {
+namespace {
+
+// The main thread runs long enough between the intrusions to win its privilege back.
+TEST(BiasedLock, ExcludesIntrudersWhetherOrNotTheFavouriteIsPrivileged) {
+  constexpr uint64_t kIntrusions = 100;
+  BiasedLock lock;
+  lock.AllowBias();
+  volatile uint64_t count = 0;
+  const auto add_one_slowly = [&count](int pauses) {
+    const uint64_t before = count;
+    for (; pauses != 0; --pauses) __builtin_ia32_pause();
+    count = before + 1;
+  };
+  std::atomic<int> running = 2;
+  const auto intrude = [&](bool politely) {
+    for (uint64_t done = 0; done < kIntrusions; ++done) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));
+      if (!politely) lock.lock();
+      while (politely && !lock.try_lock()) continue;
+      add_one_slowly(100);
+      lock.unlock();
+    }
+    --running;
+  };
+  uint64_t own = 0;
+  {
+    const std::jthread polite(intrude, true);
+    const std::jthread blunt(intrude, false);
+    for (; running != 0; ++own) {
+      __builtin_ia32_pause();
+      const std::lock_guard guard(lock);
+      add_one_slowly(1);
+    }
+  }
+  EXPECT_EQ(uint64_t{count}, own + 2 * kIntrusions);
+}
+
+TEST(BiasedLock, CannotBeTriedWhileTheFavouriteIsInside) {
+  BiasedLock lock;
+  lock.AllowBias();
+  for (int turn = 0; turn < 10'000; ++turn) const std::lock_guard guard(lock);
+  const auto try_elsewhere = [&lock] {
+    bool taken = false;
+    std::thread([&] { taken = std::unique_lock(lock, std::try_to_lock).owns_lock(); }).join();
+    return taken;
+  };
+  lock.lock();
+  EXPECT_FALSE(try_elsewhere());
+  EXPECT_FALSE(try_elsewhere());
+  lock.unlock();
+  EXPECT_TRUE(try_elsewhere());
+}
+
+}  // namespace
+}  // namespace skua::os
