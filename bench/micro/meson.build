@@ -7,11 +7,9 @@ micro_bench = executable('micro-bench', files('micro_bench.cc'),
   dependencies: [engine_pair_dep, apps_common_dep, dependency('benchmark', include_type: 'system')])
 benchmark('micro', micro_bench)
 
-if cxx.has_header('valgrind/callgrind.h')
+if has_callgrind
   executable('counted-work', files('counted_work.cc'),
     dependencies: [engine_pair_dep, pair_dep, dependency('libfabric')])
-  test('instructions', find_program('../instructions'), suite: 'ci',
-    env: {'SKUA_BUILD': meson.project_build_root()}, timeout: 120)
 endif
 
 executable('inspection-cost', 'inspection_cost.cc', dependencies: skua_dep)

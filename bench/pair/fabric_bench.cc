@@ -26,9 +26,11 @@ double ProcessorSeconds() { return static_cast<double>(std::clock()) / CLOCKS_PE
 
 class FabricBench {
  public:
-  FabricBench(Session& session, const FabricOptions& options, size_t server_endpoints)
+  FabricBench(Session& session, const FabricOptions& options, size_t server_endpoints,
+              bool may_inject)
       : session_(session),
         server_endpoints_(server_endpoints),
+        may_inject_(may_inject),
         outgoing_(session.largest_size(), 1),
         incoming_(session.largest_size()),
         port_(options) {
@@ -65,11 +67,12 @@ class FabricBench {
   Figures Tagged(size_t size, size_t answer_size, Shape shape) {
     shape.depth = std::max(shape.depth, server_endpoints_);
     if (!session_.is_client()) {
-      TaggedWire wire(port_, {outgoing_.data(), answer_size}, {incoming_.data(), size});
+      TaggedWire wire(port_, {outgoing_.data(), answer_size}, {incoming_.data(), size},
+                      may_inject_);
       Answer(wire, shape, session_);
       return {};
     }
-    TaggedWire wire(port_, {outgoing_.data(), size}, {incoming_.data(), answer_size});
+    TaggedWire wire(port_, {outgoing_.data(), size}, {incoming_.data(), answer_size}, may_inject_);
     const Stopwatch stopwatch = Drive(wire, shape, session_);
     return shape.window == 1 ? stopwatch.HalfRoundTrips() : stopwatch.Throughput(size);
   }
@@ -141,6 +144,7 @@ class FabricBench {
 
   Session& session_;
   size_t server_endpoints_;
+  bool may_inject_;
   std::vector<char> outgoing_;
   std::vector<char> incoming_;
   FabricPort port_;
@@ -156,15 +160,17 @@ void RunFabricBench(std::span<char* const> arguments) {
       "  fabric-bench --role client --meet /tmp/meet --provider shm latency:64 stream:1M\n");
   FabricOptions options;
   size_t peers = 1;
+  bool completions = false;
   line.Add("provider", "NAME", "skua, unless told", apps::Into(options.provider));
   line.Add("source", "HOST", "The local address to use", apps::Into(options.source));
   line.Add("peers", "N", "The server's endpoints, which the client takes in turn",
            apps::Into(peers, apps::ParseCount));
+  line.AddSwitch("completions", "Inject nothing: every send has a completion", completions);
   Session session(line, arguments);
   if (!session.is_client()) options.endpoints = peers;
   options.rma = session.HasTrial({"write", "read"});
   if (session.HasTrial({"sread", "epoll"})) options.wait = FI_WAIT_FD;
-  FabricBench(session, options, peers).Run();
+  FabricBench(session, options, peers, !completions).Run();
 }
 
 }  // namespace

@@ -15,11 +15,12 @@ constexpr size_t kNameBytes = 256;
 
 fi_info* FindProvider(const FabricOptions& options) {
   fi_info* hints = fi_allocinfo();
-  hints->caps = FI_TAGGED | (options.rma ? FI_RMA : 0);
+  hints->caps = FI_TAGGED | (options.rma ? FI_RMA : 0) | (options.atomics ? FI_ATOMIC : 0);
   hints->ep_attr->type = FI_EP_RDM;
   hints->domain_attr->threading = FI_THREAD_DOMAIN;
   hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
   hints->fabric_attr->prov_name = strdup(options.provider.c_str());
+  if (!options.domain.empty()) hints->domain_attr->name = strdup(options.domain.c_str());
   const char* source = options.source.empty() ? nullptr : options.source.c_str();
   fi_info* info = nullptr;
   Check(fi_getinfo(FI_VERSION(1, 17), source, nullptr, source != nullptr ? FI_SOURCE : 0, hints,
@@ -34,8 +35,8 @@ fi_info* FindProvider(const FabricOptions& options) {
 
 }  // namespace
 
-void Check(ssize_t result, const char* call) {
-  if (result < 0) Die(std::string(call) + ": " + fi_strerror(static_cast<int>(-result)));
+void DieOfCall(ssize_t result, const char* call) {
+  Die(std::string(call) + ": " + fi_strerror(static_cast<int>(-result)));
 }
 
 FabricPort::FabricPort(const FabricOptions& options) : info_(FindProvider(options)) {

@@ -12,14 +12,20 @@
 
 namespace skua::bench {
 
+[[noreturn]] void DieOfCall(ssize_t result, const char* call);
+
 // Dies if `result` is a libfabric error.
-void Check(ssize_t result, const char* call);
+inline void Check(ssize_t result, const char* call) {
+  if (result < 0) DieOfCall(result, call);
+}
 
 struct FabricOptions {
   std::string provider = "skua";
   std::string source;  // The local host address, for a provider that needs telling.
+  std::string domain;  // In place of the provider's choice. For Skua, a device string.
   size_t endpoints = 1;
   bool rma = false;
+  bool atomics = false;
   fi_wait_obj wait = FI_WAIT_NONE;
 };
 

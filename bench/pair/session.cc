@@ -21,6 +21,13 @@ void Die(const std::string& message) {
   std::_Exit(1);
 }
 
+void PrintFigures(const std::string& trial, const Figures& figures) {
+  std::printf(R"({"trial": "%s")", trial.c_str());
+  for (const auto& [name, value] : figures) std::printf(R"(, "%s": %.6g)", name, value);
+  std::printf("}\n");
+  std::fflush(stdout);
+}
+
 Session::Session(apps::CommandLine& line, std::span<char* const> arguments) {
   std::string path;
   line.Add("role", "ROLE", "client or server; both are given the same trials", apps::Into(role_));
@@ -106,11 +113,7 @@ void Session::Run(const std::function<Figures(const Trial&)>& run,
     Barrier(progress);
     const Figures figures = run(trial);
     Barrier(progress);
-    if (!is_client()) continue;
-    std::printf(R"({"trial": "%s")", trial.name.c_str());
-    for (const auto& [name, value] : figures) std::printf(R"(, "%s": %.6g)", name, value);
-    std::printf("}\n");
-    std::fflush(stdout);
+    if (is_client()) PrintFigures(trial.name, figures);
   }
 }
 

@@ -31,6 +31,9 @@ struct Trial {
 // A value, by its name in the output.
 using Figures = std::vector<std::pair<const char*, double>>;
 
+// As a line of JSON, which bench/compare reads.
+void PrintFigures(const std::string& trial, const Figures& figures);
+
 class Session {
  public:
   // Adds the common options to `line` and parses. Exits on a mistake or after --help.

@@ -14,11 +14,12 @@ namespace skua::bench {
 // Sends go round the peers, and receives round our endpoints. What fits is injected, as MPI does.
 class TaggedWire {
  public:
-  TaggedWire(FabricPort& port, std::span<const char> outgoing, std::span<char> incoming)
+  TaggedWire(FabricPort& port, std::span<const char> outgoing, std::span<char> incoming,
+             bool may_inject = true)
       : port_(port),
         outgoing_(outgoing),
         incoming_(incoming),
-        inject_(outgoing.size() <= port.info().tx_attr->inject_size) {}
+        inject_(may_inject && outgoing.size() <= port.info().tx_attr->inject_size) {}
 
   size_t Send(size_t count) {
     fid_ep* endpoint = port_.endpoints().front();
