@@ -70,6 +70,7 @@ class Bench:
     verbose: bool
     near_ns: int = 0  # If set, trials wait for a cache line to cross the cores this fast.
     apart: bool = False  # They wait for it to take longer instead.
+    provider_build: Path | None = None  # Another build, whose provider the programs load.
     on_hosts: bool = False
     scratch: Path = Path()
     processes: list[Process] = field(default_factory=list)
@@ -109,7 +110,8 @@ class Bench:
                 continue
 
     def pinned(self, side: Side, command: list[str], settings: dict[str, str]) -> list[str]:
-        settings = {"FI_PROVIDER_PATH": str(self.build / "lib" / "fabric"), **settings}
+        provider = (self.provider_build or self.build) / "lib" / "fabric"
+        settings = {"FI_PROVIDER_PATH": str(provider), **settings}
         return ["taskset", "-c", str(self.cores[side]), *shlex.split(self.wrappers[side]), "env",
                 *(f"{name}={value}" for name, value in settings.items()), *command]
 

@@ -55,7 +55,7 @@ def measure(table: Table, bench: Bench, rounds: int) -> Samples:
     samples = Samples()
     bench.apart = table.apart
     # Where the cores never come near each other, all runs are alike anyway.
-    bench.near_ns = NEAR_NS if await_placement(bench) else 0
+    bench.near_ns = NEAR_NS if not table.one_core and await_placement(bench) else 0
     if table.apart and not bench.near_ns:
         table.stacks = [replace(stack, obstacle="these two cores share a cache")
                         for stack in table.stacks]

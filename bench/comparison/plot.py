@@ -12,7 +12,8 @@ from .tables import Table
 
 
 def colour(stack: str) -> str:
-    return "#1f6fb2" if "skua" in stack else "#444444" if "floor" in stack else "#b8b8b8"
+    colours = {"skua": "#1f6fb2", "release": "#9cc3e4", "floor": "#444444"}
+    return next((colours[word] for word in colours if word in stack), "#b8b8b8")
 
 
 def draw_bars(table: Table, samples: Samples) -> Any:

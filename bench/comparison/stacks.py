@@ -13,6 +13,8 @@ Figures = dict[str, float]
 Results = Iterator[tuple[str, Figures]]
 Runner = Callable[[Bench, list[str]], Results]
 
+RELEASE_VARIABLE = "SKUA_RELEASE_BUILD"
+
 # For each link: DPDK's port, its MTU, and the large frames in flight. The last, and af_xdp's
 # options, are the values at which the floor was fastest.
 FLOOR_PORTS = {
@@ -34,6 +36,17 @@ class Stack:
         return replace(self, name=f"{self.name}, {percent}% loss", prepare=f"set_loss {percent}")
 
 
+def released(stack: Stack) -> Stack:
+    """The same program, with the released provider in place of this build's."""
+    build = os.environ.get(RELEASE_VARIABLE, "")
+
+    def run(bench: Bench, trials: list[str]) -> Results:
+        return stack.run(replace(bench, provider_build=Path(build).resolve()), trials)
+    obstacle = "" if build else f"{RELEASE_VARIABLE} names no build of the release"
+    return replace(stack, name=stack.name.replace("skua", "release"), run=run,
+                   obstacle=stack.obstacle or obstacle)
+
+
 def link_obstacle(link: str) -> str:
     return "AF_XDP needs root" if link == "xdp" and not is_real_root() else ""
 
@@ -46,6 +59,13 @@ def tool_obstacle(program: str) -> str:
 
 def device(link: str, side: Side, bench: Bench) -> str:
     return f"memif:{bench.scratch.name}" if link == "memif" else f"{link}:{side.interface}"
+
+
+def printed_figures(output: str) -> Results:
+    for line in output.splitlines():
+        if line.startswith('{"trial"'):
+            figures = json.loads(line)
+            yield figures.pop("trial"), figures
 
 
 def run_pair(bench: Bench, trials: list[str], program: str,
@@ -63,10 +83,18 @@ def run_pair(bench: Bench, trials: list[str], program: str,
         for end in ends:
             bench.finish(end)
     finally:
-        for line in ends[-1].output().splitlines():
-            if line.startswith('{"trial"'):
-                figures = json.loads(line)
-                yield figures.pop("trial"), figures
+        yield from printed_figures(ends[-1].output())
+
+
+def one_thread(name: str, program: str, *options: str) -> Stack:
+    """A program of bench/one_thread, which is both ends."""
+    def run(bench: Bench, trials: list[str]) -> Results:
+        command = [str(bench.build / "bench" / "one_thread" / program), *options,
+                   "--duration", f"{bench.duration_s}s", *trials]
+        # Nobody answers an end that closes, so it need not wait.
+        process = bench.start(CLIENT, bench.pinned(CLIENT, command, {"FI_SKUA_LINGER_MS": "0"}))
+        return printed_figures(bench.finish(process))
+    return Stack(name, run, settles=True)
 
 
 def floor(link: str) -> Stack:
@@ -80,14 +108,16 @@ def floor(link: str) -> Stack:
     return Stack(f"floor {link}", run, link_obstacle(link), settles=True)
 
 
-def skua(link: str, coalesce: bool = True, peers: int = 1) -> Stack:
+def skua(link: str, coalesce: bool = True, peers: int = 1, completions: bool = False) -> Stack:
     def run(bench: Bench, trials: list[str]) -> Results:
         settings = {} if coalesce else {"FI_SKUA_COALESCE": "0"}
+        options = ["--peers", str(peers)] + ["--completions"] * completions
         return run_pair(bench, trials, "fabric-bench", lambda side: (
-            ["--peers", str(peers)], {"FI_SKUA_DEVICE": device(link, side, bench), **settings}))
-    name = f"skua {link}" + ("" if coalesce else ", coalescing off")
-    return Stack(name + (f", {peers} peers" if peers > 1 else ""), run, link_obstacle(link),
-                 settles=True)
+            options, {"FI_SKUA_DEVICE": device(link, side, bench), **settings}))
+    traits = {", coalescing off": not coalesce, ", completions": completions,
+              f", {peers} peers": peers > 1}
+    name = f"skua {link}" + "".join(trait for trait, holds in traits.items() if holds)
+    return Stack(name, run, link_obstacle(link), settles=True)
 
 
 def provider(name: str, library: Path | None = None) -> Stack:

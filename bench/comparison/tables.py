@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
-from .stacks import Stack, floor, inspection_cost, netpipe, perf, provider, shm2, skua, ucx
+from .stacks import (Stack, floor, inspection_cost, netpipe, one_thread, perf, provider, released,
+                     shm2, skua, ucx)
 
 MEBI = 1 << 20
 
@@ -17,7 +18,7 @@ class Metric:
 
     @property
     def lower_is_better(self) -> bool:
-        return self.unit.startswith(("µs", "%"))
+        return self.unit.startswith(("ns", "µs", "%"))
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Table:
     only: dict[str, list[Metric]] = field(default_factory=dict)  # For a stack with fewer metrics.
     sizes: list[int] = field(default_factory=list)  # In a sweep, the size behind each metric.
     apart: bool = False  # For cores that share no cache.
+    one_core: bool = False  # So the cores' placement does not matter.
 
 
 LATENCY = Metric("latency", "64 B latency", "µs", "latency:64", "p50_us")
@@ -57,18 +59,46 @@ def trio(stack: str, against: tuple[str, ...], *bounds: float | None) -> list[Go
             for metric, bound in zip((LATENCY, RATE, BANDWIDTH), bounds)]
 
 
+def hop() -> Table:
+    ours = one_thread("skua memif", "hop-time")
+    release = released(ours)
+    metrics = [Metric("latency", name, "ns", case, "ns") for name, case in (
+        ("Injected", "tinject"), ("Not injected", "tsend"), ("Ignore bits", "tinject_ignore_bits"),
+        ("232 B", "tinject_232_bytes"), ("64 peers", "tinject_64_peers"))]
+    return Table("hop", "Processor time for one hop, with both ends on one thread", "",
+                 [ours, release], metrics,
+                 [Goal(ours.name, metric, (release.name,), 0.5) for metric in metrics],
+                 duration_s=0.05, one_core=True)
+
+
+def depth() -> Table:
+    kinds: dict[str, list[str]] = {"exact": [], "masked": ["--masked"]}
+    pairs = [[one_thread(f"skua, {kind}, depth {count:,}", "match-cost", "--depth", str(count),
+                         *options) for count in (5_000, 50_000)] for kind, options in kinds.items()]
+    metrics = [Metric("latency", name, "ns", case, "ns") for name, case in (
+        ("Match, posted", "posted"), ("Match, unexpected", "unexpected"), ("Peek", "peek"),
+        ("Claim", "claim"), ("Cancel", "cancel"))]
+    return Table("depth", "Searching a deep queue", "", sum(pairs, []), metrics,
+                 [Goal(deep.name, metric, (shallow.name,), 2)
+                  for shallow, deep in pairs for metric in metrics], duration_s=0.03, one_core=True)
+
+
 def memif() -> Table:
-    single = skua("memif", coalesce=False)
+    ours, bare = skua("memif"), ("floor memif",)
+    single, reported = skua("memif", coalesce=False), skua("memif", completions=True)
+    rates = [single, released(single), reported, released(reported)]
     return Table(
         "memif", "Two processes on one host", "",
-        [skua("memif"), single, floor("memif"), provider("shm"), shm2(), ucx("sm")],
+        [ours, released(ours), *rates, floor("memif"), provider("shm"), shm2(), ucx("sm")],
         [LATENCY, P99, RATE, BANDWIDTH],
-        [*trio("skua memif", ("floor memif",), 1.6, 0.7, 0.6),
-         Goal("skua memif", P99, ("floor memif",), 2),
-         Goal(single.name, RATE, ("floor memif",)),
-         *trio("skua memif", ("shm 2.x",), None, 1.5, None),
-         *trio("skua memif", ("ucx sm",), None, None, None)],
-        only={single.name: [RATE]})
+        [*trio(ours.name, bare, 1.5, 1.2, 0.75),
+         Goal(ours.name, P99, bare, 1.8),
+         Goal(single.name, RATE, bare, 0.45),
+         Goal(reported.name, RATE, bare, 0.9),
+         *trio(ours.name, ("release memif",), None, None, None),
+         *trio(ours.name, ("shm 2.x",), None, 1.5, None),
+         *trio(ours.name, ("ucx sm",), None, None, None)],
+        only={stack.name: [RATE] for stack in rates})
 
 
 def apart() -> Table:
@@ -82,20 +112,26 @@ def veth() -> Table:
     best = tuple(peer.name for peer in peers)
     return Table(
         "veth", "Two network namespaces on a veth pair", "veth_pair",
-        [skua("xdp"), floor("xdp"), skua("packet"), skua("udp"), *peers],
+        [skua("xdp"), released(skua("xdp")), floor("xdp"), skua("packet"), skua("udp"),
+         released(skua("udp")), *peers],
         [LATENCY, P99, RATE, BANDWIDTH],
         [*trio("skua xdp", ("floor xdp",), 1.15, 8, 0.85),
          *trio("skua xdp", best, 0.5, 25, None),
-         *trio("skua udp", best, 0.9, 20, 0.8),
+         *trio("skua udp", best, 0.9, 20, 0.9),
+         *trio("skua xdp", ("release xdp",), None, None, None),
+         *trio("skua udp", ("release udp",), None, None, None),
          *trio("skua udp", ("udp;ofi_rxd",), 0.7, 8, 4)])
 
 
 def mpi() -> Table:
-    ours, theirs = netpipe("xdp"), netpipe("tcp")
+    xdp, udp, theirs = netpipe("xdp"), netpipe("udp"), netpipe("tcp")
+    pulled = Metric("latency", "64 KiB ping-pong", "µs", f"latency:{64 << 10}", "mean_us")
     bandwidth = Metric("bandwidth", "1 MiB ping-pong", "GB/s", f"latency:{MEBI}", "gb_per_s")
-    return Table("mpi", "NetPIPE on a veth pair", "veth_pair", [ours, theirs], [MEAN, bandwidth],
-                 [Goal(ours.name, MEAN, (theirs.name,), 0.6),
-                  Goal(ours.name, bandwidth, (theirs.name,))])
+    bounds = {(xdp, MEAN): 0.6, (udp, pulled): 1}
+    metrics = [MEAN, pulled, bandwidth]
+    return Table("mpi", "NetPIPE on a veth pair", "veth_pair", [xdp, udp, theirs], metrics,
+                 [Goal(stack.name, metric, (theirs.name,), bounds.get((stack, metric)))
+                  for stack in (xdp, udp) for metric in metrics])
 
 
 def operations() -> Table:
@@ -171,7 +207,7 @@ def idle() -> Table:
 def peers() -> Table:
     one, many = (skua("memif", coalesce=False, peers=count) for count in (1, 1000))
     return Table("peers", "Round-robin over many active peers", "", [one, many], [RATE],
-                 [Goal(many.name, RATE, (one.name,), 0.6)])
+                 [Goal(many.name, RATE, (one.name,), 0.8)])
 
 
 def sweep() -> Table:
@@ -185,5 +221,5 @@ def sweep() -> Table:
 
 
 TABLES = {make.__name__: make for make in (
-    memif, apart, veth, mpi, operations, generator, statistics, loss, bottleneck, idle, peers,
-    sweep)}
+    hop, memif, apart, veth, mpi, operations, generator, statistics, loss, bottleneck, idle, peers,
+    depth, sweep)}
