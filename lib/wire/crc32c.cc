@@ -4,7 +4,6 @@
 #include <isa-l/crc.h>
 
 #include <array>
-#include <utility>
 
 namespace skua::wire {
 namespace {
@@ -86,13 +85,15 @@ bool MixingIsFaster() {
 
 }  // namespace
 
-uint32_t Crc32c::AddMost(uint32_t state, base::Bytes& bytes) {
+uint32_t Crc32c::AddLong(uint32_t state, base::Bytes bytes) {
   if (MixingIsFaster() && bytes.size() < kMostMixedWords * sizeof(uint64_t)) {
-    return AddMixed(state, bytes);
+    Crc32c crc(AddMixed(state, bytes));
+    crc.AddShort(bytes);
+    return static_cast<uint32_t>(crc.state_);
   }
   // ISA-L only reads the buffer, but does not declare it const.
   auto* data = reinterpret_cast<unsigned char*>(const_cast<std::byte*>(bytes.data()));
-  return crc32_iscsi(data, static_cast<int>(std::exchange(bytes, {}).size()), state);
+  return crc32_iscsi(data, static_cast<int>(bytes.size()), state);
 }
 
 }  // namespace skua::wire

@@ -5,6 +5,7 @@
 
 #include <nmmintrin.h>
 
+#include <cstddef>
 #include <cstdint>
 
 #include "base/bytes.h"
@@ -13,45 +14,65 @@ namespace skua::wire {
 
 class Crc32c {
  public:
+  Crc32c() = default;
+
   Crc32c& Add(base::Bytes bytes) {
-    // The set-up of the faster ways costs more than the instruction takes for this much.
-    constexpr size_t kInlineBytes = 288;
-    if (bytes.size() > kInlineBytes) {
-      base::Bytes rest = bytes;  // A copy, so that `bytes` can stay in registers.
-      state_ = AddMost(state_, rest);
-      bytes = rest;
-    }
-    const std::byte* at = bytes.data();
-    uint64_t wide = state_;
-    for (size_t blocks = bytes.size() / 32; blocks != 0; --blocks) {
-      for (int i = 0; i < 4; ++i, at += 8) wide = _mm_crc32_u64(wide, base::Load<uint64_t>(at));
-    }
-    for (size_t words = bytes.size() % 32 / 8; words != 0; --words, at += 8) {
-      wide = _mm_crc32_u64(wide, base::Load<uint64_t>(at));
-    }
-    state_ = static_cast<uint32_t>(wide);
-    if ((bytes.size() & 4U) != 0) {
-      state_ = _mm_crc32_u32(state_, base::Load<uint32_t>(at));
-      at += 4;
-    }
-    for (size_t rest = bytes.size() % 4; rest != 0; --rest, ++at) {
-      state_ = _mm_crc32_u8(state_, static_cast<uint8_t>(*at));
+    if (bytes.size() > kInlineBytes) [[unlikely]] {
+      state_ = AddLong(static_cast<uint32_t>(state_), bytes);
+    } else {
+      AddShort(bytes);
     }
     return *this;
   }
 
   Crc32c& Add(uint64_t word) {
-    state_ = static_cast<uint32_t>(_mm_crc32_u64(state_, word));
+    state_ = _mm_crc32_u64(state_, word);
     return *this;
   }
 
-  uint32_t value() const { return ~state_; }
+  uint32_t value() const { return ~static_cast<uint32_t>(state_); }
 
  private:
-  // Leaves a few bytes in `bytes`, or none.
-  static uint32_t AddMost(uint32_t state, base::Bytes& bytes);
+  // The set-up of the faster ways costs more than the instruction takes for this much.
+  static constexpr size_t kInlineBytes = 295;
 
-  uint32_t state_ = ~uint32_t{0};
+  explicit Crc32c(uint32_t state) : state_(state) {}
+
+  static uint32_t AddLong(uint32_t state, base::Bytes bytes);
+
+  // One jump into a straight run of instructions, one for each word. A loop takes half as many
+  // again.
+  [[gnu::always_inline]] void AddShort(base::Bytes bytes) {
+    const std::byte* at = bytes.data() + (bytes.size() & ~size_t{7});
+    // clang-format off
+#define SKUA_WORD(n) case n: Add(base::Load<uint64_t>(at - ptrdiff_t{8} * (n))); [[fallthrough]];
+#define SKUA_WORDS(n) SKUA_WORD(n) SKUA_WORD((n) - 1) SKUA_WORD((n) - 2) SKUA_WORD((n) - 3)
+    switch (bytes.size() / 8) {
+      SKUA_WORDS(36) SKUA_WORDS(32) SKUA_WORDS(28) SKUA_WORDS(24) SKUA_WORDS(20)
+      SKUA_WORDS(16) SKUA_WORDS(12) SKUA_WORDS(8) SKUA_WORDS(4)
+      case 0: break;
+      default: __builtin_unreachable();
+    }
+#undef SKUA_WORDS
+#undef SKUA_WORD
+    // clang-format on
+    static_assert(kInlineBytes / 8 == 36);
+    auto state = static_cast<uint32_t>(state_);
+    if ((bytes.size() & 6U) != 0) {
+      if ((bytes.size() & 4U) != 0) {
+        state = _mm_crc32_u32(state, base::Load<uint32_t>(at));
+        at += 4;
+      }
+      if ((bytes.size() & 2U) != 0) {
+        state = _mm_crc32_u16(state, base::Load<uint16_t>(at));
+        at += 2;
+      }
+    }
+    if ((bytes.size() & 1U) != 0) state = _mm_crc32_u8(state, static_cast<uint8_t>(*at));
+    state_ = state;
+  }
+
+  uint64_t state_ = ~uint32_t{0};  // As wide as the instruction has it. The upper half is zero.
 };
 
 }  // namespace skua::wire
