@@ -22,9 +22,8 @@ void Device::Learn(const net::Arp& arp, base::Time now) {
 
 void Device::SetQueueUp(Queue& queue, bool up) {
   {
-    const BiasedLock::User visitor(queue.lock());
-    const BiasedLock::Guard guard(queue.lock());
-    queue.set_up(up);
+    const Queue::Guard guard(queue, Seat::kNobody);
+    queue.SetUp(up);
   }
   if (!up) return;
   announce_ = true;

@@ -1,7 +1,6 @@
 #include "dpdk/ethdev_link.h"
 
 #include <algorithm>
-#include <list>
 #include <random>
 #include <set>
 #include <utility>
@@ -32,13 +31,13 @@ class Membership {
         queues_(device_->Assign(seat)),
         all_(queues_.polled) {
     if (queues_.occasional != nullptr) all_.push_back(queues_.occasional);
-    for (Queue* queue : all_) users_.emplace_back(queue->lock());
     for (const int interrupt : queues_.interrupts) handoff().Watch(interrupt);
   }
   Membership(const Membership&) = delete;
   Membership& operator=(const Membership&) = delete;
   ~Membership() {
     for (const int interrupt : queues_.interrupts) handoff().Unwatch(interrupt);
+    for (Queue* queue : all_) queue->Leave(seat_);
     device_->demux().Leave(seat_);
   }
 
@@ -52,7 +51,6 @@ class Membership {
   Seat seat_;
   Assignment queues_;
   std::vector<Queue*> all_;
-  std::list<BiasedLock::User> users_;
 };
 
 class EthdevLink final : public link::Link {
@@ -66,18 +64,11 @@ class EthdevLink final : public link::Link {
   void Unbind(uint16_t port) override;
 
   size_t Receive(base::Time now, std::span<link::Incoming> frames) override {
-    if (in_forked_child) [[unlikely]] {
-      return 0;
+    if (handoff_.wants_attention(now) || in_forked_child ||
+        !parts_->receiver.BeginPlainPoll(frames.size())) [[unlikely]] {
+      return AttendAndReceive(now, frames);
     }
-    if (now >= chores_at_) [[unlikely]] {
-      DoChores(now);
-    }
-    if (parts_->kernel != nullptr) parts_->kernel->Poll(now);
-    const size_t count = parts_->receiver.Receive(now, frames);
-    if (parts_->sender.has_work()) [[unlikely]] {
-      FinishSending(now);
-    }
-    return count;
+    return parts_->receiver.FinishPlainPoll(now, frames);
   }
 
   size_t Allocate(std::span<link::Buffer> buffers) override {
@@ -124,6 +115,7 @@ class EthdevLink final : public link::Link {
 
   absl::Status BindPort(uint16_t port);
   void ReleasePort(uint16_t port);
+  size_t AttendAndReceive(base::Time now, std::span<link::Incoming> frames);
   void DoChores(base::Time now);
   void FinishSending(base::Time now);
   void PollOccasionalQueue(base::Time now);
@@ -209,6 +201,24 @@ void EthdevLink::ReleasePort(uint16_t port) {
   device_.demux().Release(port);
 }
 
+[[gnu::noinline]] size_t EthdevLink::AttendAndReceive(base::Time now,
+                                                      std::span<link::Incoming> frames) {
+  if (in_forked_child) return 0;
+  if (now >= chores_at_) DoChores(now);
+  base::Time next = chores_at_;
+  if (parts_->kernel != nullptr) {
+    parts_->kernel->Poll(now);
+    next = std::min(next, parts_->kernel->poll_at());
+  }
+  const size_t count = parts_->receiver.Receive(now, frames);
+  if (parts_->sender.has_work()) {
+    FinishSending(now);
+  } else if (next > now && parts_->membership.queues().polled.size() == 1) {
+    handoff_.RestUntil(next);
+  }
+  return count;
+}
+
 void EthdevLink::DoChores(base::Time now) {
   chores_at_ = now + kChorePeriod;
   EndSleep();
@@ -225,7 +235,7 @@ void EthdevLink::FinishSending(base::Time now) {
 void EthdevLink::PollOccasionalQueue(base::Time now) {
   Queue* queue = parts_->membership.queues().occasional;
   if (queue == nullptr) return;
-  const BiasedLock::Guard guard(queue->lock());
+  const Queue::Guard guard(*queue, seat_);
   if (queue->has_backlog()) queue->RetryBacklog(now, environment_.counters);
   if (parts_->receiver.Drain(*queue, now)) chores_at_ = now;
 }
@@ -235,7 +245,7 @@ link::Sleep EthdevLink::PrepareSleep(base::Time now) {
   handoff_.BeginSleep();
   base::Duration at_most = base::Duration::max();
   for (Queue* queue : parts_->membership.all_queues()) {
-    const BiasedLock::Guard guard(queue->lock());
+    const Queue::Guard guard(*queue, seat_);
     if (!asleep_) queue->AddSleepers(1);
     at_most = std::min(at_most, device_.Arm(*queue));
     // What came before the interrupt was armed raises none.
@@ -245,6 +255,7 @@ link::Sleep EthdevLink::PrepareSleep(base::Time now) {
   if (!handoff_.empty()) at_most = {};
   asleep_ = true;
   chores_at_ = base::Time::min();
+  handoff_.Alert();
   return {handoff_.descriptor(), std::min(at_most, parts_->sender.Patience(now))};
 }
 
@@ -253,7 +264,7 @@ void EthdevLink::EndSleep() {
   handoff_.EndSleep();
   if (parts_->kernel != nullptr) parts_->kernel->PollSoon();
   for (Queue* queue : parts_->membership.all_queues()) {
-    const BiasedLock::Guard guard(queue->lock());
+    const Queue::Guard guard(*queue, seat_);
     queue->AddSleepers(-1);
     if (queue->sleepers() == 0) device_.Disarm(*queue);
   }

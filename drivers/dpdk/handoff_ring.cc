@@ -60,6 +60,7 @@ bool HandoffRing::Push(const link::Incoming& datagram, base::Bytes tail) {
     base::Copy(to, datagram.payload.data(), datagram.payload.size());
     base::Copy(to + datagram.payload.size(), tail.data(), tail.size());
     written_.store(at + bytes, std::memory_order_release);
+    Alert();
     if (!asleep_) return true;
   }
   Wake();
@@ -85,7 +86,16 @@ size_t HandoffRing::Take(std::span<link::Incoming> frames) {
   return count;
 }
 
+void HandoffRing::RestUntil(base::Time time) {
+  const auto in_use = [this] { return written_ != recycled_.load(std::memory_order_relaxed); };
+  if (in_use() || time == attend_at_.load(std::memory_order_relaxed)) return;
+  // If this wipes out a writer's alert, it also makes that writer's datagram visible.
+  attend_at_.exchange(time);
+  if (in_use()) Alert();
+}
+
 void HandoffRing::Clear() {
+  Alert();
   taken_ = written_.load(std::memory_order_acquire);
   Recycle();
 }

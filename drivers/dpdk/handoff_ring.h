@@ -1,6 +1,7 @@
 // The ring by which datagrams reach a link from elsewhere than its own poll of the port: from
 // another link's poll, or from a sender in this process. It also holds the link's wake-up
-// descriptor.
+// descriptor, and its attention word: the time until which a poll need look at nothing but the
+// port.
 //
 // Any thread may push; one at a time reads. Datagrams are copied in, so that a worker which is not
 // being polled ties up its own ring and no one else's buffers.
@@ -16,6 +17,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/bytes.h"
+#include "base/clock_time.h"
 #include "dpdk/fork.h"
 #include "link/link.h"
 #include "os/locking.h"
@@ -32,6 +34,9 @@ class HandoffRing {
   // Makes descriptor() readable if the reader is asleep.
   void Wake();
 
+  // Has the reader's next poll look at everything. Push does this too.
+  void Alert() { attend_at_.store(base::Time::min(), std::memory_order_release); }
+
   // Adds to or removes from what else makes descriptor() readable.
   void Watch(int other) const;
   void Unwatch(int other) const;
@@ -39,6 +44,13 @@ class HandoffRing {
   // The rest is for the reader.
 
   bool empty() const { return written_.load(std::memory_order_acquire) == taken_; }
+
+  bool wants_attention(base::Time now) const {
+    return now >= attend_at_.load(std::memory_order_relaxed);
+  }
+
+  // Nothing else needs attention before `time`. Has no effect while the ring is in use.
+  void RestUntil(base::Time time);
 
   // Payloads stay valid until Recycle.
   size_t Take(std::span<link::Incoming> frames);
@@ -56,6 +68,7 @@ class HandoffRing {
 
   HandoffRing() = default;
 
+  std::atomic<base::Time> attend_at_ = base::Time::min();
   uint64_t taken_ = 0;
   std::atomic<uint64_t> recycled_ = 0;
   std::atomic<uint64_t> written_ = 0;

@@ -36,7 +36,11 @@ class KernelPorts {
   void Poll(base::Time now) {
     if (now >= poll_at_) ReadSockets(now);
   }
-  void PollSoon() { poll_at_ = base::Time::min(); }
+  void PollSoon() {
+    poll_at_ = base::Time::min();
+    handoff_.Alert();
+  }
+  base::Time poll_at() const { return poll_at_; }
 
  private:
   void ReadSockets(base::Time now);

@@ -18,34 +18,46 @@ constexpr char kStackHandler[] = "skua_stack";
 
 }  // namespace
 
+// Drivers mostly take and give one buffer at a time.
+template <bool kPlain>
 bool MbufPool::RegisterHandler() {
   rte_mempool_ops handler{};
   std::copy_n(kStackHandler, sizeof kStackHandler, handler.name);
   handler.alloc = [](rte_mempool* /*pool*/) { return 0; };
   handler.enqueue = [](rte_mempool* pool, void* const* objects, unsigned count) {
     auto& self = *static_cast<MbufPool*>(pool->pool_config);
-    for (unsigned i = 0; i < count; ++i) self.Push(static_cast<rte_mbuf*>(objects[i]));
+    if (count == 1) [[likely]] {
+      self.Push<kPlain>(static_cast<rte_mbuf*>(*objects));
+      return 0;
+    }
+    for (unsigned i = 0; i < count; ++i) self.Push<kPlain>(static_cast<rte_mbuf*>(objects[i]));
     return 0;
   };
   handler.dequeue = [](rte_mempool* pool, void** objects, unsigned count) {
     auto& self = *static_cast<MbufPool*>(pool->pool_config);
-    if (count > self.free_count_) return -ENOBUFS;
-    for (unsigned i = 0; i < count; ++i) objects[i] = self.Pop();
+    if (count == 1 && self.free_count() != 0) [[likely]] {
+      *objects = self.Pop<kPlain>();
+      return 0;
+    }
+    if (count > self.free_count()) return -ENOBUFS;
+    for (unsigned i = 0; i < count; ++i) objects[i] = self.Pop<kPlain>();
     return 0;
   };
   handler.get_count = [](const rte_mempool* pool) {
-    return static_cast<unsigned>(static_cast<const MbufPool*>(pool->pool_config)->free_count_);
+    return static_cast<unsigned>(static_cast<const MbufPool*>(pool->pool_config)->free_count());
   };
   return rte_mempool_register_ops(&handler) >= 0;
 }
 
 absl::StatusOr<std::unique_ptr<MbufPool>> MbufPool::Create(const Options& options) {
-  static const bool registered = RegisterHandler();
+  static const bool registered =
+      base::memcheck::kRunning ? RegisterHandler<false>() : RegisterHandler<true>();
   if (!registered) return DpdkError("register a mempool handler", ENOSPC);
 
   static std::atomic<unsigned> serial = 0;
   std::unique_ptr<MbufPool> self(new MbufPool);
   self->free_.resize(options.buffers);
+  self->top_ = self->free_.data();
   self->room_bytes_ =
       RTE_PKTMBUF_HEADROOM +
       (options.page_each ? kPageFrameBytes : RTE_CACHE_LINE_ROUNDUP(options.frame_bytes));
@@ -92,7 +104,7 @@ std::unique_ptr<MbufPool> MbufPool::Borrow(rte_mempool* pool) {
 
 MbufPool::~MbufPool() {
   if (borrowed_) return;
-  while (free_count_ > 0) Pop();  // Lifts the poison.
+  while (free_count() > 0) Pop();  // Lifts the poison.
   rte_mempool_free(pool_);
   if (!mapping_.empty()) munmap(mapping_.data(), mapping_.size());
 }

@@ -20,6 +20,7 @@
 #include "absl/status/statusor.h"
 #include "base/bytes.h"
 #include "base/poison.h"
+#include "link/link.h"
 
 namespace skua::dpdk {
 
@@ -59,11 +60,7 @@ class MbufPool {
     if (borrowed_) [[unlikely]] {
       return rte_pktmbuf_alloc(pool_);
     }
-    if (free_count_ <= reserve) return nullptr;
-    rte_mbuf* mbuf = Pop();
-    mbuf->ol_flags = 0;
-    mbuf->data_off = RTE_PKTMBUF_HEADROOM;
-    return mbuf;
+    return free_count() > reserve ? Emptied(Pop()) : nullptr;
   }
 
   void Give(rte_mbuf* mbuf) {
@@ -74,26 +71,61 @@ class MbufPool {
     }
   }
 
+  // A plain pool is ours, and has no memory checker to call. Only it allows the calls below.
+  bool is_plain() const { return !borrowed_ && !base::memcheck::kRunning; }
+
+  size_t free_count() const { return top_ - free_.data(); }
+
+  // The pool has enough. Each buffer's data starts `header_bytes` into an empty mbuf.
+  void TakePlainly(std::span<link::Buffer> buffers, size_t header_bytes) {
+    rte_mbuf** top = top_;
+    for (link::Buffer& buffer : buffers) {
+      rte_mbuf* mbuf = Emptied(*--top);
+      ASAN_UNPOISON_MEMORY_REGION(mbuf + 1, room_bytes_);
+      buffer = {reinterpret_cast<std::byte*>(mbuf + 1) + RTE_PKTMBUF_HEADROOM + header_bytes, mbuf};
+    }
+    top_ = top;
+  }
+
+  // Each mbuf has one segment, and there is at least one. The first is the next to be taken.
+  void GivePlainly(std::span<rte_mbuf* const> mbufs) {
+    size_t left = mbufs.size();
+    do {
+      Push<true>(mbufs[left - 1]);
+    } while (--left != 0);
+  }
+
  private:
   MbufPool() = default;
 
+  template <bool kPlain>
   static bool RegisterHandler();
   int Populate(const Options& options);
 
-  rte_mbuf* Pop() {
-    rte_mbuf* mbuf = free_[--free_count_];
-    base::Unpoison(mbuf + 1, room_bytes_);
+  static rte_mbuf* Emptied(rte_mbuf* mbuf) {
+    mbuf->ol_flags = 0;
+    mbuf->data_off = RTE_PKTMBUF_HEADROOM;
     return mbuf;
   }
 
-  void Push(rte_mbuf* mbuf) {
-    base::Poison(mbuf + 1, room_bytes_);
-    free_[free_count_++] = mbuf;
+  template <bool kPlain = false>
+  rte_mbuf* Pop() {
+    rte_mbuf* mbuf = *--top_;
+    ASAN_UNPOISON_MEMORY_REGION(mbuf + 1, room_bytes_);
+    if constexpr (!kPlain) base::Unpoison(mbuf + 1, room_bytes_);
+    return mbuf;
   }
 
-  bool borrowed_ = false;
-  size_t free_count_ = 0;
+  template <bool kPlain = false>
+  void Push(rte_mbuf* mbuf) {
+    ASAN_POISON_MEMORY_REGION(mbuf + 1, room_bytes_);
+    if constexpr (!kPlain) base::Poison(mbuf + 1, room_bytes_);
+    *top_++ = mbuf;
+  }
+
+  rte_mbuf** top_ = nullptr;  // The end of the used part of `free_`.
   std::vector<rte_mbuf*> free_;
+  bool borrowed_ = false;
   size_t room_bytes_ = 0;
   rte_mempool* pool_ = nullptr;
   base::MutableBytes mapping_;

@@ -9,7 +9,6 @@ if not dpdk_found
 endif
 
 dpdk_sources = files(
-  'biased_lock.cc',
   'device.cc',
   'dpdk_driver.cc',
   'eal.cc',
@@ -46,8 +45,11 @@ dpdk_args = ['-DALLOW_EXPERIMENTAL_API']
 dpdk_static_requires = []
 subdir('kernel')
 
+# Most bursts hold one frame, and a vectorised loop costs it 12 instructions to set up.
+short_loops = cxx.get_supported_arguments('-fno-tree-vectorize', '-fno-unswitch-loops')
+
 dpdk_lib = static_library('skua_dpdk', dpdk_sources,
-  cpp_args: dpdk_args,
+  cpp_args: dpdk_args + scalar_fields + short_loops,
   include_directories: dpdk_inc, dependencies: dpdk_needs, pic: true, override_options: one_unit)
 dpdk_dep = declare_dependency(
   link_with: dpdk_lib, include_directories: dpdk_inc, dependencies: dpdk_needs)

@@ -16,11 +16,10 @@
 #include "absl/status/statusor.h"
 #include "base/counters.h"
 #include "dpdk/handoff_ring.h"
+#include "dpdk/seat.h"
 #include "link/link.h"
 
 namespace skua::dpdk {
-
-enum class Seat : uint8_t { kNobody = 0 };
 
 class PortDemux {
  public:

@@ -6,17 +6,34 @@
 namespace skua::dpdk {
 
 Queue::Queue(const Ends& ends, std::unique_ptr<MbufPool> pool)
-    : ends_(ends), pool_(std::move(pool)) {
+    : ends_(ends), calls_(rte_eth_fp_ops[ends.port]), pool_(std::move(pool)) {
   surplus_.reserve(link::kMaxBurst + kBurstMultiple);
   backlog_.reserve(kBacklogLimit);
+  lock_.AllowBias();
+  Reassess();
 }
 
 Queue::~Queue() { Clear(); }
 
+void Queue::Reassess() {
+  plain_ = up_ && pool_->is_plain() && ends_.fed == nullptr && !has_backlog() && surplus_.empty() &&
+           sleepers_ == 0;
+}
+
+void Queue::SetUp(bool up) {
+  up_ = up;
+  Reassess();
+}
+
+void Queue::AddSleepers(int count) {
+  sleepers_ += count;
+  Reassess();
+}
+
 void Queue::Clear() {
-  DropBacklog();
   for (rte_mbuf* mbuf : surplus_) pool_->Give(mbuf);
   surplus_.clear();
+  DropBacklog();
 }
 
 size_t Queue::ReceiveUneven(std::span<rte_mbuf*> mbufs) {
@@ -27,6 +44,7 @@ size_t Queue::ReceiveUneven(std::span<rte_mbuf*> mbufs) {
   const auto end = surplus_.begin() + std::min(std::ssize(surplus_), std::ssize(mbufs));
   const size_t count = std::copy(surplus_.begin(), end, mbufs.begin()) - mbufs.begin();
   surplus_.erase(surplus_.begin(), end);
+  Reassess();
   return count;
 }
 
@@ -49,9 +67,8 @@ void Queue::Postpone(std::span<rte_mbuf*> mbufs, base::Time now, base::Counters&
 }
 
 void Queue::RetryBacklog(base::Time now, base::Counters& counters) {
-  const auto burst = static_cast<uint16_t>(std::min(backlog_.size(), link::kMaxBurst));
-  const uint16_t sent =
-      up_ ? rte_eth_tx_burst(ends_.port, ends_.transmit_queue, backlog_.data(), burst) : 0;
+  const size_t burst = std::min(backlog_.size(), link::kMaxBurst);
+  const uint16_t sent = up_ ? TransmitBurst({backlog_.data(), burst}) : 0;
   if (sent > 0) {
     backlog_.erase(backlog_.begin(), backlog_.begin() + sent);
     last_progress_ = now;
@@ -59,11 +76,13 @@ void Queue::RetryBacklog(base::Time now, base::Counters& counters) {
     counters.Add(DropReason(), backlog_.size());
     DropBacklog();
   }
+  Reassess();
 }
 
 void Queue::DropBacklog() {
   for (rte_mbuf* mbuf : backlog_) pool_->Give(mbuf);
   backlog_.clear();
+  Reassess();
 }
 
 base::Duration Queue::BacklogPatience() const {
@@ -78,7 +97,7 @@ void Queue::Reclaim() {
   rte_mbuf unsent{};
   unsent.pool = pool_->get();
   rte_mbuf* first = &unsent;
-  rte_eth_tx_burst(ends_.port, ends_.transmit_queue, &first, 0);
+  TransmitBurst({&first, 0});
 }
 
 }  // namespace skua::dpdk

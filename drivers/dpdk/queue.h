@@ -1,6 +1,6 @@
 // A receive and a transmit queue of an ethdev port, with their buffers and a transmit backlog.
 //
-// Everything but lock() needs the lock held. Frames that the port does not take wait in the
+// Everything but the locking needs the lock held. Frames that the port does not take wait in the
 // backlog, in order. If it makes no progress for a second they are dropped: they are of no use by
 // then, and the memory that they hold is.
 
@@ -19,9 +19,10 @@
 
 #include "base/clock_time.h"
 #include "base/counters.h"
-#include "dpdk/biased_lock.h"
 #include "dpdk/mbuf_pool.h"
+#include "dpdk/seat.h"
 #include "link/link.h"
+#include "os/biased_lock.h"
 
 namespace skua::dpdk {
 
@@ -39,17 +40,54 @@ class alignas(RTE_CACHE_LINE_SIZE) Queue {
   Queue& operator=(const Queue&) = delete;
   ~Queue();
 
-  BiasedLock& lock() { return lock_; }
+  // Locks the queue for a link, or with Seat::kNobody for anyone else.
+  class Guard : os::BiasedLock::Guard {
+   public:
+    Guard(Queue& queue, Seat seat) : os::BiasedLock::Guard(queue.lock_, LockUser(seat)) {}
+  };
+
+  // The short path: locks the queue only if the link has had it to itself for a while, and the
+  // queue is plain. That is: up, with a plain pool, and with no backlog, surplus or sleeper.
+  [[nodiscard]] bool TryLockPlain(os::BiasedLock::User link) {
+    if (!lock_.TryLockAsFavourite(link)) [[unlikely]] {
+      return false;
+    }
+    if (plain_) [[likely]] {
+      return true;
+    }
+    UnlockPlain();
+    return false;
+  }
+  void UnlockPlain() { lock_.UnlockAsFavourite(); }
+
+  // For a link that is closing.
+  void Leave(Seat seat) { lock_.Retire(LockUser(seat)); }
+
+  // A driver that uses vector instructions may give nothing if it is asked for any other number.
+  static constexpr size_t kBurstMultiple = 8;
+
+  // Buffers that sending leaves for reception.
+  static constexpr size_t kReceiveReserve = 2 * link::kMaxBurst;
+
+  // The driver's own calls, for a plain queue. Its port is ours, and so has none of the callbacks
+  // that rte_eth_rx_burst and rte_eth_tx_burst look for, at 40 instructions a hop.
+  size_t ReceivePlainly(std::span<rte_mbuf*> mbufs) const {
+    return calls_.rx_pkt_burst(calls_.rxq.data[ends_.receive_queue], mbufs.data(), mbufs.size());
+  }
+  size_t TransmitPlainly(std::span<rte_mbuf*> mbufs) const {
+    return calls_.tx_pkt_burst(calls_.txq.data[ends_.transmit_queue], mbufs.data(), mbufs.size());
+  }
+
   MbufPool& pool() { return *pool_; }
   uint16_t index() const { return ends_.receive_queue; }
 
   // The port is not called while the queue is down.
   bool up() const { return up_; }
-  void set_up(bool up) { up_ = up; }
+  void SetUp(bool up);
 
   // How many links are asleep and count on this queue's interrupt.
   int sleepers() const { return sleepers_; }
-  void AddSleepers(int count) { sleepers_ += count; }
+  void AddSleepers(int count);
 
   size_t Receive(std::span<rte_mbuf*> mbufs) {
     if (mbufs.size() % kBurstMultiple != 0 || !surplus_.empty()) [[unlikely]] {
@@ -58,20 +96,21 @@ class alignas(RTE_CACHE_LINE_SIZE) Queue {
     return ReceiveEven(mbufs);
   }
 
-  // A buffer for sending, or null for back-pressure. What reception needs is kept back.
+  // A buffer for sending, or null for back-pressure.
   rte_mbuf* Allocate() {
-    return backlog_.size() < kBacklogPressure ? pool_->Take(2 * link::kMaxBurst) : nullptr;
+    return backlog_.size() < kBacklogPressure ? pool_->Take(kReceiveReserve) : nullptr;
   }
 
-  // Lets the driver ready a frame for the offloads that it asks for. False if it cannot be sent.
-  [[nodiscard]] bool Prepare(rte_mbuf* mbuf) const {
-    return up_ && rte_eth_tx_prepare(ends_.port, ends_.transmit_queue, &mbuf, 1) == 1;
+  // Lets the driver ready frames for the offloads that they ask for. Returns how many come before
+  // the first that cannot be sent.
+  size_t Prepare(std::span<rte_mbuf*> mbufs) const {
+    return up_ ? rte_eth_tx_prepare(ends_.port, ends_.transmit_queue, mbufs.data(), mbufs.size())
+               : 0;
   }
 
   // Returns how many the port took. None, if there is a backlog.
-  size_t TryTransmit(std::span<rte_mbuf*> mbufs) {
-    if (!up_ || has_backlog()) return 0;
-    return rte_eth_tx_burst(ends_.port, ends_.transmit_queue, mbufs.data(), mbufs.size());
+  size_t TryTransmit(std::span<rte_mbuf*> mbufs) const {
+    return up_ && !has_backlog() ? TransmitBurst(mbufs) : 0;
   }
 
   // Takes what TryTransmit left.
@@ -100,9 +139,12 @@ class alignas(RTE_CACHE_LINE_SIZE) Queue {
   static constexpr size_t kBacklogLimit = 1024;
   static constexpr base::Duration kBacklogLifetime = std::chrono::seconds(1);
 
-  // A driver that uses vector instructions may give nothing if it is asked for any other number.
-  static constexpr size_t kBurstMultiple = 8;
+  // After any change to what makes the queue plain.
+  void Reassess();
 
+  size_t TransmitBurst(std::span<rte_mbuf*> mbufs) const {
+    return rte_eth_tx_burst(ends_.port, ends_.transmit_queue, mbufs.data(), mbufs.size());
+  }
   size_t ReceiveEven(std::span<rte_mbuf*> mbufs) {
     if (ends_.fed != nullptr) [[unlikely]] {
       return ReceiveFed(mbufs);
@@ -116,14 +158,16 @@ class alignas(RTE_CACHE_LINE_SIZE) Queue {
     return up_ ? base::Count::kDropLinkOverrun : base::Count::kDropLinkDown;
   }
 
+  os::BiasedLock lock_;
   Ends ends_;
+  const struct rte_eth_fp_ops& calls_;
+  bool plain_ = false;
   bool up_ = true;
   int sleepers_ = 0;
   std::unique_ptr<MbufPool> pool_;
   std::vector<rte_mbuf*> surplus_;  // Received beyond what was asked for, oldest first.
   std::vector<rte_mbuf*> backlog_;
   base::Time last_progress_;
-  BiasedLock lock_;
 };
 
 }  // namespace skua::dpdk

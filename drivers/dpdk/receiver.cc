@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "net/control_frames.h"
 
@@ -9,93 +10,97 @@ namespace skua::dpdk {
 
 Receiver::Receiver(Device& device, Seat seat, const Assignment& queues, base::Counters& counters)
     : device_(device),
+      demux_(device.demux()),
       queues_(queues),
       handoff_(device.demux().handoff(seat)),
       counters_(counters),
       seat_(seat),
-      lender_(queues.home) {}
+      user_(LockUser(seat)),
+      predictor_(device.traits().interface),
+      lender_(queues.home) {
+  if (device.traits().twin_host != 0) predictor_.ReplaceSourceHost(net::kLocalhost);
+}
 
 Receiver::~Receiver() {
-  const BiasedLock::Guard guard(lender_->lock());
+  const Queue::Guard guard(*lender_, seat_);
   ReturnLent();
 }
 
-[[gnu::always_inline]] inline void Receiver::ReturnLent() {
-  MbufPool& pool = lender_->pool();
-  for (size_t i = lent_count_; i > 0; --i) pool.Give(lent_[i - 1]);
-  lent_count_ = 0;
+void Receiver::ReturnLent() {
+  for (; lent_count_ > 0; --lent_count_) lender_->pool().Give(lent_[lent_count_ - 1]);
 }
 
-[[gnu::always_inline]] inline bool Receiver::Parse(Queue& queue, rte_mbuf& mbuf, base::Time now,
-                                                   link::Incoming& datagram) {
-  const Traits& traits = device_.traits();
+// Leaves the mbuf with one segment.
+bool Receiver::Parse(Queue& queue, rte_mbuf& mbuf, base::Time now, link::Incoming& datagram) {
+  if (Predict(mbuf, datagram)) return true;
   // A NIC may split a frame that would have fitted. One that does not fit fails as too short.
-  if (mbuf.nb_segs != 1) [[unlikely]] {
-    rte_pktmbuf_linearize(&mbuf);
+  if (rte_pktmbuf_linearize(&mbuf) != 0) {
+    rte_pktmbuf_free(std::exchange(mbuf.next, nullptr));
+    mbuf.nb_segs = 1;
   }
   const base::Bytes frame(rte_pktmbuf_mtod(&mbuf, const std::byte*), mbuf.data_len);
-  net::FrameKind kind = net::ParseFrame(traits.interface, frame, datagram);
-  if ((mbuf.ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK) == RTE_MBUF_F_RX_L4_CKSUM_BAD) [[unlikely]] {
+  net::FrameKind kind = net::ParseFrame(device_.traits().interface, frame, datagram);
+  if ((mbuf.ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK) == RTE_MBUF_F_RX_L4_CKSUM_BAD) {
     // Some NICs take the zero that means "no checksum" for a wrong one.
     const bool unchecked = kind != net::FrameKind::kDatagram ||
                            base::Load<uint16_t>(datagram.payload.data() - sizeof(uint16_t)) == 0;
     if (!unchecked) kind = net::FrameKind::kMalformed;
   }
-  if (kind != net::FrameKind::kDatagram) [[unlikely]] {
+  if (kind != net::FrameKind::kDatagram) {
     HandleOther(queue, kind, frame, datagram, now);
     return false;
   }
-  if (traits.twin_host != 0) {
+  if (device_.traits().twin_host != 0) {
     datagram.source = Address::FromIpv4(net::kLocalhost, datagram.source.port());
   }
   return true;
 }
 
-[[gnu::always_inline]] inline size_t Receiver::Poll(Queue& queue, base::Time now,
-                                                    std::span<link::Incoming> frames) {
-  if (queue.has_backlog()) [[unlikely]] {
-    queue.RetryBacklog(now, counters_);
+[[gnu::noinline]] size_t Receiver::SortUnusual(link::Incoming* frames, size_t done) {
+  size_t count = done;
+  for (; done < lent_count_; ++done) {
+    link::Incoming& datagram = frames[count];
+    if (!Parse(*lender_, *lent_[done], polled_at_, datagram)) continue;
+    if (demux_.owner(datagram.port) == seat_) {
+      ++count;
+    } else {
+      demux_.Deliver(seat_, datagram, {}, counters_);
+    }
   }
-  if (!handoff_.empty()) [[unlikely]] {
+  return count;
+}
+
+size_t Receiver::Poll(Queue& queue, base::Time now, std::span<link::Incoming> frames) {
+  if (queue.has_backlog()) queue.RetryBacklog(now, counters_);
+  if (!handoff_.empty()) {
     Drain(queue, now, frames.size());
     return TakeFromHandoffRing(frames);
   }
-  const size_t arrived = queue.Receive({lent_.data(), frames.size()});
-  if (arrived == 0) return 0;
-  lent_count_ = arrived;
-  size_t count = 0;
-  for (size_t i = 0; i < arrived; ++i) {
-    link::Incoming& datagram = frames[count];
-    if (!Parse(queue, *lent_[i], now, datagram)) continue;
-    if (device_.demux().owner(datagram.port) == seat_) [[likely]] {
-      ++count;
-    } else {
-      device_.demux().Deliver(seat_, datagram, {}, counters_);
-    }
-  }
+  polled_at_ = now;
+  lent_count_ = queue.Receive({lent_.data(), frames.size()});
+  if (lent_count_ == 0) return 0;
+  const size_t count = Sort(frames.data());
   // We may have used up the interrupt that stood for the frames behind these.
-  if (queue.sleepers() > 0 && arrived == frames.size()) device_.demux().WakeAll();
+  if (queue.sleepers() > 0 && lent_count_ == frames.size()) device_.demux().WakeAll();
   return count;
 }
 
 size_t Receiver::Receive(base::Time now, std::span<link::Incoming> frames) {
   handoff_.Recycle();
-  if (queues_.polled.size() > 1) [[unlikely]] {
-    return PollSeveral(now, frames);
-  }
-  const BiasedLock::Guard guard(lender_->lock());
+  if (queues_.polled.size() > 1) return PollSeveral(now, frames);
+  const Queue::Guard guard(*lender_, seat_);
   ReturnLent();
   return Poll(*lender_, now, frames);
 }
 
 size_t Receiver::PollSeveral(base::Time now, std::span<link::Incoming> frames) {
   if (lent_count_ > 0) {
-    const BiasedLock::Guard guard(lender_->lock());
+    const Queue::Guard guard(*lender_, seat_);
     ReturnLent();
   }
   for (size_t tried = 0; tried < queues_.polled.size(); ++tried) {
     lender_ = queues_.polled[next_queue_++ % queues_.polled.size()];
-    const BiasedLock::Guard guard(lender_->lock());
+    const Queue::Guard guard(*lender_, seat_);
     if (const size_t count = Poll(*lender_, now, frames); count > 0) return count;
     ReturnLent();
   }

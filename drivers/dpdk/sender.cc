@@ -1,8 +1,7 @@
 #include "dpdk/sender.h"
 
-#include <rte_ip.h>
-
 #include <algorithm>
+#include <utility>
 
 #include "link/tail.h"
 #include "net/control_frames.h"
@@ -10,7 +9,6 @@
 namespace skua::dpdk {
 namespace {
 
-constexpr size_t kMaxWays = size_t{1} << 17U;
 constexpr size_t kMaxWaiting = 256;
 constexpr base::Duration kWaitingLifetime = std::chrono::seconds(1);
 constexpr base::Duration kWaitingRetry = std::chrono::milliseconds(1);
@@ -27,7 +25,7 @@ void Ungather(rte_mbuf& head) {
   base::Copy(rte_pktmbuf_mtod_offset(&head, std::byte*, head.data_len),
              static_cast<const std::byte*>(head.next->buf_addr), head.next->data_len);
   head.data_len = head.pkt_len;
-  head.next = nullptr;
+  rte_pktmbuf_free_seg(std::exchange(head.next, nullptr));
   head.nb_segs = 1;
 }
 
@@ -36,14 +34,20 @@ void Ungather(rte_mbuf& head) {
 Sender::Sender(Device& device, Seat seat, Queue& home, KernelPorts* kernel,
                base::Counters& counters)
     : device_(device),
+      demux_(device.demux()),
+      handoff_(device.demux().handoff(seat)),
       home_(home),
       kernel_(kernel),
       counters_(counters),
       seat_(seat),
+      user_(LockUser(seat)),
       header_bytes_(device.traits().interface.ethernet_bytes() + net::kIpv4AndUdpBytes),
-      zero_copy_(device.traits().zero_copy ? std::make_unique<ZeroCopy>(device, home, counters)
-                                           : nullptr) {
+      checksums_(device.traits().checksums),
+      zero_copy_(device.traits().zero_copy
+                     ? std::make_unique<ZeroCopy>(device, seat, home, counters)
+                     : nullptr) {
   waiting_.reserve(kMaxWaiting);
+  for (rte_mbuf_ext_shared_info& tail : tails_) tail.free_cb = [](void* /*tail*/, void* /*own*/) {};
 }
 
 Sender::~Sender() {
@@ -51,7 +55,21 @@ Sender::~Sender() {
 }
 
 size_t Sender::Allocate(std::span<link::Buffer> buffers) {
-  const BiasedLock::Guard guard(home_.lock());
+  if (!home_.TryLockPlain(user_)) [[unlikely]] {
+    return AllocateSlowly(buffers);
+  }
+  MbufPool& pool = home_.pool();
+  if (pool.free_count() < Queue::kReceiveReserve + buffers.size()) [[unlikely]] {
+    home_.UnlockPlain();
+    return AllocateSlowly(buffers);
+  }
+  pool.TakePlainly(buffers, header_bytes_);
+  home_.UnlockPlain();
+  return buffers.size();
+}
+
+[[gnu::noinline]] size_t Sender::AllocateSlowly(std::span<link::Buffer> buffers) {
+  const Queue::Guard guard(home_, seat_);
   size_t count = 0;
   for (; count < buffers.size(); ++count) {
     rte_mbuf* mbuf = home_.Allocate();
@@ -65,98 +83,145 @@ size_t Sender::Allocate(std::span<link::Buffer> buffers) {
 }
 
 void Sender::Free(std::span<const link::Buffer> buffers) {
-  const BiasedLock::Guard guard(home_.lock());
+  const Queue::Guard guard(home_, seat_);
   for (const link::Buffer& buffer : buffers) home_.pool().Give(MbufOf(buffer));
 }
 
-void Sender::Send(base::Time now, std::span<const link::Outgoing> frames) {
-  const BiasedLock::Guard guard(home_.lock());
-  SendLocked(now, frames);
+[[gnu::always_inline]] inline bool Sender::LeadsToWire(const Way& way, uint16_t port) const {
+  return way.kind == Route::Kind::kWire &&
+         (!way.maybe_local || demux_.owner(port) == Seat::kNobody);
 }
 
-// Null if the tail is to be copied.
-[[gnu::always_inline]] inline rte_mbuf* Sender::SegmentForTail(const link::Outgoing& frame,
-                                                               rte_mbuf& spare_segment) {
-  if (frame.tail.size() < kLeastGatheredBytes) return nullptr;
-  if (!device_.traits().gathers) return zero_copy_ == nullptr ? nullptr : zero_copy_->Lend(frame);
-  spare_segment.buf_addr = const_cast<std::byte*>(frame.tail.data());
-  spare_segment.data_len = frame.tail.size();
-  rte_mbuf_refcnt_set(&spare_segment, 2);  // The port's free then leaves it alone.
-  return &spare_segment;
-}
-
-[[gnu::always_inline]] inline rte_mbuf* Sender::Encapsulate(const link::Outgoing& frame,
-                                                            rte_mbuf& spare_segment) {
+[[gnu::always_inline]] inline rte_mbuf* Sender::Encapsulate(const Way& way,
+                                                            const link::Outgoing& frame,
+                                                            uint32_t bytes) const {
   rte_mbuf* mbuf = MbufOf(frame.buffer);
-  const size_t payload_bytes = frame.size + frame.tail.size();
-  current_.header.Write(frame.buffer.data, payload_bytes, frame.source_port,
-                        frame.destination.port(), frame.ecn_capable);
-  mbuf->data_len = mbuf->pkt_len = header_bytes_ + payload_bytes;
-  if (frame.tail.empty()) return mbuf;
-  rte_mbuf* segment = SegmentForTail(frame, spare_segment);
-  if (segment == nullptr) {
-    link::CopyTail(frame);
-    return mbuf;
-  }
-  mbuf->data_len = header_bytes_ + frame.size;
-  mbuf->next = segment;
-  mbuf->nb_segs = 2;
+  way.header.Write(frame.buffer.data, bytes, frame.source_port, frame.destination.port(),
+                   frame.ecn_capable);
+  mbuf->data_len = mbuf->pkt_len = header_bytes_ + bytes;
   return mbuf;
 }
 
-[[gnu::always_inline]] inline bool Sender::IsForThisProcess(uint16_t port) const {
-  return current_.maybe_local &&
-         (device_.demux().owner(port) != Seat::kNobody || current_.kind == Route::Kind::kNone);
+// Latency is that of a lone frame, which needs no loop here, and no call but the port's.
+void Sender::Send(base::Time now, std::span<const link::Outgoing> frames) {
+  if (frames.size() != 1) return SendBurst(now, frames);
+  const link::Outgoing& frame = frames.front();
+  const Way* way = routes_.Follow(HintOf(frame), frame.destination.ipv4(), now);
+  if (way == nullptr || !frame.tail.empty() || !LeadsToWire(*way, frame.destination.port()) ||
+      !home_.TryLockPlain(user_)) [[unlikely]] {
+    return SendBurst(now, {&frame, 1});
+  }
+  sent_at_ = now;
+  burst_[0] = Encapsulate(*way, frame, frame.size);
+  if (checksums_) {
+    TransmitBurst(1);
+  } else if (home_.TransmitPlainly({burst_.data(), 1}) == 0) [[unlikely]] {
+    Postpone({burst_.data(), 1});
+  }
+  home_.UnlockPlain();
 }
 
-void Sender::SendLocked(base::Time now, std::span<const link::Outgoing> frames) {
-  std::array<rte_mbuf*, link::kMaxBurst> burst;
+[[gnu::noinline]] void Sender::SendBurst(base::Time now, std::span<const link::Outgoing> frames) {
+  const Queue::Guard guard(home_, seat_);
+  SendLocked(now, frames);
+}
+
+[[gnu::always_inline]] inline void Sender::SendLocked(base::Time now,
+                                                      std::span<const link::Outgoing> frames) {
+  sent_at_ = now;
   size_t count = 0;
   for (const link::Outgoing& frame : frames) {
-    const uint32_t host = frame.destination.ipv4();
-    if (host != current_host_ || now >= current_.expires) [[unlikely]] {
-      FindWay(host, now);
-    }
-    if (IsForThisProcess(frame.destination.port())) {
-      SendLocally(frame);
-    } else if (current_.kind == Route::Kind::kWire) [[likely]] {
-      burst[count] = Encapsulate(frame, segments_[count]);
-      ++count;
-    } else {
-      Divert(frame, now);
+    const Way* way = routes_.Follow(HintOf(frame), frame.destination.ipv4(), now);
+    if (way != nullptr && frame.tail.empty() && LeadsToWire(*way, frame.destination.port()))
+        [[likely]] {
+      burst_[count++] = Encapsulate(*way, frame, frame.size);
+    } else if (rte_mbuf* mbuf = SendUnusual(frame, now, count)) {
+      burst_[count++] = mbuf;
     }
   }
-  if (device_.traits().checksums) count = AskForChecksums({burst.data(), count});
+  TransmitBurst(count);
+}
+
+[[gnu::noinline]] void Sender::TransmitBurst(size_t count) {
+  if (checksums_) count = AskForChecksums({burst_.data(), count});
   if (count == 0) return;
-  const size_t sent = home_.TryTransmit({burst.data(), count});
-  if (sent == count) return;
-  const std::span<rte_mbuf*> rest(&burst[sent], count - sent);
+  const size_t sent = home_.TryTransmit({burst_.data(), count});
+  if (sent != count) Postpone({&burst_[sent], count - sent});
+}
+
+// Returns the frame for `position` in the burst, or null if it has gone another way.
+[[gnu::noinline]] rte_mbuf* Sender::SendUnusual(const link::Outgoing& frame, base::Time now,
+                                                size_t position) {
+  const Way& way = FindWay(frame, now);
+  const uint16_t port = frame.destination.port();
+  if (LeadsToWire(way, port)) {
+    rte_mbuf* mbuf = Encapsulate(way, frame, frame.size + frame.tail.size());
+    if (rte_mbuf* segment = SegmentForTail(frame, position)) {
+      mbuf->data_len = header_bytes_ + frame.size;
+      mbuf->next = segment;
+      mbuf->nb_segs = 2;
+    } else {
+      link::CopyTail(frame);
+    }
+    return mbuf;
+  }
+  if (way.maybe_local && (demux_.owner(port) != Seat::kNobody || way.kind == Route::Kind::kNone)) {
+    SendLocally(frame);
+  } else if (way.kind == Route::Kind::kUnresolved) {
+    Wait(frame, now);
+    return nullptr;
+  } else if (way.kind == Route::Kind::kKernel) {
+    kernel_->Send(frame, now);
+  } else {
+    counters_.Add(base::Count::kDropNoRoute);
+  }
+  home_.pool().Give(MbufOf(frame.buffer));
+  return nullptr;
+}
+
+// Null if the tail is to be copied.
+rte_mbuf* Sender::SegmentForTail(const link::Outgoing& frame, size_t position) {
+  if (frame.tail.size() < kLeastGatheredBytes) return nullptr;
+  if (zero_copy_ != nullptr) {
+    handoff_.Alert();  // Polls collect the loan.
+    return zero_copy_->Lend(frame);
+  }
+  rte_mbuf* segment = device_.traits().gathers ? home_.pool().Take() : nullptr;
+  if (segment == nullptr) return nullptr;
+  // With a count of one, the port frees it with no atomic instruction to wait for its copy.
+  rte_mbuf_ext_refcnt_set(&tails_[position], 1);
+  rte_pktmbuf_attach_extbuf(segment, const_cast<std::byte*>(frame.tail.data()), RTE_BAD_IOVA,
+                            frame.tail.size(), &tails_[position]);
+  segment->data_len = frame.tail.size();
+  return segment;
+}
+
+[[gnu::noinline]] void Sender::Postpone(std::span<rte_mbuf*> rest) {
   if (device_.traits().gathers) {
     for (rte_mbuf* mbuf : rest) Ungather(*mbuf);
   }
-  home_.Postpone(rest, now, counters_);
+  home_.Postpone(rest, sent_at_, counters_);
 }
 
 // Returns how many frames are left, at the front of `burst`.
 size_t Sender::AskForChecksums(std::span<rte_mbuf*> burst) {
-  size_t count = 0;
+  const size_t ethernet_bytes = header_bytes_ - net::kIpv4AndUdpBytes;
+  const uint64_t lengths = rte_mbuf_tx_offload(ethernet_bytes, sizeof(net::Ipv4Header),
+                                               sizeof(net::UdpHeader), 0, 0, 0, 0);
   for (rte_mbuf* mbuf : burst) {
     mbuf->ol_flags = RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_UDP_CKSUM;
-    mbuf->tx_offload =
-        rte_mbuf_tx_offload(header_bytes_ - net::kIpv4AndUdpBytes, sizeof(net::Ipv4Header),
-                            sizeof(net::UdpHeader), 0, 0, 0, 0);
+    mbuf->tx_offload = lengths;
     // Drivers that have no preparing step of their own may still expect this start.
-    std::byte* ip = rte_pktmbuf_mtod_offset(mbuf, std::byte*, mbuf->l2_len);
-    base::Store(ip + sizeof(net::Ipv4Header) + offsetof(net::UdpHeader, checksum),
-                rte_ipv4_phdr_cksum(reinterpret_cast<const rte_ipv4_hdr*>(ip), mbuf->ol_flags));
-    if (home_.Prepare(mbuf)) {
-      burst[count++] = mbuf;
-    } else {
-      counters_.Add(home_.up() ? base::Count::kDropLinkSend : base::Count::kDropLinkDown);
-      home_.pool().Give(mbuf);
-    }
+    net::StartUdpChecksum(rte_pktmbuf_mtod_offset(mbuf, std::byte*, ethernet_bytes));
   }
-  return count;
+  for (size_t ready = home_.Prepare(burst); ready < burst.size();
+       ready += home_.Prepare(burst.subspan(ready))) {
+    counters_.Add(home_.up() ? base::Count::kDropLinkSend : base::Count::kDropLinkDown);
+    home_.pool().Give(burst[ready]);
+    std::ranges::copy(burst.subspan(ready + 1), &burst[ready]);
+    burst = burst.first(burst.size() - 1);
+  }
+  return burst.size();
 }
 
 void Sender::SendLocally(const link::Outgoing& frame) {
@@ -167,15 +232,13 @@ void Sender::SendLocally(const link::Outgoing& frame) {
                            .source = source,
                            .port = frame.destination.port()},
                           frame.tail, counters_);
-  home_.pool().Give(MbufOf(frame.buffer));
 }
 
-void Sender::FindWay(uint32_t host, base::Time now) {
-  current_host_ = host;
-  if (const auto known = ways_.find(host); known != ways_.end() && now < known->second.expires) {
-    current_ = known->second;
-    return;
-  }
+const Sender::Way& Sender::FindWay(const link::Outgoing& frame, base::Time now) {
+  const uint32_t host = frame.destination.ipv4();
+  link::RouteHint& hint = HintOf(frame);
+  if (const Way* way = routes_.Follow(hint, host, now)) return *way;
+  if (const Way* way = routes_.Find(hint, host, now)) return *way;
   const Traits& traits = device_.traits();
   const bool local = net::IsLoopback(host) || host == device_.host();
   const uint32_t destination = local ? traits.twin_host : host;
@@ -186,23 +249,13 @@ void Sender::FindWay(uint32_t host, base::Time now) {
     route = device_.FindRoute(destination, now);
   }
   if (route.ask_for != 0) SendArpRequest(route.ask_for, now);
-  current_ = {.header = net::HeaderTemplate(traits.interface, route.next_hop, destination),
-              .kind = route.kind,
-              .maybe_local = local};
-  if (route.kind == Route::Kind::kUnresolved) return;
-  current_.expires = now + route.lifetime;
-  if (ways_.size() >= kMaxWays) ways_.clear();
-  ways_[host] = current_;
-}
-
-void Sender::Divert(const link::Outgoing& frame, base::Time now) {
-  if (current_.kind == Route::Kind::kUnresolved) return Wait(frame, now);
-  if (current_.kind == Route::Kind::kKernel) {
-    kernel_->Send(frame, now);
-  } else {
-    counters_.Add(base::Count::kDropNoRoute);
-  }
-  home_.pool().Give(MbufOf(frame.buffer));
+  const bool resolved = route.kind != Route::Kind::kUnresolved;
+  return routes_.Store(
+      hint, {.header = net::HeaderTemplate(traits.interface, route.next_hop, destination),
+             .expires = resolved ? now + route.lifetime : base::Time::min(),
+             .host = host,
+             .kind = route.kind,
+             .maybe_local = local});
 }
 
 void Sender::Wait(const link::Outgoing& frame, base::Time now) {
@@ -213,6 +266,7 @@ void Sender::Wait(const link::Outgoing& frame, base::Time now) {
     waiting_.erase(waiting_.begin());
   }
   waiting_.push_back({link::WithTailCopied(frame), now});
+  handoff_.Alert();
 }
 
 void Sender::FinishWork(base::Time now) {
@@ -224,10 +278,9 @@ void Sender::RetryWaiting(base::Time now) {
   if (now < retry_at_ && device_.lessons() == lessons_seen_) return;
   lessons_seen_ = device_.lessons();
   retry_at_ = now + kWaitingRetry;
-  const BiasedLock::Guard guard(home_.lock());
+  const Queue::Guard guard(home_, seat_);
   std::erase_if(waiting_, [&](const Waiting& waiting) {
-    FindWay(waiting.frame.destination.ipv4(), now);
-    if (current_.kind != Route::Kind::kUnresolved) {
+    if (FindWay(waiting.frame, now).kind != Route::Kind::kUnresolved) {
       SendLocked(now, {&waiting.frame, 1});
       return true;
     }
@@ -247,7 +300,7 @@ base::Duration Sender::Patience(base::Time now) const {
 }
 
 void Sender::Announce(base::Time now) {
-  const BiasedLock::Guard guard(home_.lock());
+  const Queue::Guard guard(home_, seat_);
   SendArpRequest(device_.traits().interface.host, now);
 }
 

@@ -1,6 +1,6 @@
-// The sending half of a link: finds each datagram's way, and puts its headers on.
+// The sending half of a link: finds each datagram's route, and puts its headers on.
 //
-// The way to a host is remembered, with its ready-made header, for as long as the device says.
+// The route to a host is remembered, with its ready-made header, for as long as the device says.
 // Datagrams for a neighbour that has yet to answer wait here, up to a limit in number and in time.
 // Every call takes the lock of the home queue.
 
@@ -18,10 +18,10 @@
 
 #include "base/clock_time.h"
 #include "base/counters.h"
-#include "base/hash_table.h"
 #include "dpdk/device.h"
 #include "dpdk/kernel_ports.h"
 #include "dpdk/queue.h"
+#include "dpdk/route_cache.h"
 #include "dpdk/zero_copy.h"
 #include "link/link.h"
 #include "net/udp_frame.h"
@@ -54,12 +54,7 @@ class Sender {
   ZeroCopy* zero_copy() const { return zero_copy_.get(); }
 
  private:
-  struct Way {
-    net::HeaderTemplate header;
-    Route::Kind kind = Route::Kind::kNone;
-    bool maybe_local = false;
-    base::Time expires = base::Time::min();
-  };
+  using Way = RouteCache::Entry;
 
   struct Waiting {
     link::Outgoing frame;
@@ -69,36 +64,50 @@ class Sender {
   bool has_loans() const { return zero_copy_ != nullptr && zero_copy_->has_loans(); }
   void RetryWaiting(base::Time now);
 
+  size_t AllocateSlowly(std::span<link::Buffer> buffers);
+  void SendBurst(base::Time now, std::span<const link::Outgoing> frames);
+
+  link::RouteHint& HintOf(const link::Outgoing& frame) {
+    return frame.route != nullptr ? *frame.route : spare_hint_;
+  }
+  bool LeadsToWire(const Way& way, uint16_t port) const;
+  rte_mbuf* Encapsulate(const Way& way, const link::Outgoing& frame, uint32_t bytes) const;
+
   // These need the lock held.
   void SendLocked(base::Time now, std::span<const link::Outgoing> frames);
-  bool IsForThisProcess(uint16_t port) const;
+  rte_mbuf* SendUnusual(const link::Outgoing& frame, base::Time now, size_t position);
   void SendLocally(const link::Outgoing& frame);
-  void FindWay(uint32_t host, base::Time now);
+  const Way& FindWay(const link::Outgoing& frame, base::Time now);
   void SendArpRequest(uint32_t neighbour, base::Time now);
-  rte_mbuf* Encapsulate(const link::Outgoing& frame, rte_mbuf& spare_segment);
-  rte_mbuf* SegmentForTail(const link::Outgoing& frame, rte_mbuf& spare_segment);
+  rte_mbuf* SegmentForTail(const link::Outgoing& frame, size_t position);
   size_t AskForChecksums(std::span<rte_mbuf*> burst);
-  void Divert(const link::Outgoing& frame, base::Time now);
+  void TransmitBurst(size_t count);
+  void Postpone(std::span<rte_mbuf*> rest);
   void Wait(const link::Outgoing& frame, base::Time now);
 
   Device& device_;
+  const PortDemux& demux_;
+  HandoffRing& handoff_;
   Queue& home_;
   KernelPorts* kernel_;  // Null unless the address is the kernel's.
   base::Counters& counters_;
   const Seat seat_;
-  const size_t header_bytes_;
+  const os::BiasedLock::User user_;
+  const uint32_t header_bytes_;
+  const bool checksums_;
   const std::unique_ptr<ZeroCopy> zero_copy_;
 
-  uint32_t current_host_ = 0;
-  Way current_;
-  base::HashMap<uint32_t, Way> ways_;
+  RouteCache routes_;
+  link::RouteHint spare_hint_;  // For callers that keep none.
 
   std::vector<Waiting> waiting_;
   uint32_t lessons_seen_ = 0;
   base::Time retry_at_;
 
-  // Stand for tails while a port that gathers is being called.
-  std::array<rte_mbuf, link::kMaxBurst> segments_{};
+  // The burst that the port is being given, and what stands for its tails if the port gathers.
+  base::Time sent_at_;
+  std::array<rte_mbuf*, link::kMaxBurst> burst_{};
+  std::array<rte_mbuf_ext_shared_info, link::kMaxBurst> tails_{};
 };
 
 }  // namespace skua::dpdk

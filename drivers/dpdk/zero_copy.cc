@@ -86,7 +86,7 @@ rte_mbuf* ZeroCopy::Lend(const link::Outgoing& frame) {
 }
 
 bool ZeroCopy::CollectFreed() {
-  const BiasedLock::Guard guard(queue_.lock());
+  const Queue::Guard guard(queue_, seat_);
   queue_.Reclaim();
   const uint64_t before = returned_;
   for (; has_loans() && loans_[returned_ % loans_.size()].freed; ++returned_) {
@@ -112,7 +112,7 @@ void ZeroCopy::CollectAll() {
     if (round == kPatientRounds) device_.AbandonTransmits();
     if (round > 0) std::this_thread::sleep_for(kPause);
     {
-      const BiasedLock::Guard guard(queue_.lock());
+      const Queue::Guard guard(queue_, seat_);
       if (queue_.has_backlog()) queue_.RetryBacklog(collected_at_, counters_);
     }
     CollectFreed();

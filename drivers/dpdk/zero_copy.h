@@ -25,8 +25,8 @@ namespace skua::dpdk {
 
 class ZeroCopy {
  public:
-  ZeroCopy(Device& device, Queue& queue, base::Counters& counters)
-      : device_(device), queue_(queue), counters_(counters) {}
+  ZeroCopy(Device& device, Seat seat, Queue& queue, base::Counters& counters)
+      : device_(device), seat_(seat), queue_(queue), counters_(counters) {}
   ZeroCopy(const ZeroCopy&) = delete;
   ZeroCopy& operator=(const ZeroCopy&) = delete;
   ~ZeroCopy();
@@ -59,6 +59,7 @@ class ZeroCopy {
   void CollectAll();
 
   Device& device_;
+  Seat seat_;
   Queue& queue_;
   base::Counters& counters_;
   std::map<const std::byte*, Region> regions_;

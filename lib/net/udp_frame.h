@@ -26,29 +26,38 @@ class HeaderTemplate {
   HeaderTemplate() = default;
   HeaderTemplate(const Interface& interface, const Mac& next_hop, uint32_t destination);
 
-  // Puts the headers in front of `payload`.
-  void Write(std::byte* payload, size_t payload_bytes, uint16_t source_port,
+  // Puts the headers in front of `payload`. The identification of a packet that may not be
+  // fragmented is free (RFC 6864). It is chosen to cancel the length and the ECN bits in the
+  // header's checksum, which is then the same for every packet.
+  void Write(std::byte* payload, uint32_t payload_bytes, uint16_t source_port,
              uint16_t destination_port, bool ecn_capable) const {
-    const auto ip_bytes = static_cast<uint16_t>(payload_bytes + kIpv4AndUdpBytes);
-    const uint8_t ecn = ecn_capable ? kEcnCapable : 0;
-    uint32_t sum = header_sum_ + ip_bytes + ecn;
-    sum = (sum + (sum >> 16U)) & 0xffffU;
+    const uint32_t ecn = static_cast<uint32_t>(ecn_capable) * kEcnCapable;
     std::byte* ip = payload - kIpv4AndUdpBytes;
     base::Store(payload - kRoomBytes, bytes_);
-    base::Store<uint8_t>(ip + offsetof(Ipv4Header, traffic_class), traffic_class_ | ecn);
-    base::Store(ip + offsetof(Ipv4Header, total_bytes), Big16(ip_bytes));
-    base::Store(ip + offsetof(Ipv4Header, checksum), Big16(static_cast<uint16_t>(~sum)));
+    ip[offsetof(Ipv4Header, traffic_class)] |= static_cast<std::byte>(ecn);
+    // The length in the upper half, and its complement in the lower.
+    base::Store(ip + offsetof(Ipv4Header, total_bytes),
+                Big32(payload_bytes * 0xffffU + (kIpv4AndUdpBytes + 1) * 0xffffU - ecn));
     std::byte* udp = payload - sizeof(UdpHeader);
     base::Store(udp + offsetof(UdpHeader, source_port), Big16(source_port));
     base::Store(udp + offsetof(UdpHeader, destination_port), Big16(destination_port));
-    base::Store(udp + offsetof(UdpHeader, total_bytes), Big16(ip_bytes - sizeof(Ipv4Header)));
+    base::Store(udp + offsetof(UdpHeader, total_bytes), Big16(payload_bytes + sizeof(UdpHeader)));
   }
 
  private:
   std::array<std::byte, kRoomBytes> bytes_{};  // The headers fill its end.
-  uint16_t header_sum_ = 0;
-  uint8_t traffic_class_ = 0;
 };
+
+// Puts the sum of the pseudo-header into the UDP checksum of what HeaderTemplate wrote, for a NIC
+// to finish.
+inline void StartUdpChecksum(std::byte* ip) {
+  std::byte* udp = ip + sizeof(Ipv4Header);
+  base::Store(udp + offsetof(UdpHeader, checksum),
+              FoldSum(uint64_t{base::Load<uint32_t>(ip + offsetof(Ipv4Header, source))} +
+                      base::Load<uint32_t>(ip + offsetof(Ipv4Header, destination)) +
+                      base::Load<uint16_t>(udp + offsetof(UdpHeader, total_bytes)) +
+                      __builtin_bswap16(kProtocolUdp)));
+}
 
 // The header of a packet that may not be fragmented, with its checksum.
 Ipv4Header MakeIpv4Header(const Interface& interface, uint32_t destination, uint8_t protocol,
@@ -64,63 +73,72 @@ enum class FrameKind : uint8_t {
 
 // Sorts a received frame. For a datagram it fills all of `parsed`. For ARP and ICMP, the payload
 // is the message, and ICMP has a source host.
-[[nodiscard]] inline FrameKind ParseFrame(const Interface& interface, base::Bytes frame,
-                                          link::Incoming& parsed) {
-  // Nothing that we understand is shorter, so the reads up to the IPv4 header's end are safe.
-  if (frame.size() < sizeof(EthernetHeader) + kIpv4AndUdpBytes) return FrameKind::kMalformed;
-  const auto read16 = [](const std::byte* at) { return base::Load<Big16>(at).value(); };
-  const auto read32 = [](const std::byte* at) { return base::Load<Big32>(at).value(); };
+[[nodiscard]] FrameKind ParseFrame(const Interface& interface, base::Bytes frame,
+                                   link::Incoming& parsed);
 
-  uint16_t type = read16(&frame[offsetof(EthernetHeader, type)]);
-  base::Bytes packet = frame.subspan(sizeof(EthernetHeader));
-  uint32_t vlan = 0;
-  if (type == kTypeVlan) {
-    vlan = read16(packet.data()) & kVlanIdMask;
-    type = read16(&packet[offsetof(VlanTag, type)]);
-    packet = packet.subspan(sizeof(VlanTag));
-  }
-  if (vlan != interface.vlan) [[unlikely]] {
-    return FrameKind::kForeign;
-  }
-  if (type != kTypeIpv4) [[unlikely]] {
-    parsed.payload = packet;
-    return type == kTypeArp ? FrameKind::kArp : FrameKind::kForeign;
+// Header prediction: recognises nearly every datagram in a few comparisons. Where it succeeds it
+// agrees with ParseFrame, to which it leaves IPv4 options, congestion marks and all that is wrong.
+class DatagramPredictor {
+ public:
+  explicit DatagramPredictor(const Interface& interface);
+
+  // Has every datagram appear to come from this host.
+  void ReplaceSourceHost(uint32_t host);
+
+  // Leaves `parsed` alone unless it succeeds.
+  [[nodiscard]] bool Parse(base::Bytes frame, link::Incoming& parsed) const {
+    size_t room = 0;
+    if (__builtin_sub_overflow(frame.size(), header_bytes_, &room)) [[unlikely]] {
+      return false;
+    }
+    const std::byte* payload = frame.data() + header_bytes_;
+    const std::byte* ip = payload - kIpv4AndUdpBytes;
+    constexpr uint32_t kFragmentAndProtocol = 0xff00'0000U | __builtin_bswap16(kFragmentMask);
+    const uint64_t destination = base::Load<uint32_t>(ip + offsetof(Ipv4Header, destination));
+    if ((base::Load<uint64_t>(ip - kLeadBytes) & lead_mask_) != lead_ || destination != host_ ||
+        (base::Load<uint32_t>(ip + offsetof(Ipv4Header, fragment)) & kFragmentAndProtocol) !=
+            uint32_t{kProtocolUdp} << 24U) [[unlikely]] {
+      return false;
+    }
+    // A one's complement sum is the remainder of a division by 0xffff.
+    const uint64_t sum = AddWithCarry(
+        AddWithCarry(base::Load<uint64_t>(ip), base::Load<uint64_t>(ip + 8)), destination);
+    if (sum % 0xffffU != 0 || !unicast_[base::Load<uint8_t>(ip + offsetof(Ipv4Header, source))])
+        [[unlikely]] {
+      return false;
+    }
+    // From the top: the source port, the destination port and the length.
+    const uint64_t udp = __builtin_bswap64(base::Load<uint64_t>(ip + sizeof(Ipv4Header))) >> 16U;
+    const size_t payload_bytes = (udp & 0xffffU) - sizeof(UdpHeader);
+    if (payload_bytes > room || base::Load<Big16>(ip + offsetof(Ipv4Header, total_bytes)).value() !=
+                                    static_cast<uint16_t>(udp + sizeof(Ipv4Header))) [[unlikely]] {
+      return false;
+    }
+    const uint32_t source = base::Load<Big32>(ip + offsetof(Ipv4Header, source)).value();
+    parsed.payload = {payload, payload_bytes};
+    parsed.source = Address::FromIpv4((source & kept_source_) | given_source_, udp >> 32U);
+    parsed.port = udp >> 16U;
+    parsed.congestion_mark = false;
+    return true;
   }
 
-  const std::byte* ip = packet.data();
-  if (read32(ip + offsetof(Ipv4Header, destination)) != interface.host ||
-      (read16(ip + offsetof(Ipv4Header, fragment)) & kFragmentMask) != 0) [[unlikely]] {
-    return FrameKind::kForeign;
-  }
-  const auto first = base::Load<uint8_t>(ip);
-  const size_t header_bytes = size_t{first & 0xfU} * 4;
-  const size_t total_bytes = read16(ip + offsetof(Ipv4Header, total_bytes));
-  const uint32_t source = read32(ip + offsetof(Ipv4Header, source));
-  if (first >> 4U != 4 || header_bytes < sizeof(Ipv4Header) || total_bytes > packet.size() ||
-      total_bytes < header_bytes + sizeof(UdpHeader) || !IsUnicast(source)) [[unlikely]] {
-    return FrameKind::kMalformed;
-  }
-  // The usual size is spelt out so that its sum is unrolled.
-  if ((header_bytes == sizeof(Ipv4Header) ? InternetChecksum({ip, sizeof(Ipv4Header)})
-                                          : InternetChecksum({ip, header_bytes})) != 0) {
-    return FrameKind::kMalformed;
+ private:
+  static uint64_t AddWithCarry(uint64_t a, uint64_t b) {
+    const bool carry = __builtin_add_overflow(a, b, &a);
+    return a + static_cast<uint64_t>(carry);
   }
 
-  const base::Bytes message(ip + header_bytes, total_bytes - header_bytes);
-  const auto protocol = base::Load<uint8_t>(ip + offsetof(Ipv4Header, protocol));
-  if (protocol != kProtocolUdp) [[unlikely]] {
-    parsed = {.payload = message, .source = Address::FromIpv4(source, 0)};
-    return protocol == kProtocolIcmp ? FrameKind::kIcmp : FrameKind::kForeign;
-  }
-  const size_t udp_bytes = read16(&message[offsetof(UdpHeader, total_bytes)]);
-  if (udp_bytes < sizeof(UdpHeader) || udp_bytes > message.size()) return FrameKind::kMalformed;
-  parsed.payload = message.subspan(sizeof(UdpHeader), udp_bytes - sizeof(UdpHeader));
-  parsed.source = Address::FromIpv4(source, read16(&message[offsetof(UdpHeader, source_port)]));
-  parsed.port = read16(&message[offsetof(UdpHeader, destination_port)]);
-  parsed.congestion_mark = (base::Load<uint8_t>(ip + offsetof(Ipv4Header, traffic_class)) &
-                            kEcnCongested) == kEcnCongested;
-  return FrameKind::kDatagram;
-}
+  // The lead is one word: any VLAN tag, the EtherType, and the first two bytes of the IPv4 header.
+  static constexpr size_t kLeadBytes = 6;
+
+  size_t header_bytes_;
+  uint64_t lead_;
+  uint64_t lead_mask_;
+  uint64_t host_;  // In network byte order.
+  uint32_t kept_source_ = UINT32_MAX;
+  uint32_t given_source_ = 0;
+  std::array<bool, 256> unicast_{};  // By a host's first byte.
+};
 
 }  // namespace skua::net
 

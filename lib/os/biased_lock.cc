@@ -1,26 +1,27 @@
 #include "os/biased_lock.h"
 
+#include <mutex>
 #include <utility>
 
 namespace skua::os {
 
 void BiasedLock::SuspendPrivilege() {
-  if (privileged_.load(std::memory_order_relaxed) == nullptr) return;
-  privileged_ = nullptr;
+  if (privileged_.load(std::memory_order_relaxed) == User::kNobody) return;
+  privileged_ = User::kNobody;
   FenceAllThreads();
 }
 
-void BiasedLock::LockShared() {
+void BiasedLock::LockShared(User user) {
   // Long enough that the fence which ends a privilege costs little beside it.
   constexpr unsigned kRunForPrivilege = 4096;
   shared_.lock();
   SuspendPrivilege();
   if (inside_.load(std::memory_order_acquire)) WaitWhileSet(inside_);
   holds_shared_ = true;
-  if (std::exchange(last_, ThisThread()) != ThisThread()) run_ = 0;
-  if (++run_ % kRunForPrivilege != 0 || !allowed_) return;
-  if (favourite_ == nullptr) favourite_ = ThisThread();
-  if (favourite_ == ThisThread()) privileged_ = favourite_;
+  if (std::exchange(last_, user) != user) run_ = 0;
+  if (++run_ % kRunForPrivilege != 0 || !allowed_ || user == User::kVisitor) return;
+  if (favourite_ == User::kNobody) favourite_ = user;
+  if (favourite_ == user) privileged_ = user;
 }
 
 bool BiasedLock::try_lock() {
@@ -31,8 +32,15 @@ bool BiasedLock::try_lock() {
     return false;
   }
   holds_shared_ = true;
-  last_ = nullptr;
+  last_ = User::kVisitor;
   return true;
+}
+
+void BiasedLock::Retire(User user) {
+  const std::lock_guard guard(shared_);
+  if (favourite_ != user) return;
+  favourite_ = User::kNobody;
+  privileged_ = User::kNobody;
 }
 
 }  // namespace skua::os

@@ -59,7 +59,7 @@ TEST(UdpFrame, HasTheStandardLayout) {
   alice.vlan = 100;
   alice.dscp = 46;
   EXPECT_EQ(DatagramToBob(alice, 2), FromHex("020000000002020000000001810000640800"
-                                             "45ba001e00004000401126130a0000010a000002"
+                                             "45ba001effdf4000401126330a0000010a000002"
                                              "03e807d0000a0000abab"));
 }
 
@@ -120,6 +120,38 @@ TEST(UdpFrame, NeverPointsOutsideADamagedFrame) {
     ASSERT_GE(parsed.payload.data(), frame.data());
     ASSERT_LE(parsed.payload.data() + parsed.payload.size(), frame.data() + frame.size());
   }
+}
+
+TEST(UdpFrame, PredictionTakesPlainDatagramsAndNeverDisagreesWithTheParser) {
+  base::Random random(2);
+  size_t predicted_despite_damage = 0;
+  for (int round = 0; round < 100'000; ++round) {
+    Interface alice = kAlice;
+    Interface bob = kBob;
+    alice.vlan = bob.vlan = random.Below(2) * 7;
+    alice.dscp = random.Below(64);
+    const DatagramPredictor predictor(bob);
+    Frame frame = DatagramToBob(alice, random.Below(40), random.Below(2) == 0);
+    link::Incoming quick{};
+    ASSERT_TRUE(predictor.Parse(frame, quick)) << round;
+
+    frame[random.Below(bob.ethernet_bytes() + kIpv4AndUdpBytes)] = std::byte(random.Next());
+    if (std::byte* ip = &frame[bob.ethernet_bytes()]; random.Below(4) != 0) {
+      base::Store(ip + 10, Big16(0));
+      base::Store(ip + 10, Big16(InternetChecksum({ip, 20})));
+    }
+    if (random.Below(4) == 0) frame.resize(random.Below(90));
+    if (!predictor.Parse(frame, quick)) continue;
+    ++predicted_despite_damage;
+    link::Incoming full{};
+    ASSERT_EQ(ParseFrame(bob, frame, full), FrameKind::kDatagram) << round;
+    ASSERT_EQ(quick.payload.data(), full.payload.data()) << round;
+    ASSERT_EQ(quick.payload.size(), full.payload.size()) << round;
+    ASSERT_EQ(quick.source, full.source) << round;
+    ASSERT_EQ(quick.port, full.port) << round;
+    ASSERT_EQ(quick.congestion_mark, full.congestion_mark) << round;
+  }
+  EXPECT_GT(predicted_despite_damage, 0U);
 }
 
 TEST(ControlFrames, AnArpRequestGetsItsReply) {

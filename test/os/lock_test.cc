@@ -64,5 +64,26 @@ TEST(BiasedLock, CannotBeTriedWhileTheFavouriteIsInside) {
   EXPECT_TRUE(try_elsewhere());
 }
 
+TEST(BiasedLock, PassesThePrivilegeOnOnlyWhenTheFavouriteRetires) {
+  if (!CanFenceAllThreads()) GTEST_SKIP() << "needs membarrier";
+  BiasedLock lock;
+  lock.AllowBias();
+  const auto wins = [&lock](BiasedLock::User user) {
+    for (int turn = 0; turn < 10'000; ++turn) const BiasedLock::Guard guard(lock, user);
+    const bool privileged = lock.TryLockAsFavourite(user);
+    if (privileged) lock.UnlockAsFavourite();
+    return privileged;
+  };
+  const BiasedLock::User first{1};
+  const BiasedLock::User second{2};
+  EXPECT_FALSE(wins(BiasedLock::User::kVisitor));
+  EXPECT_TRUE(wins(first));
+  lock.Retire(second);
+  EXPECT_FALSE(wins(second));
+  EXPECT_TRUE(wins(first));
+  lock.Retire(first);
+  EXPECT_TRUE(wins(second));
+}
+
 }  // namespace
 }  // namespace skua::os

@@ -11,22 +11,23 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
-#include "dpdk/biased_lock.h"
 #include "dpdk/host/host_device.h"
 #include "dpdk/kinds.h"
+#include "os/biased_lock.h"
 
 struct skua_dpdk_port {
+  using Lock = skua::os::BiasedLock;
+  static constexpr Lock::User kFeeder{1};
+
   void SetDevice(skua::dpdk::HostDevice* next) {
-    const skua::dpdk::BiasedLock::User visitor(lock);
-    const skua::dpdk::BiasedLock::Guard guard(lock);
+    const Lock::Guard guard(lock, Lock::User::kVisitor);
     device = next;
   }
 
   std::string name;
   skua_dpdk_port_options options{};
 
-  skua::dpdk::BiasedLock lock;
-  skua::dpdk::BiasedLock::User feeder{lock};
+  Lock lock;
   skua::dpdk::HostDevice* device = nullptr;  // Changed under this lock and the table's.
 };
 
@@ -84,6 +85,7 @@ int skua_dpdk_add_port(const skua_dpdk_port_options* options, skua_dpdk_port** p
   auto added = std::make_unique<skua_dpdk_port>();
   added->name = options->name;
   added->options = *options;
+  added->lock.AllowBias();
   skua::dpdk::HostPortTable& table = skua::dpdk::HostPorts();
   const std::lock_guard lock(table.mutex);
   const auto [entry, is_new] = table.ports.try_emplace(options->name, std::move(added));
@@ -104,6 +106,6 @@ int skua_dpdk_remove_port(skua_dpdk_port* port) {
 }
 
 uint16_t skua_dpdk_feed(skua_dpdk_port* port, rte_mbuf** packets, uint16_t count) {
-  const skua::dpdk::BiasedLock::Guard guard(port->lock);
+  const skua::os::BiasedLock::Guard guard(port->lock, skua_dpdk_port::kFeeder);
   return port->device == nullptr ? count : port->device->Feed({packets, count});
 }

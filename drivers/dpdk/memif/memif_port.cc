@@ -70,7 +70,7 @@ absl::Status MemifPort::Create(const std::string& scratch_path) {
                         .pool = {.buffers = 1024, .frame_bytes = kMemifBufferBytes}};
   options.conf.txmode.offloads = RTE_ETH_TX_OFFLOAD_MULTI_SEGS;
   absl::Status status = port_->Configure(options);
-  if (status.ok()) queue().set_up(false);
+  if (status.ok()) queue().SetUp(false);
   return status;
 }
 

@@ -207,17 +207,15 @@ Assignment NicDevice::Assign(Seat seat) {
 
 void NicDevice::AbandonTransmits() {
   const std::unique_lock lock = LockControl();
-  std::list<BiasedLock::User> visitors;
-  std::list<BiasedLock::Guard> guards;
+  std::list<Queue::Guard> guards;
   for (const auto& queue : port().queues()) {
-    visitors.emplace_back(queue->lock());
-    guards.emplace_back(queue->lock());
+    guards.emplace_back(*queue, Seat::kNobody);
     queue->DropBacklog();
   }
   if (steering_) steering_->Suspend();
   port().Stop();  // Frees what the rings hold.
   if (!port().Start().ok()) {
-    for (const auto& queue : port().queues()) queue->set_up(false);
+    for (const auto& queue : port().queues()) queue->SetUp(false);
     return;
   }
   if (steering_) steering_->Resume();
