@@ -36,3 +36,5 @@ subdir('apps')
 subdir('blk')
 
 subdir('package')
+
+subdir('compat')

@@ -1,0 +1,118 @@
+#!/bin/bash
+# Today's code against the release, which is built from the git history. The first argument names
+# the case. Any others go to the test program of `wire`, as in --gtest_filter='*Pause*'.
+# shellcheck disable=SC2317  # The cases are called by name.
+# shellcheck source=test/system/lib.sh
+source "$(dirname "$0")/../system/lib.sh"
+
+# build_release TARGET...: sets $RELEASE to its build folder. A source tree with no history skips.
+build_release() { RELEASE=$("$SKUA_SOURCE/scripts/build-release" "$@"); }
+
+case_wire() {
+  build_release lib/runtime/libskua.so.0.1.0 lib/fabric/libskua-fi.so
+  SKUA_RELEASE_BUILD=$RELEASE FI_PROVIDER_PATH+=:$SKUA_BUILD/test/compat \
+    "$SKUA_BUILD/test/compat/compat_test" "$@"
+}
+
+# block_round_trip TARGET_BUILD INITIATOR_BUILD
+block_round_trip() {
+  local address device=udp:lo,mtu=1500,loss=2%,reorder=2%,duplicate=2%
+  local uri="nbd+unix://?socket=$TMP/nbd"
+  address=127.0.0.1:$(free_port)
+  local serve=("$1/apps/skua-blk" serve --listen "$address" --device "$device,seed=1"
+    --file "$TMP/disk" --size 8M)
+  rm -f "$TMP"/{disk,nbd,nbd.pid}
+  spawn target "${serve[@]}"
+  wait_for 20 logged target Listening
+  spawn nbdkit nbdkit -f -U "$TMP/nbd" -P "$TMP/nbd.pid" "$2/apps/nbdkit-skua-plugin.so" \
+    target="$address" device="$device,seed=2"
+  wait_for 20 test -s "$TMP/nbd.pid"
+  [[ $(nbdinfo --size "$uri") == 8388608 ]] || fail "the volume has another size"
+
+  # Requests whose payload comes in place, and those whose payload is pulled.
+  (cd "$TMP" && timeout 120 fio --name=verify --ioengine=nbd --uri="$uri" --rw=randwrite --size=4M \
+    --bssplit=512/40:1k/20:4k/30:128k/10 --iodepth=32 --verify=crc32c --verify_fatal=1 \
+    --end_fsync=1 --output-format=json --output=fio.json)
+  jq -e '.jobs[0] | .error == 0 and .read.io_bytes > 0 and .read.io_bytes == .write.io_bytes' \
+    "$TMP/fio.json" >/dev/null || fail "fio did not verify what it wrote"
+
+  # Copying a hole discards.
+  head -c 6M /dev/urandom >"$TMP/data"
+  truncate -s 8M "$TMP/data"
+  timeout 120 nbdcopy --request-size=1048576 --flush "$TMP/data" "$uri"
+  cmp "$TMP/data" "$TMP/disk"
+
+  # The plugin knows the volume again after a restart, and learns that it is now read-only.
+  stop target
+  spawn target "${serve[@]:0:8}" --read-only
+  wait_for 20 logged target Listening
+  timeout 120 nbdcopy "$uri" - | cmp - "$TMP/data"
+  expect_exit 1 "exported read-only" "$2/apps/skua-blk" bench --connect "$address" \
+    --device "$device" --pattern write
+  stop nbdkit
+  stop target
+}
+
+case_block() {
+  need nbdkit nbdcopy nbdinfo fio jq
+  [[ -f $SKUA_BUILD/apps/nbdkit-skua-plugin.so ]] || skip "the nbdkit plugin was not built"
+  build_release apps/skua-blk apps/nbdkit-skua-plugin.so
+  block_round_trip "$RELEASE" "$SKUA_BUILD"
+  block_round_trip "$SKUA_BUILD" "$RELEASE"
+}
+
+# on_todays_library PROGRAM ARGUMENT...: runs a program of the release, as it was built.
+on_todays_library() {
+  local libraries=(env "LD_LIBRARY_PATH=$SKUA_BUILD/lib/api:$SKUA_BUILD/drivers/dpdk" LD_BIND_NOW=1)
+  "${libraries[@]}" ldd "$RELEASE/$1" | grep libskua >"$TMP/libraries"
+  ! grep -F "$RELEASE/" "$TMP/libraries" || fail "$1 still loads the release's library"
+  "${libraries[@]}" timeout 60 "$RELEASE/$1" "${@:2}"
+}
+
+case_examples() {
+  local device
+  build_release doc/examples/{active_messages,event_loop}
+  for device in udp:lo udp:lo,loss=5%; do
+    expect_exit 0 '^1000000 numbers add up to 127493856$' \
+      on_todays_library doc/examples/active_messages "$device"
+    expect_exit 0 '"hello" from 127' on_todays_library doc/examples/event_loop "$device"
+  done
+}
+
+case_dpdk_example() {
+  [[ -f $SKUA_BUILD/drivers/dpdk/libskua-dpdk.so ]] || skip "the DPDK driver was not built"
+  build_release doc/examples/dpdk_embed
+  expect_exit 0 '"hello" through Skua' on_todays_library doc/examples/dpdk_embed \
+    --no-huge --no-pci --no-shconf --no-telemetry --vdev=net_ring0 -- 10.0.0.1/24 10.0.0.1
+}
+
+# The text of each cell of a page's tables, one to a line.
+cells_of() { grep -Eo '<td[^>]*>[^<]+' "$1" | sed 's/.*>//' | sort -u; }
+
+case_results() {
+  local address run files=()
+  build_release apps/skua-perf
+  address=127.0.0.1:$(free_port)
+  spawn server "$RELEASE/apps/skua-perf" serve --listen "$address" --device udp:lo
+  wait_for 20 logged server "Listening on"
+  for run in "latency --size 1,4k" "rate --op am --mix 64:9,2k:1" "bandwidth --op write" \
+    "load --rate 1k,2k"; do
+    files+=("$TMP/${run%% *}.json")
+    # shellcheck disable=SC2086
+    "$RELEASE/apps/skua-perf" $run --connect "$address" --device udp:lo --duration 50ms \
+      --warm-up 0 --label "old ${run%% *}" --json "${files[-1]}" >/dev/null
+  done
+  stop server
+
+  "$RELEASE/apps/skua-perf" report "${files[@]}" --output "$TMP/then.html" >/dev/null
+  skua-perf report "${files[@]}" --output "$TMP/now.html" >/dev/null
+  for run in latency rate bandwidth load; do
+    grep -q "old $run" "$TMP/now.html" || fail "the page lacks the $run run"
+  done
+  cells_of "$TMP/then.html" | grep '^[0-9]' >"$TMP/figures"
+  (($(wc -l <"$TMP/figures") > 20)) || fail "the release's page has next to no figures"
+  ! cells_of "$TMP/now.html" | comm -13 - "$TMP/figures" | grep . ||
+    fail "today's page lacks these figures of the release's"
+}
+
+"case_$1" "${@:2}"

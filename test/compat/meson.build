@@ -1,0 +1,20 @@
+release_provider = shared_module('release-fi', 'release_provider.cc',
+  dependencies: [libfabric_dep, dependency('dl')])
+
+# It links neither version: it loads both.
+compat_test = executable('compat_test',
+  files('atomic_test.cc', 'message_test.cc', 'native_peer.cc', 'pairing.cc', 'peer_test.cc',
+        'provider_peer.cc', 'provider_test.cc', 'remote_test.cc'),
+  link_with: fabric_rig, dependencies: [base_dep, fabric_deps], override_options: fabric_options)
+
+foreach case, needs : {
+  'wire': [compat_test, release_provider, provider_module, skua_lib],
+  'block': blk_programs,
+  'examples': skua_lib,
+  'dpdk_example': [skua_lib, dpdk_module],
+  'results': skua_perf,
+}
+  # Whichever comes first builds the release, and the others wait for it.
+  test('compat_' + case, find_program('cases.sh'), args: case, depends: needs,
+    suite: 'ci', env: system_env, timeout: 900)
+endforeach
