@@ -5,6 +5,8 @@ gtest_dep = declare_dependency(
 
 subdir('base')
 
+subdir('wire')
+
 subdir('link')
 
 subdir('net')

@@ -3,12 +3,16 @@
 #include <immintrin.h>
 #include <isa-l/crc.h>
 
+#include <algorithm>
 #include <array>
+#include <cstring>
 
 namespace skua::wire {
 namespace {
 
 constexpr size_t kMostMixedWords = 1200;
+constexpr size_t kLineBytes = 64;
+constexpr size_t kLeastWideBytes = 4 * kLineBytes;
 
 // Entry N is x^(64N - 33) modulo the polynomial: the factor that carries a sum past N words.
 constexpr std::array<uint32_t, kMostMixedWords> kPastWords = [] {
@@ -76,24 +80,118 @@ constexpr std::array<uint32_t, kMostMixedWords> kPastWords = [] {
   return static_cast<uint32_t>(_mm_crc32_u64(0, carried) ^ third);
 }
 
-// With AVX-512, ISA-L's multiplier alone is faster.
-bool MixingIsFaster() {
-  static const bool faster = __builtin_cpu_supports("vpclmulqdq") &&
-                             __builtin_cpu_supports("avx2") && !__builtin_cpu_supports("avx512f");
-  return faster;
+[[gnu::target("avx512f,vpclmulqdq")]] __m512i Fold(__m512i sum, __m512i factors, __m512i next) {
+  constexpr int kExclusiveOr = 0x96;
+  return _mm512_ternarylogic_epi64(_mm512_clmulepi64_epi128(sum, factors, 0x00),
+                                   _mm512_clmulepi64_epi128(sum, factors, 0x11), next,
+                                   kExclusiveOr);
 }
+
+[[gnu::target("avx512f,vpclmulqdq")]] __m512i Fold(__m512i sum, size_t words, __m512i next) {
+  const int64_t high = kPastWords[words];
+  const int64_t low = kPastWords[words + 1];
+  return Fold(sum, _mm512_set4_epi64(high, low, high, low), next);
+}
+
+enum class Copying { kNothing, kTheseBytes, kOtherBytes };
+
+// Sums whole lines, at least four, in four chains of carry-less multiplications. Those leave the
+// load and store units idle, so a copy of as many bytes costs next to nothing. ISA-L has no such
+// copy, and takes 1.6 times as long over a frame of 1,500 bytes.
+template <Copying kCopying>
+[[gnu::target("avx512f,vpclmulqdq")]] uint32_t AddWide(uint32_t state, base::Bytes bytes,
+                                                       std::byte* to = nullptr,
+                                                       const std::byte* from = nullptr) {
+  size_t at = 0;
+  const auto next = [&]() __attribute__((target("avx512f"))) {
+    const __m512i line = _mm512_loadu_si512(&bytes[at]);
+    if constexpr (kCopying == Copying::kTheseBytes) _mm512_storeu_si512(to + at, line);
+    if constexpr (kCopying == Copying::kOtherBytes) {
+      _mm512_storeu_si512(to + at, _mm512_loadu_si512(from + at));
+    }
+    at += sizeof line;
+    return line;
+  };
+  __m512i first = next() ^ _mm512_set_epi64(0, 0, 0, 0, 0, 0, 0, state);
+  __m512i second = next();
+  __m512i third = next();
+  __m512i fourth = next();
+  while (bytes.size() - at >= kLeastWideBytes) {
+    first = Fold(first, 32, next());
+    second = Fold(second, 32, next());
+    third = Fold(third, 32, next());
+    fourth = Fold(fourth, 32, next());
+  }
+  while (at != bytes.size()) {
+    const __m512i last = Fold(first, 32, next());
+    first = second;
+    second = third;
+    third = fourth;
+    fourth = last;
+  }
+  const __m512i line = Fold(Fold(first, 8, second), 16, Fold(third, 8, fourth));
+  // Carries each of the first three quarters to the last.
+  const __m512i quarters = Fold(line,
+                                _mm512_set_epi64(0, 0, kPastWords[2], kPastWords[3], kPastWords[4],
+                                                 kPastWords[5], kPastWords[6], kPastWords[7]),
+                                _mm512_maskz_mov_epi64(0xc0, line));
+  const __m256i halves = _mm512_maskz_extracti64x4_epi64(0xf, quarters, 0) ^
+                         _mm512_maskz_extracti64x4_epi64(0xf, quarters, 1);
+  const __m128i sum = _mm256_castsi256_si128(halves) ^ _mm256_extracti128_si256(halves, 1);
+  return static_cast<uint32_t>(_mm_crc32_u64(_mm_crc32_u64(0, sum[0]), sum[1]));
+}
+
+bool HasMultiplier() {
+  return __builtin_cpu_supports("vpclmulqdq") && __builtin_cpu_supports("avx2");
+}
+
+bool HasWideMultiplier() { return HasMultiplier() && __builtin_cpu_supports("avx512f"); }
 
 }  // namespace
 
 uint32_t Crc32c::AddLong(uint32_t state, base::Bytes bytes) {
-  if (MixingIsFaster() && bytes.size() < kMostMixedWords * sizeof(uint64_t)) {
+  if (HasWideMultiplier()) {
+    const size_t head = bytes.size() % kLineBytes;
+    Crc32c crc(state);
+    crc.AddShort(bytes.first(head));
+    return AddWide<Copying::kNothing>(crc.state(), bytes.subspan(head));
+  }
+  if (HasMultiplier() && bytes.size() < kMostMixedWords * sizeof(uint64_t)) {
     Crc32c crc(AddMixed(state, bytes));
     crc.AddShort(bytes);
-    return static_cast<uint32_t>(crc.state_);
+    return crc.state();
   }
   // ISA-L only reads the buffer, but does not declare it const.
   auto* data = reinterpret_cast<unsigned char*>(const_cast<std::byte*>(bytes.data()));
   return crc32_iscsi(data, static_cast<int>(bytes.size()), state);
+}
+
+Crc32c& Crc32c::AddCopy(std::byte* to, base::Bytes from) {
+  if (from.size() < kLeastWideBytes || !HasWideMultiplier()) {
+    base::Copy(to, from.data(), from.size());
+    return Add({to, from.size()});
+  }
+  const size_t head = from.size() % kLineBytes;
+  std::memcpy(to, from.data(), kLineBytes);
+  AddShort({to, head});
+  state_ = AddWide<Copying::kTheseBytes>(state(), from.subspan(head), to + head);
+  return *this;
+}
+
+Crc32c& Crc32c::AddWhileCopying(base::Bytes bytes, std::byte* to, base::Bytes from) {
+  if (std::min(bytes.size(), from.size()) < kLeastWideBytes + kLineBytes || !HasWideMultiplier()) {
+    base::Copy(to, from.data(), from.size());
+    return Add(bytes);
+  }
+  // The shared loop takes the end of `bytes`, and whole cache lines of `to`.
+  const size_t before = -reinterpret_cast<uintptr_t>(to) % kLineBytes;
+  const size_t shared = std::min(bytes.size(), from.size() - before) / kLineBytes * kLineBytes;
+  const base::Bytes after = from.subspan(before + shared);
+  std::memcpy(to, from.data(), kLineBytes);
+  Add(bytes.first(bytes.size() - shared));
+  state_ = AddWide<Copying::kOtherBytes>(state(), bytes.last(shared), to + before, &from[before]);
+  base::Copy(to + before + shared, after.data(), after.size());
+  return *this;
 }
 
 }  // namespace skua::wire

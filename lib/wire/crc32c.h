@@ -18,7 +18,7 @@ class Crc32c {
 
   Crc32c& Add(base::Bytes bytes) {
     if (bytes.size() > kInlineBytes) [[unlikely]] {
-      state_ = AddLong(static_cast<uint32_t>(state_), bytes);
+      state_ = AddLong(state(), bytes);
     } else {
       AddShort(bytes);
     }
@@ -30,13 +30,23 @@ class Crc32c {
     return *this;
   }
 
-  uint32_t value() const { return ~static_cast<uint32_t>(state_); }
+  // Copies `from`, and adds the bytes as they were copied, even if another thread changes `from`.
+  // With AVX-512 that takes about as long as the copy alone.
+  Crc32c& AddCopy(std::byte* to, base::Bytes from);
+
+  // Adds `bytes`, and copies `from`, at the same low cost. So a receiver can check one packet while
+  // it places the one before, which it has checked. `to` overlaps neither.
+  Crc32c& AddWhileCopying(base::Bytes bytes, std::byte* to, base::Bytes from);
+
+  uint32_t value() const { return ~state(); }
 
  private:
   // The set-up of the faster ways costs more than the instruction takes for this much.
   static constexpr size_t kInlineBytes = 295;
 
   explicit Crc32c(uint32_t state) : state_(state) {}
+
+  uint32_t state() const { return static_cast<uint32_t>(state_); }
 
   static uint32_t AddLong(uint32_t state, base::Bytes bytes);
 
@@ -57,19 +67,19 @@ class Crc32c {
 #undef SKUA_WORD
     // clang-format on
     static_assert(kInlineBytes / 8 == 36);
-    auto state = static_cast<uint32_t>(state_);
+    uint32_t sum = state();
     if ((bytes.size() & 6U) != 0) {
       if ((bytes.size() & 4U) != 0) {
-        state = _mm_crc32_u32(state, base::Load<uint32_t>(at));
+        sum = _mm_crc32_u32(sum, base::Load<uint32_t>(at));
         at += 4;
       }
       if ((bytes.size() & 2U) != 0) {
-        state = _mm_crc32_u16(state, base::Load<uint16_t>(at));
+        sum = _mm_crc32_u16(sum, base::Load<uint16_t>(at));
         at += 2;
       }
     }
-    if ((bytes.size() & 1U) != 0) state = _mm_crc32_u8(state, static_cast<uint8_t>(*at));
-    state_ = state;
+    if ((bytes.size() & 1U) != 0) sum = _mm_crc32_u8(sum, static_cast<uint8_t>(*at));
+    state_ = sum;
   }
 
   uint64_t state_ = ~uint32_t{0};  // As wide as the instruction has it. The upper half is zero.
