@@ -16,11 +16,26 @@
 namespace skua::udp {
 namespace {
 
-constexpr size_t kMaxBuffers = 1024;
 constexpr size_t kCopiedTailBytes = 256;
-constexpr size_t kJoinedFrameBytes = 2048;
 
 size_t SizeOf(const link::Outgoing& frame) { return frame.size + frame.tail.size(); }
+
+// Lists the frames' memory from `first` on, with neighbours as one piece. Returns the list's end.
+iovec* ListPieces(std::span<const link::Outgoing> frames, iovec* first) {
+  iovec* end = first;
+  const auto append = [&](const std::byte* data, size_t size) {
+    if (end != first && static_cast<std::byte*>(end[-1].iov_base) + end[-1].iov_len == data) {
+      end[-1].iov_len += size;
+    } else {
+      *end++ = {const_cast<std::byte*>(data), size};
+    }
+  };
+  for (const link::Outgoing& frame : frames) {
+    append(frame.buffer.data, frame.size);
+    if (!frame.tail.empty()) append(frame.tail.data(), frame.tail.size());
+  }
+  return end;
+}
 
 template <typename T>
 void AddControl(msghdr& message, int level, int type, T value) {
@@ -37,10 +52,10 @@ Sender::Sender(SocketSet& sockets, const link::Environment& environment, size_t 
     : sockets_(sockets),
       counters_(environment.counters),
       log_(environment.log),
-      pool_({.buffer_bytes = max_datagram_bytes, .max_buffers = kMaxBuffers}),
+      pool_(max_datagram_bytes),
       can_segment_(can_segment),
       joined_(std::make_unique_for_overwrite<std::byte[]>(link::kMaxBurst * kJoinedFrameBytes)) {
-  backlog_.reserve(kMaxBuffers);
+  backlog_.reserve(FrameArena::kBuffers);
 }
 
 void Sender::Send(Frames frames) {
@@ -48,7 +63,7 @@ void Sender::Send(Frames frames) {
     RetryBacklog();
   }
   const size_t done = has_backlog() ? 0 : Write(frames);
-  for (size_t i = done; i-- > 0;) pool_.Free(frames[i].buffer);
+  for (const link::Outgoing& frame : frames.first(done)) pool_.Free(frame.buffer);
   for (const link::Outgoing& frame : frames.subspan(done)) {
     backlog_.push_back(link::WithTailCopied(frame));
   }
@@ -159,21 +174,17 @@ iovec* Sender::Describe(Frames frames, iovec* pieces, Train& train, msghdr& mess
              .msg_namelen = sizeof train.destination,
              .msg_iov = pieces,
              .msg_control = train.control.data()};
-  if (frames.size() > 1 && SizeOf(frames[0]) <= kJoinedFrameBytes) {
-    *pieces++ = Join(frames);
-  } else {
-    for (const link::Outgoing& frame : frames) {
-      *pieces++ = {frame.buffer.data, frame.size};
-      if (frame.tail.empty()) continue;
-      *pieces++ = {const_cast<std::byte*>(frame.tail.data()), frame.tail.size()};
-    }
+  message.msg_iovlen = ListPieces(frames, pieces) - pieces;
+  const bool scattered = frames.size() > 1 && 2 * message.msg_iovlen > frames.size();
+  if (scattered && SizeOf(frames[0]) <= kJoinedFrameBytes) {
+    *pieces = Join(frames);
+    message.msg_iovlen = 1;
   }
-  message.msg_iovlen = pieces - message.msg_iov;
   if (frames.size() > 1) {
     AddControl(message, SOL_UDP, UDP_SEGMENT, static_cast<uint16_t>(SizeOf(frames[0])));
   }
   if (!frames[0].ecn_capable) AddControl(message, IPPROTO_IP, IP_TOS, 0);
-  return pieces;
+  return pieces + message.msg_iovlen;
 }
 
 void Sender::CountFailure(int error, const link::Outgoing& frame) {

@@ -1,8 +1,9 @@
 // Writes bursts to sockets, in as few system calls and kernel packets as their shapes allow.
 //
 // Neighbouring frames of one size for one destination form a train, which the kernel carries as a
-// single packet and segments as late as it can (GSO). A train of ordinary frames is first copied
-// into one piece, which the kernel fetches faster than many; jumbo frames are gathered. What a full
+// single packet and segments as late as it can (GSO). The kernel fetches one piece much faster
+// than many. Full frames lie end to end already, and other trains are first copied into one piece,
+// unless their frames are jumbo. What a full
 // socket refuses waits, in order, in a backlog.
 
 #ifndef SKUA_UDP_SENDER_H_
@@ -17,14 +18,17 @@
 #include <span>
 #include <vector>
 
-#include "link/buffer_pool.h"
 #include "link/link.h"
+#include "udp/frame_arena.h"
 #include "udp/socket_set.h"
 
 namespace skua::udp {
 
 class Sender {
  public:
+  // A longer frame costs less to gather than to copy.
+  static constexpr size_t kJoinedFrameBytes = 2048;
+
   Sender(SocketSet& sockets, const link::Environment& environment, size_t max_datagram_bytes,
          bool can_segment);
 
@@ -59,7 +63,7 @@ class Sender {
   SocketSet& sockets_;
   base::Counters& counters_;
   const LogHook& log_;
-  link::BufferPool pool_;
+  FrameArena pool_;
   bool can_segment_;
   int logged_error_ = 0;
   std::vector<link::Outgoing> backlog_;

@@ -133,6 +133,7 @@ link::Properties Describe(uint32_t host, size_t mtu, const Socket& socket) {
           .max_datagram_bytes = datagram_bytes,
           // Whole trains: at least two, and more than 32 frames.
           .burst = train_length * std::max<size_t>(2, 32 / train_length + 1),
+          .copies_tails = datagram_bytes <= Sender::kJoinedFrameBytes,
           // The kernel charges a datagram up to twice its size, and gives room back late.
           .receive_capacity_bytes = socket.ReceiveBufferBytes() / 3,
           .delay_allowance = std::chrono::microseconds(300)};

@@ -45,6 +45,10 @@ struct Properties {
   // The burst at which the link works best, in each direction. At most kMaxBurst.
   size_t burst = 32;
 
+  // The link would only copy a tail. So a sender that reads every byte anyway, for a checksum, does
+  // better to copy it into the buffer as it goes.
+  bool copies_tails = false;
+
   // Bulk data that senders may have on the way to this link at once without overrunning it.
   size_t receive_capacity_bytes = size_t{192} * 1024;
 
@@ -129,7 +133,8 @@ class Link {
   // across any other call. Also does the driver's housekeeping, such as retrying a backlog.
   virtual size_t Receive(base::Time now, std::span<Incoming> frames) = 0;
 
-  // Fills a prefix of `buffers` and returns its length. Few or none is back-pressure.
+  // Fills a prefix of `buffers` and returns its length. Few or none is back-pressure. Use
+  // them from the last to the first: a link may have laid them out for that order.
   virtual size_t Allocate(std::span<Buffer> buffers) = 0;
   virtual void Free(std::span<const Buffer> buffers) = 0;
 

@@ -7,6 +7,8 @@
 #include <sched.h>
 #include <sys/socket.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <set>
 #include <thread>
@@ -114,6 +116,31 @@ TEST_F(Udp, ABurstLeavesAsFullTrains) {
   link_->Send(RealTime(), frames);
   EXPECT_EQ(plain.Next().first, 44 * 1472);
   EXPECT_EQ(plain.Next().first, 44 * 1472);
+}
+
+TEST_F(Udp, FullFramesLieEndToEndAndArriveIntactWhateverLiesBetweenThem) {
+  ASSERT_TRUE(Open("udp:lo,mtu=1500").ok());
+  ASSERT_TRUE(link_->properties().copies_tails);
+  constexpr uint32_t kFrameBytes = 1472;
+  std::array<link::Buffer, 60> buffers;
+  ASSERT_EQ(link_->Allocate(buffers), buffers.size());
+  std::reverse(buffers.begin(), buffers.end());
+  std::vector<std::string> payloads(buffers.size());
+  std::vector<link::Outgoing> frames;
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    EXPECT_EQ(buffers[i].data, buffers[0].data + i * kFrameBytes);
+    payloads[i].assign(kFrameBytes, static_cast<char>(i));
+    const uint32_t head = i % 13 == 5 ? 40 : kFrameBytes;
+    std::fill_n(buffers[i].data, head, static_cast<std::byte>(i));
+    frames.push_back(
+        {buffers[i], home_, head, home_.port(), true, AsBytes(payloads[i]).subspan(head)});
+  }
+  std::swap(frames[20], frames[30]);
+  std::swap(payloads[20], payloads[30]);
+  link_->Send(RealTime(), frames);
+  const std::vector<Datagram> arrived = Await(frames.size());
+  ASSERT_EQ(arrived.size(), frames.size());
+  for (size_t i = 0; i < frames.size(); ++i) EXPECT_EQ(arrived[i].payload, payloads[i]) << i;
 }
 
 TEST_F(Udp, AfterAPauseAShortReceiveMeansThatNothingWaits) {
