@@ -213,7 +213,7 @@ int Bench(std::span<char* const> arguments) {
       "  skua-blk bench --connect 10.0.0.2:7000 --device xdp:eth1 --depth 128 --json result.json\n"
       "  skua-blk bench --connect 127.0.0.1:7000 --fill --pattern read --block-size 128k\n");
   line.Add("connect", "HOST:PORT", "The target", apps::Into(options.target, ResolveAddress));
-  line.Add("pattern", "NAME", "randread (default), randwrite, read or write",
+  line.Add("pattern", "randread (default), randwrite, read or write",
            apps::OneOf(load.pattern, kPatternNames));
   line.Add("block-size", "SIZE", "Of each request, up to 1M (default 4k)",
            apps::Into(load.block_bytes, apps::ParseSize));

@@ -1,14 +1,38 @@
 #include "common/command_line.h"
 
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
 #include <algorithm>
 #include <cstdio>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
 
 namespace skua::apps {
+namespace {
+
+// The GNU layout, from which the man pages and the shell's completions are made.
+class HelpLayout final : public CLI::Formatter {
+ public:
+  explicit HelpLayout(std::string usage) : usage_(std::move(usage)) { column_width(27); }
+
+  std::string make_help(const CLI::App* app, std::string /*name*/,
+                        CLI::AppFormatMode mode) const override {
+    return absl::StrCat("Usage: ", usage_, "\n\n", app->get_description(), "\n",
+                        make_groups(app, mode), "\nExamples:\n", app->get_footer());
+  }
+
+  std::string make_option_opts(const CLI::Option* option) const override {
+    return (option->get_items_expected_max() == 0 ? "" : " " + option->get_type_name()) + " ";
+  }
+
+ private:
+  std::string usage_;
+};
+
+}  // namespace
 
 Setter Into(std::string& target) {
   return [&target](std::string_view text) {
@@ -24,99 +48,102 @@ absl::StatusOr<size_t> ParseChoice(std::string_view text, std::span<const char* 
       absl::StrCat("'", std::string(text), "' is none of ", absl::StrJoin(names, ", ")));
 }
 
-CommandLine::CommandLine(std::string program, std::string synopsis, std::string purpose,
-                         std::string examples)
-    : program_(std::move(program)),
-      synopsis_(std::move(synopsis)),
-      purpose_(std::move(purpose)),
-      examples_(std::move(examples)) {}
-
-void CommandLine::Add(std::string name, std::string value_name, std::string help, Setter set) {
-  options_.push_back({"--" + name, std::move(value_name), std::move(help), std::move(set)});
+CommandLine::CommandLine(const std::string& program, const std::string& synopsis,
+                         const std::string& purpose, const std::string& examples)
+    : app_(std::make_unique<CLI::App>(purpose, program)) {
+  app_->formatter(std::make_shared<HelpLayout>(program + " " + synopsis));
+  app_->footer(examples);
+  app_->allow_extras();
+  app_->set_help_flag();  // Parse adds it, so that it is listed last.
 }
 
-void CommandLine::AddSwitch(std::string name, std::string help, bool& target) {
-  Add(std::move(name), "", std::move(help), [&target](std::string_view) {
-    target = true;
-    return absl::OkStatus();
+CommandLine::~CommandLine() = default;
+
+void CommandLine::Add(const std::string& name, const std::string& value_name,
+                      const std::string& help, Setter set) {
+  const auto take = [name, set = std::move(set)](const CLI::results_t& values) {
+    const absl::Status status = set(values.back());
+    if (!status.ok()) throw CLI::ValidationError("--" + name, std::string(status.message()));
+    return true;
+  };
+  app_->add_option("--" + name, take, help)->type_name(value_name)->trigger_on_parse();
+}
+
+void CommandLine::Add(const std::string& name, const std::string& help, const Choice& choice) {
+  Add(name, absl::StrJoin(choice.names, "|"), help, [choice](std::string_view text) {
+    const absl::StatusOr<size_t> index = ParseChoice(text, choice.names);
+    if (index.ok()) choice.choose(*index);
+    return index.status();
   });
+}
+
+void CommandLine::AddSwitch(const std::string& name, const std::string& help, bool& target) {
+  app_->add_flag_callback(
+      "--" + name, [&target] { target = true; }, help);
 }
 
 std::optional<int> CommandLine::Parse(std::span<char* const> arguments) {
-  while (!arguments.empty()) {
-    const std::string_view word = arguments.front();
-    if (word == "--help" || word == "-h") {
-      PrintHelp();
-      return 0;
-    }
-    if (word == "--version") {
-      std::printf("%s %s\n", program_.substr(0, program_.find(' ')).c_str(), SKUA_VERSION);
-      return 0;
-    }
-    if (const absl::Status status = Take(arguments); !status.ok()) {
-      return Reject(std::string(status.message()));
+  const std::string& program = app_->get_name();
+  app_->set_help_flag("-h,--help", "Print this text");
+  app_->set_version_flag("--version", program.substr(0, program.find(' ')) + " " SKUA_VERSION,
+                         "Print the version");
+  const absl::StatusOr<std::vector<std::string>> words = SeparateValues(arguments);
+  if (!words.ok()) return Reject(std::string(words.status().message()));
+  try {
+    app_->parse(std::vector(words->rbegin(), words->rend()));
+  } catch (const CLI::Success& request) {
+    return app_->exit(request);
+  } catch (const CLI::ParseError& mistake) {
+    return Reject(mistake.what());
+  }
+  const absl::Status status = TakeOperands();
+  return status.ok() ? std::nullopt : std::optional(Reject(std::string(status.message())));
+}
+
+// CLI11 takes whatever follows an option for its value, so `--json --verify` would write a file of
+// that name, and so would `--json= --verify`.
+absl::StatusOr<std::vector<std::string>> CommandLine::SeparateValues(
+    std::span<char* const> arguments) const {
+  std::vector<std::string> words;
+  for (size_t at = 0; at < arguments.size(); ++at) {
+    const std::string word = arguments[at];
+    const std::string name = word.substr(0, word.find('='));
+    const CLI::Option* option = word.starts_with("--") ? app_->get_option_no_throw(name) : nullptr;
+    words.push_back(option == nullptr ? word : name);
+    if (option == nullptr) continue;
+    const bool takes_value = option->get_items_expected_max() > 0;
+    if (name != word) {
+      if (!takes_value) return absl::InvalidArgumentError(name + " takes no value");
+      words.push_back(word.substr(name.size() + 1));
+    } else if (takes_value &&
+               (at + 1 == arguments.size() || std::string(arguments[at + 1]).starts_with("--"))) {
+      return absl::InvalidArgumentError(name + " needs " + option->get_type_name());
     }
   }
-  return std::nullopt;
+  return words;
+}
+
+absl::Status CommandLine::TakeOperands() const {
+  for (const std::string& word : app_->remaining()) {
+    if (word.starts_with('-')) {
+      return absl::InvalidArgumentError("unknown option '" + word.substr(0, word.find('=')) + "'");
+    }
+    if (!take_operand_) return absl::InvalidArgumentError("unexpected argument '" + word + "'");
+    if (absl::Status status = take_operand_(word); !status.ok()) return status;
+  }
+  return absl::OkStatus();
 }
 
 bool CommandLine::Has(const std::string& name) const {
-  return std::any_of(options_.begin(), options_.end(), [&](const Option& option) {
-    return option.given && option.name == "--" + name;
-  });
+  const CLI::Option* option = app_->get_option_no_throw("--" + name);
+  return option != nullptr && option->count() > 0;
 }
 
 int CommandLine::Reject(std::string_view mistake) const {
-  std::fprintf(stderr, "%s: %s\nTry '%s --help'.\n", program_.c_str(), std::string(mistake).c_str(),
-               program_.c_str());
+  const char* program = app_->get_name().c_str();
+  std::fprintf(stderr, "%s: %s\nTry '%s --help'.\n", program, std::string(mistake).c_str(),
+               program);
   return kUsageExitStatus;
-}
-
-absl::Status CommandLine::Take(std::span<char* const>& arguments) {
-  const std::string word = arguments.front();
-  arguments = arguments.subspan(1);
-  if (!word.starts_with('-')) {
-    return take_operand_ ? take_operand_(word)
-                         : absl::InvalidArgumentError("unexpected argument '" + word + "'");
-  }
-
-  const size_t equals = word.find('=');
-  const std::string name = word.substr(0, equals);
-  const auto option = std::find_if(options_.begin(), options_.end(),
-                                   [&](const Option& known) { return known.name == name; });
-  if (option == options_.end()) return absl::InvalidArgumentError("unknown option '" + name + "'");
-
-  std::string value;
-  if (equals != std::string::npos) {
-    if (option->value_name.empty()) return absl::InvalidArgumentError(name + " takes no value");
-    value = word.substr(equals + 1);
-  } else if (!option->value_name.empty()) {
-    // Otherwise `--json --verify` would write a file of that name.
-    if (arguments.empty() || std::string_view(arguments.front()).starts_with("--")) {
-      return absl::InvalidArgumentError(name + " needs " + option->value_name);
-    }
-    value = arguments.front();
-    arguments = arguments.subspan(1);
-  }
-  option->given = true;
-  const absl::Status status = option->set(value);
-  return status.ok() ? status
-                     : absl::InvalidArgumentError(absl::StrCat(name, ": ", status.message()));
-}
-
-void CommandLine::PrintHelp() const {
-  std::printf("Usage: %s %s\n\n%s\n\nOptions:\n", program_.c_str(), synopsis_.c_str(),
-              purpose_.c_str());
-  constexpr int kFormColumns = 24;
-  const auto print = [](const std::string& form, const std::string& help) {
-    const std::string indent = "\n" + std::string(kFormColumns + 3, ' ');
-    std::printf("  %-*s %s\n", kFormColumns, form.c_str(),
-                absl::StrReplaceAll(help, {{"\n", indent}}).c_str());
-  };
-  for (const Option& option : options_) print(option.name + " " + option.value_name, option.help);
-  print("--help", "Print this text");
-  print("--version", "Print the version");
-  std::printf("\nExamples:\n%s", examples_.c_str());
 }
 
 int RunSubcommand(const std::string& program, const std::string& purpose,

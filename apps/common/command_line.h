@@ -1,4 +1,5 @@
-// The options of one program or subcommand, with --help and --version.
+// The options of one program or subcommand, with --help and --version. CLI11 parses them and lays
+// out the help. It is slow to compile, so only this header's source file includes it.
 //
 //   CommandLine line("skua-perf serve", "[OPTION...]", "Answers load.", "  skua-perf serve ...\n");
 //   line.Add("depth", "N", "Operations in flight", Into(depth, ParseCount));
@@ -9,6 +10,7 @@
 
 #include <array>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -17,6 +19,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+
+namespace CLI {  // NOLINT(readability-identifier-naming)
+class App;
+}
 
 namespace skua::apps {
 
@@ -41,23 +47,28 @@ Setter Into(Target& target, Parse parse) {
 // The place of `text` among `names`.
 absl::StatusOr<size_t> ParseChoice(std::string_view text, std::span<const char* const> names);
 
-// `names` are those of the enumeration's values, in order, and outlive the setter.
+struct Choice {
+  std::span<const char* const> names;
+  std::function<void(size_t)> choose;
+};
+
+// `names` are those of the enumeration's values, in order, and outlive the choice.
 template <typename Enum, size_t kCount>
-Setter OneOf(Enum& target, const std::array<const char*, kCount>& names) {
-  return [&target, &names](std::string_view text) {
-    const absl::StatusOr<size_t> choice = ParseChoice(text, names);
-    if (choice.ok()) target = static_cast<Enum>(*choice);
-    return choice.status();
-  };
+Choice OneOf(Enum& target, const std::array<const char*, kCount>& names) {
+  return {names, [&target](size_t index) { target = static_cast<Enum>(index); }};
 }
 
 class CommandLine {
  public:
-  CommandLine(std::string program, std::string synopsis, std::string purpose, std::string examples);
+  CommandLine(const std::string& program, const std::string& synopsis, const std::string& purpose,
+              const std::string& examples);
+  ~CommandLine();
 
   // --NAME VALUE or --NAME=VALUE. Targets must outlive Parse.
-  void Add(std::string name, std::string value_name, std::string help, Setter set);
-  void AddSwitch(std::string name, std::string help, bool& target);
+  void Add(const std::string& name, const std::string& value_name, const std::string& help,
+           Setter set);
+  void Add(const std::string& name, const std::string& help, const Choice& choice);
+  void AddSwitch(const std::string& name, const std::string& help, bool& target);
 
   // Takes each word that is no option. Without this, such a word is an error.
   void AcceptOperands(Setter take) { take_operand_ = std::move(take); }
@@ -73,23 +84,10 @@ class CommandLine {
   int Reject(std::string_view mistake) const;
 
  private:
-  struct Option {
-    std::string name;
-    std::string value_name;  // Empty for a switch.
-    std::string help;
-    Setter set;
-    bool given = false;
-  };
+  absl::StatusOr<std::vector<std::string>> SeparateValues(std::span<char* const> arguments) const;
+  absl::Status TakeOperands() const;
 
-  // Consumes one option, with its value, or one operand.
-  absl::Status Take(std::span<char* const>& arguments);
-  void PrintHelp() const;
-
-  std::string program_;
-  std::string synopsis_;
-  std::string purpose_;
-  std::string examples_;
-  std::vector<Option> options_;
+  std::unique_ptr<CLI::App> app_;
   Setter take_operand_;
 };
 

@@ -63,7 +63,7 @@ int Main(std::span<char* const> arguments) {
   Options options;
   bool list_processes = false;
   apps::CommandLine line("skua-info", "[OPTION...] [PID]", kPurpose, kExamples);
-  line.Add("format", "NAME", "table (default), json, or with a process id prometheus",
+  line.Add("format", "table (default), json, or with a process id prometheus",
            apps::OneOf(options.format, kFormatNames));
   line.AddSwitch("strict", "Exit with status 1 if a check finds a problem", options.strict);
   line.Add("device", "STRING", "Open this device, and show what it offers", Into(options.device));

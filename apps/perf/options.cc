@@ -95,7 +95,7 @@ void AddTrafficOptions(apps::CommandLine& line, Plan& plan) {
              return absl::InvalidArgumentError("give the host and port that the server printed");
            }));
   AddPlacementOptions(line, plan.placement);
-  line.Add("op", "KIND", "tagged (default), am, write, read or datagram",
+  line.Add("op", "tagged (default), am, write, read or datagram",
            OneOf(plan.traffic, kTrafficNames));
   line.Add(
       "size", "BYTES,...",
@@ -104,7 +104,7 @@ void AddTrafficOptions(apps::CommandLine& line, Plan& plan) {
   line.Add(
       "mix", "BYTES:WEIGHT,...", "Sizes drawn at random within one step",
       EachItem(plan.mixes, [&plan](std::string_view text) { return AddToMix(text, plan.mixes); }));
-  line.Add("reply", "KIND",
+  line.Add("reply",
            std::string("echo: each message is sent back\n"
                        "ack: one empty answer covers all that a poll received (default ") +
                kReplyNames[static_cast<size_t>(plan.reply)] + ")",
@@ -113,7 +113,7 @@ void AddTrafficOptions(apps::CommandLine& line, Plan& plan) {
            Into(plan.depth, apps::ParseCount));
   line.Add("peers", "N", "Endpoints on each core, used in turn (default 1)",
            Into(plan.peers, apps::ParseCount));
-  line.Add("pattern", "KIND",
+  line.Add("pattern",
            "incast (default): every core and rank loads the servers\n"
            "all-to-all: they load each other, and meet through the first server",
            OneOf(plan.layout, kLayoutNames));
@@ -132,7 +132,7 @@ void AddOpenLoopOptions(apps::CommandLine& line, Plan& plan) {
            EachItem(plan.rates, [&plan](std::string_view text) {
              return Into(plan.rates.emplace_back(), apps::ParseRate)(text);
            }));
-  line.Add("arrival", "KIND", "fixed (default), poisson or burst",
+  line.Add("arrival", "fixed (default), poisson or burst",
            OneOf(plan.arrival, kArrivalNames));
   line.Add("burst", "N", "Messages due at the same instant on a core (default 32)",
            Into(plan.burst, apps::ParseCount));

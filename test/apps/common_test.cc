@@ -91,23 +91,22 @@ TEST(Histogram, SurvivesATripToAnotherProcess) {
 
 class CommandLineTest : public testing::Test {
  protected:
-  CommandLineTest() {
-    line_.Add("size", "BYTES", "", Into(size_, ParseSize));
-    line_.AddSwitch("verify", "", verify_);
-  }
-
   // What it complains of; empty if nothing.
   std::string Parse(std::vector<std::string> words) {
+    CommandLine line("tool", "", "", "");
+    line.Add("size", "BYTES", "", Into(size_, ParseSize));
+    line.Add("label", "TEXT", "", Into(label_));
+    line.AddSwitch("verify", "", verify_);
     std::vector<char*> arguments;
     for (std::string& word : words) arguments.push_back(word.data());
     testing::internal::CaptureStderr();
-    const std::optional<int> exit_status = line_.Parse(arguments);
+    const std::optional<int> exit_status = line.Parse(arguments);
     const std::string complaint = testing::internal::GetCapturedStderr();
     EXPECT_EQ(exit_status.value_or(0), complaint.empty() ? 0 : kUsageExitStatus);
     return complaint.substr(0, complaint.find('\n'));
   }
 
-  CommandLine line_{"tool", "", "", ""};
+  std::string label_;
   uint64_t size_ = 0;
   bool verify_ = false;
 };
@@ -118,6 +117,19 @@ TEST_F(CommandLineTest, TakesBothFormsOfAValue) {
   EXPECT_TRUE(verify_);
   EXPECT_EQ(Parse({"--size=2"}), "");
   EXPECT_EQ(size_, 2U);
+}
+
+TEST_F(CommandLineTest, TheLastOfARepeatedOptionHolds) {
+  EXPECT_EQ(Parse({"--size", "1", "--verify", "--size", "2", "--verify"}), "");
+  EXPECT_EQ(size_, 2U);
+}
+
+TEST_F(CommandLineTest, TakesAValueAsItIs) {
+  for (const std::string value : {"", "--verify", "-h", "[a,b]", "a=b", "{}", "%%"}) {
+    EXPECT_EQ(Parse({"--label=" + value, "--size", "1"}), "");
+    EXPECT_EQ(label_, value);
+    EXPECT_FALSE(verify_);
+  }
 }
 
 TEST_F(CommandLineTest, NamesEachMistake) {
