@@ -1,5 +1,6 @@
 #include "udp/receiver.h"
 
+#include <linux/sock_diag.h>
 #include <netinet/ip.h>
 #include <netinet/udp.h>
 #include <sys/syscall.h>
@@ -125,6 +126,13 @@ size_t Receiver::HandOut(std::span<link::Incoming> frames) {
 void Receiver::Forget(uint16_t port) {
   for (size_t i = next_; i != end_; ++i) {
     if (slots_[i].rest.port == port) slots_[i].rest.port = 0;
+  }
+  const Socket* socket = sockets_.Find(port);
+  std::array<uint32_t, SK_MEMINFO_VARS> memory{};
+  socklen_t size = sizeof memory;
+  if (socket != nullptr &&
+      getsockopt(socket->descriptor.get(), SOL_SOCKET, SO_MEMINFO, memory.data(), &size) == 0) {
+    counters_.Add(base::Count::kDropLinkOverrun, memory[SK_MEMINFO_DROPS] - socket->overruns);
   }
 }
 

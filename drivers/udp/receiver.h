@@ -27,7 +27,7 @@ class Receiver {
   // Fills `frames` unless the sockets run dry, or were dry a few microseconds ago.
   size_t Receive(std::span<link::Incoming> frames);
 
-  // Drops what still waits for `port`.
+  // Drops what still waits for `port`, and counts the overruns that no datagram has told of.
   void Forget(uint16_t port);
 
   bool has_waiting() const { return next_ != end_; }

@@ -139,7 +139,8 @@ size_t Sender::WriteTrains(int socket, Frames frames) {
 size_t Sender::TrainLength(Frames frames) const {
   const link::Outgoing& first = frames[0];
   const size_t segment_bytes = SizeOf(first);
-  const size_t limit = can_segment_ ? std::min(frames.size(), kMaxTrainSegments) : 1;
+  const size_t limit =
+      can_segment_ && !first.own_frame ? std::min(frames.size(), kMaxTrainSegments) : 1;
   size_t length = 1;
   for (size_t total = segment_bytes; length < limit;) {
     const link::Outgoing& frame = frames[length];

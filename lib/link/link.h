@@ -77,6 +77,9 @@ struct Outgoing {
   uint16_t source_port;
   bool ecn_capable;
 
+  // It must not be part of a train, which a virtual link would carry, count and drop as one packet.
+  bool own_frame;
+
   // Often empty. `size + tail.size()` fits the buffer, so a driver can always append the tail to
   // it; it does better if it gathers. The tail is valid only during Send, unless `holds` is set.
   base::Bytes tail;
