@@ -7,6 +7,9 @@ namespace skua::dpdk {
 Route Device::FindRoute(uint32_t destination, base::Time now) {
   const std::optional<uint32_t> neighbour = traits_.interface.NextHop(destination);
   if (!neighbour) return {};
+  if (const std::optional<net::Mac>& given = traits_.interface.next_hop_mac) {
+    return {.kind = Route::Kind::kWire, .next_hop = *given};
+  }
   const std::lock_guard lock(arp_mutex_);
   const net::ArpTable::Answer answer = arp_table_.Find(*neighbour, now);
   return {.kind = answer.mac ? Route::Kind::kWire : Route::Kind::kUnresolved,

@@ -1,5 +1,8 @@
 #include "net/interface.h"
 
+#include <netinet/ether.h>
+
+#include <bit>
 #include <utility>
 
 #include "absl/strings/numbers.h"
@@ -23,6 +26,14 @@ absl::Status Interface::ApplyOptions(const link::DeviceSpec& spec) {
       return absl::InvalidArgumentError(
           "gateway= takes the address of another host in the subnet of ip=");
     }
+  }
+  if (const auto option = spec.options.find("next_hop"); option != spec.options.end()) {
+    ether_addr parsed{};
+    if (option->second.size() != 17 || ether_aton_r(option->second.c_str(), &parsed) == nullptr) {
+      return absl::InvalidArgumentError(
+          "next_hop= takes a MAC address, as in next_hop=02:00:00:00:00:01");
+    }
+    next_hop_mac = std::bit_cast<Mac>(parsed);
   }
   absl::Status status = spec.ReadNumber("vlan", 1, kVlanIdMask - 1, vlan);
   status.Update(spec.ReadNumber("dscp", 0, 63, dscp));

@@ -26,7 +26,7 @@ constexpr bool IsUnicast(uint32_t host) {
 }
 
 struct Interface {
-  // Takes whichever of ip=, gateway=, vlan=, dscp= and mtu= are present.
+  // Takes whichever of ip=, gateway=, next_hop=, vlan=, dscp= and mtu= are present.
   absl::Status ApplyOptions(const link::DeviceSpec& spec);
 
   // Whether `other` is a single machine in our subnet.
@@ -47,6 +47,7 @@ struct Interface {
   uint32_t vlan = 0;     // Zero: untagged.
   uint32_t dscp = 0;
   uint32_t mtu = 1500;
+  std::optional<Mac> next_hop_mac;  // If set, every frame goes there, and no neighbour is asked.
 };
 
 }  // namespace skua::net

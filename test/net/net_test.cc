@@ -201,6 +201,7 @@ TEST(ControlFrames, OnlyASoundEchoRequestIsAnswered) {
 }
 
 TEST(Interface, RoutesByItsOptions) {
+  EXPECT_EQ(FromOptions("next_hop=02:00:00:00:0A:ff")->next_hop_mac, (Mac{2, 0, 0, 0, 10, 255}));
   const absl::StatusOr<Interface> routed = FromOptions("ip=10.0.0.1/24,gateway=10.0.0.254");
   ASSERT_TRUE(routed.ok()) << routed.status();
   EXPECT_EQ(routed->NextHop(0x0a000007), 0x0a000007U);
@@ -214,8 +215,8 @@ TEST(Interface, RoutesByItsOptions) {
 TEST(Interface, NamesTheOptionThatIsWrong) {
   for (const std::string option :
        {"ip=10.0.0.1", "ip=10.0.0/24", "ip=10.0.0.256/24", "ip=10.0.0.1/33", "ip=10.0.0.255/24",
-        "ip=127.0.0.1/8", "gateway=10.0.0.1", "vlan=0", "vlan=4095", "dscp=64", "mtu=576",
-        "mtu=x"}) {
+        "ip=127.0.0.1/8", "gateway=10.0.0.1", "next_hop=02:00", "vlan=0", "vlan=4095", "dscp=64",
+        "mtu=576", "mtu=x"}) {
     const std::string message(FromOptions(option).status().message());
     EXPECT_TRUE(message.starts_with(option.substr(0, option.find('=') + 1))) << message;
   }

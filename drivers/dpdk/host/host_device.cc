@@ -39,7 +39,7 @@ absl::Status HostDevice::Open(const link::DeviceSpec& spec) {
     return absl::NotFoundError(absl::StrCat("DPDK has no port ", options_.port_id));
   }
   if (IsHardware(info)) traits.delay_allowance = kHardwareDelay;
-  absl::Status status = spec.CheckOptions({"ip", "gateway", "vlan", "dscp", "mtu"});
+  absl::Status status = spec.CheckOptions({"ip", "gateway", "next_hop", "vlan", "dscp", "mtu"});
   status.Update(traits.interface.ApplyOptions(spec));
   status.Update(CheckPort(info));
   if (!status.ok()) return status;

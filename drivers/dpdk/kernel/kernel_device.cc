@@ -38,7 +38,7 @@ absl::StatusOr<bool> SettleHost(const std::string& name, uint32_t& host) {
 absl::Status KernelDevice::Describe(const link::DeviceSpec& spec) {
   Traits& traits = mutable_traits();
   traits.interface.mtu = 0;
-  absl::Status status = spec.CheckOptions({"ip", "gateway", "vlan", "dscp", "mtu"});
+  absl::Status status = spec.CheckOptions({"ip", "gateway", "next_hop", "vlan", "dscp", "mtu"});
   status.Update(traits.interface.ApplyOptions(spec));
   if (!status.ok()) return status;
   absl::StatusOr<std::unique_ptr<KernelInterface>> opened = KernelInterface::Open(spec.name);
@@ -58,6 +58,12 @@ absl::Status KernelDevice::Describe(const link::DeviceSpec& spec) {
   if (!kernels.ok()) return kernels.status();
   traits.owns_address = !*kernels;
   traits.kernel_interface = *kernels ? interface_->index() : 0;
+  if (*kernels && traits.interface.next_hop_mac) {
+    return absl::InvalidArgumentError(
+        "next_hop= needs an ip= that the kernel does not have; with the kernel's address, run: "
+        "ip neighbour replace HOST lladdr MAC dev " +
+        spec.name);
+  }
   if (*kernels && (traits.interface.gateway != 0 || traits.interface.vlan != 0)) {
     return absl::InvalidArgumentError(
         "gateway= and vlan= need an ip= that the kernel does not have; with the kernel's address, "

@@ -23,7 +23,7 @@ class MemifDevice final : public Device {
  public:
   explicit MemifDevice(std::unique_ptr<MeetingPoint> point) : point_(std::move(point)) {}
 
-  absl::Status Start();
+  absl::Status Start(const link::DeviceSpec& spec);
 
   Assignment Assign(Seat /*seat*/) override { return {&queue(), {&queue()}}; }
 
@@ -69,7 +69,7 @@ class MemifDevice final : public Device {
   std::unique_ptr<Relay> relay_;
 };
 
-absl::Status MemifDevice::Start() {
+absl::Status MemifDevice::Start(const link::DeviceSpec& spec) {
   const auto side = static_cast<uint8_t>(point_->side());
   mutable_traits() = {
       .interface = {.mac = {0x02, 0x53, 0x4b, 0, 0, side},
@@ -79,6 +79,7 @@ absl::Status MemifDevice::Start() {
       .receive_capacity_bytes = (size_t{1} << (MemifPort::kSlotsLog2 - 1)) * MemifPort::kMtu,
       .twin_host = kMemifSubnet + 3 - side,
       .gathers = true};
+  if (absl::Status read = mutable_traits().interface.ApplyOptions(spec); !read.ok()) return read;
 
   absl::StatusOr<MemifPort::Lease> port = MemifPort::Obtain(is_server(), point_->NewScratchPath());
   if (!port.ok()) return port.status();
@@ -112,7 +113,7 @@ void MemifDevice::OnDown() {
 
 absl::StatusOr<std::unique_ptr<Device>> OpenMemif(const link::DeviceSpec& spec) {
   uint32_t side = 0;
-  absl::Status status = spec.CheckOptions({"dir", "side"});
+  absl::Status status = spec.CheckOptions({"dir", "next_hop", "side"});
   status.Update(spec.ReadNumber("side", 1, 2, side));
   if (!status.ok()) return status;
   const auto folder = spec.options.find("dir");
@@ -122,7 +123,7 @@ absl::StatusOr<std::unique_ptr<Device>> OpenMemif(const link::DeviceSpec& spec) 
 
   auto device = std::make_unique<MemifDevice>(*std::move(point));
   status = EnsureEal();
-  if (status.ok()) status = device->Start();
+  if (status.ok()) status = device->Start(spec);
   if (!status.ok()) return status;
   return device;
 }

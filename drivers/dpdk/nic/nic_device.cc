@@ -102,8 +102,8 @@ class NicDevice final : public WiredDevice {
 absl::Status NicDevice::Open(const link::DeviceSpec& spec, const ProbeFunction& probe) {
   Features features;
   uint32_t zero_copy = 1;
-  absl::Status status =
-      spec.CheckOptions({"ip", "gateway", "vlan", "dscp", "mtu", "queues", "zero_copy"});
+  absl::Status status = spec.CheckOptions(
+      {"ip", "gateway", "next_hop", "vlan", "dscp", "mtu", "queues", "zero_copy"});
   status.Update(mutable_traits().interface.ApplyOptions(spec));
   status.Update(spec.ReadNumber("queues", 1, 256, features.queues));
   status.Update(spec.ReadNumber("zero_copy", 0, 1, zero_copy));
