@@ -132,8 +132,7 @@ void AddOpenLoopOptions(apps::CommandLine& line, Plan& plan) {
            EachItem(plan.rates, [&plan](std::string_view text) {
              return Into(plan.rates.emplace_back(), apps::ParseRate)(text);
            }));
-  line.Add("arrival", "fixed (default), poisson or burst",
-           OneOf(plan.arrival, kArrivalNames));
+  line.Add("arrival", "fixed (default), poisson or burst", OneOf(plan.arrival, kArrivalNames));
   line.Add("burst", "N", "Messages due at the same instant on a core (default 32)",
            Into(plan.burst, apps::ParseCount));
   line.AddSwitch("search", "Find the highest rate that holds --max-p99, starting at --rate",

@@ -1,10 +1,11 @@
 skua_exports = meson.current_source_dir() / 'libskua.map'
 skua_lib = shared_library('skua',
   capture_sources,
-  files('address.cc', 'endpoint.cc', 'inspect.cc', 'launcher.cc', 'worker.cc'),
-  files('c/data_path.cc', 'c/objects.cc'),
+  files('address.cc', 'datagram_endpoint.cc', 'endpoint.cc', 'inspect.cc', 'launcher.cc',
+        'worker.cc'),
+  files('c/data_path.cc', 'c/datagrams.cc', 'c/objects.cc'),
   link_args: '-Wl,--version-script=' + skua_exports, link_depends: skua_exports,
-  dependencies: worker_dep, version: meson.project_version(), install: true,
+  dependencies: [worker_dep, datagram_dep], version: meson.project_version(), install: true,
   override_options: one_unit)
 skua_dep = declare_dependency(
   link_with: skua_lib, include_directories: public_inc, dependencies: [absl_dep, threads_dep])

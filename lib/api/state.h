@@ -5,6 +5,7 @@
 
 #include <skua/worker.h>
 
+#include <exception>
 #include <memory>
 
 #include "message/completion_queue.h"
@@ -24,6 +25,7 @@ struct Worker::State {
   bool is_inherited() const { return core->is_inherited(); }
 
   message::CompletionQueue completions;
+  std::exception_ptr thrown;  // By a datagram handler, during the poll.
   std::unique_ptr<worker::Core> core;
 };
 

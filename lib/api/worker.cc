@@ -53,6 +53,9 @@ size_t Worker::Poll(size_t budget) {
   worker::Core& core = *state_->core;
   const size_t work = core.Poll(budget);
   core.engine().RethrowFromCallbacks();
+  if (state_->thrown) [[unlikely]] {
+    std::rethrow_exception(std::exchange(state_->thrown, nullptr));
+  }
   return work;
 }
 

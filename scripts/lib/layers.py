@@ -31,7 +31,7 @@ LAYERS: dict[str, list[str] | None] = {
     "inspect": FLAT,
     "worker": FLAT,
     "api": [
-        "address endpoint inspect launcher state worker",
+        "address datagram_endpoint endpoint inspect launcher state worker",
         "c/",
     ],
     "fabric": [
@@ -53,6 +53,7 @@ PUBLIC = {
     "address.h": "lib/base",
     "log.h": "lib/base",
     "types.h": "lib/base",
+    "datagram.h": "lib/datagram",
     "inspect.h": "lib/inspect",
     "launcher.h": "lib/api",
     "skua.h": "lib/api",

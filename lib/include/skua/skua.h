@@ -300,6 +300,61 @@ skua_error skua_reply(skua_endpoint* endpoint, skua_requester to, uint8_t handle
 skua_error skua_pull(skua_endpoint* endpoint, uint64_t pending, const struct iovec* buffers,
                      size_t count, void* context);
 
+/* ---- Datagrams ----
+ *
+ * Plain UDP in bursts, built and received in the link's own buffers. Each datagram is one frame. It
+ * may be lost, repeated, reordered or damaged, and no completion follows it. The two structs that
+ * come in arrays never grow. */
+
+typedef struct skua_datagram_endpoint skua_datagram_endpoint;
+
+typedef struct skua_datagram {
+  const void* payload; /* The receive buffer itself. */
+  size_t length;
+  skua_address peer;
+  skua_address local; /* Which of the endpoint's addresses it was sent to. */
+} skua_datagram;
+
+/* Write the payload at `data`, and set `length` and `peer`. */
+typedef struct skua_datagram_buffer {
+  void* data; /* Has room for skua_datagram_max_payload bytes, and any alignment. */
+  size_t length;
+  skua_address peer;
+  skua_address local; /* Which of the endpoint's addresses it leaves from. Zero is the first. */
+} skua_datagram_buffer;
+
+typedef struct skua_datagram_options {
+  size_t size;
+  skua_address address; /* These two are as in skua_endpoint_options. */
+  const char* device;
+  /* Runs inside the poll, as a skua_handler does, and its datagrams die when it returns. With none,
+   * arrivals are dropped and counted. */
+  void (*handler)(void* user, const skua_datagram* datagrams, size_t count);
+  void* handler_user;
+} skua_datagram_options;
+
+skua_error skua_datagram_open(skua_worker* worker, const skua_datagram_options* options,
+                              skua_datagram_endpoint** endpoint, skua_reason* reason);
+void skua_datagram_close(skua_datagram_endpoint* endpoint);
+
+/* That of its first port. */
+skua_address skua_datagram_address(const skua_datagram_endpoint* endpoint);
+size_t skua_datagram_max_payload(const skua_datagram_endpoint* endpoint);
+
+/* Binds a further port, which shares the handler and the bursts. A zero port is any free one. */
+skua_error skua_datagram_add_port(skua_datagram_endpoint* endpoint, skua_address wanted,
+                                  skua_address* bound, skua_reason* reason);
+
+/* Points `*buffers` at up to `count` buffers, which are lent until the next send or reserve, and
+ * returns how many, or -SKUA_ERROR_FATAL. There are fewer if a burst is shorter, and few or none if
+ * the link is full: poll, and try again. */
+int skua_datagram_reserve(skua_datagram_endpoint* endpoint, size_t count,
+                          skua_datagram_buffer** buffers);
+
+/* Sends the first `count` of the reserved buffers, and gives all of them back to the link. If one
+ * is too long or has a wrong address, none is sent. */
+skua_error skua_datagram_send(skua_datagram_endpoint* endpoint, size_t count);
+
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }

@@ -12,6 +12,7 @@
 #define SKUA_WORKER_H_
 
 #include <skua/address.h>
+#include <skua/datagram.h>
 #include <skua/inspect.h>
 #include <skua/log.h>
 #include <skua/types.h>
@@ -149,6 +150,7 @@ class Worker {
   ~Worker();
 
   absl::StatusOr<Endpoint> OpenEndpoint(const EndpointOptions& options = {});
+  absl::StatusOr<DatagramEndpoint> OpenDatagramEndpoint(const EndpointOptions& options = {});
 
   // Buffers need no registration. It lets peers reach memory, and some links send it with no copy.
   absl::StatusOr<Region> Register(std::span<std::byte> memory, Access access);

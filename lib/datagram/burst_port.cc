@@ -1,0 +1,102 @@
+#include "datagram/burst_port.h"
+
+#include <algorithm>
+
+#include "absl/cleanup/cleanup.h"
+
+namespace skua::datagram {
+
+BurstPort::BurstPort(message::Device& device, std::exception_ptr& thrown)
+    : device_(device),
+      thrown_(thrown),
+      max_payload_bytes_(device.link().properties().max_datagram_bytes),
+      arrivals_(link::kMaxBurst),
+      buffers_(device.link().properties().burst),
+      lent_(buffers_.size()),
+      frames_(buffers_.size(), {.own_frame = true}) {}
+
+BurstPort::~BurstPort() {
+  FreeReservedFrom(0);
+  for (const auto& [port, address] : bound_) device_.Unbind(port);
+}
+
+absl::StatusOr<Address> BurstPort::Bind(Address wanted) {
+  absl::StatusOr<Address> address = device_.Bind(wanted, *this);
+  if (!address.ok()) return address;
+  absl::Cleanup undo = [&] { device_.Unbind(address->port()); };
+  bound_[address->port()] = *address;
+  std::move(undo).Cancel();
+  if (first_.empty()) first_ = *address;
+  return address;
+}
+
+std::span<DatagramBuffer> BurstPort::Reserve(size_t count) {
+  FreeReservedFrom(0);
+  if (count == 0) return {};
+  const size_t got =
+      device_.link().Allocate(std::span(buffers_).first(std::min(count, buffers_.size())));
+  if (got == 0) device_.counters().Add(base::Count::kLinkNoBuffer);
+  for (size_t i = 0; i < got; ++i) lent_[i] = {.data = buffers_[i].data};
+  reserved_ = got;
+  return std::span(lent_).first(got);
+}
+
+Error BurstPort::Send(size_t count, base::Time now) {
+  size_t bytes = 0;
+  const Error error = count > reserved_ ? Error::kInvalidArgument : Describe(count, bytes);
+  if (error != Error::kNone) count = 0;
+  FreeReservedFrom(count);
+  if (count == 0) return error;
+  device_.link().Send(now, std::span(frames_).first(count));
+  device_.counters().Add(base::Count::kLinkFramesSent, count);
+  device_.counters().Add(base::Count::kLinkBytesSent, bytes);
+  return Error::kNone;
+}
+
+Error BurstPort::Describe(size_t count, size_t& bytes) {
+  Address checked;
+  uint16_t source_port = first_.port();
+  for (size_t i = 0; i < count; ++i) {
+    const DatagramBuffer& datagram = lent_[i];
+    if (datagram.length > max_payload_bytes_) return Error::kTooLarge;
+    if (datagram.peer.port() == 0) return Error::kInvalidArgument;
+    if (datagram.local != checked) {
+      checked = datagram.local;
+      if (!checked.empty() && !IsBound(checked)) return Error::kInvalidArgument;
+      source_port = (checked.empty() ? first_ : checked).port();
+    }
+    link::Outgoing& frame = frames_[i];
+    frame.buffer = buffers_[i];
+    frame.destination = datagram.peer;
+    frame.size = static_cast<uint32_t>(datagram.length);
+    frame.source_port = source_port;
+    bytes += datagram.length;
+  }
+  return Error::kNone;
+}
+
+bool BurstPort::IsBound(Address local) const {
+  const auto found = bound_.find(local.port());
+  return found != bound_.end() && found->second == local;
+}
+
+void BurstPort::FreeReservedFrom(size_t first) {
+  if (first < reserved_) device_.link().Free(std::span(buffers_).subspan(first, reserved_ - first));
+  reserved_ = 0;
+}
+
+void BurstPort::OnFrames(std::span<const link::Incoming> frames, base::Time /*now*/) {
+  if (!handler_) return device_.counters().Add(base::Count::kDropNoReceive, frames.size());
+  const uint16_t port = frames.front().port;
+  const Address local = port == first_.port() ? first_ : bound_.find(port)->second;
+  for (size_t i = 0; i < frames.size(); ++i) {
+    arrivals_[i] = {frames[i].payload, frames[i].source, local};
+  }
+  try {
+    handler_(std::span(arrivals_).first(frames.size()));
+  } catch (...) {
+    if (!thrown_) thrown_ = std::current_exception();
+  }
+}
+
+}  // namespace skua::datagram

@@ -1,0 +1,65 @@
+// Ports that send and receive plain datagrams in bursts, in the link's own buffers.
+//
+// Nothing is queued or copied: a burst goes straight to the link, and arrivals to the handler.
+
+#ifndef SKUA_DATAGRAM_BURST_PORT_H_
+#define SKUA_DATAGRAM_BURST_PORT_H_
+
+#include <skua/datagram.h>
+
+#include <exception>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/hash_table.h"
+#include "message/device.h"
+
+namespace skua::datagram {
+
+class BurstPort final : private message::PortOwner {
+ public:
+  // Both outlive it. The handler's first exception is left in `thrown`.
+  BurstPort(message::Device& device, std::exception_ptr& thrown);
+  BurstPort(const BurstPort&) = delete;
+  BurstPort& operator=(const BurstPort&) = delete;
+  ~BurstPort();
+
+  absl::StatusOr<Address> Bind(Address wanted);
+
+  // The first that was bound.
+  Address address() const { return first_; }
+  size_t max_payload_bytes() const { return max_payload_bytes_; }
+
+  void SetHandler(DatagramHandler handler) { handler_ = std::move(handler); }
+
+  std::span<DatagramBuffer> Reserve(size_t count);
+  Error Send(size_t count, base::Time now);
+
+ private:
+  void OnFrames(std::span<const link::Incoming> frames, base::Time now) override;
+
+  // Fills in the first `count` of `frames_`, and adds up their bytes.
+  Error Describe(size_t count, size_t& bytes);
+  bool IsBound(Address local) const;
+  void FreeReservedFrom(size_t first);
+
+  message::Device& device_;
+  std::exception_ptr& thrown_;
+  const size_t max_payload_bytes_;
+  Address first_;
+  base::HashMap<uint16_t, Address> bound_;
+  DatagramHandler handler_;
+  std::vector<Datagram> arrivals_;
+
+  // These three have an entry for each datagram of a burst.
+  std::vector<link::Buffer> buffers_;
+  std::vector<DatagramBuffer> lent_;
+  std::vector<link::Outgoing> frames_;
+  size_t reserved_ = 0;
+};
+
+}  // namespace skua::datagram
+
+#endif  // SKUA_DATAGRAM_BURST_PORT_H_
