@@ -23,3 +23,5 @@ if blk_found and nbdkit.found()
     link_args: '-Wl,--version-script=' + nbdkit_exports, link_depends: nbdkit_exports,
     install: true, install_dir: nbdkit_plugin_dir, install_rpath: installed_rpath)
 endif
+
+subdir('manual')

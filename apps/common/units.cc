@@ -92,7 +92,30 @@ absl::StatusOr<double> ParseRate(std::string_view text) {
   const std::initializer_list<Unit> units = {{"", 1},           {"k", 1e3},   {"M", 1e6},
                                              {"m", kAmbiguous}, {"g", 1e9},   {"pps", 1},
                                              {"kpps", 1e3},     {"mpps", 1e6}};
-  return ParseQuantity(text, units, "write messages a second as 500, 20k or 1.5M, where k is 1000");
+  return ParseQuantity(text, units, "write a rate as 500, 20k or 1.5M, where k is 1000");
+}
+
+absl::StatusOr<double> ParseBitRate(std::string_view text) {
+  const char* advice = "write bits a second as 100Mbps or 2.5Gbps";
+  if (text.find('B') != std::string_view::npos) return BadQuantity(text, "is ambiguous", advice);
+  std::string_view prefixed = text;
+  for (const std::string_view unit : {"bps", "bit/s", "bits/s", "b/s", "bit"}) {
+    if (!text.ends_with(unit)) continue;
+    prefixed.remove_suffix(unit.size());
+    break;
+  }
+  // With no unit at all it might be the megabits that ethtool prints.
+  const double bare = prefixed.size() == text.size() ? kAmbiguous : 1;
+  return ParseQuantity(prefixed, {{"", bare}, {"k", 1e3}, {"m", 1e6}, {"g", 1e9}, {"t", 1e12}},
+                       advice);
+}
+
+absl::StatusOr<double> ParseShare(std::string_view text) {
+  const char* advice = "write a share as 0, 0.1% or 10ppm";
+  absl::StatusOr<double> share =
+      ParseQuantity(text, {{"", kAmbiguous}, {"%", 0.01}, {"ppm", 1e-6}}, advice);
+  if (share.ok() && *share > 1) return BadQuantity(text, "is over 100%", advice);
+  return share;
 }
 
 absl::StatusOr<uint64_t> ParseCount(std::string_view text) {
@@ -119,6 +142,24 @@ std::string FormatSize(uint64_t bytes) {
 
 std::string FormatCount(double count) {
   return FormatScaled(count, {{"", 1}, {" k", 1e3}, {" M", 1e6}, {" G", 1e9}});
+}
+
+std::string FormatRate(double per_second) { return FormatCount(per_second) + "/s"; }
+
+std::string FormatBitRate(double bits_per_second) {
+  return FormatScaled(bits_per_second,
+                      {{" bit/s", 1}, {" kbit/s", 1e3}, {" Mbit/s", 1e6}, {" Gbit/s", 1e9}});
+}
+
+std::string FormatShare(double share) {
+  // Neither a lone loss nor a lone arrival is rounded away, or hidden in an exponent.
+  const double percent = share * 100;
+  const double least = std::min(percent, percent < 100 ? (100 - percent) * 100 : 100.0);
+  const int decimals = least > 1e-12 ? 2 - static_cast<int>(std::floor(std::log10(least))) : 0;
+  std::string text = absl::StrFormat("%.*f", std::max(decimals, 1), percent);
+  text.erase(text.find_last_not_of('0') + 1);
+  if (text.ends_with('.')) text.pop_back();
+  return text + "%";
 }
 
 std::string FormatBandwidth(double bytes_per_second) {

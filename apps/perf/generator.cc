@@ -3,11 +3,12 @@
 #include <numeric>
 
 #include "common/interrupt.h"
+#include "perf/frame_sizes.h"
 
 namespace skua::perf {
 namespace {
 
-constexpr int64_t kTickNs = 10'000'000;
+constexpr int64_t kTickNs = Timeline::kShortestIntervalNs;
 constexpr int64_t kSecondNs = 1'000'000'000;
 
 // The most messages between two polls, so that answers are seen promptly.
@@ -37,6 +38,7 @@ Generator::Generator(const Context& context, const Mix& mix, Schedule schedule)
       end_ns_(start_ns_ + context.plan.duration.count()),
       cutoff_ns_(end_ns_ + (open_loop_ ? kSecondNs : 0)) {
   std::iota(free_slots_.begin(), free_slots_.end(), 0);
+  counters_at_start_ = context.transport.ReadCounters();
   origin_ = Clock::now();
 }
 
@@ -46,11 +48,13 @@ bool Generator::Advance() {
   arrival_ns_ = -1;
   if (!measuring_ && now_ns >= start_ns_) {
     measuring_ = true;
+    next_tick_ns_ = now_ns;
+    if (start_ns_ > 0) counters_at_start_ = context_.transport.ReadCounters();
     schedule_.RestartAt(start_ns_);  // A backlog of the warm-up is no part of the step.
   }
   if (!to_read_back_.empty()) ReadBack();
-  Issue(now_ns);
   if (now_ns >= next_tick_ns_) Tick(now_ns);
+  Issue(now_ns);
   return !timed_out_ && (now_ns < end_ns_ || in_flight_ > 0 || IsDue(now_ns));
 }
 
@@ -106,7 +110,8 @@ void Generator::ReadBack() {
 }
 
 void Generator::Tick(int64_t now_ns) {
-  next_tick_ns_ = now_ns + kTickNs;
+  // In step with the timeline's intervals.
+  next_tick_ns_ = now_ns + kTickNs - (measuring_ ? (now_ns - start_ns_) % kTickNs : 0);
   if (apps::IsInterrupted() && total_.interruptions == 0) {
     total_.interruptions = 1;
     cutoff_ns_ = now_ns;
@@ -115,9 +120,37 @@ void Generator::Tick(int64_t now_ns) {
   if (context_.plan.traffic == Traffic::kDatagram) ExpireDatagrams(now_ns);
   const int64_t patience_ns = apps::IsInterrupted() ? kSecondNs : context_.plan.timeout.count();
   timed_out_ = in_flight_ > 0 && now_ns - last_answer_ns_ > patience_ns;
+  Publish();
+  tick_ns_ = now_ns;
+}
+
+void Generator::Publish() {
+  const apps::Histogram& times = recent_.round_trip_ns;
+  if (recent_.sent + times.count() + recent_.completed > 0) {
+    total_.timeline.At(tick_ns_ - start_ns_)
+        .Add({.sent = static_cast<int64_t>(recent_.sent),
+              .arrived = static_cast<int64_t>(times.count()),
+              .samples = static_cast<int64_t>(times.count()),
+              .round_trip_sum_ns = std::llround(times.mean() * static_cast<double>(times.count())),
+              .round_trip_max_ns = static_cast<int64_t>(times.max())});
+  }
   context_.monitor.Add(recent_);
   total_.Merge(recent_);
   recent_.Clear();
+}
+
+void Generator::CountFrames() {
+  Counters counters = context_.transport.ReadCounters();
+  const auto since_start = [&](const char* name) {
+    return counters[name] - counters_at_start_[name];
+  };
+  total_.frames_sent = since_start("link_frames_sent");
+  total_.frames_received = since_start("link_frames_received");
+  total_.frames_resent = since_start("packets_resent");
+  total_.wire_bytes_sent =
+      since_start("link_bytes_sent") + total_.frames_sent * kFrameOverheadBytes;
+  total_.wire_bytes_received =
+      since_start("link_bytes_received") + total_.frames_received * kFrameOverheadBytes;
 }
 
 void Generator::ExpireDatagrams(int64_t now_ns) {
@@ -126,7 +159,10 @@ void Generator::ExpireDatagrams(int64_t now_ns) {
   next_expiry_ns_ = now_ns + kSecondNs / 2;
   for (Flow& flow : context_.flows) {
     while (!flow.flights.empty() && flow.flights.front().overdue) {
-      recent_.lost += flow.flights.front().due_ns >= start_ns_ ? 1 : 0;
+      if (const int64_t due_ns = flow.flights.front().due_ns; due_ns >= start_ns_) {
+        ++recent_.lost;
+        ++total_.timeline.At(due_ns - start_ns_).lost;
+      }
       Land(flow, flow.flights.front());
     }
     for (Flow::Flight& flight : flow.flights) flight.overdue = true;
@@ -208,8 +244,8 @@ void Generator::Land(Flow& flow, Flow::Flight& flight) {
 
 Tally Generator::Finish() {
   const int64_t end_ns = std::min(end_ns_, ReadClock());
-  context_.monitor.Add(recent_);
-  total_.Merge(recent_);
+  Publish();
+  if (measuring_) CountFrames();
   total_.unsent = measuring_ && total_.interruptions == 0 ? schedule_.CountDueBefore(end_ns) : 0;
   total_.measured_ns = std::max<int64_t>(end_ns - start_ns_, 0);
   return total_;

@@ -72,6 +72,8 @@ class Generator {
   bool Start(Flow& flow, Header header, const Flow::Flight& flight, bool more);
   void ReadBack();
   void Tick(int64_t now_ns);
+  void Publish();
+  void CountFrames();
   void ExpireDatagrams(int64_t now_ns);
 
   Flow::Flight* Find(Header header);
@@ -91,7 +93,8 @@ class Generator {
   Clock::time_point origin_;
   const int64_t start_ns_;
   int64_t end_ns_;
-  int64_t cutoff_ns_;  // What was due and is still unsent by then stays unsent.
+  int64_t cutoff_ns_;    // What was due and is still unsent by then stays unsent.
+  int64_t tick_ns_ = 0;  // When `recent_` began.
   int64_t next_tick_ns_ = 0;
   int64_t next_expiry_ns_ = 0;
   int64_t arrival_ns_ = -1;  // Of the answers of the current poll, once known.
@@ -101,6 +104,7 @@ class Generator {
 
   size_t next_flow_ = 0;
   uint64_t in_flight_ = 0;
+  Counters counters_at_start_;
   Tally recent_;
   Tally total_;
 };

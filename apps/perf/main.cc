@@ -11,12 +11,15 @@ int main(int count, char** words) {
       "  skua-perf serve --listen 127.0.0.1:7000 &\n"
       "  skua-perf latency --connect 127.0.0.1:7000\n"
       "  skua-perf load --connect 127.0.0.1:7000 --rate 20k --duration 2s --json result.json\n"
+      "  skua-perf packets --connect 127.0.0.1:7000 --frame-size 64 --rate 100k\n"
       "  skua-perf report result.json\n",
       {{"serve", "Answer the commands below", perf::Serve},
        {"latency", "Round trips, one at a time", measure("latency")},
        {"rate", "Small messages, as fast as they go", measure("rate")},
        {"bandwidth", "Large messages, as fast as they go", measure("bandwidth")},
        {"load", "Open-loop traffic at a set rate", measure("load")},
-       {"report", "Turn result files into a page of plots", perf::Report}},
+       {"packets", "Plain frames at a set rate, with true loss", perf::Packets},
+       {"rfc2544", "Throughput, latency, loss and bursts, as RFC 2544 has them", perf::Rfc2544},
+       {"report", "Turn result files into a page or CSV, and compare two", perf::Report}},
       {words + 1, words + count});
 }

@@ -43,6 +43,8 @@ class Course {
 
   Result Run() && {
     for (const Mix& mix : plan_.mixes) plan_.search ? Search(mix) : Sweep(mix);
+    // The steps that were not taken have held nothing.
+    result_.incomplete = stopped_ && plan_.thresholds.any();
     result_.counters = member_.Leave();
     return std::move(result_);
   }
@@ -61,7 +63,9 @@ class Course {
     RateSearch search(plan_.rates.front());
     for (std::optional<double> rate; (rate = search.next()) && Take(mix, *rate);) {
       Step& step = result_.steps.back();
-      const bool held = MissedLatency(plan_, step.tally).empty();
+      Thresholds limits = plan_.thresholds;
+      limits.min_rate.reset();  // It judges the outcome, and does not steer.
+      const bool held = step.tally.Judge(limits).empty();
       search.Report(*rate, held);
       if (held && !stopped_) best = result_.steps.size() - 1;
       result_.headline = best.value_or(result_.steps.size() - 1);
@@ -78,7 +82,7 @@ class Course {
     const absl::Status status = member_.Run(step);
     result_.error = std::string(status.message());
     stopped_ = !status.ok() || step.tally.interruptions > 0;
-    step.missed = MissedThresholds(plan_, step.tally);
+    step.missed = step.tally.Judge(plan_.thresholds);
     if (speaks_) PrintStep(plan_, step);
     return true;
   }
@@ -99,10 +103,7 @@ absl::Status MeasureOnCore(const Plan& plan, const Place& rank, const Lcore& cor
   const Place place = {rank.job, rank.index * core.count + core.index, rank.count * core.count};
   Member member(plan, place, *std::move(transport), monitor);
   if (absl::Status status = member.Connect(); !status.ok()) {
-    if (!absl::IsDeadlineExceeded(status) && !absl::IsUnavailable(status)) return status;
-    return absl::UnavailableError(std::string(status.message()) +
-                                  ". Is `skua-perf serve` running at " + plan.servers.front() +
-                                  ", on a device that reaches this one?");
+    return AskWhetherServed(status, plan.servers.front());
   }
   Result ours = Course(plan, member, place.index == 0).Run();
   ours.members = place.count;
@@ -117,28 +118,27 @@ int Measure(const std::string& command, std::span<char* const> arguments) {
   Plan plan;
   if (const auto exit_status = ParsePlan(command, arguments, plan)) return *exit_status;
   const Place rank = FindRank();
-  absl::Status status = apps::CheckWritable(rank.index == 0 ? plan.json_path : "");
+  absl::Status status = apps::CheckWritable(rank.index == 0 ? plan.output.json_path : "");
   if (!status.ok()) return apps::Conclude(status);
 
   apps::CatchInterrupts();
   std::optional<Result> result;
   {
-    Monitor monitor(!plan.quiet && rank.index == 0);
+    Monitor monitor(!plan.output.quiet && rank.index == 0 ? DescribeSecond : nullptr);
     status = OnEachCore(plan.placement, [&](const Lcore& core) {
       return MeasureOnCore(plan, rank, core, monitor, result);
     });
   }
   if (result) {
-    if (!plan.json_path.empty()) {
-      status.Update(apps::WriteFile(plan.json_path, ResultToJson(plan, *result)));
+    if (!plan.output.json_path.empty()) {
+      status.Update(apps::WriteFile(plan.output.json_path, ResultToJson(plan, *result)));
     }
     for (const Step& step : result->steps) {
       if (step.tally.corrupt > 0) status.Update(absl::DataLossError("payloads arrived corrupt"));
     }
   }
   if (!status.ok()) return apps::Conclude(status);
-  if (result && result->missed) return kMissedExitStatus;
-  return apps::IsInterrupted() ? apps::kInterruptedExitStatus : 0;
+  return ExitStatusOf(result && result->missed);
 }
 
 }  // namespace skua::perf

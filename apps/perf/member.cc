@@ -7,7 +7,7 @@ namespace skua::perf {
 namespace {
 
 // A member's notes are short, but a histogram is not, and it gets everyone's.
-constexpr size_t kNoteBytes = size_t{128} << 10U;
+constexpr size_t kNoteBytes = size_t{160} << 10U;
 
 // A responder keeps this many receives posted, and stores less if it is not asked for more at once.
 constexpr size_t kMostRequests = 256;
@@ -171,7 +171,7 @@ absl::Status Member::Run(Step& step) {
       Generator::Context{plan_, *transport_, monitor_, std::span(flows_).first(loaded_flows_),
                          slots_.bytes()},
       step.mix,
-      Schedule(plan_, step.mix, step.rate / count, static_cast<double>(place_.index) / count,
+      Schedule(plan_.pacing, step.mix, step.rate / count, static_cast<double>(place_.index) / count,
                plan_.seed * place_.count + place_.index));
   while (status_.ok() && generator_->Advance()) Poll();
   if (generator_->timed_out()) {

@@ -3,12 +3,13 @@
 #include <cstdio>
 #include <utility>
 
+#include "absl/strings/str_format.h"
 #include "common/units.h"
 
 namespace skua::perf {
 
-Monitor::Monitor(bool prints) {
-  if (prints) printer_ = std::jthread([this](const std::stop_token& stop) { Print(stop); });
+Monitor::Monitor(Describe describe) : describe_(std::move(describe)) {
+  if (describe_) printer_ = std::jthread([this](const std::stop_token& stop) { Print(stop); });
 }
 
 void Monitor::Add(const Tally& tally) {
@@ -29,18 +30,18 @@ void Monitor::Print(const std::stop_token& stop) {
     const Tally tally = recent_;
     recent_.Clear();
     lock.unlock();
-    const auto time = [&](double percent) {
-      if (tally.round_trip_ns.count() == 0) return std::string("-");
-      return apps::FormatDuration(static_cast<double>(tally.round_trip_ns.Percentile(percent)));
-    };
-    std::printf("%4d s  sent %7s/s  done %7s/s %10s  round trip p50 %7s  p99 %7s  max %7s\n",
-                second, apps::FormatCount(static_cast<double>(tally.sent)).c_str(),
-                apps::FormatCount(static_cast<double>(tally.completed)).c_str(),
-                apps::FormatBandwidth(static_cast<double>(tally.bytes)).c_str(), time(50).c_str(),
-                time(99).c_str(), time(100).c_str());
+    std::printf("%4d s  %s\n", second, describe_(tally).c_str());
     std::fflush(stdout);
     lock.lock();
   }
+}
+
+std::string RoundTripColumns(const apps::Histogram& round_trip_ns) {
+  const auto time = [&](double percent) {
+    if (round_trip_ns.count() == 0) return std::string("-");
+    return apps::FormatDuration(static_cast<double>(round_trip_ns.Percentile(percent)));
+  };
+  return absl::StrFormat("round trip p50 %7s  p99 %7s  max %7s", time(50), time(99), time(100));
 }
 
 }  // namespace skua::perf

@@ -5,7 +5,9 @@
 #define SKUA_APPS_PERF_MONITOR_H_
 
 #include <condition_variable>
+#include <functional>
 #include <mutex>
+#include <string>
 #include <thread>
 
 #include "perf/tally.h"
@@ -14,7 +16,11 @@ namespace skua::perf {
 
 class Monitor {
  public:
-  explicit Monitor(bool prints);
+  // Puts a second's tally in words.
+  using Describe = std::function<std::string(const Tally&)>;
+
+  // With no `describe` it prints nothing.
+  explicit Monitor(Describe describe = nullptr);
 
   // From any thread.
   void Add(const Tally& tally);
@@ -22,12 +28,16 @@ class Monitor {
  private:
   void Print(const std::stop_token& stop);
 
+  const Describe describe_;
   std::mutex mutex_;
   std::condition_variable_any wake_;
   Tally recent_;
   bool started_ = false;
   std::jthread printer_;
 };
+
+// "round trip p50 ...", in columns of a fixed width.
+std::string RoundTripColumns(const apps::Histogram& round_trip_ns);
 
 }  // namespace skua::perf
 

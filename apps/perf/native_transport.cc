@@ -118,6 +118,10 @@ class NativeTransport final : public Transport {
     return counters;
   }
 
+  std::optional<NativeRoute> AsNative(Route route) override {
+    return NativeRoute{worker_, endpoints_[route.endpoint].address(), AddressOf(route)};
+  }
+
  private:
   struct OwnedRegion {
     Mapping memory;

@@ -10,11 +10,17 @@
 #include <vector>
 
 #include "perf/protocol.h"
+#include "perf/thresholds.h"
 
 namespace skua::perf {
 
 enum class Arrival : uint8_t { kFixed, kPoisson, kBurst };
 inline constexpr std::array kArrivalNames = {"fixed", "poisson", "burst"};
+
+struct Pacing {
+  Arrival arrival = Arrival::kFixed;
+  uint64_t burst = 32;
+};
 
 enum class Layout : uint8_t { kIncast, kAllToAll };
 inline constexpr std::array kLayoutNames = {"incast", "all-to-all"};
@@ -23,6 +29,8 @@ enum class Reply : uint8_t { kEcho, kAcknowledge };
 inline constexpr std::array kReplyNames = {"echo", "ack"};
 
 struct WeightedSize {
+  bool operator==(const WeightedSize&) const = default;
+
   uint64_t bytes = 0;
   uint64_t weight = 1;
 };
@@ -42,6 +50,13 @@ struct Placement {
   std::string cores;
 };
 
+// Where a generator's result goes.
+struct Output {
+  std::string json_path;
+  std::string label;
+  bool quiet = false;
+};
+
 struct Plan {
   uint64_t largest_bytes() const;
 
@@ -57,8 +72,7 @@ struct Plan {
   Traffic traffic = Traffic::kTagged;
   Reply reply = Reply::kEcho;
   Layout layout = Layout::kIncast;
-  Arrival arrival = Arrival::kFixed;
-  uint64_t burst = 32;
+  Pacing pacing;
   std::vector<Mix> mixes;
   std::vector<double> rates;  // For the whole job, per second. Empty for a closed loop.
   std::optional<uint64_t> depth;
@@ -69,11 +83,8 @@ struct Plan {
   std::chrono::nanoseconds timeout = std::chrono::seconds(15);
   bool verify = false;
   bool search = false;
-  bool quiet = false;
-  std::optional<std::chrono::nanoseconds> max_p99;
-  std::optional<double> min_rate;
-  std::string label;
-  std::string json_path;
+  Thresholds thresholds;
+  Output output;
 };
 
 }  // namespace skua::perf

@@ -50,7 +50,9 @@ bool Hello::Decode(Bytes payload) {
   lifetime_s = reader.Number();
   name = reader.Text();
   datagram_name = reader.Text();
-  return reader.ok() && traffic_number < kTrafficNames.size() && largest_bytes <= kLargestBytes;
+  const bool known = traffic_number < kTrafficNames.size() ||
+                     traffic_number == static_cast<uint64_t>(Traffic::kPackets);
+  return reader.ok() && known && largest_bytes <= kLargestBytes;
 }
 
 std::string Welcome::Encode() const {

@@ -20,13 +20,15 @@ namespace skua::perf {
 using Clock = std::chrono::steady_clock;
 using Bytes = std::span<const std::byte>;
 
+inline Bytes AsBytes(const std::string& text) { return std::as_bytes(std::span(text)); }
+
 inline constexpr uint64_t kProtocolVersion = 1;
 
 // Messages up to the first size meet many small receives; longer ones, a few large.
 inline constexpr size_t kSmallBytes = 8192;
 inline constexpr size_t kLargestBytes = size_t{64} << 20U;
 
-enum class Traffic : uint8_t { kTagged, kActive, kWrite, kRead, kDatagram };
+enum class Traffic : uint8_t { kTagged, kActive, kWrite, kRead, kDatagram, kPackets = 64 };
 inline constexpr std::array kTrafficNames = {"tagged", "am", "write", "read", "datagram"};
 
 constexpr bool IsRma(Traffic traffic) {
@@ -47,6 +49,10 @@ enum class Kind : uint8_t {
   kCorrupt,
   kGathered,
   kFarewell,
+  // Of a session with kPackets: two to a responder, and its answer to either.
+  kStartTrial,
+  kStopTrial,
+  kTrialAnswer,
 };
 
 struct Header {
@@ -61,7 +67,9 @@ struct Header {
     return (payload_bytes > kSmallBytes ? kLargeBit : 0) | static_cast<uint64_t>(kind) << 56U |
            uint64_t{channel} << 32U | sequence;
   }
-  bool is_answer() const { return kind >= Kind::kWelcome; }
+  bool is_answer() const {
+    return kind >= Kind::kWelcome && kind != Kind::kStartTrial && kind != Kind::kStopTrial;
+  }
 
   Kind kind = Kind::kData;
   uint32_t channel = 0;
@@ -111,6 +119,11 @@ struct Hello {
   std::string name;
   std::string datagram_name;
 };
+
+// For a session that may be silent for that long.
+inline uint64_t SessionLifetimeSeconds(std::chrono::nanoseconds silence) {
+  return 60 + std::chrono::ceil<std::chrono::seconds>(silence).count();
+}
 
 struct Welcome {
   std::string Encode() const;

@@ -12,6 +12,10 @@ constexpr uint64_t kMostRegionBytes = uint64_t{1} << 30U;
 constexpr uint64_t kLongestLifetimeS = uint64_t{1} << 32U;
 constexpr auto kMeetingPatience = std::chrono::minutes(2);
 
+Clock::time_point DeadlineAfter(uint64_t lifetime_s) {
+  return Clock::now() + std::chrono::seconds(std::min(lifetime_s, kLongestLifetimeS));
+}
+
 }  // namespace
 
 absl::Status Responder::Open(const std::string& listen) {
@@ -28,7 +32,11 @@ void Responder::OnMessage(const Message& message) {
   if (id >= sessions_.size() || sessions_[id] == nullptr || sessions_[id]->closing) return;
   if (kind == Kind::kData) return OnData(id, message);
   if (kind == Kind::kGather) return OnGather(id, message.payload);
-  if (kind == Kind::kGoodbye) {
+  if (kind == Kind::kStartTrial || kind == Kind::kStopTrial) {
+    const absl::Status status =
+        kind == Kind::kStartTrial ? StartTrial(id, message) : StopTrial(id, message.payload);
+    if (!status.ok()) Queue(id, {.kind = Kind::kRefusal, .text = std::string(status.message())});
+  } else if (kind == Kind::kGoodbye) {
     sessions_[id]->closing = true;
     Queue(id, {Kind::kFarewell});
   }
@@ -46,8 +54,7 @@ void Responder::OnHello(const Message& message) {
   }
   if (open_sessions() == kMostSessions) return;
   session->data = session->control;
-  session->deadline =
-      Clock::now() + std::chrono::seconds(std::min(session->hello.lifetime_s, kLongestLifetimeS));
+  session->deadline = DeadlineAfter(session->hello.lifetime_s);
   absl::StatusOr<Welcome> welcome =
       understood ? Equip(*session) : absl::AbortedError("it runs another version of skua-perf");
   session->closing = !welcome.ok();
@@ -69,6 +76,9 @@ void Responder::OnHello(const Message& message) {
 
 absl::StatusOr<Welcome> Responder::Equip(Session& session) {
   const Hello& hello = session.hello;
+  if (hello.traffic == Traffic::kPackets && !transport_.AsNative(session.control)) {
+    return absl::UnimplementedError("packets need Skua's own API: start it with no --provider");
+  }
   session.pattern = Pattern(hello.largest_bytes);
   Welcome welcome;
   absl::Status status;
@@ -122,7 +132,9 @@ void Responder::OnData(uint32_t id, const Message& message) {
   Session& session = *sessions_[id];
   const uint32_t sequence = message.header.sequence;
   const size_t size = message.payload.size();
-  if (!session.pattern.Covers(size) || IsRma(session.hello.traffic)) return;
+  if (!session.pattern.Covers(size) || IsRma(session.hello.traffic) ||
+      session.hello.traffic == Traffic::kPackets)
+    return;
   ++totals_.messages;
   session.data.connection = message.from.connection;
   if (session.hello.verify && !session.pattern.Matches(sequence, message.payload)) {
@@ -152,6 +164,34 @@ void Responder::OnGather(uint32_t id, Bytes payload) {
     if (sessions_[part.first] != nullptr) Queue(part.first, {.kind = Kind::kGathered, .text = all});
   }
   meetings_.erase(gather.meeting);
+}
+
+absl::Status Responder::StartTrial(uint32_t id, const Message& message) {
+  Session& session = *sessions_[id];
+  TrialStart start;
+  if (session.hello.traffic != Traffic::kPackets || !start.Decode(message.payload)) {
+    return absl::InvalidArgumentError("the trial's start makes no sense");
+  }
+  const absl::StatusOr<uint16_t> port =
+      reflector_.Start(id, *transport_.AsNative(session.control), start);
+  if (!port.ok()) return port.status();
+  session.deadline = DeadlineAfter(start.lifetime_s);
+  Queue(id, {.kind = Kind::kTrialAnswer, .text = Writer().Number(*port).Take()});
+  return absl::OkStatus();
+}
+
+absl::Status Responder::StopTrial(uint32_t id, Bytes payload) {
+  TrialStop stop;
+  return stop.Decode(payload) && reflector_.Stop(id, stop)
+             ? absl::OkStatus()
+             : absl::NotFoundError("it knows of no such trial");
+}
+
+void Responder::TendReflector() {
+  reflector_.AfterPoll([this](uint32_t id, const TrialReport& report) {
+    totals_.frames += report.reception.received;
+    Queue(id, {.kind = Kind::kTrialAnswer, .text = report.Encode()});
+  });
 }
 
 void Responder::Owe(uint32_t id) {
@@ -198,6 +238,7 @@ void Responder::PayDebts() {
 
 void Responder::Close(uint32_t id) {
   if (sessions_[id]->region) transport_.Conceal(*sessions_[id]->region);
+  reflector_.Abandon(id);
   sessions_[id].reset();
   free_sessions_.push_back(id);
 }

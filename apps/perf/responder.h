@@ -1,7 +1,7 @@
 // The answering side: it keeps a session for each flow of each generator.
 //
-// It checks and answers data, lends memory for RMA, and lets the members of a job exchange notes.
-// A session that is slow or gone holds up no other.
+// It checks and answers data, lends memory for RMA, reflects packets, and lets the members of a job
+// exchange notes. A session that is slow or gone holds up no other.
 
 #ifndef SKUA_APPS_PERF_RESPONDER_H_
 #define SKUA_APPS_PERF_RESPONDER_H_
@@ -12,6 +12,7 @@
 #include <optional>
 #include <vector>
 
+#include "perf/packets/reflector.h"
 #include "perf/transport.h"
 
 namespace skua::perf {
@@ -22,6 +23,7 @@ class Responder {
     uint64_t sessions = 0;
     uint64_t messages = 0;
     uint64_t corrupt = 0;
+    uint64_t frames = 0;  // Of packet trials.
   };
 
   explicit Responder(Transport& transport) : transport_(transport) {}
@@ -34,6 +36,7 @@ class Responder {
 
   // Sends the acknowledgements that a poll made due, and what found no room before.
   void AfterPoll() {
+    if (reflector_.is_busy()) TendReflector();
     if (!owing_.empty()) PayDebts();
   }
 
@@ -77,6 +80,9 @@ class Responder {
   absl::Status EquipDatagrams(Session& session, Welcome& welcome);
   void OnData(uint32_t id, const Message& message);
   void OnGather(uint32_t id, Bytes payload);
+  absl::Status StartTrial(uint32_t id, const Message& message);
+  absl::Status StopTrial(uint32_t id, Bytes payload);
+  void TendReflector();
 
   void Owe(uint32_t id);
   void Queue(uint32_t id, Answer answer);
@@ -93,6 +99,7 @@ class Responder {
   std::deque<uint32_t> free_sessions_;
   std::vector<uint32_t> owing_;
   std::map<std::string, Meeting> meetings_;
+  Reflector reflector_;
   Totals totals_;
 };
 

@@ -1,11 +1,10 @@
-// The result file: versioned JSON, as doc/perf-tool.md describes it.
+// The result files of the message commands and of the server.
 
 #ifndef SKUA_APPS_PERF_RESULT_FILE_H_
 #define SKUA_APPS_PERF_RESULT_FILE_H_
 
 #include <string>
 
-#include "perf/page.h"
 #include "perf/responder.h"
 #include "perf/tally.h"
 
@@ -14,8 +13,6 @@ namespace skua::perf {
 // `result` has at least one step.
 std::string ResultToJson(const Plan& plan, const Result& result);
 std::string TotalsToJson(const Responder::Totals& totals, const Counters& counters);
-
-absl::StatusOr<SavedRun> ReadResult(const std::string& path);
 
 }  // namespace skua::perf
 

@@ -16,11 +16,11 @@ class Schedule {
  public:
   // `rate` is this generator's share, per second; zero if messages are not due by the clock.
   // `phase`, from 0 to 1, keeps the fixed rates of several generators from falling together.
-  Schedule(const Plan& plan, Mix mix, double rate, double phase, uint64_t seed)
-      : arrival_(plan.arrival),
-        burst_(plan.arrival == Arrival::kBurst ? plan.burst : 1),
+  Schedule(const Pacing& pacing, Mix mix, double rate, double phase, uint64_t seed)
+      : arrival_(pacing.arrival),
+        burst_(pacing.arrival == Arrival::kBurst ? pacing.burst : 1),
         gap_ns_(rate > 0 ? 1e9 / rate : 0),
-        offset_ns_(plan.arrival == Arrival::kFixed ? phase * gap_ns_ : 0),
+        offset_ns_(pacing.arrival == Arrival::kFixed ? phase * gap_ns_ : 0),
         mix_(std::move(mix)),
         random_(seed) {
     for (WeightedSize& size : mix_) size.weight = total_weight_ += size.weight;
@@ -38,6 +38,14 @@ class Schedule {
                                                           : static_cast<double>(burst_));
     }
     if (mix_.size() > 1) DrawSize();
+  }
+
+  // Leaves that many out.
+  void Skip(uint64_t count) { due_ns_ += gap_ns_ * static_cast<double>(count); }
+
+  // About when the one was due that came `count` before the next.
+  int64_t DueNsBefore(uint64_t count) const {
+    return static_cast<int64_t>(due_ns_ - gap_ns_ * static_cast<double>(count + burst_ - 1));
   }
 
   void RestartAt(int64_t time_ns) {

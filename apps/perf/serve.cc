@@ -7,9 +7,9 @@
 #include "common/output.h"
 #include "perf/commands.h"
 #include "perf/cores.h"
-#include "perf/options.h"
 #include "perf/responder.h"
 #include "perf/result_file.h"
+#include "perf/shared_options.h"
 
 namespace skua::perf {
 namespace {
@@ -43,6 +43,7 @@ class ServingCore final : private Listener {
     const std::lock_guard lock(service_.mutex);
     service_.totals.sessions += responder_.totals().sessions;
     service_.totals.messages += responder_.totals().messages;
+    service_.totals.frames += responder_.totals().frames;
     service_.totals.corrupt += responder_.totals().corrupt;
     for (const auto& [name, value] : transport_.ReadCounters()) service_.counters[name] += value;
     return absl::OkStatus();
@@ -112,15 +113,16 @@ absl::Status ServeOnCore(Service& service, const Lcore& core) {
 }  // namespace
 
 int Serve(std::span<char* const> arguments) {
-  apps::CommandLine line("skua-perf serve", "--listen HOST:PORT [OPTION...]",
-                         "Answers any number of generators, until it is interrupted.",
-                         "  skua-perf serve --listen 10.0.0.2:7000\n"
-                         "  skua-perf serve --listen :7000 --device xdp:eth1 --cores 2-3\n"
-                         "  skua-perf serve --listen 10.0.0.2:7000 --provider 'tcp;ofi_rxm'\n");
+  apps::CommandLine line(
+      "skua-perf serve", "--listen HOST:PORT [OPTION...]",
+      "Answers any number of generators, and reflects their packets, until it is\ninterrupted.",
+      "  skua-perf serve --listen 10.0.0.2:7000\n"
+      "  skua-perf serve --listen :7000 --device xdp:eth1 --cores 2-3\n"
+      "  skua-perf serve --listen 10.0.0.2:7000 --provider 'tcp;ofi_rxm'\n");
   Service service;
   std::string json_path;
   line.Add("listen", "HOST:PORT",
-           "No host means the device's own, and port 0 any that is free\n"
+           "No host means the device's own, and port 0 any that is free.\n"
            "Further cores take the ports that follow",
            [&](std::string_view text) {
              service.listen = text;
@@ -143,6 +145,7 @@ int Serve(std::span<char* const> arguments) {
   const Responder::Totals& totals = service.totals;
   std::printf("Served %" PRIu64 " flows and %" PRIu64 " messages, %" PRIu64 " of them corrupt\n",
               totals.sessions, totals.messages, totals.corrupt);
+  if (totals.frames > 0) std::printf("Received %" PRIu64 " test frames\n", totals.frames);
   if (!json_path.empty()) {
     status = apps::WriteFile(json_path, TotalsToJson(totals, service.counters));
   }

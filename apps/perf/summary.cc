@@ -3,7 +3,10 @@
 #include <cstdio>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "common/units.h"
+#include "perf/monitor.h"
 
 namespace skua::perf {
 namespace {
@@ -15,12 +18,23 @@ std::string TimeText(Number nanoseconds) {
   return apps::FormatDuration(static_cast<double>(nanoseconds));
 }
 
-std::string RateText(double per_second) { return apps::FormatCount(per_second) + "/s"; }
+template <typename Number>
+std::string RateText(Number per_second) {
+  return apps::FormatRate(static_cast<double>(per_second));
+}
+
+std::string WireText(const Tally& tally) {
+  return StrCat(
+      "sent ", tally.frames_sent, " frames (", RateText(tally.PerSecond(tally.frames_sent)), ", ",
+      apps::FormatSize(tally.wire_bytes_sent), ", ", tally.frames_resent, " resends), received ",
+      tally.frames_received, " (", apps::FormatSize(tally.wire_bytes_received), ")");
+}
 
 std::string TitleOf(const Plan& plan, const Step& step) {
-  const std::string loop = step.rate > 0 ? StrCat(kArrivalNames[static_cast<size_t>(plan.arrival)],
-                                                  " arrivals at ", RateText(step.rate))
-                                         : StrCat(plan.DepthFor(step.mix), " in flight");
+  const std::string loop = step.rate > 0
+                               ? StrCat(kArrivalNames[static_cast<size_t>(plan.pacing.arrival)],
+                                        " arrivals at ", RateText(step.rate))
+                               : StrCat(plan.DepthFor(step.mix), " in flight");
   const char* reply = IsRma(plan.traffic)          ? ""
                       : plan.reply == Reply::kEcho ? ", echoed"
                                                    : ", acknowledged";
@@ -31,63 +45,57 @@ std::string TitleOf(const Plan& plan, const Step& step) {
 
 }  // namespace
 
-std::string MissedLatency(const Plan& plan, const Tally& tally) {
-  if (!plan.max_p99) return "";
-  const uint64_t p99_ns = tally.round_trip_ns.Percentile(99);
-  const uint64_t unanswered = tally.unsent + tally.lost;
-  if (p99_ns > static_cast<uint64_t>(plan.max_p99->count())) {
-    return StrCat("the round trip's p99 is ", TimeText(p99_ns), ", over the limit of ",
-                  TimeText(plan.max_p99->count()));
-  }
-  // What was never answered took longer than any limit.
-  return unanswered * 100 >= tally.round_trip_ns.count() + unanswered
-             ? "too few messages were answered to give a p99"
-             : "";
+void Block::Row(std::string name, const std::string& value) {
+  name.resize(17, ' ');
+  absl::StrAppend(&text_, "  ", name, value, "\n");
 }
 
-std::vector<std::string> MissedThresholds(const Plan& plan, const Tally& tally) {
-  std::vector<std::string> missed;
-  if (std::string latency = MissedLatency(plan, tally); !latency.empty()) missed.push_back(latency);
-  if (const double rate = tally.PerSecond(tally.completed);
-      plan.min_rate && rate < *plan.min_rate) {
-    missed.push_back(
-        StrCat("the rate is ", RateText(rate), ", under the limit of ", RateText(*plan.min_rate)));
-  }
-  return missed;
+void Block::Print() const {
+  std::fputs(text_.c_str(), stdout);
+  std::fflush(stdout);
+}
+
+std::string DescribeSecond(const Tally& tally) {
+  return absl::StrFormat("sent %9s  done %9s %10s  %s", RateText(tally.sent),
+                         RateText(tally.completed),
+                         apps::FormatBandwidth(static_cast<double>(tally.bytes)),
+                         RoundTripColumns(tally.round_trip_ns));
 }
 
 void PrintStep(const Plan& plan, const Step& step) {
   const Tally& tally = step.tally;
-  std::string text = TitleOf(plan, step) + "\n";
-  const auto row = [&text](std::string name, const std::string& value) {
-    name.resize(17, ' ');
-    absl::StrAppend(&text, "  ", name, value, "\n");
-  };
-  if (step.rate > 0) row("offered", RateText(tally.PerSecond(tally.sent + tally.unsent)));
-  row("achieved", StrCat(RateText(tally.PerSecond(tally.completed)), ", ",
-                         apps::FormatBandwidth(tally.PerSecond(tally.bytes)), " one way"));
+  Block block(TitleOf(plan, step));
+  if (step.rate > 0) block.Row("offered", RateText(tally.PerSecond(tally.sent + tally.unsent)));
+  block.Row("achieved", StrCat(RateText(tally.PerSecond(tally.completed)), ", ",
+                               apps::FormatBandwidth(tally.PerSecond(tally.bytes)), " one way"));
   if (tally.round_trip_ns.count() > 0) {
-    row("round trip", FormatPercentiles(tally.round_trip_ns));
+    block.Row("round trip", FormatPercentiles(tally.round_trip_ns));
     if (plan.command == "latency") {
-      row("half round trip", FormatPercentiles(tally.round_trip_ns, 0.5));
+      block.Row("half round trip", FormatPercentiles(tally.round_trip_ns, 0.5));
     }
   }
+  if (tally.frames_sent > 0) block.Row("on the wire", WireText(tally));
   if (tally.unsent > 0) {
-    row("overloaded",
-        StrCat(tally.unsent, " messages were never sent, and are not in the percentiles"));
+    block.Row("overloaded",
+              StrCat(tally.unsent, " messages were never sent, and are not in the percentiles"));
   }
-  if (tally.lost > 0) row("lost", StrCat(tally.lost, " of ", tally.sent, " datagrams"));
+  if (tally.lost > 0) block.Row("lost", StrCat(tally.lost, " of ", tally.sent, " datagrams"));
   if (plan.verify) {
-    row("verified", StrCat(tally.verified, " payloads, ", tally.corrupt, " corrupt"));
+    block.Row("verified", StrCat(tally.verified, " payloads, ", tally.corrupt, " corrupt"));
   }
-  for (const std::string& missed : step.missed) row("missed", missed);
-  std::fputs(text.c_str(), stdout);
-  std::fflush(stdout);
+  for (const std::string& missed : step.missed) block.Row("missed", missed);
+  block.Print();
 }
 
 void PrintSearchOutcome(const Plan& plan, const Step* best) {
-  std::printf("Highest rate with a round-trip p99 within %s: %s\n",
-              TimeText(plan.max_p99->count()).c_str(),
+  std::vector<std::string> limits;
+  if (const auto& p99 = plan.thresholds.max_p99) {
+    limits.push_back("a round-trip p99 within " + TimeText(p99->count()));
+  }
+  if (const auto& loss = plan.thresholds.max_loss) {
+    limits.push_back("a loss within " + apps::FormatShare(*loss));
+  }
+  std::printf("Highest rate with %s: %s\n", absl::StrJoin(limits, " and ").c_str(),
               best != nullptr ? RateText(best->rate).c_str() : "none of those tried");
 }
 

@@ -4,15 +4,25 @@
 #define SKUA_APPS_PERF_SUMMARY_H_
 
 #include <string>
-#include <vector>
 
 #include "perf/tally.h"
 
 namespace skua::perf {
 
-// Why --max-p99 was not held; empty if it was, or if there is none.
-std::string MissedLatency(const Plan& plan, const Tally& tally);
-std::vector<std::string> MissedThresholds(const Plan& plan, const Tally& tally);
+// A title with named rows below it, printed all at once.
+class Block {
+ public:
+  explicit Block(const std::string& title) : text_(title + "\n") {}
+
+  void Row(std::string name, const std::string& value);
+  void Print() const;
+
+ private:
+  std::string text_;
+};
+
+// For the live line.
+std::string DescribeSecond(const Tally& tally);
 
 void PrintStep(const Plan& plan, const Step& step);
 

@@ -8,6 +8,7 @@
 
 #include "common/histogram.h"
 #include "perf/plan.h"
+#include "perf/timeline.h"
 #include "perf/transport.h"
 
 namespace skua::perf {
@@ -22,6 +23,11 @@ struct Tally {
   // `count` for each second of the measured time.
   double PerSecond(uint64_t count) const;
 
+  // Were due in the measured time and got no answer, for whatever reason.
+  uint64_t CountMissing() const { return sent + unsent - std::min(sent, round_trip_ns.count()); }
+
+  std::vector<std::string> Judge(const Thresholds& thresholds) const;
+
   apps::Histogram round_trip_ns;  // Of messages that were due in the measured time.
   uint64_t sent = 0;              // Of those.
   uint64_t unsent = 0;            // Of those: the generator never caught up with them.
@@ -32,6 +38,14 @@ struct Tally {
   uint64_t corrupt = 0;           // At any time.
   uint64_t interruptions = 0;
   uint64_t measured_ns = 0;  // The longest of those merged.
+  Timeline timeline;
+
+  // What the generators' links carried for those messages. Zero with a provider.
+  uint64_t frames_sent = 0;
+  uint64_t frames_received = 0;
+  uint64_t frames_resent = 0;
+  uint64_t wire_bytes_sent = 0;
+  uint64_t wire_bytes_received = 0;
 };
 
 struct Step {
@@ -45,6 +59,7 @@ struct Result {
   std::vector<Step> steps;
   size_t headline = 0;  // The last step; in a search, the best.
   bool missed = false;
+  bool incomplete = false;  // It has thresholds, and ended before they could all be judged.
   size_t members = 1;
   Counters counters;
   std::string error;  // Why the run ended early.

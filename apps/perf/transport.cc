@@ -47,6 +47,13 @@ void Transport::Fail(const std::string& cause) {
   if (failure_.empty()) failure_ = cause;
 }
 
+absl::Status AskWhetherServed(const absl::Status& status, const std::string& server) {
+  if (!absl::IsDeadlineExceeded(status) && !absl::IsUnavailable(status)) return status;
+  return absl::UnavailableError(std::string(status.message()) +
+                                ". Is `skua-perf serve` running at " + server +
+                                ", on a device that reaches this one?");
+}
+
 std::string DescribeName(const std::string& name) {
   sockaddr_in socket = {};
   name.copy(reinterpret_cast<char*>(&socket), sizeof(socket));

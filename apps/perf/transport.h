@@ -6,7 +6,7 @@
 #ifndef SKUA_APPS_PERF_TRANSPORT_H_
 #define SKUA_APPS_PERF_TRANSPORT_H_
 
-#include <skua/types.h>
+#include <skua/worker.h>
 
 #include <deque>
 #include <map>
@@ -27,6 +27,13 @@ struct Route {
   uint32_t endpoint = 0;
   uint32_t connection = 0;  // Of the active message that is being answered.
   uint64_t peer = 0;
+};
+
+// A route in the terms of Skua's own API.
+struct NativeRoute {
+  Worker& worker;
+  Address local;
+  Address peer;
 };
 
 // Valid during the call that delivers it.
@@ -86,6 +93,9 @@ class Transport {
 
   virtual Counters ReadCounters() const = 0;
 
+  // Nothing, if the transport is a provider.
+  virtual std::optional<NativeRoute> AsNative(Route /*route*/) { return std::nullopt; }
+
  protected:
   enum class Role : uint8_t { kReceive, kSend, kTransfer, kPull };
 
@@ -123,6 +133,9 @@ class Transport {
   std::string failure_;
   unsigned idle_polls_ = 0;
 };
+
+// Adds the likely cause to a first request's failure, if that is silence.
+absl::Status AskWhetherServed(const absl::Status& status, const std::string& server);
 
 // "HOST:PORT" for a name that is an IPv4 socket address; otherwise the name's own text.
 std::string DescribeName(const std::string& name);

@@ -39,6 +39,18 @@ TEST(Units, AnAmbiguousOneGetsAMessage) {
   EXPECT_TRUE(FailsWith(ParseDuration("1m"), "ambiguous"));
 }
 
+TEST(Units, BitsAndSharesAreNeverGuessed) {
+  EXPECT_EQ(*ParseBitRate("10G"), 10e9);
+  EXPECT_EQ(*ParseBitRate("2.5 Gb/s"), 2.5e9);
+  EXPECT_EQ(*ParseBitRate("100mbit"), 100e6);
+  EXPECT_EQ(*ParseShare("0"), 0);
+  EXPECT_DOUBLE_EQ(*ParseShare("0.1%"), 1e-3);
+  EXPECT_TRUE(FailsWith(ParseBitRate("1GB/s"), "ambiguous"));
+  EXPECT_TRUE(FailsWith(ParseBitRate("10000"), "ambiguous"));
+  EXPECT_TRUE(FailsWith(ParseShare("0.1"), "ambiguous"));
+  EXPECT_TRUE(FailsWith(ParseShare("101%"), "over 100%"));
+}
+
 TEST(Units, NonsenseIsRefused) {
   for (const char* text : {"", "k", "nan", "inf", "-1", "1.5", "4x", "1e30", "4k4"}) {
     EXPECT_FALSE(ParseSize(text).ok()) << text;
@@ -51,6 +63,11 @@ TEST(Units, ArePrintedToThreeDigits) {
   EXPECT_EQ(FormatSize(1536), "1.5 KiB");
   EXPECT_EQ(FormatCount(999'900), "1 M");
   EXPECT_EQ(FormatDuration(1254), "1.25 us");
+  EXPECT_EQ(FormatShare(0), "0%");
+  EXPECT_EQ(FormatShare(1), "100%");
+  EXPECT_EQ(FormatShare(0.12345), "12.3%");
+  EXPECT_EQ(FormatShare(1e-9), "0.0000001%");
+  EXPECT_EQ(FormatShare(0.999999), "99.9999%");
 }
 
 TEST(Histogram, PercentilesAreWithinOnePercentAndNeverLow) {

@@ -1,5 +1,6 @@
-test('apps', executable('apps_test', files('common_test.cc', 'info_test.cc', 'perf_test.cc'),
-    dependencies: [gtest_dep, info_dep, perf_dep]),
+test('apps', executable('apps_test',
+    files('common_test.cc', 'info_test.cc', 'packets_test.cc', 'perf_test.cc'),
+    dependencies: [gtest_dep, info_dep, perf_dep], override_options: ['optimization=1']),
   protocol: 'gtest')
 
 foreach name : [
@@ -22,6 +23,36 @@ foreach name : [
   test('skua-perf ' + name.replace('_', ' '), find_program('perf_cases.sh'), args: name,
     depends: [skua_perf, dpdk_module, provider_module],
     suite: 'system', env: system_env, timeout: 120, is_parallel: false)
+endforeach
+
+foreach name : [
+  'every_frame_is_counted_on_every_link',
+  'the_kernel_counts_what_was_sent',
+  'loss_equals_what_nftables_dropped',
+  'faults_are_counted_in_their_direction',
+  'the_testers_own_loss_is_told_apart',
+  'an_outage_is_the_longest_gap',
+  'a_slow_generator_does_not_pass',
+  'flows_spread_over_ports_and_cores',
+  'a_plain_echo_reflects',
+  'the_reflector_answers_no_stranger',
+  'rfc2544_runs_every_benchmark',
+  'mistakes_get_a_message',
+]
+  test('skua-perf packets ' + name.replace('_', ' '), find_program('packets_cases.sh'), args: name,
+    depends: [skua_perf, skua_info, dpdk_module],
+    suite: 'system', env: system_env, timeout: 120, is_parallel: false)
+endforeach
+
+foreach name : [
+  'a_file_of_the_first_release_opens',
+  'a_label_stays_text',
+  'a_regression_sets_the_exit_status',
+  'outsize_files_are_refused',
+  'man_pages_and_completion_follow_the_help',
+]
+  test('skua-perf report ' + name.replace('_', ' '), find_program('report_cases.sh'), args: name,
+    depends: [skua_perf, skua_info, man_pages], suite: 'system', env: system_env)
 endforeach
 
 mixed_run = executable('mixed-run', 'mixed_run.cc', dependencies: skua_dep,

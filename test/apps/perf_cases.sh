@@ -1,19 +1,8 @@
 #!/bin/bash
 # skua-perf as a user runs it. The argument names the case.
 # shellcheck disable=SC2317  # The cases are called by name.
-# shellcheck source=test/system/lib.sh
-source "$(dirname "$0")/../system/lib.sh"
-need jq
-
-export FI_SKUA_DEVICE=udp:lo
-RESULT=$TMP/result.json
-
-# serve [OPTION...]: starts a server, whose address is then in $SERVER.
-serve() {
-  spawn server skua-perf serve --listen "127.0.0.1:$(free_port)" "$@"
-  wait_for 20 logged server "Listening on"
-  SERVER=$(sed -n 's/^Listening on //p' "$TMP/server.log" | sort | paste -sd,)
-}
+# shellcheck source=test/apps/perf_lib.sh
+source "$(dirname "$0")/perf_lib.sh"
 
 # measure COMMAND [OPTION...]: a short verified run against $SERVER, into $RESULT.
 measure() {
@@ -21,8 +10,6 @@ measure() {
     --warm-up 0 --verify "${@:2}"
 }
 LAUNCHER=()
-
-expect() { jq -e "$1" "${2:-$RESULT}" >/dev/null || fail "not true: $1: $(jq -c "del(.steps[]?.round_trip_curve)" "${2:-$RESULT}")"; }
 
 expect_all_verified() {
   expect '.steps | all(.sent > 0 and .answered == .sent and .verified == .sent and .corrupt == 0)'
@@ -72,6 +59,8 @@ counters_agree_with_injected_loss() {
   measure load --rate 2k --size 4k --duration 1s --device udp:lo,mtu=1500,loss=2%,seed=2
   finish server
   expect_all_verified
+  expect '.frames_sent >= 3 * .sent and .frames_resent > 0 and .wire_bytes_sent > 4096 * .sent'
+  expect '(.steps[0].timeline.sent | add) == .sent'
   local file
   for file in "$RESULT" "$TMP/server.json"; do
     jq -c '.counters | with_entries(select(.value > 0))' "$file"
@@ -156,12 +145,15 @@ lost_datagrams_are_counted() {
   measure load --op datagram --rate 2k --device udp:lo,loss=10%
   expect '.sent == 400 and .lost > 10 and .answered > 0 and .answered + .lost == .sent'
   expect '.verified == .answered and .corrupt == 0'
+  expect '(.steps[0].timeline.lost | add) == .lost'
+  expect_exit 3 "lost or never sent" measure load --op datagram --rate 2k --max-loss 1% \
+    --device udp:lo,loss=10%
 }
 
 mistakes_get_a_message() {
   local command
   SERVER=127.0.0.1:$(free_port)
-  for command in "" serve latency rate bandwidth load report; do
+  for command in "" serve latency rate bandwidth load packets rfc2544 report; do
     expect_exit 0 "^Examples:" skua-perf $command --help
     expect_exit 0 "^skua-perf [0-9]" skua-perf $command --version
   done
@@ -172,6 +164,7 @@ mistakes_get_a_message() {
   expect_exit 2 "'laod' is none of serve, " skua-perf laod
   expect_exit 2 "--rate is needed" measure load
   expect_exit 2 "only one of --size and --mix" measure rate --size 64 --mix 1k,2k
+  expect_exit 2 "could never fail" measure rate --max-loss 1%
   expect_exit 2 "--burst needs" measure load --rate 1k --burst 4 --arrival poisson
   expect_exit 2 "faults are Skua's" measure rate --provider tcp --device udp,loss=2%
   expect_exit 2 "that the server printed" measure rate --connect :7000

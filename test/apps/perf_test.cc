@@ -3,7 +3,6 @@
 #include <cstring>
 
 #include "perf/member.h"
-#include "perf/page.h"
 #include "perf/search.h"
 
 namespace skua::perf {
@@ -81,15 +80,14 @@ Tally RunBurst(Traffic traffic, Reply reply, Loopback::Spoil spoil) {
   const Plan plan = {.servers = {"server:1"},
                      .traffic = traffic,
                      .reply = reply,
-                     .arrival = Arrival::kBurst,
-                     .burst = 100,
+                     .pacing = {Arrival::kBurst, 100},
                      .mixes = {{{1}, {100}, {20'000}}},
                      .rates = {1},
                      .depth = 8,
                      .duration = std::chrono::milliseconds(1),
                      .warm_up = {},
                      .verify = true};
-  Monitor monitor(false);
+  Monitor monitor;
   Member member(plan, {}, std::make_unique<Loopback>(spoil), monitor);
   Step step = {plan.mixes[0], plan.rates[0]};
   EXPECT_TRUE(member.Connect().ok());
@@ -180,12 +178,49 @@ TEST(RateSearch, ClosesInFromBelowOrAbove) {
   EXPECT_EQ(HighestFound(1), 0);
 }
 
-TEST(Page, ShowsEveryTextAsText) {
-  const std::string text = "<i>&\"'";
-  const SavedStep step = {text, 1e3, 1e3, 1e3, 1e3, std::vector(7, 5.0), {{50, 5}}, {text}};
-  const std::string page = RenderPage(text, {{text, 0, {{text, text}}, {step}}});
-  EXPECT_EQ(page.find("<i>"), std::string::npos);
-  EXPECT_NE(page.find("<h2>&lt;i&gt;&amp;&quot;&#39;</h2>"), std::string::npos);
+// 1000 were answered in 1 us and 5 in 1 ms.
+std::vector<std::string> JudgeWith(const Thresholds& thresholds, uint64_t lost, uint64_t unsent) {
+  Tally tally = {
+      .sent = 1005 + lost, .unsent = unsent, .completed = 1005, .measured_ns = 1'000'000'000};
+  for (int index = 0; index < 1005; ++index)
+    tally.round_trip_ns.Record(index < 5 ? 1'000'000 : 1000);
+  return tally.Judge(thresholds);
+}
+
+TEST(Thresholds, WhatWasLostOrNeverSentRanksAsSlowest) {
+  const Thresholds latency = {.max_p99 = std::chrono::microseconds(2)};
+  EXPECT_EQ(JudgeWith(latency, 5, 0).size(), 0U);
+  EXPECT_EQ(JudgeWith(latency, 6, 0).size(), 1U);
+  EXPECT_EQ(JudgeWith(latency, 0, 6).size(), 1U);
+  EXPECT_EQ(JudgeWith({.max_p99 = std::chrono::hours(1)}, 11, 0).size(), 1U);
+}
+
+TEST(Thresholds, LossCountsWhatWasNeverSentAndHoldsAtTheLimit) {
+  EXPECT_EQ(JudgeWith({.max_loss = 0}, 0, 0).size(), 0U);
+  EXPECT_EQ(JudgeWith({.max_loss = 0}, 0, 1).size(), 1U);
+  EXPECT_EQ(JudgeWith({.max_loss = 0.5}, 1000, 5).size(), 0U);
+  EXPECT_EQ(JudgeWith({.max_loss = 0.5}, 1000, 6).size(), 1U);
+}
+
+TEST(Thresholds, NoneHoldsWithNoSample) {
+  const Thresholds loosest = {std::chrono::hours(1), 0, 1};
+  EXPECT_EQ(Tally().Judge(loosest).size(), 3U);
+  EXPECT_EQ(Tally{.sent = 10}.Judge(loosest).size(), 3U);
+}
+
+TEST(Timeline, KeepsItsSumsInBoundedMemory) {
+  Timeline fine;
+  Timeline coarse;
+  fine.At(15'000'000).Add({.sent = 1, .round_trip_max_ns = 7});
+  for (int64_t second = 0; second < 3600; ++second) {
+    coarse.At(second * 1'000'000'000).Add({.sent = 1, .round_trip_max_ns = 5});
+  }
+  fine.Merge(coarse);
+  EXPECT_LE(fine.intervals().size(), Timeline::kMostIntervals);
+  Timeline::Interval sum;
+  for (const Timeline::Interval& interval : fine.intervals()) sum.Add(interval);
+  EXPECT_EQ(sum.sent, 3601);
+  EXPECT_EQ(fine.intervals().front().round_trip_max_ns, 7);
 }
 
 }  // namespace

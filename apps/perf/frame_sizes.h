@@ -1,0 +1,20 @@
+// How the bytes of a UDP payload are counted on an Ethernet.
+
+#ifndef SKUA_APPS_PERF_FRAME_SIZES_H_
+#define SKUA_APPS_PERF_FRAME_SIZES_H_
+
+#include <cstdint>
+
+namespace skua::perf {
+
+// A frame's size is that of RFC 2544: with the Ethernet, IPv4 and UDP headers and the FCS.
+inline constexpr uint64_t kFrameOverheadBytes = 14 + 20 + 8 + 4;
+inline constexpr uint64_t kShortestFrameBytes = 64;
+inline constexpr uint64_t kLongestFrameBytes = 9216 + 14 + 4;
+
+// The preamble and the gap between frames take the line's time too.
+inline constexpr uint64_t kLineOverheadBytes = 8 + 12;
+
+}  // namespace skua::perf
+
+#endif  // SKUA_APPS_PERF_FRAME_SIZES_H_

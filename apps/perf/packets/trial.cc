@@ -1,0 +1,131 @@
+#include "perf/packets/trial.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "common/units.h"
+
+namespace skua::perf {
+namespace {
+
+// A link's drops may include frames that were not the trial's, so they explain at most its loss.
+Leg LegOf(uint64_t sent, const Reception& reception, uint64_t own_drops) {
+  const uint64_t lost = sent - std::min(sent, reception.received);
+  Leg leg = {.sent = sent,
+             .received = reception.received,
+             .lost = lost,
+             .lost_in_tester = std::min(own_drops, lost - std::min(lost, reception.corrupt)),
+             .duplicated = reception.duplicated,
+             .reordered = reception.reordered,
+             .corrupt = reception.corrupt,
+             .foreign = reception.foreign,
+             .longest_gap_ns = reception.longest_gap_ns};
+  if (reception.jitter_count > 0) {
+    leg.jitter_ns =
+        static_cast<double>(reception.jitter_sum_ns) / static_cast<double>(reception.jitter_count);
+  }
+  return leg;
+}
+
+}  // namespace
+
+void Transmission::Merge(const Transmission& other) {
+  flows += other.flows;
+  sent += other.sent;
+  unsent += other.unsent;
+  samples += other.samples;
+  unsent_samples += other.unsent_samples;
+  duration_ns = std::max(duration_ns, other.duration_ns);
+  last_sent_ns = std::max(last_sent_ns, other.last_sent_ns);
+  longest_lag_ns = std::max(longest_lag_ns, other.longest_lag_ns);
+  interrupted = interrupted || other.interrupted;
+  timeline.Merge(other.timeline);
+}
+
+void Trial::Merge(const Trial& other) {
+  out.Merge(other.out);
+  if (far && other.far) {
+    far->reception.Merge(other.far->reception);
+    far->unreflected += other.far->unreflected;
+  }
+  if (near && other.near) near->Merge(*other.near);
+  near_drops.Add(other.near_drops);
+  round_trip_ns.Merge(other.round_trip_ns);
+  status.Update(other.status);
+}
+
+std::optional<Leg> Trial::Forward() const {
+  if (!far) return std::nullopt;
+  return LegOf(out.sent, far->reception, near_drops.sending + far->drops.receiving);
+}
+
+std::optional<Leg> Trial::Return() const {
+  if (!far || !near || !echoes_all) return std::nullopt;
+  Leg leg = LegOf(far->reception.received, *near,
+                  far->unreflected + far->drops.sending + near_drops.receiving);
+  leg.jitter_ns.reset();
+  leg.longest_gap_ns.reset();
+  return leg;
+}
+
+std::optional<Leg> Trial::Whole() const {
+  const std::optional<Leg> forward = Forward();
+  if (!near || !echoes_all) return forward;
+  Leg whole = LegOf(out.sent, *near, CountOwnDrops());
+  if (!forward) return whole;
+  whole.lost_in_tester = forward->lost_in_tester + Return()->lost_in_tester;
+  whole.duplicated += forward->duplicated;
+  whole.reordered += forward->reordered;
+  whole.corrupt += forward->corrupt;
+  whole.foreign += forward->foreign;
+  return whole;
+}
+
+const Reception* Trial::End() const {
+  if (near && echoes_all) return &*near;
+  return far ? &far->reception : nullptr;
+}
+
+double Trial::PerSecond(uint64_t count, int64_t time_ns) {
+  return time_ns <= 0 ? 0 : static_cast<double>(count) * 1e9 / static_cast<double>(time_ns);
+}
+
+double Trial::AchievedPerSecond() const {
+  if (const Reception* end = End()) {
+    return PerSecond(end->received,
+                     std::max(out.duration_ns, static_cast<int64_t>(end->last_arrival_ns)));
+  }
+  return PerSecond(out.sent - CountOwnDrops(), out.duration_ns);
+}
+
+uint64_t Trial::CountUntimed() const {
+  return out.samples - std::min(out.samples, round_trip_ns.count()) + out.unsent_samples;
+}
+
+std::optional<double> Trial::RoundTripJitterNs() const {
+  return near ? LegOf(0, *near, 0).jitter_ns : std::nullopt;
+}
+
+Timeline Trial::OverTime() const {
+  Timeline timeline = out.timeline;
+  if (const Reception* end = End()) timeline.Merge(end->timeline);
+  return timeline;
+}
+
+std::vector<std::string> Trial::Judge(const Thresholds& thresholds) const {
+  const std::optional<Leg> whole = Whole();
+  std::vector<std::string> missed =
+      Missed(thresholds, {.round_trip_ns = round_trip_ns,
+                          .untimed = CountUntimed(),
+                          .offered = out.sent + out.unsent,
+                          .missing = (whole ? whole->lost : out.sent) + out.unsent,
+                          .achieved_per_s = whole || status.ok() ? AchievedPerSecond() : 0});
+  if (out.unsent > 0) {
+    missed.insert(missed.begin(), absl::StrCat("the generator could not reach its rate: it sent ",
+                                               apps::FormatRate(SentPerSecond()), ", and ",
+                                               out.unsent, " frames were never sent"));
+  }
+  return missed;
+}
+
+}  // namespace skua::perf

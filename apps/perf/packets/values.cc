@@ -1,0 +1,84 @@
+#include "perf/packets/values.h"
+
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "common/units.h"
+#include "perf/frame_sizes.h"
+
+namespace skua::perf {
+
+absl::StatusOr<uint64_t> ParseFrameSize(std::string_view text) {
+  absl::StatusOr<uint64_t> size = apps::ParseSize(text);
+  if (!size.ok() || (*size >= kShortestFrameBytes && *size <= kLongestFrameBytes)) return size;
+  return absl::OutOfRangeError(absl::StrCat("a frame has from ", kShortestFrameBytes, " to ",
+                                            kLongestFrameBytes,
+                                            " bytes, with its headers and its FCS"));
+}
+
+absl::StatusOr<FrameRate> ParseFrameRate(std::string_view text) {
+  using Unit = FrameRate::Unit;
+  std::string word(absl::StripAsciiWhitespace(std::string(text)));
+  if (absl::AsciiStrToLower(word) == "max") return FrameRate();
+  const Unit unit = word.ends_with('%')                             ? Unit::kShareOfLine
+                    : word.find_first_of("bB") != std::string::npos ? Unit::kBits
+                                                                    : Unit::kFrames;
+  const absl::StatusOr<double> value =
+      unit == Unit::kShareOfLine ? apps::ParseShare(word)
+      : unit == Unit::kBits      ? apps::ParseBitRate(word)
+                                 : apps::ParseRate(absl::StrReplaceAll(word, {{"fps", "pps"}}));
+  if (!value.ok()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(value.status().message(), unit == Unit::kFrames ? "; or 10Gbps, or 50%" : ""));
+  }
+  if (*value == 0) return absl::OutOfRangeError("a rate must not be zero");
+  if (unit == Unit::kFrames && *value >= 1e9) {
+    return absl::OutOfRangeError(
+        absl::StrCat("'", word, "' counts frames; for bits a second, write it as 10Gbps"));
+  }
+  return FrameRate{*value, unit};
+}
+
+absl::StatusOr<PortRange> ParsePorts(std::string_view text) {
+  const std::vector<std::string> ends =
+      absl::StrSplit(absl::StrReplaceAll(std::string(text), {{"..", "-"}}), '-');
+  uint32_t first = 0;
+  uint32_t last = 0;
+  if (ends.size() > 2 || !absl::SimpleAtoi(ends.front(), &first) ||
+      !absl::SimpleAtoi(ends.back(), &last) || first == 0 || first > last || last > UINT16_MAX) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "'", std::string(text), "' is not a port from 1 to 65535, or a range such as 5000-5063"));
+  }
+  if (last - first >= PortRange::kMostPorts) {
+    return absl::OutOfRangeError(
+        absl::StrCat("a range has at most ", PortRange::kMostPorts, " ports"));
+  }
+  return PortRange{static_cast<uint16_t>(first), last - first + 1};
+}
+
+std::optional<double> FindLineRate(const std::string& device) {
+  const std::vector<std::string> words = absl::StrSplit(device, absl::ByAnyChar(":,"));
+  if (words.size() < 2 || (words[0] != "udp" && words[0] != "xdp" && words[0] != "packet")) {
+    return std::nullopt;
+  }
+  ethtool_cmd settings = {.cmd = ETHTOOL_GSET};
+  ifreq request = {};
+  words[1].copy(request.ifr_name, sizeof request.ifr_name - 1);
+  request.ifr_data = reinterpret_cast<char*>(&settings);
+  const int any_socket = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+  const bool answered = ioctl(any_socket, SIOCETHTOOL, &request) == 0;
+  close(any_socket);
+  const auto megabits = static_cast<int32_t>(ethtool_cmd_speed(&settings));
+  return answered && megabits > 0 ? std::optional(megabits * 1e6) : std::nullopt;
+}
+
+}  // namespace skua::perf

@@ -1,0 +1,103 @@
+#include "perf/report/comparison.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+
+namespace skua::perf {
+namespace {
+
+struct Compared {
+  const char* table;
+  const char* key;
+  const char* name;
+  Aspect aspect;
+};
+
+constexpr Compared kCompared[] = {{"steps", "achieved_per_s", "rate", Aspect::kRate},
+                                  {"steps", "loss_percent", "loss", Aspect::kLoss},
+                                  {"throughput", "achieved_per_s", "throughput", Aspect::kRate},
+                                  {"latency", "p50_us", "p50", Aspect::kLatency},
+                                  {"latency", "p99_us", "p99", Aspect::kLatency},
+                                  {"back_to_back", "frames", "back-to-back", Aspect::kRate}};
+
+// By step, in order. Two searches try different rates, so only their outcomes are compared.
+std::vector<std::pair<std::string, double>> FiguresOf(const SavedRun& run, const Compared& what) {
+  const std::vector<Row>& steps = run.RowsOf("steps");
+  const std::string best = run.headline < steps.size() ? TextIn(steps[run.headline], "step") : "";
+  std::vector<std::pair<std::string, double>> figures;
+  for (const Row& row : run.RowsOf(what.table)) {
+    const std::string step = TextIn(row, "step");
+    const std::optional<double> figure = NumberIn(row, what.key);
+    if (!figure || (run.is_search && step != best)) continue;
+    figures.emplace_back(run.is_search ? "best" : step, *figure);
+  }
+  return figures;
+}
+
+// Gives how many figures the limit was applied to.
+size_t CompareFigure(const SavedRun& baseline, const SavedRun& run, const Compared& what,
+                     Comparison& comparison) {
+  const std::optional<RegressionLimit>& limit = comparison.limit;
+  const bool judged = limit && std::ranges::count(limit->aspects, what.aspect) > 0;
+  const auto listed = FiguresOf(run, what);
+  const std::map<std::string, double> ours(listed.begin(), listed.end());
+  size_t count = 0;
+  for (const auto& [step, before] : FiguresOf(baseline, what)) {
+    const auto found = ours.find(step);
+    if (found == ours.end()) {
+      if (judged)
+        comparison.failures.push_back(absl::StrCat(step, ": no ", what.name, " to compare"));
+      continue;
+    }
+    const double after = found->second;
+    const double worsening = what.aspect == Aspect::kRate ? before - after : after - before;
+    const bool regressed = judged && worsening > before * limit->share * (1 + 1e-9);
+    Row row = {{"step", step},
+               {"figure", what.name},
+               {"unit", what.key},
+               {"baseline", before},
+               {"value", after}};
+    if (before > 0) row["change_percent"] = 100 * (after - before) / before;
+    if (judged) row["verdict"] = regressed ? "regressed" : "held";
+    comparison.table.rows.push_back(std::move(row));
+    count += judged ? 1 : 0;
+    if (!regressed) continue;
+    comparison.failures.push_back(absl::StrCat(step, ": ", what.name, " went from ",
+                                               FormatFigure(what.key, before), " to ",
+                                               FormatFigure(what.key, after)));
+  }
+  return count;
+}
+
+}  // namespace
+
+Comparison Compare(const SavedRun& baseline, const SavedRun& run,
+                   const std::optional<RegressionLimit>& limit) {
+  Comparison comparison = {{"comparison",
+                            {{"step", "Step"},
+                             {"figure", "Figure"},
+                             {"unit", ""},
+                             {"baseline", baseline.label},
+                             {"value", run.label},
+                             {"change_percent", "Change"},
+                             {"verdict", "Verdict"}}},
+                           limit};
+  if (baseline.kind != run.kind) {
+    if (limit)
+      comparison.failures = {"one run is `" + baseline.kind + "`, and the other `" + run.kind +
+                             "`"};
+    return comparison;
+  }
+  size_t judged = 0;
+  for (const Compared& what : kCompared) judged += CompareFigure(baseline, run, what, comparison);
+  if (!limit) return comparison;
+  if (judged == 0) comparison.failures = {"the two runs have no step and figure in common"};
+  for (const std::string& failure : run.failures) {
+    comparison.failures.push_back("the new run failed: " + failure);
+  }
+  return comparison;
+}
+
+}  // namespace skua::perf

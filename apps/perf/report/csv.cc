@@ -1,0 +1,74 @@
+#include "perf/report/csv.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+
+namespace skua::perf {
+namespace {
+
+// A spreadsheet takes some text for a formula, a number or a date, even in quotes. An apostrophe
+// in front keeps it text.
+std::string CsvText(const std::string& text) {
+  if (text.empty()) return text;
+  const size_t first = text.find_first_not_of(" \t\r\n");
+  const bool is_formula = first != 0 || std::string_view("=+-@").find(text[0]) != std::string::npos;
+  const bool is_number = text.find_first_not_of("0123456789 .,:/+-%eE") == std::string::npos;
+  return absl::StrCat(is_formula || is_number ? "\"'" : "\"",
+                      absl::StrReplaceAll(text, {{"\"", "\"\""}}), "\"");
+}
+
+std::string CsvCell(const Row& row, const std::string& key) {
+  const std::optional<double> number = NumberIn(row, key);
+  return number ? absl::StrFormat("%.15g", *number) : CsvText(TextIn(row, key));
+}
+
+Table VerdictOf(const SavedRun& run) {
+  Table table = {"verdict", {{"verdict"}, {"remark"}}};
+  const char* verdict = !run.failures.empty() ? "failed"
+                        : run.has_thresholds  ? "passed"
+                                              : "measured";
+  table.rows.push_back({{"verdict", verdict}});
+  for (const auto* remarks : {&run.failures, &run.cautions, &run.departures}) {
+    for (const std::string& remark : *remarks) table.rows.push_back({{"remark", remark}});
+  }
+  return table;
+}
+
+}  // namespace
+
+std::string RenderCsv(const std::vector<SavedRun>& runs,
+                      const std::optional<Comparison>& comparison) {
+  std::vector<std::pair<std::string, Table>> tables;
+  for (const SavedRun& run : runs) {
+    for (const char* name : {"steps", "throughput", "directions", "latency", "loss", "back_to_back",
+                             "wire", "percentiles", "timeline"}) {
+      if (run.tables.contains(name)) tables.emplace_back(run.label, run.tables.at(name));
+    }
+    tables.emplace_back(run.label, VerdictOf(run));
+  }
+  if (comparison) tables.emplace_back(runs.back().label, comparison->table);
+
+  std::vector<std::string> keys;
+  for (const auto& [label, table] : tables) {
+    for (const Column& column : table.columns) {
+      if (table.HasAny(column) && std::ranges::count(keys, column.key) == 0)
+        keys.push_back(column.key);
+    }
+  }
+  std::string csv = "label,table," + absl::StrJoin(keys, ",") + "\r\n";
+  for (const auto& [label, table] : tables) {
+    const std::string start = CsvText(label) + "," + table.name;
+    for (const Row& row : table.rows) {
+      csv += start;
+      for (const std::string& key : keys) absl::StrAppend(&csv, ",", CsvCell(row, key));
+      csv += "\r\n";
+    }
+  }
+  return csv;
+}
+
+}  // namespace skua::perf

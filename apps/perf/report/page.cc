@@ -1,0 +1,168 @@
+#include "perf/report/page.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "common/units.h"
+#include "perf/report/chart.h"
+#include "perf/report/plots.h"
+
+namespace skua::perf {
+namespace {
+
+constexpr const char* kHead = R"(<!DOCTYPE html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<style>
+body { font: 15px/1.45 system-ui, sans-serif; color: #222; background: #fff; max-width: 62rem;
+       margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
+h1 { font-size: 1.6rem }
+h2 { margin-top: 2.2rem; font-size: 1.25rem; border-bottom: 1px solid #bbb }
+h3 { margin: 1.5rem 0 .4rem; font-size: 1rem }
+section { border-left: .35rem solid #777; background: #f5f5f5; padding: .6rem .9rem; margin: .8rem 0 }
+section.passed { border-color: #007a55; background: #eef8f3 }
+section.failed { border-color: #b03000; background: #fcf1ec }
+section p, section ul { margin: .3rem 0 }
+ul { padding-left: 1.2rem }
+figure { margin: .8rem 0; break-inside: avoid }
+figcaption, .legend, .note, .settings { font-size: 13px; color: #555 }
+.plot { padding: .7rem 1.6rem 2.3rem 4.2rem }
+svg { overflow: visible; font-size: 12px; fill: #444 }
+.plot > svg { display: block }
+line { stroke: #e2e2e2 }
+.x { text-anchor: middle }
+.y { text-anchor: end }
+polyline { fill: none; stroke-width: 2; stroke-linejoin: round; vector-effect: non-scaling-stroke }
+.legend { list-style: none; display: flex; flex-wrap: wrap; gap: .1rem 1.5rem; padding: 0; margin: 0 }
+.scroll { overflow-x: auto }
+table { border-collapse: collapse; width: 100%; font-size: 14px; font-variant-numeric: tabular-nums }
+th, td { padding: .25rem .45rem; text-align: right; border-bottom: 1px solid #ddd }
+th { vertical-align: bottom; overflow-wrap: normal }
+td { white-space: nowrap }
+th:first-child, td:first-child { text-align: left; position: sticky; left: 0; background: #fff }
+.regressed td { color: #b03000; font-weight: 600 }
+summary { cursor: pointer; margin: .3rem 0 }
+.settings span { display: inline-block; margin-right: 1rem }
+@media (max-width: 30rem) { svg { font-size: 10px } .plot { padding-left: 3.4rem } }
+</style>
+)";
+
+std::string CellText(const Row& row, const std::string& key) {
+  const std::optional<double> number = NumberIn(row, key);
+  if (number && key == "change_percent") return absl::StrFormat("%+.1f%%", *number);
+  if (number && row.contains("unit")) return FormatFigure(TextIn(row, "unit"), *number);
+  return EscapeHtml(TextIn(row, key));
+}
+
+std::string TableHtml(const Table& table) {
+  if (table.rows.empty()) return "";
+  std::vector<Column> columns = table.columns;
+  std::erase_if(
+      columns, [&](const Column& column) { return column.title.empty() || !table.HasAny(column); });
+  std::string html = "<div class=\"scroll\"><table>\n<tr>";
+  for (const Column& column : columns) html += "<th>" + EscapeHtml(column.title);
+  for (const Row& row : table.rows) {
+    html += TextIn(row, "verdict") == "regressed" ? "\n<tr class=\"regressed\">" : "\n<tr>";
+    for (const Column& column : columns) html += "<td>" + CellText(row, column.key);
+  }
+  return html + "\n</table></div>\n";
+}
+
+std::string ListHtml(const std::vector<std::string>& items) {
+  std::string html;
+  for (const std::string& item : items) html += "<li>" + EscapeHtml(item) + "\n";
+  return html.empty() ? "" : "<ul>\n" + html + "</ul>\n";
+}
+
+// Nothing, if there is no body.
+std::string Headed(const char* tag, const std::string& heading, const std::string& body) {
+  return body.empty() ? ""
+                      : absl::StrCat("<", tag, ">", EscapeHtml(heading), "</", tag, ">\n", body);
+}
+
+std::string VerdictHtml(const std::string& subject, const std::vector<std::string>& failures,
+                        bool judged, const std::string& more) {
+  const auto [style, verdict] = !failures.empty() ? std::pair("failed", "Failed")
+                                : judged          ? std::pair("passed", "Passed")
+                                                  : std::pair("", "Measured, with no threshold");
+  return absl::StrCat("<section class=\"", style, "\"><p><b>", verdict, ":</b> ",
+                      EscapeHtml(subject), "</p>\n", ListHtml(failures), more, "</section>\n");
+}
+
+std::string RunVerdict(const SavedRun& run) {
+  std::string more = ListHtml(run.cautions);
+  if (!run.departures.empty()) {
+    absl::StrAppend(&more, "<details open><summary>Departures from RFC 2544</summary>",
+                    ListHtml(run.departures), "</details>\n");
+  }
+  more += "<p class=\"settings\">";
+  for (const auto& [name, value] : run.settings) {
+    absl::StrAppend(&more, "<span>", EscapeHtml(name), " <b>", EscapeHtml(value), "</b></span> ");
+  }
+  return VerdictHtml(run.label, run.failures, run.has_thresholds, more + "</p>\n");
+}
+
+// The headline's is open, and the other steps' are a click away.
+std::string OverTimeHtml(const SavedRun& run) {
+  const std::vector<Row>& rows = run.RowsOf("timeline");
+  std::string html;
+  size_t index = 0;
+  for (auto first = rows.begin(); first != rows.end(); ++index) {
+    const std::string step = TextIn(*first, "step");
+    const auto end = std::find_if(first, rows.end(),
+                                  [&](const Row& row) { return TextIn(row, "step") != step; });
+    absl::StrAppend(&html, index == run.headline ? "<details open>" : "<details>", "<summary>",
+                    EscapeHtml(step), "</summary>\n", PlotOverTime({first, end}), "</details>\n");
+    first = end;
+  }
+  return html;
+}
+
+std::string RunHtml(const SavedRun& run) {
+  const bool is_rfc = run.command == "rfc2544";
+  const auto table = [&run](const char* name) {
+    return run.tables.contains(name) ? TableHtml(run.tables.at(name)) : "";
+  };
+  const char* note =
+      is_rfc || run.command == "packets"
+          ? "Frames are UDP in IPv4, and their sizes include the FCS. Bits on the line include the "
+            "preamble and the gap. A round trip counts from when its frame was sent."
+          : "A round trip counts from when its message was due to be sent. Bandwidth counts "
+            "payloads, one way.";
+  return Headed(
+      "h2", run.label,
+      absl::StrCat(
+          "<p class=\"note\">", note, "</p>\n", table("steps"),
+          Headed("h3", "Throughput", table("throughput")),
+          Headed("h3", "Each direction", table("directions")),
+          Headed("h3", is_rfc ? "Round trip at the throughput" : "Round trip", table("latency")),
+          Headed("h3", "Frame loss", PlotLossCurves(run) + table("loss")),
+          Headed("h3", "Back-to-back frames", table("back_to_back")),
+          Headed("h3", "On the wire", table("wire")),
+          Headed("h3", is_rfc ? "Over time, at the throughput" : "Over time", OverTimeHtml(run))));
+}
+
+}  // namespace
+
+std::string RenderPage(const std::string& title, const std::vector<SavedRun>& runs,
+                       const std::optional<Comparison>& comparison) {
+  std::string html = absl::StrCat(kHead, "<title>", EscapeHtml(title), "</title>\n<h1>",
+                                  EscapeHtml(title), "</h1>\n");
+  if (comparison && comparison->limit) {
+    html += VerdictHtml(
+        absl::StrCat(runs.back().label, " against ", runs.front().label,
+                     ", allowing a regression of ", apps::FormatShare(comparison->limit->share)),
+        comparison->failures, true, "");
+  }
+  for (const SavedRun& run : runs) html += RunVerdict(run);
+  if (comparison) html += Headed("h2", "Comparison", TableHtml(comparison->table));
+  html += Headed("h2", "Throughput", PlotThroughput(runs));
+  html += Headed("h2", "Latency against load", PlotLatencyAgainstLoad(runs));
+  for (const SavedRun& run : runs) html += RunHtml(run);
+  return html + Headed("h2", "Percentiles", PlotPercentiles(runs)) + "</html>\n";
+}
+
+}  // namespace skua::perf
