@@ -39,7 +39,8 @@ def generate(bench: Bench, *words: str) -> Any:
 
 def flood(bench: Bench, *words: str) -> dict[str, float]:
     """The first of the two steps is the warm-up."""
-    result = generate(bench, "packets", "--frame-size", "64", "--rate", "max,max", *words)
+    result = generate(bench, "packets", "--frame-size", "64", "--rate", "max,max",
+                      "--wait", "20ms", *words)
     return {"million_per_s": result["achieved_per_s"] / 1e6}
 
 
@@ -51,14 +52,14 @@ class Testpmd:
         self.commands.touch()
         port = FLOOR_PORTS[link][0].format(socket=bench.scratch / "wire.socket", **vars(side))
         core = bench.cores[side]
-        # Its sizes leave out the FCS.
+        # Its sizes leave out the FCS. It may crash when the other end leaves a memif wire.
         command = shlex.join([
             "stdbuf", "-oL", "dpdk-testpmd", "--no-pci", "--no-huge", "-m", "256", "--no-shconf",
             "--no-telemetry", "--lcores", f"0@{core},1@{core}", "--vdev", port, "--",
             "--interactive", f"--forward-mode={mode}", "--txpkts=60", "--total-num-mbufs=16384",
             "--disable-link-check", "--no-flush-rx", "--no-mlockall"])
         self.process = bench.start(side, bench.pinned(side, [
-            "bash", "-c", f'exec {command} < <(exec tail -n +1 -f --pid $$ "$0")',
+            "bash", "-c", f'{command} < <(exec tail -n +1 -f --pid $$ "$0") || true',
             str(self.commands)], {}))
         bench.wait_until(lambda: "testpmd>" in self.process.output())
 

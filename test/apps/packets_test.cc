@@ -156,6 +156,28 @@ TEST(Rfc2544, FindsTheThroughputInFewTrialsAndAQueueDoesNotInflateIt) {
   }
 }
 
+// Ten frames pass at once, and then one each millisecond for 110 ms.
+TEST(Trial, AShapersBurstIsNotPartOfTheSustainedRate) {
+  Trial trial = {.out = {.sent = 120, .duration_ns = 100'000'000}, .far = TrialReport()};
+  Reception& reception = trial.far->reception;
+  reception.received = 120;
+  reception.last_arrival_ns = 110'000'000;
+  for (int64_t frame = -10; frame < 110; ++frame)
+    ++reception.timeline.At(frame * 1'000'000).arrived;
+  EXPECT_GT(trial.AchievedPerSecond(), 1090);
+  EXPECT_DOUBLE_EQ(trial.SustainedPerSecond(), 1000);
+}
+
+TEST(Trial, AnOverrunBelongsToTheDirectionThatLostFrames) {
+  Trial trial = {.out = {.sent = 100},
+                 .far = TrialReport{{.received = 90}},
+                 .near = Reception{.received = 87},
+                 .near_drops = {.receiving = 7}};
+  EXPECT_EQ(trial.Return()->lost_in_tester, 3U);
+  EXPECT_EQ(trial.Forward()->lost_in_tester, 4U);
+  EXPECT_EQ(trial.Whole()->lost_in_network(), 6U);
+}
+
 TEST(Rfc2544, SaysWhoseLimitItFound) {
   ModelPath fast = {20e6};
   ModelPath slow_generator = {20e6, 2e6};

@@ -112,6 +112,7 @@ case_install() {
   check_examples
   check_dpdk_example
   compgen -G "/usr/*/share/man/man7/fi_skua.7" >/dev/null || fail "no man page"
+  compgen -G "/usr/*/share/man/man1/skua-perf-packets.1" >/dev/null || fail "no man page of a command"
 }
 
 case_deb() {

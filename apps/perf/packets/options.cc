@@ -131,7 +131,10 @@ std::optional<int> Settle(const apps::CommandLine& line, PacketPlan& plan) {
   if (!plan.line_bits_per_s) plan.line_bits_per_s = FindLineRate(plan.placement.device);
   if (const char* conflict = FindFrameConflict(line, plan)) return line.Reject(conflict);
   if (const char* mistake = FindFrameMistake(plan)) return line.Reject(mistake);
-  if (plan.far_end == FarEnd::kNone) plan.direction = Direction::kOneWay;
+  if (plan.far_end == FarEnd::kNone) {
+    plan.direction = Direction::kOneWay;
+    if (!line.Has("wait")) plan.wait = std::chrono::milliseconds(50);  // For the link to empty.
+  }
   return std::nullopt;
 }
 

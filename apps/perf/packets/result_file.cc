@@ -74,6 +74,8 @@ Json TrialToJson(const PacketPlan& plan, const Trial& trial) {
                            {"received", nullptr},
                            {"lost", nullptr},
                            {"lost_in_tester", trial.CountOwnDrops()}});
+  if (const std::optional<double> jitter = trial.RoundTripJitterNs())
+    json["jitter_us"] = *jitter / 1e3;
   if (const std::optional<Leg> leg = trial.Forward()) json["forward"] = LegToJson(*leg);
   if (const std::optional<Leg> leg = trial.Return()) json["return"] = LegToJson(*leg);
   json.update({{"unsent", trial.out.unsent},

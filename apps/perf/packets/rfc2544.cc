@@ -161,7 +161,7 @@ std::optional<Throughput> Rfc2544Suite::FindThroughput(const SizeResult& size,
        trial = TakeFairly({size.sizes, *search.next(), plan_.duration}, tolerance)) {
     const bool held = Holds(*trial, tolerance);
     if (held) {
-      throughput.per_s = std::min(trial->AchievedPerSecond(), *search.next());
+      throughput.per_s = std::min(trial->SustainedPerSecond(), *search.next());
     } else {
       ExplainFailure(*trial, tolerance, throughput);
     }

@@ -8,13 +8,15 @@
 namespace skua::perf {
 namespace {
 
+uint64_t Excess(uint64_t count, uint64_t other) { return count - std::min(count, other); }
+
 // A link's drops may include frames that were not the trial's, so they explain at most its loss.
 Leg LegOf(uint64_t sent, const Reception& reception, uint64_t own_drops) {
-  const uint64_t lost = sent - std::min(sent, reception.received);
+  const uint64_t lost = Excess(sent, reception.received);
   Leg leg = {.sent = sent,
              .received = reception.received,
              .lost = lost,
-             .lost_in_tester = std::min(own_drops, lost - std::min(lost, reception.corrupt)),
+             .lost_in_tester = std::min(own_drops, Excess(lost, reception.corrupt)),
              .duplicated = reception.duplicated,
              .reordered = reception.reordered,
              .corrupt = reception.corrupt,
@@ -54,15 +56,22 @@ void Trial::Merge(const Trial& other) {
   status.Update(other.status);
 }
 
+// A link has one count of overruns, for its receive ring and for its transmit backlog. So those
+// that the loss on the way to it cannot account for were frames that it sent.
 std::optional<Leg> Trial::Forward() const {
   if (!far) return std::nullopt;
-  return LegOf(out.sent, far->reception, near_drops.sending + far->drops.receiving);
+  const uint64_t echoes = echoes_all ? far->reception.received : out.samples;
+  const uint64_t lost_back = Excess(echoes, near ? near->received : 0);
+  return LegOf(out.sent, far->reception,
+               near_drops.sending + far->drops.receiving + Excess(near_drops.receiving, lost_back));
 }
 
 std::optional<Leg> Trial::Return() const {
   if (!far || !near || !echoes_all) return std::nullopt;
+  const uint64_t lost_out = Excess(out.sent, far->reception.received);
   Leg leg = LegOf(far->reception.received, *near,
-                  far->unreflected + far->drops.sending + near_drops.receiving);
+                  far->unreflected + far->drops.sending + near_drops.receiving +
+                      Excess(far->drops.receiving, lost_out));
   leg.jitter_ns.reset();
   leg.longest_gap_ns.reset();
   return leg;
@@ -98,8 +107,21 @@ double Trial::AchievedPerSecond() const {
   return PerSecond(out.sent - CountOwnDrops(), out.duration_ns);
 }
 
+double Trial::SustainedPerSecond() const {
+  const Reception* end = End();
+  const auto last_ns = static_cast<int64_t>(end == nullptr ? 0 : end->last_arrival_ns);
+  if (last_ns <= out.duration_ns + out.duration_ns / 200) return AchievedPerSecond();
+  const std::vector<Timeline::Interval>& intervals = end->timeline.intervals();
+  const size_t half = intervals.size() / 2;
+  uint64_t arrived = 0;
+  for (size_t index = half; index < intervals.size(); ++index) arrived += intervals[index].arrived;
+  const double late =
+      PerSecond(arrived, last_ns - static_cast<int64_t>(half) * end->timeline.interval_ns());
+  return late > 0 ? std::min(late, AchievedPerSecond()) : AchievedPerSecond();
+}
+
 uint64_t Trial::CountUntimed() const {
-  return out.samples - std::min(out.samples, round_trip_ns.count()) + out.unsent_samples;
+  return Excess(out.samples, round_trip_ns.count()) + out.unsent_samples;
 }
 
 std::optional<double> Trial::RoundTripJitterNs() const {

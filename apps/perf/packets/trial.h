@@ -75,6 +75,10 @@ struct Trial {
   // was still growing adds nothing to it. If no end counted, of those that left.
   double AchievedPerSecond() const;
 
+  // The same, unless a queue had built up by the end. Then it is the rate of the second half, to
+  // which a shaper's first burst adds nothing.
+  double SustainedPerSecond() const;
+
   uint64_t CountOwnDrops() const {
     return std::min(out.sent, near_drops.sending + near_drops.receiving);
   }

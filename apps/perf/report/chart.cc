@@ -131,8 +131,13 @@ std::string RenderChart(const Axis& x, const Axis& y, std::vector<Line> lines, i
         absl::StrFormat(R"(stroke="%s" fill="%s")", colour, line.dashed ? "#fff" : colour);
     std::string path;
     std::string marks;
+    double last_x = 0;
     for (const auto& [value_x, value_y] : line.points) {
-      StrAppendFormat(&path, "%.2f,%.2f ", across.Place(value_x), 100 - up.Place(value_y));
+      const bool joined =
+          !path.empty() && (line.longest_step == 0 || value_x - last_x <= line.longest_step);
+      last_x = value_x;
+      StrAppendFormat(&path, "%s%.2f,%.2fh0", joined ? "L" : "M", across.Place(value_x),
+                      100 - up.Place(value_y));
       if (line.points.size() > kMostMarkedPoints) continue;
       StrAppendFormat(
           &marks,
@@ -142,10 +147,10 @@ std::string RenderChart(const Axis& x, const Axis& y, std::vector<Line> lines, i
     }
     StrAppendFormat(&svg,
                     R"(<svg viewBox="0 0 100 100" preserveAspectRatio="none">)"
-                    "<polyline points=\"%s\" %s/></svg>%s\n",
+                    "<path d=\"%s\" %s/></svg>%s\n",
                     path, StrokeOf(line), marks);
     StrAppendFormat(&legend,
-                    R"(<li><svg width="28" height="10"><polyline points="0,5 28,5" %s/>)"
+                    R"(<li><svg width="28" height="10"><path d="M0,5H28" %s/>)"
                     R"(<circle cx="14" cy="5" r="2.5" %s/></svg> %s</li>)",
                     StrokeOf(line), paint, EscapeHtml(line.name));
   }

@@ -26,6 +26,7 @@ struct Line {
   size_t colour = 0;
   bool dashed = false;
   std::vector<std::pair<double, double>> points;  // Any that an axis cannot show are left out.
+  double longest_step = 0;  // If set, points that are further apart across are not joined.
 };
 
 // Empty if there is no point to show.

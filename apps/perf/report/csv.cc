@@ -38,6 +38,13 @@ Table VerdictOf(const SavedRun& run) {
   return table;
 }
 
+Table SetupOf(const SavedRun& run) {
+  Table table = {"setup", {{"setting"}, {"remark"}}};
+  for (const auto& [name, value] : run.settings)
+    table.rows.push_back({{"setting", name}, {"remark", value}});
+  return table;
+}
+
 }  // namespace
 
 std::string RenderCsv(const std::vector<SavedRun>& runs,
@@ -49,6 +56,7 @@ std::string RenderCsv(const std::vector<SavedRun>& runs,
       if (run.tables.contains(name)) tables.emplace_back(run.label, run.tables.at(name));
     }
     tables.emplace_back(run.label, VerdictOf(run));
+    tables.emplace_back(run.label, SetupOf(run));
   }
   if (comparison) tables.emplace_back(runs.back().label, comparison->table);
 

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "common/units.h"
 #include "perf/report/chart.h"
 #include "perf/report/plots.h"
@@ -35,7 +36,8 @@ svg { overflow: visible; font-size: 12px; fill: #444 }
 line { stroke: #e2e2e2 }
 .x { text-anchor: middle }
 .y { text-anchor: end }
-polyline { fill: none; stroke-width: 2; stroke-linejoin: round; vector-effect: non-scaling-stroke }
+path { fill: none; stroke-width: 2; stroke-linejoin: round; stroke-linecap: round;
+       vector-effect: non-scaling-stroke }
 .legend { list-style: none; display: flex; flex-wrap: wrap; gap: .1rem 1.5rem; padding: 0; margin: 0 }
 .scroll { overflow-x: auto }
 table { border-collapse: collapse; width: 100%; font-size: 14px; font-variant-numeric: tabular-nums }
@@ -92,17 +94,35 @@ std::string VerdictHtml(const std::string& subject, const std::vector<std::strin
                       EscapeHtml(subject), "</p>\n", ListHtml(failures), more, "</section>\n");
 }
 
+// The figures that a reader looks for first.
+std::string HeadlineHtml(const SavedRun& run) {
+  std::vector<std::string> parts;
+  for (const Row& row : run.RowsOf("throughput")) {
+    parts.push_back(absl::StrCat(parts.empty() ? "Throughput " : "", TextIn(row, "achieved_per_s"),
+                                 " at ", TextIn(row, "step")));
+  }
+  if (const std::vector<Row>& steps = run.RowsOf("steps"); run.headline < steps.size()) {
+    const Row& row = steps[run.headline];
+    parts.push_back(TextIn(row, "step") + ": achieved " + TextIn(row, "achieved_per_s"));
+    if (row.contains("loss_percent")) parts.push_back("loss " + TextIn(row, "loss_percent"));
+    for (const Row& times : run.RowsOf("latency")) {
+      if (times.at("step") == row.at("step")) parts.push_back("p99 " + TextIn(times, "p99_us"));
+    }
+  }
+  return "<p>" + EscapeHtml(absl::StrJoin(parts, ", ")) + "</p>\n";
+}
+
 std::string RunVerdict(const SavedRun& run) {
-  std::string more = ListHtml(run.cautions);
+  std::string more = HeadlineHtml(run) + ListHtml(run.cautions) + "<p class=\"settings\">";
+  for (const auto& [name, value] : run.settings) {
+    absl::StrAppend(&more, "<span>", EscapeHtml(name), " <b>", EscapeHtml(value), "</b></span> ");
+  }
+  more += "</p>\n";
   if (!run.departures.empty()) {
     absl::StrAppend(&more, "<details open><summary>Departures from RFC 2544</summary>",
                     ListHtml(run.departures), "</details>\n");
   }
-  more += "<p class=\"settings\">";
-  for (const auto& [name, value] : run.settings) {
-    absl::StrAppend(&more, "<span>", EscapeHtml(name), " <b>", EscapeHtml(value), "</b></span> ");
-  }
-  return VerdictHtml(run.label, run.failures, run.has_thresholds, more + "</p>\n");
+  return VerdictHtml(run.label, run.failures, run.has_thresholds, more);
 }
 
 // The headline's is open, and the other steps' are a click away.

@@ -131,6 +131,7 @@ std::string PlotLossCurves(const SavedRun& run) {
 std::string PlotOverTime(std::span<const Row> rows) {
   const auto line = [rows](const char* name, const char* key, size_t colour, bool dashed = false) {
     Line made = {name, colour, dashed};
+    if (rows.size() > 1) made.longest_step = 1.5 * *NumberIn(rows[1], "time_s");
     for (const Row& row : rows) {
       if (const auto value = NumberIn(row, key))
         made.points.emplace_back(*NumberIn(row, "time_s"), *value);
