@@ -11,7 +11,12 @@ from .stacks import FLOOR_PORTS, Results, Stack, device, link_obstacle, tool_obs
 from .tables import Goal, Metric, Table
 
 PORT = 7000
-WARM_UP_S = 0.3
+
+# A hypervisor may move the cores apart at any pause, and every stack is then a third as fast on
+# memif. So a run is several slices with pauses between them, and its figure is the best.
+SLICES = 6
+PAUSE_S = 0.03
+
 BOTTLENECK_BITS_PER_S = 40_000_000
 
 SENT = Metric("rate", "64 B frames sent", "million/s", "send", "million_per_s")
@@ -38,10 +43,9 @@ def generate(bench: Bench, *words: str) -> Any:
 
 
 def flood(bench: Bench, *words: str) -> dict[str, float]:
-    """The first of the two steps is the warm-up."""
-    result = generate(bench, "packets", "--frame-size", "64", "--rate", "max,max",
-                      "--wait", "20ms", *words)
-    return {"million_per_s": result["achieved_per_s"] / 1e6}
+    result = generate(bench, "packets", "--frame-size", "64", "--wait", f"{PAUSE_S}s",
+                      "--rate", ",".join(["max"] * SLICES), *words)
+    return {"million_per_s": max(step["achieved_per_s"] for step in result["steps"]) / 1e6}
 
 
 class Testpmd:
@@ -68,13 +72,13 @@ class Testpmd:
             print(command, file=file)
 
     def rate(self, direction: str) -> dict[str, float]:
-        """Between the last two of two requests for its statistics."""
+        """Each slice has two requests for statistics, and the second has the rate between them."""
         def rates() -> list[str]:
             return re.findall(rf"{direction}-pps: +(\d+)", self.process.output())
-        self.bench.wait_until(lambda: len(rates()) == 2)
-        if rates()[1] == "0":
+        self.bench.wait_until(lambda: len(rates()) == 2 * SLICES)
+        if (best := max(map(int, rates()[1::2]))) == 0:
             raise RunFailed("testpmd moved no frame")
-        return {"million_per_s": int(rates()[1]) / 1e6}
+        return {"million_per_s": best / 1e6}
 
 
 def obstacle(link: str) -> str:
@@ -84,8 +88,9 @@ def obstacle(link: str) -> str:
 def testpmd(link: str) -> Stack:
     def run(bench: Bench, _trials: list[str]) -> Results:
         ends = [Testpmd(bench, link, SERVER, "rxonly"), Testpmd(bench, link, CLIENT, "txonly")]
-        for command, pause_s in (("start", WARM_UP_S), ("show port stats 0", bench.duration_s),
-                                 ("show port stats 0\nstop", 0)):
+        for command, pause_s in SLICES * [("start", PAUSE_S),
+                                          ("show port stats 0", bench.duration_s),
+                                          ("show port stats 0\nstop", PAUSE_S)]:
             for end in ends:
                 end.tell(command)
             time.sleep(pause_s)
@@ -114,7 +119,7 @@ def to_reflector(link: str) -> Stack:
 
 def packets() -> Table:
     table = Table("packets", "The packet generator, beside testpmd", "veth_pair", [],
-                  [SENT, RECEIVED], duration_s=0.5)
+                  [SENT, RECEIVED], duration_s=0.2)
     for link in ("memif", "xdp"):
         theirs = testpmd(link)
         table.stacks.append(theirs)

@@ -13,7 +13,11 @@ BurstPort::BurstPort(message::Device& device, std::exception_ptr& thrown)
       arrivals_(link::kMaxBurst),
       buffers_(device.link().properties().burst),
       lent_(buffers_.size()),
-      frames_(buffers_.size(), {.own_frame = true}) {}
+      frames_(buffers_.size()),
+      routes_(buffers_.size()) {
+  for (size_t i = 0; i < frames_.size(); ++i)
+    frames_[i] = {.own_frame = true, .route = &routes_[i]};
+}
 
 BurstPort::~BurstPort() {
   FreeReservedFrom(0);
@@ -56,22 +60,27 @@ Error BurstPort::Send(size_t count, base::Time now) {
 Error BurstPort::Describe(size_t count, size_t& bytes) {
   Address checked;
   uint16_t source_port = first_.port();
-  for (size_t i = 0; i < count; ++i) {
-    const DatagramBuffer& datagram = lent_[i];
-    if (datagram.length > max_payload_bytes_) return Error::kTooLarge;
+  // In locals, so that the stores below do not force them to be read again.
+  const size_t most_bytes = max_payload_bytes_;
+  const link::Buffer* buffer = buffers_.data();
+  link::Outgoing* frame = frames_.data();
+  size_t sum = 0;
+  for (const DatagramBuffer& datagram : std::span(lent_).first(count)) {
+    if (datagram.length > most_bytes) return Error::kTooLarge;
     if (datagram.peer.port() == 0) return Error::kInvalidArgument;
-    if (datagram.local != checked) {
+    if (datagram.local != checked) [[unlikely]] {
       checked = datagram.local;
       if (!checked.empty() && !IsBound(checked)) return Error::kInvalidArgument;
       source_port = (checked.empty() ? first_ : checked).port();
     }
-    link::Outgoing& frame = frames_[i];
-    frame.buffer = buffers_[i];
-    frame.destination = datagram.peer;
-    frame.size = static_cast<uint32_t>(datagram.length);
-    frame.source_port = source_port;
-    bytes += datagram.length;
+    frame->buffer = *buffer++;
+    frame->destination = datagram.peer;
+    frame->size = static_cast<uint32_t>(datagram.length);
+    frame->source_port = source_port;
+    sum += datagram.length;
+    ++frame;
   }
+  bytes = sum;
   return Error::kNone;
 }
 

@@ -53,10 +53,11 @@ class BurstPort final : private message::PortOwner {
   DatagramHandler handler_;
   std::vector<Datagram> arrivals_;
 
-  // These three have an entry for each datagram of a burst.
+  // These four have an entry for each datagram of a burst.
   std::vector<link::Buffer> buffers_;
   std::vector<DatagramBuffer> lent_;
   std::vector<link::Outgoing> frames_;
+  std::vector<link::RouteHint> routes_;
   size_t reserved_ = 0;
 };
 
