@@ -5,6 +5,7 @@
 #include <netinet/udp.h>
 #include <skua/datagram.h>
 #include <skua/skua.h>
+#include <skua/worker.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
