@@ -13,6 +13,7 @@
 #include <random>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "bench/one_thread/fabric_pair.h"
@@ -26,7 +27,7 @@ namespace {
 // Side 0 sends, and side 1 keeps the queue. A message's payload is its tag.
 class DeepQueue {
  public:
-  DeepQueue(size_t depth, uint64_t ignore) : ignore_(ignore), entries_(depth), pair_({}) {}
+  DeepQueue(size_t depth, uint64_t ignore) : ignore_(ignore), contexts_(depth), pair_({}) {}
 
   // Each of these three leaves an entry waiting.
   void Post(uint64_t tag) { StartReceive(tag, 0); }
@@ -66,11 +67,11 @@ class DeepQueue {
   }
 
   void Cancel(uint64_t tag) {
-    Check(fi_cancel(&receiver()->fid, &entries_[tag].context), "fi_cancel");
+    Check(fi_cancel(&receiver()->fid, &contexts_[tag]), "fi_cancel");
     fi_cq_err_entry error = {};
     while (fi_cq_readerr(pair_[1].queue(), &error, 0) != 1)
       fi_cq_read(pair_[1].queue(), nullptr, 0);
-    if (error.err != FI_ECANCELED || error.op_context != &entries_[tag].context) {
+    if (error.err != FI_ECANCELED || error.op_context != &contexts_[tag]) {
       Die("the wrong receive was canceled");
     }
   }
@@ -78,7 +79,7 @@ class DeepQueue {
   // Returns when all that Store sent has arrived, which a send that completes behind it proves.
   void Settle() {
     if (!std::exchange(unconfirmed_, false)) return;
-    const uint64_t marker = entries_.size();
+    const uint64_t marker = contexts_.size();
     Check(fi_trecv(receiver(), nullptr, 0, nullptr, FI_ADDR_UNSPEC, marker, 0, nullptr),
           "fi_trecv");
     Send(marker, 0);
@@ -87,11 +88,6 @@ class DeepQueue {
   }
 
  private:
-  struct Entry {
-    fi_context context;
-    uint64_t payload;
-  };
-
   fid_ep* receiver() { return pair_[1].endpoints().front(); }
 
   void Send(uint64_t tag, size_t bytes = sizeof(uint64_t)) {
@@ -104,28 +100,27 @@ class DeepQueue {
   }
 
   void StartReceive(uint64_t tag, uint64_t flags) {
-    Entry& entry = entries_[tag];
-    entry.payload = UINT64_MAX;
-    const iovec room = {&entry.payload, sizeof entry.payload};
+    const iovec room = {&payload_, sizeof payload_};
     const size_t count = (flags & FI_PEEK) != 0 ? 0 : 1;
-    const fi_msg_tagged message = {&room, nullptr, count,         FI_ADDR_UNSPEC,
-                                   tag,   ignore_, &entry.context};
+    const fi_msg_tagged message = {&room, nullptr, count,          FI_ADDR_UNSPEC,
+                                   tag,   ignore_, &contexts_[tag]};
     Check(fi_trecvmsg(receiver(), &message, flags | FI_COMPLETION), "fi_trecvmsg");
   }
 
   void AwaitCompletion(uint64_t tag) {
     fi_cq_entry entry;
     while (pair_[1].Read({&entry, 1}) == 0) pair_[0].Read({&entry, 1});
-    if (entry.op_context != &entries_[tag].context) Die("the wrong receive completed");
+    if (entry.op_context != &contexts_[tag]) Die("the wrong receive completed");
   }
 
   void AwaitPayload(uint64_t tag) {
     AwaitCompletion(tag);
-    if (entries_[tag].payload != tag) Die("the wrong payload arrived");
+    if (std::exchange(payload_, UINT64_MAX) != tag) Die("the wrong payload arrived");
   }
 
   uint64_t ignore_;
-  std::vector<Entry> entries_;
+  std::vector<fi_context> contexts_;
+  uint64_t payload_ = UINT64_MAX;  // One for all, so that no cache miss is the benchmark's own.
   FabricPair pair_;
   bool unconfirmed_ = false;
 };
