@@ -23,6 +23,46 @@ void Device::Learn(const net::Arp& arp, base::Time now) {
   lessons_.fetch_add(1, std::memory_order_relaxed);
 }
 
+void Device::Say(LogLevel level, std::string text) {
+  constexpr size_t kMostUnread = 64;
+  {
+    const std::lock_guard lock(news_mutex_);
+    if (news_.size() == kMostUnread) news_.erase(news_.begin());
+    news_.emplace_back(level, std::move(text));
+    has_news_ = true;
+  }
+  demux_.WakeAll();
+}
+
+void Device::SayOnce(const std::string& warning) {
+  std::unique_lock lock(news_mutex_);
+  const bool is_new = said_once_.insert(warning).second;
+  lock.unlock();
+  if (is_new) Say(LogLevel::kWarning, warning);
+}
+
+void Device::Report(const link::Environment& environment) {
+  if (overruns_.load(std::memory_order_relaxed) != 0) {
+    environment.counters.Add(base::Count::kDropLinkOverrun, overruns_.exchange(0));
+  }
+  if (!has_news_.load(std::memory_order_relaxed)) return;
+  std::unique_lock lock(news_mutex_);
+  has_news_ = false;
+  const auto news = std::exchange(news_, {});
+  lock.unlock();
+  for (const auto& [level, text] : news) environment.log(level, text);
+}
+
+void Device::SetQueueSuspended(Queue& queue, bool suspended) {
+  {
+    const Queue::Guard guard(queue, Seat::kNobody);
+    queue.SetSuspended(suspended);
+  }
+  if (suspended) return;
+  announce_ = true;
+  demux_.WakeAll();
+}
+
 void Device::SetQueueUp(Queue& queue, bool up) {
   {
     const Queue::Guard guard(queue, Seat::kNobody);

@@ -11,6 +11,9 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <set>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -78,8 +81,8 @@ struct Assignment {
   // Its frames may arrive on any of these, which include `home`.
   std::vector<Queue*> polled;
 
-  // If set, its frames do not arrive here, but ARP does.
-  Queue* occasional = nullptr;
+  // Other links' queues, on which ARP or a stray frame may wait while those links are not polled.
+  std::vector<Queue*> watched;
 
   // Descriptors that are to wake this link, besides those that the demux watches for all.
   std::vector<int> interrupts;
@@ -107,6 +110,9 @@ class Device {
   virtual absl::Status Reserve(uint16_t /*port*/, Seat /*seat*/) { return absl::OkStatus(); }
   virtual void Unreserve(uint16_t /*port*/) {}
 
+  // Whether a link that may take any port does well to take this one.
+  virtual bool Suits(uint16_t /*port*/, Seat /*seat*/) { return true; }
+
   virtual Route FindRoute(uint32_t destination, base::Time now);
   void Learn(const net::Arp& arp, base::Time now);
 
@@ -116,8 +122,13 @@ class Device {
   // True once for each time that the neighbours should be told of us.
   bool TakeAnnouncement() { return announce_.load() && announce_.exchange(false); }
 
-  // Called by every link about each millisecond while it is polled, with no queue locked.
-  virtual void Tend(base::Time /*now*/, const link::Environment& /*environment*/) {}
+  // Any thread may call these three. What they are given reaches one link, at its next Report.
+  void Say(LogLevel level, std::string text);
+  void SayOnce(const std::string& warning);
+  void CountOverruns(uint64_t frames) { overruns_.fetch_add(frames, std::memory_order_relaxed); }
+
+  // Called by every link as it opens, and about each millisecond while it is polled.
+  void Report(const link::Environment& environment);
 
   // With the queue locked: makes an arrival on it wake the links, and returns how long they may
   // sleep regardless. Disarm follows when the queue has no sleeper left.
@@ -128,7 +139,7 @@ class Device {
   [[nodiscard]] virtual bool MapMemory(base::Bytes /*pages*/) { return false; }
   virtual void UnmapMemory(base::Bytes /*pages*/) {}
 
-  // With no queue locked: makes the port free every frame that it holds, sent or not.
+  // With no queue locked: makes the port let go of every frame that it holds, sent or not.
   virtual void AbandonTransmits() {}
 
  protected:
@@ -136,6 +147,7 @@ class Device {
 
   // Stops or resumes all use of the port by a queue, and lets its links know.
   void SetQueueUp(Queue& queue, bool up);
+  void SetQueueSuspended(Queue& queue, bool suspended);
 
  private:
   Traits traits_;
@@ -145,6 +157,12 @@ class Device {
   net::ArpTable arp_table_;
   std::atomic<uint32_t> lessons_ = 0;
   std::atomic<bool> announce_ = true;
+
+  std::atomic<uint64_t> overruns_ = 0;
+  std::atomic<bool> has_news_ = false;
+  std::mutex news_mutex_;
+  std::vector<std::pair<LogLevel, std::string>> news_;
+  std::set<std::string> said_once_;
 };
 
 }  // namespace skua::dpdk

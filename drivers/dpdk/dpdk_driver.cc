@@ -44,14 +44,14 @@ std::string DeviceKey(const link::DeviceSpec& spec) {
 
 absl::StatusOr<std::unique_ptr<Device>> OpenKind(const link::DeviceSpec& spec) {
   if (spec.kind == "memif") return OpenMemif(spec);
-  if (spec.kind == "pci") return OpenPci(spec);
+  if (spec.kind == "pci" || spec.kind == "dpdk") return OpenNamedNic(spec);
   if (spec.kind == "ethdev") return OpenHostPort(spec);
 #ifdef SKUA_HAVE_KERNEL_INTERFACES
   if (spec.kind == "packet") return OpenPacket(spec);
   if (spec.kind == "xdp") return OpenXdp(spec);
 #endif
   return absl::UnimplementedError(
-      "this build lacks packet and xdp; install clang, libbpf-dev and libmnl-dev, and build again");
+      "this build lacks packet and xdp; install clang and libbpf-dev, and build again");
 }
 
 absl::StatusOr<std::shared_ptr<Device>> ShareDevice(link::DeviceSpec spec) {
@@ -60,12 +60,9 @@ absl::StatusOr<std::shared_ptr<Device>> ShareDevice(link::DeviceSpec spec) {
         "DPDK does not survive fork; open the device after exec, or fork before the first open");
   }
   WatchForFork();
-  const auto telemetry = spec.options.extract("telemetry");
-  const std::string key = DeviceKey(spec);
   std::unique_lock lock(Devices().mutex);
-  if (absl::Status status = WantTelemetry(telemetry ? telemetry.mapped() : ""); !status.ok()) {
-    return status;
-  }
+  if (absl::Status status = TakeEalOptions(spec); !status.ok()) return status;
+  const std::string key = DeviceKey(spec);
   auto entry = Devices().devices.find(key);
   if (entry == Devices().devices.end()) {
     absl::StatusOr<std::unique_ptr<Device>> device = OpenKind(spec);

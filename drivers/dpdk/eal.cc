@@ -1,5 +1,6 @@
 #include "dpdk/eal.h"
 
+#include <glob.h>
 #include <pthread.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
@@ -20,6 +21,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "os/system_error.h"
 
@@ -28,8 +30,9 @@ namespace {
 
 struct EalState {
   std::optional<absl::Status> own_start;  // Empty until we have tried.
-  bool own_has_pci = false;
+  bool own_has_hugepages = false;
   std::string telemetry_name;
+  std::string options;
 
   std::mutex log_mutex;
   std::string log;
@@ -81,7 +84,15 @@ void* RunEalInit(void* context) {
   return nullptr;
 }
 
-absl::Status StartEal(const std::string& pci_address) {
+bool HasDriver(const char* name) {
+  glob_t found{};
+  const bool has = glob(absl::StrCat(RTE_EAL_PMD_PATH "/librte_", name, ".so*").c_str(), 0, nullptr,
+                        &found) == 0;
+  globfree(&found);
+  return has;
+}
+
+absl::Status StartEal(const std::vector<std::string>& nic_arguments) {
   if (FILE* stream = fopencookie(nullptr, "w", {.write = AppendToEalLog})) {
     rte_openlog_stream(stream);
   }
@@ -90,21 +101,22 @@ absl::Status StartEal(const std::string& pci_address) {
       .arguments = {program_invocation_short_name, LcoreArgument(), "--log-level=error"}};
   launch.arguments.push_back(
       Eal().telemetry_name.empty() ? "--no-telemetry" : "--file-prefix=" + Eal().telemetry_name);
-  if (pci_address.empty()) {
-    launch.arguments.insert(launch.arguments.end(), {"--no-huge", "--no-pci", "--no-shconf"});
+  std::vector<std::string>& words = launch.arguments;
+  if (nic_arguments.empty()) {
+    words.insert(words.end(), {"--no-huge", "--no-pci", "--no-shconf"});
   } else {
-    launch.arguments.insert(launch.arguments.end(), {"--in-memory", "-a", pci_address});
+    words.emplace_back("--in-memory");
+    words.insert(words.end(), nic_arguments.begin(), nic_arguments.end());
+  }
+  // On Hyper-V this driver otherwise adds itself, and takes every interface that has no route.
+  if (HasDriver("net_vdev_netvsc")) words.emplace_back("--vdev=net_vdev_netvsc,ignore=1");
+  for (const auto word : absl::StrSplit(Eal().options, ' ', absl::SkipEmpty())) {
+    words.push_back(WithCommas(std::string(word)));
   }
 
-  // The EAL's threads inherit this mask, and so never run the host's signal handlers.
-  sigset_t blocked;
-  sigset_t saved;
-  sigfillset(&blocked);
-  for (const int fault : {SIGBUS, SIGSEGV, SIGFPE, SIGILL}) sigdelset(&blocked, fault);
-  pthread_sigmask(SIG_BLOCK, &blocked, &saved);
+  const SignalsBlocked blocked;
   pthread_t thread{};
   const int error = pthread_create(&thread, nullptr, RunEalInit, &launch);
-  pthread_sigmask(SIG_SETMASK, &saved, nullptr);
   if (error != 0) return os::SystemError("start a thread for DPDK", error);
   pthread_join(thread, nullptr);
   return launch.error == 0 ? absl::OkStatus() : DpdkError("start DPDK", launch.error);
@@ -114,33 +126,64 @@ absl::Status StartEal(const std::string& pci_address) {
 
 bool EalIsRunning() { return rte_lcore_count() > 0; }
 
-absl::Status EnsureEal(const std::string& pci_address) {
+absl::Status EnsureEal(const std::vector<std::string>& nic_arguments) {
   EalState& eal = Eal();
   TakeEalLog();
   if (!eal.own_start) {
     if (EalIsRunning()) return absl::OkStatus();  // The host's.
-    eal.own_has_pci = !pci_address.empty();
-    eal.own_start = StartEal(pci_address);
+    eal.own_has_hugepages = !nic_arguments.empty();
+    eal.own_start = StartEal(nic_arguments);
   }
-  if (eal.own_start->ok() && !pci_address.empty() && !eal.own_has_pci) {
+  if (eal.own_start->ok() && !nic_arguments.empty() && !eal.own_has_hugepages) {
     return absl::FailedPreconditionError(
         "DPDK was started without hugepages for an earlier device; open the pci device first");
   }
   return *eal.own_start;
 }
 
-absl::Status WantTelemetry(const std::string& name) {
+absl::Status TakeEalOptions(link::DeviceSpec& spec) {
+  const auto take = [&spec](const char* key) {
+    const auto option = spec.options.extract(key);
+    return option ? option.mapped() : "";
+  };
+  const std::string name = take("telemetry");
+  const std::string options = take("eal");
   constexpr size_t kLongestName = 32;
   const auto is_plain = [](char c) { return absl::ascii_isalnum(c) || c == '-' || c == '_'; };
   if (name.size() > kLongestName || !std::ranges::all_of(name, is_plain)) {
     return absl::InvalidArgumentError("telemetry= takes up to 32 letters, digits, - and _");
   }
+  if (!options.empty() && !options.starts_with('-')) {
+    return absl::InvalidArgumentError("eal= takes DPDK's own options, as in eal=--iova-mode=pa");
+  }
   EalState& eal = Eal();
   if (!eal.own_start) eal.telemetry_name = name;
-  if (name.empty() || name == eal.telemetry_name) return absl::OkStatus();
-  return absl::FailedPreconditionError(
-      "DPDK has started already; give telemetry= with the first device that is opened");
+  if (!EalIsRunning()) eal.options = options;
+  const char* late = !name.empty() && name != eal.telemetry_name  ? "telemetry"
+                     : !options.empty() && options != eal.options ? "eal"
+                                                                  : nullptr;
+  if (late == nullptr) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat("DPDK has started already; give ", late,
+                                                    "= with the first device that is opened"));
 }
+
+std::string WithCommas(const std::string& value) {
+  return absl::StrReplaceAll(value, {{";", ","}});
+}
+
+bool EalHasLogged(std::string_view words) {
+  const std::lock_guard lock(Eal().log_mutex);
+  return Eal().log.find(words) != std::string::npos;
+}
+
+SignalsBlocked::SignalsBlocked() {
+  sigset_t blocked;
+  sigfillset(&blocked);
+  for (const int fault : {SIGBUS, SIGSEGV, SIGFPE, SIGILL}) sigdelset(&blocked, fault);
+  pthread_sigmask(SIG_BLOCK, &blocked, &saved_);
+}
+
+SignalsBlocked::~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &saved_, nullptr); }
 
 absl::Status DpdkError(const std::string& action, int error) {
   absl::Status status = os::SystemError(action, std::abs(error));

@@ -6,21 +6,43 @@
 #ifndef SKUA_DRIVERS_DPDK_EAL_H_
 #define SKUA_DRIVERS_DPDK_EAL_H_
 
+#include <csignal>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
+#include "link/device_spec.h"
 
 namespace skua::dpdk {
 
 bool EalIsRunning();
 
-// Makes sure of an EAL. Given a PCI address, that is one with hugepages which can reach the device.
-// Calls must not overlap.
-absl::Status EnsureEal(const std::string& pci_address = "");
+// Makes sure of an EAL. Given the arguments that name a NIC, that is one with hugepages which takes
+// the NIC. Calls must not overlap.
+absl::Status EnsureEal(const std::vector<std::string>& nic_arguments = {});
 
-// Has an EAL that is yet to be started serve telemetry under the file prefix `name`; empty means
-// none. Fails if ours has started without. Under the same rule as EnsureEal.
-absl::Status WantTelemetry(const std::string& name);
+// Takes telemetry= and eal= out of `spec`, for an EAL that is yet to be started. Fails if one has
+// started without them. Under the same rule as EnsureEal.
+absl::Status TakeEalOptions(link::DeviceSpec& spec);
+
+// An option's value with each semicolon made a comma, which a device string cannot hold.
+std::string WithCommas(const std::string& value);
+
+// Whether our EAL has logged these words since the last call of EnsureEal or DpdkError.
+bool EalHasLogged(std::string_view words);
+
+// Threads that are started while this lives never run the host's signal handlers.
+class SignalsBlocked {
+ public:
+  SignalsBlocked();
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~SignalsBlocked();
+
+ private:
+  sigset_t saved_{};
+};
 
 // "cannot ACTION: reason", with what DPDK has logged since the last call of this or of EnsureEal.
 // `error` is an errno of either sign.

@@ -26,23 +26,19 @@ constexpr uint32_t kFreePorts = 28232;
 class Membership {
  public:
   Membership(std::shared_ptr<Device> device, Seat seat)
-      : device_(std::move(device)),
-        seat_(seat),
-        queues_(device_->Assign(seat)),
-        all_(queues_.polled) {
-    if (queues_.occasional != nullptr) all_.push_back(queues_.occasional);
+      : device_(std::move(device)), seat_(seat), queues_(device_->Assign(seat)) {
+    queues_.home->NoteTended(base::Time::min());
     for (const int interrupt : queues_.interrupts) handoff().Watch(interrupt);
   }
   Membership(const Membership&) = delete;
   Membership& operator=(const Membership&) = delete;
   ~Membership() {
     for (const int interrupt : queues_.interrupts) handoff().Unwatch(interrupt);
-    for (Queue* queue : all_) queue->Leave(seat_);
+    for (Queue* queue : queues_.polled) queue->Leave(seat_);
     device_->demux().Leave(seat_);
   }
 
   const Assignment& queues() const { return queues_; }
-  const std::vector<Queue*>& all_queues() const { return all_; }
 
  private:
   HandoffRing& handoff() const { return device_->demux().handoff(seat_); }
@@ -50,7 +46,6 @@ class Membership {
   std::shared_ptr<Device> device_;
   Seat seat_;
   Assignment queues_;
-  std::vector<Queue*> all_;
 };
 
 class EthdevLink final : public link::Link {
@@ -118,7 +113,7 @@ class EthdevLink final : public link::Link {
   size_t AttendAndReceive(base::Time now, std::span<link::Incoming> frames);
   void DoChores(base::Time now);
   void FinishSending(base::Time now);
-  void PollOccasionalQueue(base::Time now);
+  void PollNeglectedQueues(base::Time now);
   void EndSleep();
 
   std::unique_ptr<Parts> parts_;
@@ -143,7 +138,9 @@ EthdevLink::EthdevLink(std::shared_ptr<Device> device, Seat seat,
       properties_{.address = Address::FromIpv4(device->host(), 0),
                   .max_datagram_bytes = device->traits().interface.mtu - net::kIpv4AndUdpBytes,
                   .receive_capacity_bytes = device->traits().receive_capacity_bytes,
-                  .delay_allowance = device->traits().delay_allowance} {}
+                  .delay_allowance = device->traits().delay_allowance} {
+  device_.Report(environment_);
+}
 
 EthdevLink::~EthdevLink() {
   if (in_forked_child) {
@@ -166,9 +163,11 @@ absl::StatusOr<Address> EthdevLink::Bind(Address wanted) {
   // A random start, so that a restarted process is not taken for its former self.
   const uint64_t start = std::random_device()();
   absl::Status status;
-  for (uint32_t tried = 0; tried < kFreePorts; ++tried) {
+  // The first time round, only the ports that suit the device.
+  for (uint32_t tried = 0; tried < 2 * kFreePorts; ++tried) {
     const uint16_t port =
         wanted.port() != 0 ? wanted.port() : kFirstFreePort + (start + tried) % kFreePorts;
+    if (wanted.port() == 0 && tried < kFreePorts && !device_.Suits(port, seat_)) continue;
     status = BindPort(port);
     if (status.ok()) return Address::FromIpv4(host, port);
     if (wanted.port() != 0 || !absl::IsAlreadyExists(status)) break;
@@ -222,32 +221,35 @@ void EthdevLink::ReleasePort(uint16_t port) {
 void EthdevLink::DoChores(base::Time now) {
   chores_at_ = now + kChorePeriod;
   EndSleep();
-  device_.Tend(now, environment_);
+  device_.Report(environment_);
+  parts_->membership.queues().home->NoteTended(now);
   if (device_.traits().owns_address && device_.TakeAnnouncement()) parts_->sender.Announce(now);
-  PollOccasionalQueue(now);
+  PollNeglectedQueues(now);
 }
 
 void EthdevLink::FinishSending(base::Time now) {
-  if (parts_->sender.is_waiting()) PollOccasionalQueue(now);
+  if (parts_->sender.is_waiting()) PollNeglectedQueues(now);
   parts_->sender.FinishWork(now);
 }
 
-void EthdevLink::PollOccasionalQueue(base::Time now) {
-  Queue* queue = parts_->membership.queues().occasional;
-  if (queue == nullptr) return;
-  const Queue::Guard guard(*queue, seat_);
-  if (queue->has_backlog()) queue->RetryBacklog(now, environment_.counters);
-  if (parts_->receiver.Drain(*queue, now)) chores_at_ = now;
+void EthdevLink::PollNeglectedQueues(base::Time now) {
+  for (Queue* queue : parts_->membership.queues().watched) {
+    if (!queue->is_neglected(now)) continue;
+    const Queue::Guard guard(*queue, Seat::kNobody);
+    if (queue->has_backlog()) queue->RetryBacklog(now, environment_.counters);
+    if (parts_->receiver.Drain(*queue, now)) chores_at_ = now;
+  }
 }
 
 link::Sleep EthdevLink::PrepareSleep(base::Time now) {
   if (in_forked_child) return {};
   handoff_.BeginSleep();
   base::Duration at_most = base::Duration::max();
-  for (Queue* queue : parts_->membership.all_queues()) {
+  for (Queue* queue : parts_->membership.queues().polled) {
     const Queue::Guard guard(*queue, seat_);
     if (!asleep_) queue->AddSleepers(1);
-    at_most = std::min(at_most, device_.Arm(*queue));
+    // Every link is woken when a queue resumes.
+    if (!queue->suspended()) at_most = std::min(at_most, device_.Arm(*queue));
     // What came before the interrupt was armed raises none.
     if (parts_->receiver.Drain(*queue, now)) at_most = {};
     at_most = std::min(at_most, queue->BacklogPatience());
@@ -263,10 +265,10 @@ void EthdevLink::EndSleep() {
   if (!std::exchange(asleep_, false)) return;
   handoff_.EndSleep();
   if (parts_->kernel != nullptr) parts_->kernel->PollSoon();
-  for (Queue* queue : parts_->membership.all_queues()) {
+  for (Queue* queue : parts_->membership.queues().polled) {
     const Queue::Guard guard(*queue, seat_);
     queue->AddSleepers(-1);
-    if (queue->sleepers() == 0) device_.Disarm(*queue);
+    if (queue->sleepers() == 0 && !queue->suspended()) device_.Disarm(*queue);
   }
 }
 

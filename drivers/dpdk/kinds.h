@@ -15,7 +15,7 @@ namespace skua::dpdk {
 absl::StatusOr<std::unique_ptr<Device>> OpenMemif(const link::DeviceSpec& spec);
 absl::StatusOr<std::unique_ptr<Device>> OpenPacket(const link::DeviceSpec& spec);
 absl::StatusOr<std::unique_ptr<Device>> OpenXdp(const link::DeviceSpec& spec);
-absl::StatusOr<std::unique_ptr<Device>> OpenPci(const link::DeviceSpec& spec);
+absl::StatusOr<std::unique_ptr<Device>> OpenNamedNic(const link::DeviceSpec& spec);
 absl::StatusOr<std::unique_ptr<Device>> OpenHostPort(const link::DeviceSpec& spec);
 
 }  // namespace skua::dpdk

@@ -102,7 +102,16 @@ std::unique_ptr<MbufPool> MbufPool::Borrow(rte_mempool* pool) {
   return self;
 }
 
+void MbufPool::LendToDriver(bool lent) {
+  lent_ = lent;
+  parked_.reserve(free_.size());
+  if (lent) return;
+  for (rte_mbuf* mbuf : parked_) Give(mbuf);
+  parked_.clear();
+}
+
 MbufPool::~MbufPool() {
+  LendToDriver(false);
   if (borrowed_) return;
   while (free_count() > 0) Pop();  // Lifts the poison.
   rte_mempool_free(pool_);

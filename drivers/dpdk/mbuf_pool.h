@@ -3,7 +3,8 @@
 // DPDK's pools are fast only on threads that have an lcore, and cycle through all their memory.
 // Ours is a plain stack, plugged in as a mempool handler: equally fast on any thread, and the
 // buffer it gives is the one most likely to be in the cache. The queue's lock guards it, also
-// against the poll-mode driver, which takes and returns buffers only inside calls on that queue.
+// against the poll-mode driver, which takes and returns buffers only inside calls on that queue,
+// or while the pool is lent to it.
 
 #ifndef SKUA_DRIVERS_DPDK_MBUF_POOL_H_
 #define SKUA_DRIVERS_DPDK_MBUF_POOL_H_
@@ -57,19 +58,25 @@ class MbufPool {
 
   // An empty mbuf, or null. Leaves `reserve` in a pool of ours.
   rte_mbuf* Take(size_t reserve = 0) {
-    if (borrowed_) [[unlikely]] {
-      return rte_pktmbuf_alloc(pool_);
+    if (borrowed_ || lent_) [[unlikely]] {
+      return lent_ ? nullptr : rte_pktmbuf_alloc(pool_);
     }
     return free_count() > reserve ? Emptied(Pop()) : nullptr;
   }
 
   void Give(rte_mbuf* mbuf) {
-    if (borrowed_ || mbuf->next != nullptr) [[unlikely]] {
+    if (lent_) [[unlikely]] {
+      parked_.push_back(mbuf);
+    } else if (borrowed_ || mbuf->next != nullptr) [[unlikely]] {
       rte_pktmbuf_free(mbuf);
     } else {
       Push(mbuf);
     }
   }
+
+  // While the driver uses the pool without the queue's lock, Take gives nothing, and what is given
+  // waits aside.
+  void LendToDriver(bool lent);
 
   // A plain pool is ours, and has no memory checker to call. Only it allows the calls below.
   bool is_plain() const { return !borrowed_ && !base::memcheck::kRunning; }
@@ -126,6 +133,8 @@ class MbufPool {
   rte_mbuf** top_ = nullptr;  // The end of the used part of `free_`.
   std::vector<rte_mbuf*> free_;
   bool borrowed_ = false;
+  bool lent_ = false;
+  std::vector<rte_mbuf*> parked_;
   size_t room_bytes_ = 0;
   rte_mempool* pool_ = nullptr;
   base::MutableBytes mapping_;

@@ -1,9 +1,10 @@
 libdpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system',
   required: get_option('dpdk'))
-dpdk_found = libdpdk.found()
+libmnl = dependency('libmnl', include_type: 'system', required: get_option('dpdk'))
+dpdk_found = libdpdk.found() and libmnl.found()
 dpdk_module = []
 if not dpdk_found
-  summary('dpdk', 'skipped: needs DPDK 22.11 or later (libdpdk-dev), and -Ddpdk not disabled',
+  summary('dpdk', 'skipped: needs DPDK 22.11 or later (libdpdk-dev), libmnl-dev, and -Ddpdk not disabled',
     section: 'Drivers')
   subdir_done()
 endif
@@ -17,6 +18,7 @@ dpdk_sources = files(
   'handoff_ring.cc',
   'host/host_device.cc',
   'host/host_ports.cc',
+  'kernel/kernel_interface.cc',
   'kernel_ports.cc',
   'mbuf_pool.cc',
   'memif/control_socket.cc',
@@ -25,11 +27,16 @@ dpdk_sources = files(
   'memif/memif_device.cc',
   'memif/memif_port.cc',
   'memif/relay.cc',
+  'nic/control_thread.cc',
   'nic/dma_map.cc',
+  'nic/flow_steering.cc',
   'nic/interrupts.cc',
   'nic/nic_device.cc',
-  'nic/pci_device.cc',
-  'nic/steering.cc',
+  'nic/probe.cc',
+  'nic/profile.cc',
+  'nic/rss_steering.cc',
+  'nic/setup.cc',
+  'nic/sharing.cc',
   'port.cc',
   'port_demux.cc',
   'queue.cc',
@@ -39,10 +46,10 @@ dpdk_sources = files(
   'wired_device.cc',
   'zero_copy.cc',
 )
-dpdk_needs = [net_dep, os_dep, libdpdk, threads_dep]
+dpdk_needs = [net_dep, os_dep, libdpdk, libmnl, threads_dep]
 dpdk_inc = [drivers_inc]
 dpdk_args = ['-DALLOW_EXPERIMENTAL_API']
-dpdk_static_requires = []
+dpdk_static_requires = ['libmnl']
 subdir('kernel')
 
 # Most bursts hold one frame, and a vectorised loop costs it 12 instructions to set up.

@@ -2,6 +2,7 @@
 
 #include <rte_bus.h>
 #include <rte_dev.h>
+#include <rte_flow.h>
 
 #include <atomic>
 #include <string_view>
@@ -9,6 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "dpdk/eal.h"
+#include "dpdk/nic/profile.h"
 
 namespace skua::dpdk {
 
@@ -23,10 +25,12 @@ net::Mac MacOfPort(uint16_t id, uint32_t host) {
 }
 
 bool IsHardware(const rte_eth_dev_info& info) {
-  const std::string_view driver = info.driver_name;
-  return std::string_view(rte_bus_name(rte_dev_bus(info.device))) == "pci" &&
-         driver != "net_virtio" && driver != "net_vmxnet3" && driver != "net_ena" &&
-         driver != "net_gve";
+  const std::string_view bus = rte_bus_name(rte_dev_bus(info.device));
+  return (bus == "pci" || bus == "auxiliary") && !ProfileOf(info.driver_name).is_virtual;
+}
+
+bool CleansUp(const rte_eth_dev_info& info) {
+  return ProfileOf(info.driver_name).zero_copy != Profile::Choice::kNever;
 }
 
 size_t ReceiveRingFrames(uint16_t id, uint16_t queue) {
@@ -62,9 +66,30 @@ Port::~Port() {
   if (info_.device != nullptr) rte_dev_remove(info_.device);
 }
 
-absl::Status Port::Configure(Options options) {
-  int result = rte_eth_dev_configure(id_, options.queues, options.queues, &options.conf);
+absl::Status Port::Configure(const Options& options) {
+  options_ = options;
+  return SetUp();
+}
+
+absl::Status Port::Reset() {
+  Stop();
+  // For a driver with no reset of its own, a fresh start does the same.
+  const int result = rte_eth_dev_reset(id_);
+  return result == 0 || result == -ENOTSUP ? SetUp() : DpdkError("reset the NIC", result);
+}
+
+absl::Status Port::SetUp() {
+  Options options = options_;
+  rte_flow_error error{};
+  int result = options.isolates ? rte_flow_isolate(id_, 1, &error) : 0;
+  if (result != 0) return DpdkError("leave the kernel its traffic", result);
+  result = rte_eth_dev_configure(id_, options.queues, options.queues, &options.conf);
   if (result != 0) return DpdkError("configure the port", result);
+  result = options.sets_mtu ? rte_eth_dev_set_mtu(id_, options.conf.rxmode.mtu) : 0;
+  if (result == -ENOTSUP && options.conf.rxmode.mtu > RTE_ETHER_MTU) {
+    return absl::OutOfRangeError("this version of its driver cannot raise the MTU");
+  }
+  if (result != 0 && result != -ENOTSUP) return DpdkError("set the MTU", result);
   uint16_t receive_descriptors = options.descriptors;
   uint16_t transmit_descriptors = options.descriptors;
   result = rte_eth_dev_adjust_nb_rx_tx_desc(id_, &receive_descriptors, &transmit_descriptors);
@@ -79,10 +104,13 @@ absl::Status Port::Configure(Options options) {
   }
   const auto socket = static_cast<unsigned>(options.pool.dma_socket.value_or(SOCKET_ID_ANY));
   for (uint16_t index = 0; index < options.queues; ++index) {
-    absl::StatusOr<std::unique_ptr<MbufPool>> pool = MbufPool::Create(options.pool);
-    if (!pool.ok()) return pool.status();
-    rte_mempool* buffers = (*pool)->get();
-    queues_.push_back(std::make_unique<Queue>(Queue::Ends{id_, index, index}, *std::move(pool)));
+    if (index == queues_.size()) {
+      absl::StatusOr<std::unique_ptr<MbufPool>> pool = MbufPool::Create(options.pool);
+      if (!pool.ok()) return pool.status();
+      queues_.push_back(std::make_unique<Queue>(
+          Queue::Ends{id_, index, index, nullptr, CleansUp(info_)}, *std::move(pool)));
+    }
+    rte_mempool* buffers = queues_[index]->pool().get();
     result = rte_eth_rx_queue_setup(id_, index, receive_descriptors, socket, nullptr, buffers);
     if (result != 0) return DpdkError(absl::StrCat("set up receive queue ", index), result);
     result = rte_eth_tx_queue_setup(id_, index, transmit_descriptors, socket, &transmit);

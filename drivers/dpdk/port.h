@@ -26,6 +26,9 @@ net::Mac MacOfPort(uint16_t id, uint32_t host);
 // False for a port that the kernel, a hypervisor or DPDK itself plays.
 bool IsHardware(const rte_eth_dev_info& info);
 
+// Whether the driver is known to take no harm from rte_eth_tx_done_cleanup.
+bool CleansUp(const rte_eth_dev_info& info);
+
 // The length of a receive ring, or a cautious guess if the driver does not tell.
 size_t ReceiveRingFrames(uint16_t id, uint16_t queue);
 
@@ -38,6 +41,10 @@ class Port {
 
     // NICs otherwise report only every so many, and hold the last few until more follow.
     bool reports_every_transmit = false;
+
+    // These two are done before and after the port is configured.
+    bool isolates = false;
+    bool sets_mtu = false;
 
     // `buffers` is what each queue gets beyond those that its descriptors tie up.
     MbufPool::Options pool;
@@ -55,7 +62,10 @@ class Port {
   ~Port();
 
   // Once, before Start.
-  absl::Status Configure(Options options);
+  absl::Status Configure(const Options& options);
+
+  // Stops the port, resets the device, and configures it as before, with the same queues.
+  absl::Status Reset();
 
   absl::Status Start();
   void Stop();
@@ -69,7 +79,10 @@ class Port {
  private:
   explicit Port(uint16_t id) : id_(id) {}
 
+  absl::Status SetUp();
+
   uint16_t id_;
+  Options options_;
   bool started_ = false;
   rte_eth_dev_info info_{};
   Queues queues_;

@@ -16,12 +16,19 @@ Queue::Queue(const Ends& ends, std::unique_ptr<MbufPool> pool)
 Queue::~Queue() { Clear(); }
 
 void Queue::Reassess() {
+  up_ = carrier_ && !suspended_;
   plain_ = up_ && pool_->is_plain() && ends_.fed == nullptr && !has_backlog() && surplus_.empty() &&
            sleepers_ == 0;
 }
 
 void Queue::SetUp(bool up) {
-  up_ = up;
+  carrier_ = up;
+  Reassess();
+}
+
+void Queue::SetSuspended(bool suspended) {
+  suspended_ = suspended;
+  pool_->LendToDriver(suspended);
   Reassess();
 }
 
@@ -91,7 +98,10 @@ base::Duration Queue::BacklogPatience() const {
 }
 
 void Queue::Reclaim() {
-  if (!up_ || rte_eth_tx_done_cleanup(ends_.port, ends_.transmit_queue, 0) != -ENOTSUP) return;
+  if (!up_ || (ends_.cleans_up &&
+               rte_eth_tx_done_cleanup(ends_.port, ends_.transmit_queue, 0) != -ENOTSUP)) {
+    return;
+  }
   // The other ports reclaim as they transmit, and some of them also for an empty burst. Later
   // versions of memif look at the first frame of even that.
   rte_mbuf unsent{};

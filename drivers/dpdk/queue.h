@@ -11,6 +11,7 @@
 #include <rte_mbuf.h>
 #include <rte_ring.h>
 
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <memory>
@@ -33,6 +34,7 @@ class alignas(RTE_CACHE_LINE_SIZE) Queue {
     uint16_t receive_queue;
     uint16_t transmit_queue;
     rte_ring* fed = nullptr;  // If set, frames arrive here instead.
+    bool cleans_up = false;   // Whether the driver's tx_done_cleanup is safe to call.
   };
 
   Queue(const Ends& ends, std::unique_ptr<MbufPool> pool);
@@ -85,6 +87,18 @@ class alignas(RTE_CACHE_LINE_SIZE) Queue {
   bool up() const { return up_; }
   void SetUp(bool up);
 
+  // A suspended queue is down, and leaves its pool to the driver, which another thread is stopping
+  // or starting.
+  bool suspended() const { return suspended_; }
+  void SetSuspended(bool suspended);
+
+  // These two need no lock. A queue is neglected if it is some link's home, and that link has not
+  // been polled lately.
+  void NoteTended(base::Time now) { tended_at_.store(now, std::memory_order_relaxed); }
+  bool is_neglected(base::Time now) const {
+    return tended_at_.load(std::memory_order_relaxed) < now - kNeglectedAfter;
+  }
+
   // How many links are asleep and count on this queue's interrupt.
   int sleepers() const { return sleepers_; }
   void AddSleepers(int count);
@@ -134,6 +148,7 @@ class alignas(RTE_CACHE_LINE_SIZE) Queue {
   void Reclaim();
 
  private:
+  static constexpr base::Duration kNeglectedAfter = std::chrono::milliseconds(3);
   static constexpr size_t kBacklogWhileDown = 128;
   static constexpr size_t kBacklogPressure = 512;
   static constexpr size_t kBacklogLimit = 1024;
@@ -163,11 +178,14 @@ class alignas(RTE_CACHE_LINE_SIZE) Queue {
   const struct rte_eth_fp_ops& calls_;
   bool plain_ = false;
   bool up_ = true;
+  bool carrier_ = true;
+  bool suspended_ = false;
   int sleepers_ = 0;
   std::unique_ptr<MbufPool> pool_;
   std::vector<rte_mbuf*> surplus_;  // Received beyond what was asked for, oldest first.
   std::vector<rte_mbuf*> backlog_;
   base::Time last_progress_;
+  alignas(RTE_CACHE_LINE_SIZE) std::atomic<base::Time> tended_at_ = base::Time::max();
 };
 
 }  // namespace skua::dpdk

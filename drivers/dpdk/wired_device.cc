@@ -1,48 +1,37 @@
 #include "dpdk/wired_device.h"
 
-#include <rte_ethdev.h>
+#include <utility>
 
 namespace skua::dpdk {
-namespace {
 
-constexpr base::Duration kCheckWithCarrier = std::chrono::milliseconds(100);
-constexpr base::Duration kCheckWithoutCarrier = std::chrono::milliseconds(10);
-
-}  // namespace
+Queue& WiredDevice::HomeOf(Seat seat) const {
+  return *port_->queues()[(static_cast<size_t>(seat) - 1) % port_->queues().size()];
+}
 
 Assignment WiredDevice::Assign(Seat seat) {
-  const Queues& queues = port_->queues();
-  Assignment assignment{.home = queues[(static_cast<size_t>(seat) - 1) % queues.size()].get()};
-  for (const auto& queue : queues) assignment.polled.push_back(queue.get());
+  if (static_cast<size_t>(seat) > 1) {
+    SayOnce(
+        "workers share the device's receive queues, and take turns at their locks; give each "
+        "worker a device, or use a NIC that can steer");
+  }
+  Assignment assignment{.home = &HomeOf(seat)};
+  for (const auto& queue : port_->queues()) assignment.polled.push_back(queue.get());
   return assignment;
 }
 
-void WiredDevice::Tend(base::Time now, const link::Environment& environment) {
-  if (now < check_at_.load(std::memory_order_relaxed)) return;
-  const std::unique_lock lock(control_mutex_, std::try_to_lock);
-  if (!lock.owns_lock()) return;
-
-  if (const uint64_t missed = CountMissed(); missed > missed_) {
-    environment.counters.Add(base::Count::kDropLinkOverrun, missed - missed_);
-    missed_ = missed;
+base::Duration WiredDevice::ReportCarrier(bool carrier) {
+  if (std::exchange(carrier_, carrier) != carrier) {
+    for (const auto& queue : port_->queues()) SetQueueUp(*queue, carrier);
+    Say(carrier ? LogLevel::kInfo : LogLevel::kWarning,
+        carrier ? "the link is up" : "the link is down");
   }
-  if (HasCarrier() != carrier_) {
-    carrier_ = !carrier_;
-    for (const auto& queue : port_->queues()) SetQueueUp(*queue, carrier_);
-    environment.log(carrier_ ? LogLevel::kInfo : LogLevel::kWarning,
-                    carrier_ ? "the link is up" : "the link is down");
-  }
-  check_at_ = now + (carrier_ ? kCheckWithCarrier : kCheckWithoutCarrier);
+  return std::chrono::milliseconds(carrier ? 100 : 10);
 }
 
-base::Duration WiredDevice::Arm(Queue& queue) {
-  const base::Duration at_most = ArmInterrupt(queue);
-  return queue.up() ? at_most : std::min(at_most, kCheckWithoutCarrier);
-}
-
-uint64_t WiredDevice::CountMissed() {
-  rte_eth_stats stats{};
-  return rte_eth_stats_get(port_->id(), &stats) == 0 ? stats.imissed : 0;
+void WiredDevice::ReportMissed(uint64_t so_far) {
+  // A reset starts the count again.
+  const uint64_t before = std::exchange(missed_, so_far);
+  if (so_far > before) CountOverruns(so_far - before);
 }
 
 }  // namespace skua::dpdk

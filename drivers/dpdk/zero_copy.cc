@@ -42,6 +42,11 @@ void ZeroCopy::Register(base::Bytes memory) {
     if (known->second.bytes == pages.size()) ++known->second.registrations;
   } else if (device_.MapMemory(pages)) {
     regions_[pages.data()] = {pages.size(), 1};
+  } else {
+    device_.SayOnce(
+        "sends from a region are copied: it is read-only, overlaps another, or exceeds the limit "
+        "on "
+        "locked memory; raise ulimit -l");
   }
 }
 
@@ -72,11 +77,13 @@ rte_mbuf* ZeroCopy::Lend(const link::Outgoing& frame) {
   if (segment == nullptr) return nullptr;
 
   Loan& loan = loans_[lent_++ % loans_.size()];
-  loan.shared.free_cb = [](void* /*tail*/, void* own) { static_cast<Loan*>(own)->freed = true; };
+  loan.shared.free_cb = [](void* /*tail*/, void* own) {
+    static_cast<Loan*>(own)->freed.store(true, std::memory_order_release);
+  };
   loan.shared.fcb_opaque = &loan;
   rte_mbuf_ext_refcnt_set(&loan.shared, 1);
   loan.holds = frame.holds;
-  loan.freed = false;
+  loan.freed.store(false, std::memory_order_relaxed);
   rte_pktmbuf_attach_extbuf(segment, const_cast<std::byte*>(tail.data()),
                             reinterpret_cast<uintptr_t>(tail.data()), tail.size(), &loan.shared);
   segment->data_len = tail.size();
@@ -101,7 +108,13 @@ void ZeroCopy::Collect(base::Time now) {
   stalled_for_ += std::min<base::Duration>(now - collected_at_, std::chrono::milliseconds(10));
   collected_at_ = now;
   if (CollectFreed() || stalled_for_ < kLongestStall) return;
+  Abandon();
+}
+
+void ZeroCopy::Abandon() {
   device_.AbandonTransmits();
+  // The port reads nothing any more, even if its driver has lost track of a frame.
+  for (uint64_t loan = returned_; loan != lent_; ++loan) loans_[loan % loans_.size()].freed = true;
   CollectFreed();
 }
 
@@ -109,7 +122,7 @@ void ZeroCopy::CollectAll() {
   constexpr std::chrono::microseconds kPause(100);
   constexpr int kPatientRounds = 2000;
   for (int round = 0; has_loans(); ++round) {
-    if (round == kPatientRounds) device_.AbandonTransmits();
+    if (round == kPatientRounds) return Abandon();
     if (round > 0) std::this_thread::sleep_for(kPause);
     {
       const Queue::Guard guard(queue_, seat_);

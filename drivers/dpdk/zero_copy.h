@@ -10,6 +10,7 @@
 #include <rte_mbuf.h>
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -51,12 +52,13 @@ class ZeroCopy {
   struct Loan {
     rte_mbuf_ext_shared_info shared;
     uint32_t* holds;
-    bool freed;  // Guarded by the queue's lock.
+    std::atomic<bool> freed;  // A restart frees it on another thread.
   };
 
   // Returns whether any loan came back.
   bool CollectFreed();
   void CollectAll();
+  void Abandon();
 
   Device& device_;
   Seat seat_;

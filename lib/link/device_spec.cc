@@ -14,14 +14,15 @@
 namespace skua::link {
 namespace {
 
-constexpr std::array<std::string_view, 7> kKinds = {"udp", "memif", "packet", "xdp",
-                                                    "pci", "verbs", "ethdev"};
+constexpr std::array<std::string_view, 8> kKinds = {"udp", "memif", "packet", "xdp",
+                                                    "pci", "dpdk",  "verbs",  "ethdev"};
 
 absl::Status BadDevice(std::string_view text, const std::string& cause) {
   return absl::InvalidArgumentError(
       absl::StrCat("device \"", std::string(text), "\": ", cause,
                    "; valid forms are udp, udp:IFACE, memif:NAME, packet:IFACE, xdp:IFACE, "
-                   "pci:ADDRESS,ip=A.B.C.D/PREFIX and verbs:NAME, each with optional ,key=value"));
+                   "pci:ADDRESS,ip=A.B.C.D/PREFIX, dpdk:NAME,ip=A.B.C.D/PREFIX and verbs:NAME, "
+                   "each with optional ,key=value"));
 }
 
 // Splits at the first `separator` and trims both halves.
@@ -59,7 +60,13 @@ absl::StatusOr<DeviceSpec> DeviceSpec::Parse(std::string_view text) {
 
 absl::Status DeviceSpec::CheckOptions(std::initializer_list<std::string_view> known) const {
   for (const auto& [key, value] : options) {
-    if (std::find(known.begin(), known.end(), key) != known.end()) continue;
+    const auto matches = [&key = key](std::string_view option) {
+      const size_t dot = option.find('.');
+      return dot == std::string_view::npos
+                 ? key == option
+                 : key.size() > dot + 1 && key.starts_with(option.substr(0, dot + 1));
+    };
+    if (std::ranges::any_of(known, matches)) continue;
     std::string message =
         absl::StrCat("device \"", ToString(), "\": unknown option \"", key, "\"; ", kind, " takes");
     for (const std::string_view option : known) message.append(" ").append(option).append("=");

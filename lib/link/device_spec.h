@@ -21,7 +21,8 @@ struct DeviceSpec {
   // cause and lists the valid forms. The empty string means "udp".
   static absl::StatusOr<DeviceSpec> Parse(std::string_view text);
 
-  // Fails, naming the stranger and listing `known`, if any option is not among them.
+  // Fails, naming the stranger and listing `known`, if any option is not among them. An entry
+  // such as "arg.KEY" stands for all that start with "arg.".
   absl::Status CheckOptions(std::initializer_list<std::string_view> known) const;
 
   // Leaves `value` alone if the option is absent, and fails unless it is a number in the range.

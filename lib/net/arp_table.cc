@@ -15,7 +15,9 @@ ArpTable::Answer ArpTable::Find(uint32_t neighbour, base::Time now) {
 }
 
 void ArpTable::Learn(const Interface& interface, const Arp& arp, base::Time now) {
-  if (!interface.IsNeighbour(arp.sender_host) || arp.sender_host == interface.host) return;
+  if (interface.NextHop(arp.sender_host) != arp.sender_host || arp.sender_host == interface.host) {
+    return;
+  }
   if (arp.target_host != interface.host && !neighbours_.contains(arp.sender_host)) return;
   FindOrAdd(arp.sender_host) = {.mac = arp.sender_mac, .ask_at = now + kFreshFor};
 }

@@ -22,9 +22,12 @@ absl::Status Interface::ApplyOptions(const link::DeviceSpec& spec) {
   }
   if (const auto option = spec.options.find("gateway"); option != spec.options.end()) {
     gateway = link::ParseHost(option->second).value_or(0);
-    if (gateway == host || !IsNeighbour(gateway)) {
+    // Clouds give a host a /32, and a router outside it.
+    const bool on_link = prefix_bits == 32 && host != 0 && IsUnicast(gateway);
+    if (gateway == host || !(on_link || IsNeighbour(gateway))) {
       return absl::InvalidArgumentError(
-          "gateway= takes the address of another host in the subnet of ip=");
+          "gateway= takes the address of another host in the subnet of ip=, or any if that "
+          "is a /32");
     }
   }
   if (const auto option = spec.options.find("next_hop"); option != spec.options.end()) {

@@ -56,9 +56,9 @@ absl::Status HostDevice::Open(const link::DeviceSpec& spec) {
                            options_.pool->socket_id, RING_F_SP_ENQ | RING_F_SC_DEQ);
     if (fed_ == nullptr) return DpdkError("create a ring for fed packets", rte_errno);
   }
-  queue_ = std::make_unique<Queue>(
-      Queue::Ends{options_.port_id, options_.receive_queue, options_.transmit_queue, fed_},
-      MbufPool::Borrow(options_.pool));
+  queue_ = std::make_unique<Queue>(Queue::Ends{options_.port_id, options_.receive_queue,
+                                               options_.transmit_queue, fed_, CleansUp(info)},
+                                   MbufPool::Borrow(options_.pool));
   return absl::OkStatus();
 }
 
@@ -119,17 +119,12 @@ size_t HostDevice::Feed(std::span<rte_mbuf*> packets) {
       fed_any = true;
     } else {
       rte_pktmbuf_free(packet);
-      overruns_.fetch_add(1, std::memory_order_relaxed);
+      CountOverruns(1);
     }
   }
   // An exchange, so that either it sees Arm's store or the poll after Arm sees the packets.
   if (fed_any && armed_.exchange(false)) demux().WakeAll();
   return left;
-}
-
-void HostDevice::Tend(base::Time /*now*/, const link::Environment& environment) {
-  if (overruns_.load(std::memory_order_relaxed) == 0) return;
-  environment.counters.Add(base::Count::kDropLinkOverrun, overruns_.exchange(0));
 }
 
 base::Duration HostDevice::Arm(Queue& /*queue*/) {

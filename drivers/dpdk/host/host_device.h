@@ -34,7 +34,6 @@ class HostDevice final : public Device {
   size_t Feed(std::span<rte_mbuf*> packets);
 
   Assignment Assign(Seat /*seat*/) override { return {queue_.get(), {queue_.get()}}; }
-  void Tend(base::Time now, const link::Environment& environment) override;
   base::Duration Arm(Queue& queue) override;
   void Disarm(Queue& /*queue*/) override { armed_ = false; }
 
@@ -49,7 +48,6 @@ class HostDevice final : public Device {
   rte_ring* fed_ = nullptr;
   std::unique_ptr<Queue> queue_;
   std::atomic<bool> armed_ = false;
-  std::atomic<uint64_t> overruns_ = 0;
 };
 
 }  // namespace skua::dpdk

@@ -1,12 +1,12 @@
 #include "dpdk/kernel/kernel_device.h"
 
+#include <rte_alarm.h>
 #include <sys/socket.h>
 
 #include <algorithm>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
-#include "os/address.h"
+#include "dpdk/eal.h"
 
 namespace skua::dpdk {
 namespace {
@@ -16,21 +16,6 @@ int SocketOption(int socket, int name) {
   socklen_t size = sizeof value;
   getsockopt(socket, SOL_SOCKET, name, &value, &size);
   return value;
-}
-
-// Sets the host if there is none yet, and says whether it is the kernel's.
-absl::StatusOr<bool> SettleHost(const std::string& name, uint32_t& host) {
-  if (host == 0) {
-    const absl::StatusOr<os::InterfaceAddress> primary = os::FindInterfaceAddress(name);
-    if (!primary.ok()) {
-      return absl::Status(primary.status().code(),
-                          absl::StrCat(primary.status().message(),
-                                       "; or give Skua one of its own with ip=A.B.C.D/PREFIX"));
-    }
-    host = primary->host;
-  }
-  const std::vector<os::InterfaceAddress> addresses = os::ListInterfaceAddresses();
-  return std::ranges::find(addresses, host, &os::InterfaceAddress::host) != addresses.end();
 }
 
 }  // namespace
@@ -44,32 +29,7 @@ absl::Status KernelDevice::Describe(const link::DeviceSpec& spec) {
   absl::StatusOr<std::unique_ptr<KernelInterface>> opened = KernelInterface::Open(spec.name);
   if (!opened.ok()) return opened.status();
   interface_ = *std::move(opened);
-
-  traits.interface.mac = interface_->mac();
-  const uint32_t needed_mtu = std::max(traits.interface.mtu, net::kMinMtu);
-  if (interface_->mtu() < needed_mtu) {
-    return absl::FailedPreconditionError(absl::StrCat(spec.name, " has an MTU of only ",
-                                                      interface_->mtu(), "; run: ip link set ",
-                                                      spec.name, " mtu ", needed_mtu));
-  }
-  if (traits.interface.mtu == 0) traits.interface.mtu = std::min(interface_->mtu(), net::kMaxMtu);
-
-  const absl::StatusOr<bool> kernels = SettleHost(spec.name, traits.interface.host);
-  if (!kernels.ok()) return kernels.status();
-  traits.owns_address = !*kernels;
-  traits.kernel_interface = *kernels ? interface_->index() : 0;
-  if (*kernels && traits.interface.next_hop_mac) {
-    return absl::InvalidArgumentError(
-        "next_hop= needs an ip= that the kernel does not have; with the kernel's address, run: "
-        "ip neighbour replace HOST lladdr MAC dev " +
-        spec.name);
-  }
-  if (*kernels && (traits.interface.gateway != 0 || traits.interface.vlan != 0)) {
-    return absl::InvalidArgumentError(
-        "gateway= and vlan= need an ip= that the kernel does not have; with the kernel's address, "
-        "its routes and VLAN interfaces apply");
-  }
-  return absl::OkStatus();
+  return interface_->Describe(traits);
 }
 
 Route KernelDevice::FindRoute(uint32_t destination, base::Time now) {
@@ -88,14 +48,29 @@ absl::Status KernelDevice::AdoptSockets(const std::vector<int>& candidates, int 
       "cannot tell DPDK's sockets from others; check that /proc is mounted, and try again");
 }
 
+absl::Status KernelDevice::StartWatching() {
+  watching_ = rte_eal_alarm_set(1, OnAlarm, this) == 0;
+  return watching_ ? absl::OkStatus() : DpdkError("set an alarm to watch the interface", ENOMEM);
+}
+
+// Asking for the carrier takes the kernel's lock for all network settings.
+void KernelDevice::OnAlarm(void* context) {
+  auto& self = *static_cast<KernelDevice*>(context);
+  self.ReportMissed(self.CountMissed());
+  const std::chrono::microseconds pause = std::chrono::ceil<std::chrono::microseconds>(
+      self.ReportCarrier(self.interface_->HasCarrier()));
+  rte_eal_alarm_set(pause.count(), OnAlarm, context);
+}
+
 void KernelDevice::ClosePort() {
+  if (std::exchange(watching_, false)) rte_eal_alarm_cancel(OnAlarm, this);
   set_port(nullptr);
   // DPDK leaves AF_XDP sockets open, and with them the interface's queues busy: those of a start
   // that failed, and all but the first of a port with several queues.
   sockets_.clear();
 }
 
-base::Duration KernelDevice::ArmInterrupt(Queue& queue) {
+base::Duration KernelDevice::Arm(Queue& queue) {
   const int socket = sockets_[queue.index()].get();
   // An interface that went down left an error, which would keep the socket readable.
   SocketOption(socket, SO_ERROR);

@@ -19,8 +19,6 @@ namespace skua::dpdk {
 
 class KernelDevice : public WiredDevice {
  public:
-  ~KernelDevice() override { ClosePort(); }
-
   Route FindRoute(uint32_t destination, base::Time now) final;
 
  protected:
@@ -35,15 +33,24 @@ class KernelDevice : public WiredDevice {
   absl::Status AdoptSockets(const std::vector<int>& candidates, int family, size_t queues);
   const std::vector<LibrarySocket>& sockets() const { return sockets_; }
 
+  // Has DPDK's interrupt thread follow the carrier and the overruns, until ClosePort. The last step
+  // of opening.
+  absl::Status StartWatching();
+
+  // The destructor of each kind calls this first.
   void ClosePort();
 
  private:
-  bool HasCarrier() final { return interface_->HasCarrier(); }
-  base::Duration ArmInterrupt(Queue& queue) final;
+  // How many frames the sockets have had no room for, so far.
+  virtual uint64_t CountMissed() = 0;
+
+  static void OnAlarm(void* context);
+  base::Duration Arm(Queue& queue) final;
   void Disarm(Queue& queue) final;
 
   std::unique_ptr<KernelInterface> interface_;
   std::vector<LibrarySocket> sockets_;
+  bool watching_ = false;
 };
 
 }  // namespace skua::dpdk

@@ -18,6 +18,7 @@
 #include <optional>
 
 #include "absl/strings/str_cat.h"
+#include "os/address.h"
 #include "os/system_error.h"
 
 namespace skua::dpdk {
@@ -54,14 +55,19 @@ std::optional<T> FindAttribute(const nlmsghdr& message, uint16_t type) {
   return std::nullopt;
 }
 
-// For a driver that does not tell ethtool, such as a bond's. One, if /sys is of another namespace.
-uint32_t CountQueueFolders(const std::string& name, int index) {
-  const std::string folder = "/sys/class/net/" + name;
-  uint32_t count = 1;
-  if (int shown = 0; std::ifstream(folder + "/ifindex") >> shown && shown == index) {
-    while (access(absl::StrCat(folder, "/queues/rx-", count).c_str(), F_OK) == 0) ++count;
+// Sets the host if there is none yet, and says whether it is the kernel's.
+absl::StatusOr<bool> SettleHost(const std::string& name, uint32_t& host) {
+  if (host == 0) {
+    const absl::StatusOr<os::InterfaceAddress> primary = os::FindInterfaceAddress(name);
+    if (!primary.ok()) {
+      return absl::Status(primary.status().code(),
+                          absl::StrCat(primary.status().message(),
+                                       "; or give Skua one of its own with ip=A.B.C.D/PREFIX"));
+    }
+    host = primary->host;
   }
-  return count;
+  const std::vector<os::InterfaceAddress> addresses = os::ListInterfaceAddresses();
+  return std::ranges::find(addresses, host, &os::InterfaceAddress::host) != addresses.end();
 }
 
 }  // namespace
@@ -99,6 +105,33 @@ KernelInterface::~KernelInterface() {
   if (netlink_ != nullptr) mnl_socket_close(netlink_);
 }
 
+absl::Status KernelInterface::Describe(Traits& traits) const {
+  traits.interface.mac = mac_;
+  const uint32_t needed_mtu = std::max(traits.interface.mtu, net::kMinMtu);
+  if (mtu_ < needed_mtu) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        name_, " has an MTU of only ", mtu_, "; run: ip link set ", name_, " mtu ", needed_mtu));
+  }
+  if (traits.interface.mtu == 0) traits.interface.mtu = std::min(mtu_, net::kMaxMtu);
+
+  const absl::StatusOr<bool> kernels = SettleHost(name_, traits.interface.host);
+  if (!kernels.ok()) return kernels.status();
+  traits.owns_address = !*kernels;
+  traits.kernel_interface = *kernels ? index_ : 0;
+  if (*kernels && traits.interface.next_hop_mac) {
+    return absl::InvalidArgumentError(
+        "next_hop= needs an ip= that the kernel does not have; with the kernel's address, run: "
+        "ip neighbour replace HOST lladdr MAC dev " +
+        name_);
+  }
+  if (*kernels && (traits.interface.gateway != 0 || traits.interface.vlan != 0)) {
+    return absl::InvalidArgumentError(
+        "gateway= and vlan= need an ip= that the kernel does not have; with the kernel's address, "
+        "its routes and VLAN interfaces apply");
+  }
+  return absl::OkStatus();
+}
+
 bool KernelInterface::Control(uint64_t request, ifreq& argument) const {
   name_.copy(argument.ifr_name, IFNAMSIZ - 1);
   return ioctl(control_.get(), request, &argument) == 0;
@@ -123,9 +156,30 @@ std::string KernelInterface::DriverName() const {
 
 KernelInterface::ReceiveQueues KernelInterface::CountReceiveQueues() const {
   ethtool_channels channels{.cmd = ETHTOOL_GCHANNELS};
-  if (!Ethtool(&channels)) return {.total = CountQueueFolders(name_, index_)};
+  if (!Ethtool(&channels)) {
+    // A bond's driver, for one, does not tell ethtool.
+    uint32_t count = 1;
+    while (ReadSetting("ifindex") &&
+           access(absl::StrCat("/sys/class/net/", name_, "/queues/rx-", count).c_str(), F_OK) ==
+               0) {
+      ++count;
+    }
+    return {.total = count};
+  }
   return {.combined = std::max(channels.combined_count, 1U),
-          .total = std::max(channels.combined_count + channels.rx_count, 1U)};
+          .total = std::max(channels.combined_count + channels.rx_count, 1U),
+          .most_combined = channels.max_combined};
+}
+
+std::optional<uint64_t> KernelInterface::ReadSetting(const std::string& file) const {
+  const std::string folder = "/sys/class/net/" + name_;
+  int shown = 0;
+  uint64_t value = 0;
+  if (std::ifstream(folder + "/ifindex") >> shown && shown == index_ &&
+      std::ifstream(folder + "/" + file) >> value) {
+    return value;
+  }
+  return std::nullopt;
 }
 
 void KernelInterface::Ask(nlmsghdr& request, const std::function<void(const nlmsghdr&)>& read) {

@@ -8,6 +8,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -26,6 +27,7 @@ class KernelInterface {
   struct ReceiveQueues {
     uint32_t combined = 1;  // Paired with transmit queues.
     uint32_t total = 1;
+    uint32_t most_combined = 0;  // Zero if the driver does not tell.
   };
 
   static absl::StatusOr<std::unique_ptr<KernelInterface>> Open(const std::string& name);
@@ -38,6 +40,12 @@ class KernelInterface {
   int index() const { return index_; }
   const net::Mac& mac() const { return mac_; }
   uint32_t mtu() const { return mtu_; }
+
+  // Sets the traits that follow from the interface. A host or an MTU of zero takes the kernel's.
+  absl::Status Describe(Traits& traits) const;
+
+  // A number in the interface's folder in /sys. Nothing if /sys is of another namespace.
+  std::optional<uint64_t> ReadSetting(const std::string& file) const;
 
   bool HasCarrier() const;
   std::string DriverName() const;

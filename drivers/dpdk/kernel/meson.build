@@ -1,8 +1,7 @@
-libmnl = dependency('libmnl', include_type: 'system', required: false)
 libbpf = dependency('libbpf', version: '>= 1.0', include_type: 'system', required: false)
 bpf_compiler = find_program('clang', required: false)
-if not (libmnl.found() and libbpf.found() and bpf_compiler.found())
-  summary('dpdk', 'without packet and xdp, which need clang, libbpf-dev and libmnl-dev',
+if not (libbpf.found() and bpf_compiler.found())
+  summary('dpdk', 'without packet and xdp, which need clang and libbpf-dev',
     section: 'Drivers')
   subdir_done()
 endif
@@ -16,7 +15,6 @@ xdp_filter_object = custom_target(input: 'xdp_filter.bpf.c', output: 'xdp_filter
 
 dpdk_sources += files(
   'kernel_device.cc',
-  'kernel_interface.cc',
   'library_sockets.cc',
   'packet_device.cc',
   'xdp_device.cc',
@@ -24,6 +22,6 @@ dpdk_sources += files(
 )
 dpdk_sources += custom_target(input: xdp_filter_object, output: 'xdp_filter_object.c',
   command: [find_program('embed.sh'), 'skua_xdp_filter', '@INPUT@'], capture: true)
-dpdk_needs += [libmnl, libbpf]
-dpdk_static_requires += ['libmnl', 'libbpf']
+dpdk_needs += libbpf
+dpdk_static_requires += 'libbpf'
 dpdk_args += '-DSKUA_HAVE_KERNEL_INTERFACES'

@@ -128,6 +128,8 @@ absl::StatusOr<std::unique_ptr<Port>> CreateTapPort(const std::string& arguments
 
 class PacketDevice final : public KernelDevice {
  public:
+  ~PacketDevice() override { ClosePort(); }
+
   absl::Status Open(const link::DeviceSpec& spec);
 
   absl::Status Reserve(uint16_t port, Seat /*seat*/) override {
@@ -182,7 +184,8 @@ absl::Status PacketDevice::Open(const link::DeviceSpec& spec) {
 
   // With less, the kernel leaves part of a burst in the ring until the next one.
   os::EnlargeSocketBuffers(tap(), kTapRingBytes);
-  return UpdateFilter();
+  status = UpdateFilter();
+  return status.ok() ? StartWatching() : status;
 }
 
 absl::Status PacketDevice::StartPort() {

@@ -2,6 +2,7 @@
 
 #include <bpf/libbpf.h>
 #include <linux/capability.h>
+#include <linux/if_xdp.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -72,6 +73,12 @@ class XdpDevice final : public KernelDevice {
   absl::StatusOr<uint16_t> CountQueues() const;
   absl::Status Attach(uint16_t queues);
   absl::Status StartPort(uint16_t queues);
+  void SayHowItRuns();
+  uint64_t CountMissed() override;
+
+  // A veth receives on the sender's CPU, so busy polling would only add a system call to each poll.
+  // On a NIC it saves the interrupt, and without it DPDK's poll may block.
+  bool busy_polls() const { return interface().DriverName() != "veth"; }
 
   std::mutex program_mutex_;
   std::unique_ptr<XdpProgram> program_;
@@ -101,13 +108,62 @@ absl::Status XdpDevice::Open(const link::DeviceSpec& spec) {
     std::this_thread::sleep_for(pause);
     status = Attach(*queues);
   }
-  return status;
+  if (!status.ok()) return status;
+  SayHowItRuns();
+  return StartWatching();
+}
+
+void XdpDevice::SayHowItRuns() {
+  const std::string& name = interface().name();
+  const std::string driver = interface().DriverName();
+  xdp_options options{};
+  socklen_t size = sizeof options;
+  getsockopt(sockets().front().get(), SOL_XDP, XDP_OPTIONS, &options, &size);
+  const bool copies = (options.flags & XDP_OPTIONS_ZEROCOPY) == 0;
+  Say(LogLevel::kInfo,
+      absl::StrCat("driver ", driver, ", MTU ", traits().interface.mtu, ", ", sockets().size(),
+                   " AF_XDP socket", sockets().size() == 1 ? "" : "s", " in ",
+                   copies ? "copy" : "zero-copy", " mode"));
+  if (sockets().size() > 1) {
+    Say(LogLevel::kWarning,
+        absl::StrCat("every poll looks at all ", sockets().size(), " queues of ", name,
+                     "; run: ethtool -L ", name, " combined 1"));
+  }
+  if (!busy_polls()) return;
+  if (copies) {
+    Say(LogLevel::kWarning,
+        absl::StrCat("the kernel copies every frame: ", driver,
+                     " has no zero-copy mode for AF_XDP here; use a later kernel, or pci"));
+  }
+  if (interface().ReadSetting("napi_defer_hard_irqs") == 0 ||
+      interface().ReadSetting("gro_flush_timeout") == 0) {
+    Say(LogLevel::kWarning,
+        absl::StrCat("interrupts compete with busy polling on ", name, "; run: cd /sys/class/net/",
+                     name, " && echo 2 >napi_defer_hard_irqs && echo 200000 >gro_flush_timeout"));
+  }
+}
+
+// DPDK's own count leaves out a full ring, and overruns its arrays with more than 16 queues.
+uint64_t XdpDevice::CountMissed() {
+  uint64_t missed = 0;
+  for (const LibrarySocket& socket : sockets()) {
+    xdp_statistics counts{};
+    socklen_t size = sizeof counts;
+    getsockopt(socket.get(), SOL_XDP, XDP_STATISTICS, &counts, &size);
+    missed += counts.rx_dropped + counts.rx_ring_full;
+  }
+  return missed;
 }
 
 absl::StatusOr<uint16_t> XdpDevice::CountQueues() const {
-  const auto [combined, total] = interface().CountReceiveQueues();
-  if (combined == total && total <= kMaxXdpQueues) return total;
+  const auto [combined, total, most_combined] = interface().CountReceiveQueues();
   const std::string& name = interface().name();
+  if (interface().DriverName() == "ena" && combined > most_combined / 2) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("ENA runs XDP only with half of its queues or fewer; run: ethtool -L ", name,
+                     " combined 1"));
+  }
+  if (combined == total && total <= kMaxXdpQueues) return total;
   return absl::FailedPreconditionError(absl::StrCat(
       "DPDK cannot cover all ", total, " receive queues of ", name, "; run: ethtool -L ", name,
       total > kMaxXdpQueues ? " combined 8"
@@ -137,13 +193,10 @@ absl::Status XdpDevice::Attach(uint16_t queues) {
 }
 
 absl::Status XdpDevice::StartPort(uint16_t queues) {
-  // A veth receives on the sender's CPU, so busy polling would only add a system call to each poll.
-  // On a NIC it saves the interrupt, and without it DPDK's poll may block.
-  const bool busy_polls = interface().DriverName() != "veth";
   absl::StatusOr<std::unique_ptr<Port>> created = Port::CreateVirtual(
       "net_af_xdp",
       absl::StrCat("iface=", interface().name(), ",queue_count=", queues,
-                   ",xdp_prog=", program_->path(), busy_polls ? "" : ",busy_budget=0"));
+                   ",xdp_prog=", program_->path(), busy_polls() ? "" : ",busy_budget=0"));
   if (!created.ok()) return created.status();
   set_port(*std::move(created));
   // The driver lends the kernel 2,048 buffers, however long the rings are.

@@ -3,9 +3,9 @@
 // Side 1 is the protocol's server and side 2 its client. Each has a fixed address on the wire, but
 // to users the two are one host, 127.0.0.1, so that nothing depends on who started first.
 
-#include <atomic>
 #include <memory>
 #include <string>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "dpdk/eal.h"
@@ -35,14 +35,6 @@ class MemifDevice final : public Device {
 
   void Unreserve(uint16_t port) override { point_->UnlockPort(port); }
 
-  void Tend(base::Time /*now*/, const link::Environment& environment) override {
-    const bool connected = connected_.load(std::memory_order_relaxed);
-    if (connected == reported_.load(std::memory_order_relaxed)) return;
-    reported_ = connected;
-    environment.log(LogLevel::kInfo, connected ? "memif: the other process has joined the wire"
-                                               : "memif: the other process has left the wire");
-  }
-
   base::Duration Arm(Queue& ring) override {
     // Every link is woken when the wire comes up.
     if (!ring.up() || (doorbell_ != nullptr && doorbell_->Arm())) return base::Duration::max();
@@ -64,8 +56,7 @@ class MemifDevice final : public Device {
   MemifPort::Lease port_;
 
   Doorbell* doorbell_ = nullptr;  // Changes only while the queue is down.
-  std::atomic<bool> connected_ = false;
-  std::atomic<bool> reported_ = false;
+  bool connected_ = false;
   std::unique_ptr<Relay> relay_;
 };
 
@@ -101,11 +92,14 @@ void MemifDevice::OnUp(Doorbell* doorbell) {
   if (doorbell_ != nullptr) demux().Watch(doorbell_->descriptor());
   connected_ = true;
   SetQueueUp(queue(), true);
+  Say(LogLevel::kInfo, "memif: the other process has joined the wire");
 }
 
 void MemifDevice::OnDown() {
   SetQueueUp(queue(), false);
-  connected_ = false;
+  if (std::exchange(connected_, false)) {
+    Say(LogLevel::kInfo, "memif: the other process has left the wire");
+  }
   if (doorbell_ != nullptr) demux().Unwatch(doorbell_->descriptor());
 }
 

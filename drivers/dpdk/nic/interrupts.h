@@ -1,5 +1,5 @@
 // The receive interrupts of a port's queues. Arm and Disarm need their queue locked, and the other
-// calls all of them.
+// calls need all of them suspended, or no link open.
 //
 // Each queue has a descriptor that stays the same when the port restarts. It follows the edges of
 // the driver's own, which is never read here: what reading does differs from driver to driver.

@@ -1,92 +1,68 @@
 #include "dpdk/nic/nic_device.h"
 
-#include <rte_eal.h>
 #include <rte_ethdev.h>
+#include <rte_lcore.h>
+#include <rte_timer.h>
 
-#include <algorithm>
-#include <list>
+#include <array>
+#include <chrono>
 #include <mutex>
 #include <optional>
-#include <string_view>
 #include <thread>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "dpdk/eal.h"
+#include "dpdk/nic/control_thread.h"
 #include "dpdk/nic/dma_map.h"
 #include "dpdk/nic/interrupts.h"
-#include "dpdk/nic/steering.h"
 #include "dpdk/wired_device.h"
 
 namespace skua::dpdk {
 namespace {
 
-constexpr uint32_t kMostDefaultWorkerQueues = 16;
+constexpr std::chrono::seconds kStatisticsPeriod(1);
+constexpr std::chrono::milliseconds kFirstResetRetry(100);
+constexpr std::chrono::milliseconds kLastResetRetry(3200);
 
-// What to ask of the port. Each is given up if it turns out not to work.
-struct Features {
-  uint32_t queues = 0;  // Zero: one for each CPU if they can be steered, and otherwise just one.
-  bool interrupts = true;
-  bool zero_copy = true;
-
-  bool operator==(const Features&) const = default;
-};
-
-// The NIC reaches user memory only if an IOMMU gives it our addresses.
-bool CanChainUserMemory(const rte_eth_dev_info& info) {
-  return rte_eal_iova_mode() == RTE_IOVA_VA &&
-         (info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MULTI_SEGS) != 0 &&
-         info.tx_desc_lim.nb_mtu_seg_max != 1;
-}
-
-// Any other port would hold the last frames before a pause, and their senders, until more follow.
-bool ReclaimsOnDemand(const Port& port) {
-  // This driver lacks the call, but does the same for an empty burst.
-  return rte_eth_tx_done_cleanup(port.id(), 0, 0) >= 0 ||
-         std::string_view(port.info().driver_name) == "net_vmxnet3";
-}
+constexpr std::array kEvents = {RTE_ETH_EVENT_INTR_LSC,         RTE_ETH_EVENT_INTR_RESET,
+                                RTE_ETH_EVENT_INTR_RMV,         RTE_ETH_EVENT_ERR_RECOVERING,
+                                RTE_ETH_EVENT_RECOVERY_SUCCESS, RTE_ETH_EVENT_RECOVERY_FAILED};
 
 class NicDevice final : public WiredDevice {
  public:
-  ~NicDevice() override { steering_.reset(); }
+  ~NicDevice() override;
 
   absl::Status Open(const link::DeviceSpec& spec, const ProbeFunction& probe);
 
   Assignment Assign(Seat seat) override;
-
-  absl::Status Reserve(uint16_t udp_port, Seat seat) override {
-    const std::unique_lock lock = LockControl();
-    if (steering_) steering_->Add(udp_port, SteeredQueue(seat));
-    return absl::OkStatus();
-  }
+  absl::Status Reserve(uint16_t udp_port, Seat seat) override;
 
   void Unreserve(uint16_t udp_port) override {
-    const std::unique_lock lock = LockControl();
+    const std::unique_lock lock = LockSteering();
     if (steering_) steering_->Remove(udp_port);
   }
 
+  bool Suits(uint16_t udp_port, Seat seat) override {
+    const std::lock_guard lock(control_mutex_);
+    return !steering_ || steering_->Suits(udp_port, HomeOf(seat).index());
+  }
+
+  Route FindRoute(uint32_t destination, base::Time now) override {
+    return kernel_ ? kernel_->FindRoute(traits().interface.host, destination)
+                   : Device::FindRoute(destination, now);
+  }
+
   bool MapMemory(base::Bytes pages) override {
-    const std::unique_lock lock = LockControl();
+    const std::lock_guard lock(control_mutex_);
     return dma_.Add(*port().info().device, pages);
   }
 
   void UnmapMemory(base::Bytes pages) override {
-    const std::unique_lock lock = LockControl();
+    const std::lock_guard lock(control_mutex_);
     dma_.Remove(*port().info().device, pages);
   }
 
-  void AbandonTransmits() override;
-
- private:
-  // Queue 0 is left for what no rule matches.
-  uint16_t SteeredQueue(Seat seat) const {
-    return 1 + (static_cast<size_t>(seat) - 1) % (port().queues().size() - 1);
-  }
-
-  absl::StatusOr<Port::Options> ChooseOptions(const Features& features) const;
-  absl::Status TryToStart(Features& features);
-  void DescribePort(const Features& features);
-
-  base::Duration ArmInterrupt(Queue& queue) override {
+  base::Duration Arm(Queue& queue) override {
     return interrupts_ ? interrupts_->Arm(queue.index()) : kSleepWithoutInterrupt;
   }
 
@@ -94,132 +70,237 @@ class NicDevice final : public WiredDevice {
     if (interrupts_) interrupts_->Disarm(queue.index());
   }
 
-  std::optional<Steering> steering_;
+  void AbandonTransmits() override;
+
+ private:
+  // The queues are suspended in every state but the first.
+  enum class State : uint8_t {
+    kRunning,
+    kRecovering,  // The driver is restarting the port by itself, and must not be called.
+    kRecovered,
+    kNeedsReset,
+    kGone,
+  };
+
+  // On any thread.
+  static int OnEvent(uint16_t port_id, rte_eth_event_type event, void* context, void* result);
+  void Enter(State state);
+  std::unique_lock<std::mutex> LockSteering();
+
+  // On the control thread.
+  absl::Status Start(const link::DeviceSpec& spec, const ProbeFunction& probe);
+  base::Duration Watch();
+  base::Duration LookAtRunningPort();
+  base::Duration TryReset();
+  void PrepareInterrupts();
+  void Resume(State from);
+
+  const Profile* profile_ = nullptr;
+  std::unique_ptr<KernelInterface> kernel_;
   std::optional<Interrupts> interrupts_;
+  bool runs_timers_ = false;
+  std::unique_ptr<ControlThread> thread_;
+
+  // Held for any call on the port that is not on one queue: ethdev leaves that locking to us. An
+  // event does not take it, since a driver may raise one from within such a call.
+  std::mutex control_mutex_;
+  std::unique_ptr<Steering> steering_;
   DmaMap dma_;
+  std::chrono::steady_clock::time_point statistics_at_;
+  base::Duration reset_retry_ = kFirstResetRetry;
+
+  std::mutex state_mutex_;  // For changing it. Taken before the lock of any queue.
+  std::atomic<State> state_ = State::kRunning;
 };
 
-absl::Status NicDevice::Open(const link::DeviceSpec& spec, const ProbeFunction& probe) {
-  Features features;
-  uint32_t zero_copy = 1;
-  absl::Status status = spec.CheckOptions(
-      {"ip", "gateway", "next_hop", "vlan", "dscp", "mtu", "queues", "zero_copy"});
-  status.Update(mutable_traits().interface.ApplyOptions(spec));
-  status.Update(spec.ReadNumber("queues", 1, 256, features.queues));
-  status.Update(spec.ReadNumber("zero_copy", 0, 1, zero_copy));
-  if (!status.ok()) return status;
-  if (traits().interface.host == 0) {
-    return absl::InvalidArgumentError(
-        "a NIC that DPDK drives needs an address: add ,ip=A.B.C.D/PREFIX");
-  }
-  features.zero_copy = zero_copy != 0;
-
-  for (;;) {
-    absl::StatusOr<std::unique_ptr<Port>> probed = probe();
-    if (!probed.ok()) return probed.status();
-    set_port(*std::move(probed));
-    features.zero_copy = features.zero_copy && CanChainUserMemory(port().info());
-    const Features tried = features;
-    status = TryToStart(features);
-    if (features == tried) break;
-    steering_.reset();
-    set_port(nullptr);
-  }
-  if (status.ok()) DescribePort(features);
-  return status;
-}
-
-absl::StatusOr<Port::Options> NicDevice::ChooseOptions(const Features& features) const {
-  const rte_eth_dev_info& info = port().info();
-  const uint32_t mtu = traits().interface.mtu;
-  const uint32_t most_queues = std::min(info.max_rx_queues, info.max_tx_queues);
-  if (mtu > info.max_mtu || features.queues > most_queues) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("this NIC takes up to mtu=", info.max_mtu, " and queues=", most_queues));
-  }
-  const uint32_t for_each_cpu =
-      1 + std::min(std::thread::hardware_concurrency(), kMostDefaultWorkerQueues);
-
-  // NICs round the size of a receive buffer down, to a multiple of up to 1 KiB.
-  const size_t frame_bytes = RTE_ALIGN_CEIL(mtu + net::kMaxEthernetBytes + 64, size_t{1024});
-  Port::Options options{
-      .queues = static_cast<uint16_t>(features.queues != 0 ? features.queues
-                                                           : std::min(for_each_cpu, most_queues)),
-      .reports_every_transmit = features.zero_copy,
-      .pool = {.buffers = 1024,
-               .frame_bytes = frame_bytes,
-               .dma_socket = rte_eth_dev_socket_id(port().id())}};
-  options.conf.rxmode.mtu = mtu;
-  options.conf.rxmode.offloads = info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_UDP_CKSUM;
-  options.conf.txmode.offloads = info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_UDP_CKSUM;
-  if (features.zero_copy) options.conf.txmode.offloads |= RTE_ETH_TX_OFFLOAD_MULTI_SEGS;
-  options.conf.intr_conf.rxq = features.interrupts ? 1 : 0;
-  return options;
-}
-
-// If it reduces `features`, the port is of no use as it is, and a fresh one is worth a try.
-absl::Status NicDevice::TryToStart(Features& features) {
-  const absl::StatusOr<Port::Options> options = ChooseOptions(features);
-  if (!options.ok()) return options.status();
-  absl::Status status = port().Configure(*options);
-  if (status.ok()) status = port().Start();
-
-  if (status.ok()) {
-    if (options->queues > 1 && !steering_.emplace(port().id(), traits().interface).Works()) {
-      steering_.reset();
-      if (features.queues == 0) features.queues = 1;
+NicDevice::~NicDevice() {
+  if (profile_ == nullptr) return;
+  // A recovery that is under way would use the port after it is closed. Its driver bounds it.
+  while (state_ == State::kRecovering) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  for (const rte_eth_event_type event : kEvents) {
+    while (rte_eth_dev_callback_unregister(port().id(), event, OnEvent, this) == -EAGAIN) {
+      std::this_thread::yield();
     }
-    features.zero_copy = features.zero_copy && ReclaimsOnDemand(port());
-  } else if (options->queues > 1 && features.queues == 0) {
-    features.queues = 1;
-  } else if (features.interrupts) {
-    features.interrupts = false;
-  } else {
-    features.zero_copy = false;
   }
+  thread_->Run([this] {
+    thread_->SetRound(nullptr);
+    set_port(nullptr);
+    if (runs_timers_) rte_thread_unregister();
+  });
+}
+
+absl::Status NicDevice::Open(const link::DeviceSpec& spec, const ProbeFunction& probe) {
+  absl::StatusOr<std::unique_ptr<ControlThread>> thread = ControlThread::Start();
+  if (!thread.ok()) return thread.status();
+  thread_ = *std::move(thread);
+  absl::Status status;
+  thread_->Run([&] { status = Start(spec, probe); });
   return status;
 }
 
-void NicDevice::DescribePort(const Features& features) {
-  Traits& traits = mutable_traits();
-  traits.interface.mac = MacOfPort(port().id(), traits.interface.host);
-  traits.receive_capacity_bytes = ReceiveRingFrames(port().id(), 0) / 2 * traits.interface.mtu;
-  traits.zero_copy = features.zero_copy;
-  traits.checksums = (port().info().tx_offload_capa & RTE_ETH_TX_OFFLOAD_UDP_CKSUM) != 0;
-  traits.is_virtual_nic = !IsHardware(port().info());
-  if (!traits.is_virtual_nic) traits.delay_allowance = kHardwareDelay;
-  if (features.interrupts) interrupts_.emplace(port().id(), port().queues().size()).Connect();
+absl::Status NicDevice::Start(const link::DeviceSpec& spec, const ProbeFunction& probe) {
+  absl::StatusOr<StartedNic> nic = StartNic(spec, probe);
+  if (!nic.ok()) return nic.status();
+  set_port(std::move(nic->port));
+  mutable_traits() = nic->traits;
+  profile_ = nic->profile;
+  steering_ = std::move(nic->steering);
+  kernel_ = std::move(nic->kernel);
+  runs_timers_ = nic->runs_timers;
+  if (nic->interrupts) interrupts_.emplace(port().id(), port().queues().size());
+  PrepareInterrupts();
+  Say(LogLevel::kInfo, nic->summary);
+  for (const std::string& fallback : nic->fallbacks) Say(LogLevel::kWarning, fallback);
+  for (const rte_eth_event_type event : kEvents) {
+    rte_eth_dev_callback_register(port().id(), event, OnEvent, this);
+  }
+  thread_->SetRound([this] { return Watch(); });
+  return absl::OkStatus();
+}
+
+void NicDevice::PrepareInterrupts() {
+  if (!interrupts_) return;
+  interrupts_->Connect();
+  if (!profile_->disarms_after_start) return;
+  for (const auto& queue : port().queues())
+    rte_eth_dev_rx_intr_disable(port().id(), queue->index());
 }
 
 Assignment NicDevice::Assign(Seat seat) {
-  Assignment assignment = WiredDevice::Assign(seat);
-  if (steering_) {
-    Queue* own = port().queues()[SteeredQueue(seat)].get();
-    assignment = {.home = own, .polled = {own}, .occasional = port().queues().front().get()};
+  Assignment assignment{.home = &HomeOf(seat), .polled = {&HomeOf(seat)}};
+  if (!steering_) {
+    assignment = WiredDevice::Assign(seat);
+  } else {
+    for (const auto& queue : port().queues()) {
+      if (queue.get() != assignment.home) assignment.watched.push_back(queue.get());
+    }
+    if (static_cast<size_t>(seat) > port().queues().size()) {
+      SayOnce(
+          "there are more workers than queue pairs, so some take turns at a lock; raise queues=");
+    }
   }
   if (!interrupts_) return assignment;
-  if (steering_) assignment.interrupts = {interrupts_->descriptor(0)};
   for (const Queue* queue : assignment.polled) {
     assignment.interrupts.push_back(interrupts_->descriptor(queue->index()));
   }
   return assignment;
 }
 
+std::unique_lock<std::mutex> NicDevice::LockSteering() {
+  std::unique_lock lock(control_mutex_);
+  if (steering_ && state_ != State::kRunning) steering_->Lose();
+  return lock;
+}
+
+absl::Status NicDevice::Reserve(uint16_t udp_port, Seat seat) {
+  const std::unique_lock lock = LockSteering();
+  if (steering_ && !steering_->Add(udp_port, HomeOf(seat).index())) {
+    SayOnce(
+        "the NIC cannot lead a port to its worker's queue, so its frames take a detour; bind "
+        "fewer ports, or give workers ports that are close together");
+  }
+  return absl::OkStatus();
+}
+
+int NicDevice::OnEvent(uint16_t /*port_id*/, rte_eth_event_type event, void* context,
+                       void* /*result*/) {
+  auto& self = *static_cast<NicDevice*>(context);
+  if (event == RTE_ETH_EVENT_INTR_RESET) self.Enter(State::kNeedsReset);
+  if (event == RTE_ETH_EVENT_ERR_RECOVERING) self.Enter(State::kRecovering);
+  if (event == RTE_ETH_EVENT_RECOVERY_SUCCESS) self.Enter(State::kRecovered);
+  if (event == RTE_ETH_EVENT_INTR_RMV || event == RTE_ETH_EVENT_RECOVERY_FAILED) {
+    self.Enter(State::kGone);
+  }
+  self.thread_->Wake();
+  return 0;
+}
+
+// No worker is inside the driver or its pools once this returns.
+void NicDevice::Enter(State state) {
+  const std::lock_guard lock(state_mutex_);
+  if (state_ == State::kGone || state_ == state) return;
+  for (const auto& queue : port().queues()) SetQueueSuspended(*queue, true);
+  const State before = state_.exchange(state);
+  if (state == State::kGone) {
+    Say(LogLevel::kError, "the NIC has failed or was removed; close the device and open it again");
+  } else if (before == State::kRunning) {
+    Say(LogLevel::kWarning, "the NIC is being restarted; traffic pauses");
+  }
+}
+
+// Does nothing if another event has come since the state was `from`.
+void NicDevice::Resume(State from) {
+  PrepareInterrupts();
+  if (steering_ && !steering_->Restore()) {
+    Say(LogLevel::kWarning,
+        "the NIC no longer steers every port, so frames take a detour; open the device again");
+  }
+  const std::lock_guard lock(state_mutex_);
+  if (!state_.compare_exchange_strong(from, State::kRunning)) return;
+  for (const auto& queue : port().queues()) SetQueueSuspended(*queue, false);
+  Say(LogLevel::kInfo, "the NIC runs again");
+}
+
+base::Duration NicDevice::Watch() {
+  const std::unique_lock lock = LockSteering();
+  switch (state_) {
+    case State::kRunning:
+      return LookAtRunningPort();
+    case State::kNeedsReset:
+      return TryReset();
+    case State::kRecovered:
+      Resume(State::kRecovered);
+      return {};
+    case State::kGone:
+      port().Stop();  // Frees what the rings hold.
+      break;
+    case State::kRecovering:
+      break;
+  }
+  return std::chrono::hours(1);
+}
+
+base::Duration NicDevice::LookAtRunningPort() {
+  if (runs_timers_) rte_timer_manage();
+  if (state_ != State::kRunning) return {};
+  if (const auto now = std::chrono::steady_clock::now(); now >= statistics_at_) {
+    statistics_at_ = now + kStatisticsPeriod;
+    if (rte_eth_stats counts{}; rte_eth_stats_get(port().id(), &counts) == 0) {
+      ReportMissed(counts.imissed);
+    }
+  }
+  return ReportCarrier(!profile_->reports_carrier || port().LinkIsUp());
+}
+
+// A virtual function's reset fails for as long as its parent is away.
+base::Duration NicDevice::TryReset() {
+  absl::Status status = port().Reset();
+  if (status.ok()) status = port().Start();
+  if (status.ok()) {
+    reset_retry_ = kFirstResetRetry;
+    Resume(State::kNeedsReset);
+    return {};
+  }
+  if (reset_retry_ == kFirstResetRetry) {
+    Say(LogLevel::kError, absl::StrCat(status.message(), "; Skua keeps trying"));
+  }
+  return std::exchange(reset_retry_, std::min<base::Duration>(2 * reset_retry_, kLastResetRetry));
+}
+
 void NicDevice::AbandonTransmits() {
-  const std::unique_lock lock = LockControl();
-  std::list<Queue::Guard> guards;
-  for (const auto& queue : port().queues()) {
-    guards.emplace_back(*queue, Seat::kNobody);
-    queue->DropBacklog();
-  }
-  if (steering_) steering_->Suspend();
-  port().Stop();  // Frees what the rings hold.
-  if (!port().Start().ok()) {
-    for (const auto& queue : port().queues()) queue->SetUp(false);
-    return;
-  }
-  if (steering_) steering_->Resume();
-  if (interrupts_) interrupts_->Connect();
+  thread_->Run([this] {
+    const std::lock_guard lock(control_mutex_);
+    const bool was_running = state_ == State::kRunning;
+    if (was_running) Enter(State::kNeedsReset);
+    for (const auto& queue : port().queues()) {
+      const Queue::Guard guard(*queue, Seat::kNobody);
+      queue->DropBacklog();
+    }
+    if (state_ == State::kRecovering || state_ == State::kRecovered) return;
+    port().Stop();  // Frees what the rings hold.
+    if (steering_) steering_->Lose();
+    if (was_running && port().Start().ok()) Resume(State::kNeedsReset);
+  });
 }
 
 }  // namespace

@@ -1,21 +1,18 @@
 // A port that is ours alone, with whatever its driver offers: checksums, receive interrupts, a
-// steered queue for each worker, and sending without a copy.
+// steered queue for each worker, and sending without a copy. Its workers pause while it is reset or
+// recovers, and are told if it is gone.
 
 #ifndef SKUA_DRIVERS_DPDK_NIC_NIC_DEVICE_H_
 #define SKUA_DRIVERS_DPDK_NIC_NIC_DEVICE_H_
 
-#include <functional>
 #include <memory>
 
 #include "absl/status/statusor.h"
 #include "dpdk/device.h"
-#include "dpdk/port.h"
+#include "dpdk/nic/setup.h"
 #include "link/device_spec.h"
 
 namespace skua::dpdk {
-
-// Gives a fresh port. It is called again if a feature shows itself unusable only once started.
-using ProbeFunction = std::function<absl::StatusOr<std::unique_ptr<Port>>()>;
 
 absl::StatusOr<std::unique_ptr<Device>> OpenNic(const link::DeviceSpec& spec,
                                                 const ProbeFunction& probe);

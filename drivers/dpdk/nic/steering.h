@@ -1,51 +1,49 @@
-// The rte_flow rules that lead each UDP port to its worker's queue. Not thread-safe.
+// Leads each UDP port to its worker's receive queue. Not thread-safe.
 //
-// A port whose rule the NIC refuses still works: its frames go to queue 0 and are handed over.
+// All else goes to queue 0. A port that cannot be steered still works: its frames are handed over.
 
 #ifndef SKUA_DRIVERS_DPDK_NIC_STEERING_H_
 #define SKUA_DRIVERS_DPDK_NIC_STEERING_H_
 
-#include <rte_flow.h>
-
 #include <cstdint>
-#include <map>
+#include <memory>
 
+#include "dpdk/port.h"
 #include "net/interface.h"
 
 namespace skua::dpdk {
 
 class Steering {
  public:
-  // The port is started, has more than one queue, and outlives this.
-  Steering(uint16_t port_id, const net::Interface& interface)
-      : port_id_(port_id), interface_(interface) {}
+  Steering() = default;
   Steering(const Steering&) = delete;
   Steering& operator=(const Steering&) = delete;
-  ~Steering() { Suspend(); }
+  virtual ~Steering() = default;
 
-  // Whether the NIC takes our kind of rule.
-  bool Works();
+  // Whether Add would leave room for other workers. For choosing among free ports.
+  virtual bool Suits(uint16_t /*udp_port*/, uint16_t /*queue*/) const { return true; }
 
-  void Add(uint16_t udp_port, uint16_t queue);
-  void Remove(uint16_t udp_port);
+  // False if the port's frames will land elsewhere.
+  [[nodiscard]] virtual bool Add(uint16_t udp_port, uint16_t queue) = 0;
+  virtual void Remove(uint16_t udp_port) = 0;
 
-  // Rules need not survive a stop of the port, so they are taken down around one.
-  void Suspend();
-  void Resume();
-
- private:
-  struct Rule {
-    uint16_t queue;
-    rte_flow* flow;  // Null if it is not in force.
-  };
-
-  rte_flow* Create(uint16_t udp_port, uint16_t queue) const;
-  void Destroy(rte_flow*& flow) const;
-
-  uint16_t port_id_;
-  net::Interface interface_;
-  std::map<uint16_t, Rule> rules_;
+  // From Lose on, the NIC is taken to have forgotten all, and is not called. Restore tells it
+  // again, and is false if it refuses anything.
+  virtual void Lose() = 0;
+  [[nodiscard]] virtual bool Restore() = 0;
 };
+
+// Each takes a started port, which outlives the result, and returns null if the NIC refuses.
+
+// With one rte_flow rule for each port. An `isolated` port gets nothing but what a rule matches.
+std::unique_ptr<Steering> SteerByFlowRules(const Port& port, const net::Interface& interface,
+                                           bool isolated);
+
+// With an RSS key under which the hash depends on the destination port alone.
+std::unique_ptr<Steering> SteerByRss(const Port& port);
+
+// Whether the driver claims all that SteerByRss needs.
+bool OffersRss(const rte_eth_dev_info& info);
 
 }  // namespace skua::dpdk
 

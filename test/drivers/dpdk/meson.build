@@ -10,6 +10,16 @@ test('dpdk', dpdk_test, args: '--gtest_filter=-Nic*:*AnInterface*', protocol: 'g
 test('dpdk_shared_port', dpdk_test, args: '--gtest_filter=SharedPort.*',
   suite: 'threads', protocol: 'gtest', timeout: 120)
 
+# The contract suite and cases of its own, with models in place of DPDK's ports.
+model_test = executable('model_test', 'model/ethdev.cc', 'model/model_test.cc', 'model/nic.cc',
+  objects: contract_test.extract_all_objects(recursive: false),
+  link_args: '-Wl,-u,skua_dpdk_driver', dependencies: [gtest_dep, dpdk_dep, driver_table_dep, sim_dep],
+  override_options: ['optimization=0'])
+foreach part : ['contract', 'cases']
+  test('nic_model_' + part, find_program('model/model_test.sh'), args: part, depends: model_test,
+    env: {'SKUA_BUILD': meson.project_build_root()}, timeout: 120)
+endforeach
+
 link_flood = executable('link-flood', 'flood_main.cc',
   include_directories: '../..', dependencies: dpdk_dep)
 

@@ -17,7 +17,6 @@ namespace {
 
 TEST(Pci, SaysWhatIsWrongWithADevice) {
   EXPECT_TRUE(FailsWith(Station("pci:eth0,ip=10.0.0.1/24").status, "looks like"));
-  EXPECT_TRUE(FailsWith(Station("pci:ffff:ff:1f.7").status, "ip="));
   EXPECT_TRUE(FailsWith(Station("pci:ffff:ff:1f.7,ip=10.0.0.1/24").status, "no PCI device"));
   EXPECT_TRUE(FailsWith(Station("pci:ffff:ff:1f.7,ip=10.0.0.1/24,queues=0").status, "queues="));
 }
@@ -74,7 +73,7 @@ TEST_F(Nic, TwoWorkersOnOnePortEachGetExactlyTheirOwn) {
 
 TEST_F(Nic, CarriesOnAfterAbandoningItsTransmits) {
   absl::StatusOr<std::unique_ptr<dpdk::Device>> opened =
-      dpdk::OpenPci(*link::DeviceSpec::Parse(Device(0)));
+      dpdk::OpenNamedNic(*link::DeviceSpec::Parse(Device(0)));
   ASSERT_TRUE(opened.ok()) << opened.status();
   const std::shared_ptr<dpdk::Device> device = *std::move(opened);
   Station near(device);
@@ -93,7 +92,8 @@ TEST_F(Nic, FollowsItsCarrierDownAndUp) {
   const auto logs_after = [&](const char* carrier, std::string_view words) {
     near.owner.logged.clear();
     std::ofstream(secure_getenv("GUEST_CARRIER"), std::ios::app) << carrier << '\n';
-    return Eventually([&] { return near.Poll(), near.owner.logged.starts_with(words); });
+    return Eventually(
+        [&] { return near.Poll(), near.owner.logged.find(words) != std::string::npos; });
   };
 
   ASSERT_TRUE(logs_after("off", "the link is down"));
