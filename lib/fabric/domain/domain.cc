@@ -1,5 +1,6 @@
 #include "fabric/domain/domain.h"
 
+#include "fabric/old_names.h"
 #include "fabric/provider.h"
 
 namespace skua::fabric {
@@ -26,7 +27,7 @@ int Domain::Open() {
 int Domain::Bind(fid_t other, uint64_t flags) {
   auto* const queue = As<EventQueue>(other);
   if (queue == nullptr || events_) return -FI_EINVAL;
-  if ((flags & ~FI_REG_MR) != 0) return -FI_EBADFLAGS;
+  if ((flags & ~kRegisterMr) != 0) return -FI_EBADFLAGS;
   events_ = Use(queue);
   announce_regions_ = flags != 0;
   return 0;

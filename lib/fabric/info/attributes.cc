@@ -27,7 +27,7 @@ constexpr uint64_t kFreeOrder = FI_ORDER_SAS | FI_ORDER_RAS | FI_ORDER_WAS | FI_
                                 FI_ORDER_RAR | FI_ORDER_WAR | FI_ORDER_RMA_RAR | FI_ORDER_RMA_WAR |
                                 FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR |
                                 FI_ORDER_ATOMIC_WAW;
-constexpr uint64_t kAnyOrder = kFreeOrder | FI_ORDER_STRICT | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAW;
+constexpr uint64_t kAnyOrder = kFreeOrder | kOrderStrict | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAW;
 
 constexpr size_t kMaxObjects = 65'536;
 constexpr size_t kMaxTransmitSize = 65'536;
@@ -83,9 +83,9 @@ const char* NegotiateCapabilities(const Hints& hints, fi_ep_type type, fi_info& 
 // Skua needs no mode bit. It works in either of the two old modes, when one is asked for by name.
 int ChooseRegionMode(const Hints& hints) {
   const int asked = hints.domain.mr_mode;
-  if (asked == FI_MR_BASIC || asked == FI_MR_SCALABLE) return asked;
-  if (hints.version < FI_VERSION(1, 5)) return FI_MR_SCALABLE;
-  return asked & FI_MR_BASIC;
+  if (asked == kMrBasic || asked == kMrScalable) return asked;
+  if (hints.version < FI_VERSION(1, 5)) return kMrScalable;
+  return asked & kMrBasic;
 }
 
 const char* NegotiateDomain(const Hints& hints, fi_ep_type type, fi_domain_attr& offer) {
@@ -178,7 +178,7 @@ const char* NegotiateTransmit(const fi_tx_attr& asked, bool reliable, fi_tx_attr
   return FirstUnmet({
       {"tx op_flags", Within(asked.op_flags, flags)},
       {"tx msg_order", Within(asked.msg_order, offer.msg_order)},
-      {"tx comp_order", asked.comp_order == FI_ORDER_NONE},
+      {"tx comp_order", asked.comp_order == kOrderNone},
       {"inject_size", asked.inject_size <= offer.inject_size},
       {"tx size", asked.size <= kMaxTransmitSize},
       {"tx iov_limit", asked.iov_limit <= offer.iov_limit},
@@ -194,7 +194,7 @@ const char* NegotiateReceive(const fi_rx_attr& asked, bool reliable, fi_rx_attr&
   return FirstUnmet({
       {"rx op_flags", Within(asked.op_flags, flags)},
       {"rx msg_order", Within(asked.msg_order, offer.msg_order)},
-      {"rx comp_order", asked.comp_order == FI_ORDER_NONE},
+      {"rx comp_order", asked.comp_order == kOrderNone},
       {"rx size", asked.size <= message::kMaxPosted},
       {"rx iov_limit", asked.iov_limit <= offer.iov_limit},
   });

@@ -8,14 +8,16 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "fabric/old_names.h"
+
 namespace skua::fabric {
 
 inline constexpr size_t kMaxContexts = 256;  // Of each kind, in one scalable endpoint.
 inline constexpr size_t kDatagramPrefixBytes = 8;
 inline constexpr size_t kDefaultReceiveSize = 1024;
 
-inline constexpr uint32_t kProtocolReliable = FI_PROV_SPECIFIC | 1U;
-inline constexpr uint32_t kProtocolDatagramWithData = FI_PROV_SPECIFIC | 2U;
+inline constexpr uint32_t kProtocolReliable = kProviderSpecific | 1U;
+inline constexpr uint32_t kProtocolDatagramWithData = kProviderSpecific | 2U;
 
 inline constexpr uint64_t kDefaultableTransmitFlags =
     FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE;

@@ -1,6 +1,7 @@
 #include "fabric/memory/memory_region.h"
 
 #include "fabric/errors.h"
+#include "fabric/old_names.h"
 #include "fabric/transfer/handle.h"
 
 namespace skua::fabric {
@@ -19,9 +20,9 @@ int RegisterVector(Domain& domain, const iovec* buffers, size_t count, uint64_t 
       .memory = buffer.iov_base,
       .size = buffer.iov_len,
       .access = {.read = (access & FI_REMOTE_READ) != 0, .write = (access & FI_REMOTE_WRITE) != 0},
-      .base = (mode & (FI_MR_BASIC | FI_MR_VIRT_ADDR)) != 0 ? address : offset};
+      .base = (mode & (kMrBasic | FI_MR_VIRT_ADDR)) != 0 ? address : offset};
   const bool remote = options.access.read || options.access.write;
-  if (remote && (mode & (FI_MR_BASIC | FI_MR_PROV_KEY)) == 0) {
+  if (remote && (mode & (kMrBasic | FI_MR_PROV_KEY)) == 0) {
     if (key == FI_KEY_NOTAVAIL) return -FI_EKEYREJECTED;
     options.key = key;
   }
