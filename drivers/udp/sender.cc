@@ -48,12 +48,13 @@ void AddControl(msghdr& message, int level, int type, T value) {
 }  // namespace
 
 Sender::Sender(SocketSet& sockets, const link::Environment& environment, size_t max_datagram_bytes,
-               bool can_segment)
+               bool can_segment, uint8_t service)
     : sockets_(sockets),
       counters_(environment.counters),
       log_(environment.log),
       pool_(max_datagram_bytes),
       can_segment_(can_segment),
+      service_(service),
       joined_(std::make_unique_for_overwrite<std::byte[]>(link::kMaxBurst * kJoinedFrameBytes)) {
   backlog_.reserve(FrameArena::kBuffers);
 }
@@ -184,7 +185,7 @@ iovec* Sender::Describe(Frames frames, iovec* pieces, Train& train, msghdr& mess
   if (frames.size() > 1) {
     AddControl(message, SOL_UDP, UDP_SEGMENT, static_cast<uint16_t>(SizeOf(frames[0])));
   }
-  if (!frames[0].ecn_capable) AddControl(message, IPPROTO_IP, IP_TOS, 0);
+  if (!frames[0].ecn_capable) AddControl(message, IPPROTO_IP, IP_TOS, service_);
   return pieces + message.msg_iovlen;
 }
 

@@ -30,7 +30,7 @@ class Sender {
   static constexpr size_t kJoinedFrameBytes = 2048;
 
   Sender(SocketSet& sockets, const link::Environment& environment, size_t max_datagram_bytes,
-         bool can_segment);
+         bool can_segment, uint8_t service);
 
   size_t Allocate(std::span<link::Buffer> buffers) {
     return backlog_.size() < link::kMaxBurst ? pool_.Allocate(buffers) : 0;
@@ -65,6 +65,7 @@ class Sender {
   const LogHook& log_;
   FrameArena pool_;
   bool can_segment_;
+  const int service_;  // The traffic class, without ECN.
   int logged_error_ = 0;
   std::vector<link::Outgoing> backlog_;
 

@@ -14,13 +14,13 @@
 
 namespace skua::udp {
 
-absl::StatusOr<Socket> Socket::Open() {
+absl::StatusOr<Socket> Socket::Open(uint8_t service) {
   constexpr int kBufferBytes = 4 << 20;
   os::Descriptor descriptor(os::OpenUdpSocket());
   if (!descriptor.valid()) return os::SystemError("open a socket", errno);
   // The link works without any of these.
   os::EnlargeSocketBuffers(descriptor.get(), kBufferBytes);
-  os::SetSocketOption(descriptor.get(), IPPROTO_IP, IP_TOS, IPTOS_ECN_ECT0);
+  os::SetSocketOption(descriptor.get(), IPPROTO_IP, IP_TOS, service | IPTOS_ECN_ECT0);
   os::SetSocketOption(descriptor.get(), SOL_SOCKET, SO_RXQ_OVFL, 1);
   os::SetSocketOption(descriptor.get(), SOL_UDP, UDP_GRO, 1);
   return Socket{.descriptor = std::move(descriptor)};

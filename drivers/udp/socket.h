@@ -19,7 +19,8 @@ inline constexpr size_t kMaxTrainBytes = 65535 - kHeaderBytes;
 inline constexpr size_t kMaxTrainSegments = 64;
 
 struct Socket {
-  static absl::StatusOr<Socket> Open();
+  // `service` is the IPv4 header's traffic class, without ECN.
+  static absl::StatusOr<Socket> Open(uint8_t service);
 
   // What the kernel granted, its own overhead included.
   size_t ReceiveBufferBytes() const;

@@ -24,12 +24,13 @@ constexpr size_t kLargestMtu = 9000;
 class UdpLink final : public link::Link {
  public:
   UdpLink(std::string interface, const link::Properties& properties, bool can_segment,
-          os::Descriptor epoll, const link::Environment& environment)
+          uint8_t service, os::Descriptor epoll, const link::Environment& environment)
       : interface_(std::move(interface)),
         properties_(properties),
+        service_(service),
         sockets_(std::move(epoll)),
         receiver_(sockets_, environment.counters, properties.max_datagram_bytes),
-        sender_(sockets_, environment, properties.max_datagram_bytes, can_segment) {}
+        sender_(sockets_, environment, properties.max_datagram_bytes, can_segment, service) {}
 
   const link::Properties& properties() const override { return properties_; }
   absl::StatusOr<Address> Bind(Address wanted) override;
@@ -69,6 +70,7 @@ class UdpLink final : public link::Link {
 
   const std::string interface_;  // Empty: any.
   const link::Properties properties_;
+  const uint8_t service_;
   SocketSet sockets_;
   Receiver receiver_;
   Sender sender_;
@@ -97,7 +99,7 @@ absl::StatusOr<Address> UdpLink::Bind(Address wanted) {
   // makes it pick a different one.
   std::vector<Socket> clashes;
   for (;;) {
-    absl::StatusOr<Socket> socket = Socket::Open();
+    absl::StatusOr<Socket> socket = Socket::Open(service_);
     if (!socket.ok()) return socket.status();
     absl::StatusOr<Address> bound = os::BindSocket(socket->descriptor.get(), wanted);
     if (!bound.ok()) return bound;
@@ -143,8 +145,10 @@ link::Properties Describe(uint32_t host, size_t mtu, const Socket& socket) {
 
 absl::StatusOr<std::unique_ptr<link::Link>> Open(const link::DeviceSpec& spec,
                                                  const link::Environment& environment) {
-  if (absl::Status known = spec.CheckOptions({"mtu"}); !known.ok()) return known;
-  const absl::StatusOr<Socket> sample = Socket::Open();
+  if (absl::Status known = spec.CheckOptions({"mtu", "dscp"}); !known.ok()) return known;
+  uint32_t dscp = 0;
+  if (absl::Status read = spec.ReadNumber("dscp", 0, 63, dscp); !read.ok()) return read;
+  const absl::StatusOr<Socket> sample = Socket::Open(0);
   if (!sample.ok()) return sample.status();
   const absl::StatusOr<os::InterfaceAddress> address = os::FindInterfaceAddress(spec.name);
   if (!address.ok()) return address.status();
@@ -153,7 +157,7 @@ absl::StatusOr<std::unique_ptr<link::Link>> Open(const link::DeviceSpec& spec,
   os::Descriptor epoll(epoll_create1(EPOLL_CLOEXEC));
   if (!epoll.valid()) return os::SystemError("create an epoll descriptor", errno);
   return std::make_unique<UdpLink>(spec.name, Describe(address->host, *mtu, *sample),
-                                   sample->CanSegment(), std::move(epoll), environment);
+                                   sample->CanSegment(), dscp << 2U, std::move(epoll), environment);
 }
 
 }  // namespace skua::udp

@@ -88,15 +88,16 @@ struct PlainSocket {
   Address address = *os::BindSocket(descriptor.get(), kLoopback);
 };
 
-TEST_F(Udp, SendsAndSeesEcn) {
-  ASSERT_TRUE(Open("udp:lo").ok());
+TEST_F(Udp, SendsItsClassOfServiceAndSeesEcn) {
+  EXPECT_TRUE(FailsWith(Open("udp:lo,dscp=64"), "from 0 to 63"));
+  ASSERT_TRUE(Open("udp:lo,dscp=26").ok());
   const PlainSocket plain;
   plain.Set(IPPROTO_IP, IP_RECVTOS, 1);
   for (const bool capable : {true, false}) {
     link::Outgoing frame{{}, plain.address, 0, home_.port(), capable, AsBytes("abc")};
     ASSERT_EQ(link_->Allocate({&frame.buffer, 1}), 1U);
     link_->Send(RealTime(), {&frame, 1});
-    EXPECT_EQ(plain.Next(), (std::pair<ssize_t, int>(3, capable ? IPTOS_ECN_ECT0 : 0)));
+    EXPECT_EQ(plain.Next(), (std::pair<ssize_t, int>(3, 26 * 4 + (capable ? IPTOS_ECN_ECT0 : 0))));
   }
   for (const int bits : {IPTOS_ECN_ECT0, IPTOS_ECN_CE}) {
     plain.Set(IPPROTO_IP, IP_TOS, bits);

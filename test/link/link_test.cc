@@ -45,20 +45,21 @@ TEST(DeviceSpec, AWrongStringGetsItsCauseAndTheValidForms) {
 
 TEST(OpenLink, AnErrorQuotesTheDeviceAndNamesTheCause) {
   test::Owner owner;
-  for (const auto& [text, cause] : Cases{
-           {"udp:nowhere0", "no interface is named \"nowhere0\"; with IPv4 there are: lo"},
-           {"udp:lo,los=1%", "unknown option \"los\"; udp takes mtu=, and every kind takes loss="},
-           {"udp:lo,mtu=100", "mtu=100 is not a number from 1228 to 9000"},
-           {"udp:lo,mtu=big", "mtu=big is not a number"},
-           {"udp:lo,loss=1", "write loss=2% or loss=0.02"},
-           {"udp:lo,loss=101%", "from 0% to 100%"},
-           {"udp:lo,corrupt=-1%", "from 0% to 100%"},
-           {"udp:lo,reorder=nan", "from 0% to 100%"},
-           {"udp:lo,duplicate=%", "from 0% to 100%"},
-           {"udp:lo,delay=5", "with a unit"},
-           {"udp:lo,delay=-5ms", "with a unit"},
-           {"udp:lo,delay=1h", "at most 10s"},
-           {"udp:lo,seed=x", "seed=x is not a whole number"}}) {
+  for (const auto& [text, cause] :
+       Cases{{"udp:nowhere0", "no interface is named \"nowhere0\"; with IPv4 there are: lo"},
+             {"udp:lo,los=1%",
+              "unknown option \"los\"; udp takes mtu= dscp=, and every kind takes loss="},
+             {"udp:lo,mtu=100", "mtu=100 is not a number from 1228 to 9000"},
+             {"udp:lo,mtu=big", "mtu=big is not a number"},
+             {"udp:lo,loss=1", "write loss=2% or loss=0.02"},
+             {"udp:lo,loss=101%", "from 0% to 100%"},
+             {"udp:lo,corrupt=-1%", "from 0% to 100%"},
+             {"udp:lo,reorder=nan", "from 0% to 100%"},
+             {"udp:lo,duplicate=%", "from 0% to 100%"},
+             {"udp:lo,delay=5", "with a unit"},
+             {"udp:lo,delay=-5ms", "with a unit"},
+             {"udp:lo,delay=1h", "at most 10s"},
+             {"udp:lo,seed=x", "seed=x is not a whole number"}}) {
     const absl::Status status = worker::OpenLink(text, owner.environment()).status();
     EXPECT_TRUE(FailsWith(status, cause));
     EXPECT_TRUE(FailsWith(status, "device \"" + std::string(text) + "\": "));
