@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <fstream>
+#include <utility>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "os/address.h"
 #include "verbs/frame.h"
@@ -22,14 +24,26 @@ bool RunsOn(const std::string& interface, const std::string& device, unsigned po
 
 }  // namespace
 
+absl::Status CheckSupported(const ibv_device_attr& limits) {
+  // EFA refuses every send that asks for no completion, so the queue pair would restart for ever.
+  constexpr uint32_t kAmazon = 0x1d0f;
+  if (limits.vendor_id != kAmazon) return absl::OkStatus();
+  return absl::UnimplementedError(
+      "verbs does not run on EFA; use pci, xdp or udp on an ENA interface");
+}
+
 absl::StatusOr<Device> Device::Open(const link::DeviceSpec& spec) {
   Device device;
   device.name_ = spec.name;
-  absl::Status status = spec.CheckOptions({"port", "gid", "ip"});
+  absl::Status status = spec.CheckOptions({"port", "gid", "ip", "dscp", "sl", "pkey"});
   if (status.ok()) status = device.OpenContext();
+  if (status.ok()) status = CheckSupported(device.limits_);
   if (status.ok()) status = device.ApplyOptions(spec);
   if (status.ok()) status = device.QueryPort();
   if (status.ok()) status = device.ChooseHost();
+  if (const auto key = spec.options.find("pkey"); status.ok() && key != spec.options.end()) {
+    status = device.ChoosePartition(key->second);
+  }
   if (!status.ok()) return status;
   device.up_ = true;
   return device;
@@ -61,6 +75,8 @@ absl::Status Device::OpenContext() {
 absl::Status Device::ApplyOptions(const link::DeviceSpec& spec) {
   uint32_t port = 0;
   absl::Status status = spec.ReadNumber("port", 1, limits_.phys_port_cnt, port);
+  status.Update(spec.ReadNumber("dscp", 0, 63, service_.dscp));
+  status.Update(spec.ReadNumber("sl", 0, 15, service_.level));
   if (spec.options.contains("gid")) {
     status.Update(spec.ReadNumber("gid", 0, UINT8_MAX, wanted_gid_.emplace()));
   }
@@ -143,6 +159,29 @@ absl::Status Device::ChooseHost() {
   return absl::FailedPreconditionError(
       absl::StrCat("port ", port_, " has no interface with an IPv4 address; give it one, or name ",
                    "any address of this host that peers can reach with ip=A.B.C.D"));
+}
+
+absl::Status Device::ChoosePartition(const std::string& option) {
+  // The top bit of a key says whether its holder is a full member.
+  constexpr uint32_t kPartitionMask = 0x7fff;
+  uint32_t wanted = 0;
+  if (!absl::SimpleHexAtoi(option, &wanted) || wanted > UINT16_MAX ||
+      (wanted & kPartitionMask) == 0) {
+    return absl::InvalidArgumentError("pkey=" + option + " is not a partition key such as 0x8001");
+  }
+  std::string keys;
+  bool found = false;
+  __be16 entry = 0;
+  for (int index = 0;
+       index < limits_.max_pkeys && ibv_query_pkey(context(), port_, index, &entry) == 0; ++index) {
+    const uint32_t key = ntohs(entry);
+    if ((key & kPartitionMask) != 0) absl::StrAppend(&keys, " 0x", absl::Hex(key));
+    if (((key ^ wanted) & kPartitionMask) != 0) continue;
+    if (!std::exchange(found, true) || key > kPartitionMask) partition_index_ = index;
+  }
+  if (found) return absl::OkStatus();
+  return absl::NotFoundError(
+      absl::StrCat("port ", port_, " is not in partition ", option, "; it has:", keys));
 }
 
 Device::Events Device::ReadEvents() {

@@ -20,6 +20,9 @@
 
 namespace skua::verbs {
 
+// Fails for a device on which the link is known not to work.
+absl::Status CheckSupported(const ibv_device_attr& limits);
+
 class Device {
  public:
   struct Events {
@@ -40,6 +43,8 @@ class Device {
   const std::string& name() const { return name_; }
   uint8_t port() const { return port_; }
   uint8_t gid_index() const { return static_cast<uint8_t>(gid_.gid_index); }
+  Service service() const { return service_; }
+  uint16_t partition_index() const { return partition_index_; }
   uint32_t host() const { return host_; }
   bool up() const { return up_; }
   RouteHeader route_header() const { return RouteHeaderOf(gid_); }
@@ -55,6 +60,7 @@ class Device {
   absl::Status QueryPort();
   absl::Status ChooseGid(const ibv_port_attr& port);
   absl::Status ChooseHost();
+  absl::Status ChoosePartition(const std::string& option);
 
   std::string name_;
   Owned<ibv_context> context_;
@@ -64,6 +70,8 @@ class Device {
   std::optional<uint32_t> wanted_gid_;
   ibv_gid_entry gid_{};
   uint32_t host_ = 0;
+  Service service_;
+  uint16_t partition_index_ = 0;
   Location location_;
   bool up_ = false;
   bool dead_ = false;

@@ -37,7 +37,7 @@ std::array<std::byte, Notice::kBytes> Notice::Encode() const {
   return bytes;
 }
 
-ibv_ah_attr RouteTo(const Location& remote, uint8_t port, uint8_t gid_index) {
+ibv_ah_attr RouteTo(const Location& remote, uint8_t port, uint8_t gid_index, Service service) {
   ibv_ah_attr route{};
   route.dlid = remote.lid;
   route.port_num = port;
@@ -45,7 +45,8 @@ ibv_ah_attr RouteTo(const Location& remote, uint8_t port, uint8_t gid_index) {
   std::ranges::copy(remote.gid, route.grh.dgid.raw);
   route.grh.sgid_index = gid_index;
   route.grh.hop_limit = 64;
-  route.grh.traffic_class = remote.lid == 0 ? IPTOS_ECN_ECT0 : 0;
+  route.grh.traffic_class = service.dscp << 2U | (remote.lid == 0 ? IPTOS_ECN_ECT0 : 0U);
+  route.sl = service.level;
   return route;
 }
 

@@ -35,9 +35,15 @@ struct Notice {
   Location location;
 };
 
+// The class of a link's traffic.
+struct Service {
+  uint32_t dscp = 0;
+  uint32_t level = 0;  // InfiniBand's service level; on RoCE, the priority in a VLAN tag.
+};
+
 // What ibv_create_ah needs to reach `remote`. The route is always global: RoCE demands that, and so
 // does InfiniBand if either end is a virtual function.
-ibv_ah_attr RouteTo(const Location& remote, uint8_t port, uint8_t gid_index);
+ibv_ah_attr RouteTo(const Location& remote, uint8_t port, uint8_t gid_index, Service service = {});
 
 }  // namespace skua::verbs
 

@@ -135,7 +135,7 @@ bool Neighbours::MakePath(Neighbour& neighbour) {
   std::shared_ptr<ibv_ah> handle = handles_[key].lock();
   if (handle == nullptr) {
     // On RoCE this looks up the next hop, which the notices have just left in the kernel's cache.
-    ibv_ah_attr route = RouteTo(remote, device_.port(), device_.gid_index());
+    ibv_ah_attr route = RouteTo(remote, device_.port(), device_.gid_index(), device_.service());
     handle = Owned<ibv_ah>(ibv_create_ah(device_.domain(), &route));
     if (handle == nullptr) {
       // Trying again with every frame could block each time. The next answer allows another try.

@@ -13,6 +13,7 @@ absl::StatusOr<QueuePair> QueuePair::Create(const Device& device) {
 
   QueuePair pair;
   pair.port_ = device.port();
+  pair.partition_index_ = device.partition_index();
   pair.channel_.reset(ibv_create_comp_channel(device.context()));
   if (pair.channel_ == nullptr) return Failure(errno, "create a completion channel");
   SetNonBlocking(pair.descriptor());
@@ -45,6 +46,7 @@ absl::Status QueuePair::Start() {
   ibv_qp_attr state{};
   state.qkey = kQueueKey;
   state.port_num = port_;
+  state.pkey_index = partition_index_;
   for (const auto& [next, fields] :
        {std::pair<ibv_qp_state, int>(IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY),
         std::pair<ibv_qp_state, int>(IBV_QPS_RTR, 0),

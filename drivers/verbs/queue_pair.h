@@ -40,6 +40,7 @@ class QueuePair {
   Owned<ibv_qp> pair_;
   ibv_qp_cap limits_{};
   uint8_t port_ = 0;
+  uint16_t partition_index_ = 0;
 };
 
 }  // namespace skua::verbs

@@ -22,14 +22,15 @@ ReceiveQueue::ReceiveQueue(const Device& device, const QueuePair& pair, base::Co
       route_header_(device.route_header()),
       pool_(RegisteredPool(device.domain(), kReceiveBytes, pair.limits().max_recv_wr,
                            IBV_ACCESS_LOCAL_WRITE)),
-      buffers_(pair.limits().max_recv_wr) {
+      buffers_(pair.limits().max_recv_wr),
+      first_halves_(buffers_.size() / 4) {
   buffers_.resize(pool_.Allocate(buffers_));
 }
 
 absl::Status ReceiveQueue::Fill() {
   if (buffers_.size() < pair_.limits().max_recv_wr) return Failure(ENOMEM, "register buffers");
   next_ = fetched_ = 0;
-  first_halves_ = {};
+  first_halves_.Clear();
   failure_ = IBV_WC_SUCCESS;
   spent_.resize(buffers_.size());
   std::iota(spent_.begin(), spent_.end(), 0);
@@ -103,25 +104,24 @@ std::optional<std::pair<uint32_t, size_t>> ReceiveQueue::Join(const ibv_wc& comp
   const auto index = static_cast<uint32_t>(completion.wr_id);
   const size_t size = completion.byte_len - kRouteBytes;
   const uint64_t key = (uint64_t{completion.src_qp} << 32U) | completion.imm_data | 1U;
-  FirstHalf& first = first_halves_[(completion.imm_data / 2) % first_halves_.size()];
   const bool is_second = completion.imm_data % 2 != 0;
   if (!is_second && size == kSmallestMtu) {
-    if (first.key != 0) {
+    if (const std::optional<uint32_t> given_up = first_halves_.Put(key, index)) {
       counters_.Add(base::Count::kDropBadFrame);
-      spent_.push_back(first.buffer);
+      spent_.push_back(*given_up);
     }
-    first = {key, index};
     return std::nullopt;
   }
   spent_.push_back(index);
-  if (!is_second || first.key != key || size > kSmallestMtu) {
+  const std::optional<uint32_t> first =
+      is_second && size <= kSmallestMtu ? first_halves_.Take(key) : std::nullopt;
+  if (!first) {
     counters_.Add(base::Count::kDropBadFrame);
     return std::nullopt;
   }
-  first.key = 0;
-  base::Copy(buffers_[first.buffer].data + kRouteBytes + kSmallestMtu,
-             buffers_[index].data + kRouteBytes, size);
-  return std::pair(first.buffer, kSmallestMtu + size);
+  base::Copy(buffers_[*first].data + kRouteBytes + kSmallestMtu, buffers_[index].data + kRouteBytes,
+             size);
+  return std::pair(*first, kSmallestMtu + size);
 }
 
 }  // namespace skua::verbs

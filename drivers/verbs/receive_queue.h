@@ -14,6 +14,7 @@
 
 #include "link/buffer_pool.h"
 #include "link/link.h"
+#include "verbs/first_halves.h"
 #include "verbs/queue_pair.h"
 
 namespace skua::verbs {
@@ -47,11 +48,6 @@ class ReceiveQueue {
  private:
   static constexpr size_t kRepostBatch = 32;
 
-  struct FirstHalf {
-    uint64_t key = 0;  // Zero: the slot is empty.
-    uint32_t buffer = 0;
-  };
-
   bool Fetch(size_t limit);
   void Repost();
   // Returns the buffer that holds the whole message, and its size; nothing while half is missing.
@@ -65,7 +61,7 @@ class ReceiveQueue {
   std::vector<link::Buffer> buffers_;
   std::vector<uint32_t> spent_;
   ibv_wc_status failure_ = IBV_WC_SUCCESS;
-  std::array<FirstHalf, 64> first_halves_{};
+  FirstHalves first_halves_;
 
   size_t next_ = 0;
   size_t fetched_ = 0;

@@ -18,11 +18,13 @@ link::BufferPool::Options RegisteredPool(ibv_pd* domain, size_t buffer_bytes, si
           .deregister_slab = [](void* region) { ibv_dereg_mr(static_cast<ibv_mr*>(region)); }};
 }
 
-void Registrations::Add(base::Bytes memory) {
-  if (memory.data() == nullptr || memory.size() < kLargestMtu) return;
+bool Registrations::Add(base::Bytes memory) {
+  if (memory.data() == nullptr || memory.size() < kLargestMtu) return true;
   Owned<ibv_mr> region(
       ibv_reg_mr(domain_, const_cast<std::byte*>(memory.data()), memory.size(), 0));
-  if (region != nullptr) regions_.emplace(memory.data(), std::move(region));
+  if (region == nullptr) return false;
+  regions_.emplace(memory.data(), std::move(region));
+  return true;
 }
 
 std::shared_ptr<ibv_mr> Registrations::Remove(base::Bytes memory) {

@@ -25,8 +25,9 @@ class Registrations {
  public:
   explicit Registrations(ibv_pd* domain) : domain_(domain) {}
 
-  // A range that is small, or that the device refuses, is left out, and is sent by copying.
-  void Add(base::Bytes memory);
+  // A range that is small, or that the device refuses, is left out, and is sent by copying. False
+  // if it was refused.
+  bool Add(base::Bytes memory);
 
   // Returns the region, if any, for the caller to keep while the device may be reading it.
   std::shared_ptr<ibv_mr> Remove(base::Bytes memory);

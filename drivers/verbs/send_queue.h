@@ -45,7 +45,7 @@ class SendQueue {
   // Takes back everything, after the queue pair has been stopped.
   void Clear();
 
-  void Register(base::Bytes memory) { registrations_.Add(memory); }
+  bool Register(base::Bytes memory) { return registrations_.Add(memory); }
   void Deregister(base::Bytes memory) {
     std::shared_ptr<ibv_mr> region = registrations_.Remove(memory);
     // Every held tail is followed by a completion; without one to come, the pages can go now.

@@ -1,4 +1,4 @@
-// The link on an unreliable-datagram queue pair: verbs:DEVICE[,port=N][,gid=INDEX][,ip=A.B.C.D].
+// The link on an unreliable-datagram queue pair: verbs:DEVICE[,OPTION=VALUE...].
 //
 // Data never enters the kernel. Notices, device events and completion notifications do, and one
 // epoll descriptor gathers them: it is what the owner sleeps on, and a polling owner looks at it
@@ -62,7 +62,10 @@ class VerbsLink final : public link::Link {
   }
 
   absl::Status RegisterMemory(base::Bytes memory) override {
-    sends_.Register(memory);
+    if (!sends_.Register(memory) && !std::exchange(said_copied_, true)) {
+      Log(LogLevel::kWarning,
+          "sends from a region are copied: the device cannot lock its pages; raise ulimit -l");
+    }
     return absl::OkStatus();
   }
 
@@ -88,6 +91,7 @@ class VerbsLink final : public link::Link {
   link::Properties properties_;
   base::Time next_housekeeping_;
   base::Time next_restart_;
+  bool said_copied_ = false;
   bool halted_ = false;  // The queue pair needs a restart.
   bool dead_ = false;    // No restart can help.
 };
@@ -119,6 +123,11 @@ absl::Status VerbsLink::Start() {
   constexpr uint32_t kSoftwareVendor = 0xffffff;
   if (device_.limits().vendor_id == kSoftwareVendor)
     properties_.delay_allowance = microseconds(300);
+  if (mtu < FrameLimit(mtu)) {
+    Log(LogLevel::kWarning,
+        absl::StrCat("large datagrams are copied and sent in halves: the port's MTU is ", mtu,
+                     "; on RoCE, raise the interface's to 4200 or more"));
+  }
   return arrivals_.Fill();
 }
 

@@ -2,6 +2,9 @@
 // scripts/run-in-guest --rxe.
 
 #include <gtest/gtest.h>
+#include <linux/if_packet.h>
+#include <net/ethernet.h>
+#include <net/if.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -12,6 +15,8 @@
 #include "drivers/reflector.h"
 #include "os/address.h"
 #include "os/descriptor.h"
+#include "verbs/device.h"
+#include "verbs/first_halves.h"
 #include "verbs/location.h"
 #include "verbs/route_header.h"
 #include "worker/driver_table.h"
@@ -63,6 +68,32 @@ TEST(VerbsRoute, IsGlobalOnInfinibandTooAndAsksForMarksOnlyOnRoce) {
   EXPECT_TRUE(route.is_global == 1 && route.grh.sgid_index == 3 && route.grh.hop_limit > 1);
   EXPECT_TRUE(std::ranges::equal(route.grh.dgid.raw, remote.gid));
   EXPECT_EQ(verbs::RouteTo({.gid = remote.gid}, 2, 3).grh.traffic_class, IPTOS_ECN_ECT0);
+}
+
+TEST(VerbsRoute, CarriesItsClassOfService) {
+  const ibv_ah_attr route = verbs::RouteTo({}, 1, 0, {.dscp = 26, .level = 3});
+  EXPECT_EQ(route.grh.traffic_class, 26 * 4 + IPTOS_ECN_ECT0);
+  EXPECT_EQ(route.sl, 3);
+}
+
+TEST(VerbsHalves, SendersWithOneSerialDoNotDisplaceEachOther) {
+  verbs::FirstHalves halves(1000);
+  const auto key = [](uint64_t sender) { return sender << 32U | 7U; };
+  for (uint32_t sender = 0; sender < verbs::FirstHalves::kCapacity; ++sender) {
+    ASSERT_EQ(halves.Put(key(sender), sender), std::nullopt);
+  }
+  EXPECT_EQ(halves.Put(key(999), 999), 0U) << "the oldest makes room";
+  for (uint32_t sender = 1; sender < verbs::FirstHalves::kCapacity; ++sender) {
+    ASSERT_EQ(halves.Take(key(sender)), sender);
+    ASSERT_EQ(halves.Take(key(sender)), std::nullopt);
+  }
+}
+
+TEST(VerbsDevice, EfaIsRefused) {
+  ibv_device_attr limits{};
+  EXPECT_TRUE(verbs::CheckSupported(limits).ok());
+  limits.vendor_id = 0x1d0f;
+  EXPECT_TRUE(FailsWith(verbs::CheckSupported(limits), "EFA"));
 }
 
 TEST(VerbsRoute, OnlyRoceV2HasCongestionMarks) {
@@ -146,6 +177,8 @@ TEST_F(SoftRoce, AWrongDeviceStringGetsItsCause) {
         std::pair("verbs:rxe0,gid=9", "has no GID 9"), std::pair("verbs:rxe0,ip=x", "not A.B.C.D"),
         std::pair("verbs:rxe0,ip=192.0.2.9", "has no GID for 192.0.2.9"),
         std::pair("verbs:rxe0,gid=1,ip=192.0.2.9", "not an address of this host"),
+        std::pair("verbs:rxe0,sl=16", "from 0 to 15"), std::pair("verbs:rxe0,pkey=0", "such as"),
+        std::pair("verbs:rxe0,pkey=0x8001", "it has: 0xffff"),
         std::pair("verbs:rxe0,mtu=1", "verbs takes port= gid= ip=")}) {
     EXPECT_TRUE(FailsWith(worker::OpenLink(device, owner_.environment()).status(), cause));
   }
@@ -155,6 +188,19 @@ TEST_F(SoftRoce, TakesItsHostFromTheGidOrElseFromTheInterface) {
   EXPECT_EQ(near_->properties().address.ToString(), "192.0.2.1:0");
   EXPECT_EQ(near_->properties().max_datagram_bytes, 4088U);
   EXPECT_EQ(Open("verbs:rxe1,gid=0", owner_)->properties().address.ToString(), "192.0.2.2:0");
+}
+
+TEST_F(SoftRoce, SendsInItsClassAndPartition) {
+  near_ = Open("verbs:rxe0,dscp=26,sl=3,pkey=0x7fff", owner_);
+  home_ = MustBind(*near_);
+  ASSERT_TRUE(Delivers("first"));
+  const os::Descriptor tap(socket(AF_PACKET, SOCK_DGRAM | SOCK_NONBLOCK, 0));
+  const sockaddr_ll wire{AF_PACKET, htons(ETH_P_IP), static_cast<int>(if_nametoindex("roce1"))};
+  ASSERT_EQ(bind(tap.get(), reinterpret_cast<const sockaddr*>(&wire), sizeof wire), 0);
+  ASSERT_TRUE(Delivers(std::string(500, 'x')));
+  iphdr seen{};
+  while (ntohs(seen.tot_len) < 500) ASSERT_GT(recv(tap.get(), &seen, sizeof seen, 0), 0);
+  EXPECT_EQ(seen.tos, 26 * 4 + IPTOS_ECN_ECT0);
 }
 
 TEST_F(SoftRoce, FindsAPeerThatRestartedInSilence) {
@@ -241,6 +287,7 @@ TEST_F(SoftRoce, KeepsToTheSmallerMtuOfTwoPorts) {
   Shell("ip link set roce1 mtu 1500");
   OpenBoth();
   EXPECT_EQ(far_->properties().max_datagram_bytes, 2040U);
+  EXPECT_NE(far_owner_.logged.find("sent in halves"), std::string::npos);
   for (const size_t size : {1016, 1017, 2040}) EXPECT_TRUE(Delivers(Pattern(size, size))) << size;
   SendText(*near_, RealTime(), home_, there_, Pattern(1, 2041));
   EXPECT_EQ(owner_.counters[Count::kDropLinkSend], 1U);
