@@ -36,6 +36,9 @@ Offer OfferOf(const PciNic& nic) {
   std::string summary = nic.driver.empty() ? "no driver" : nic.driver;
   if (!nic.interface.empty()) absl::StrAppend(&summary, " as ", nic.interface);
   if (nic.node >= 0) absl::StrAppend(&summary, ", NUMA node ", nic.node);
+  if (nic.is_shared()) {
+    return {"pci:" + nic.address, summary + "; ready for DPDK, beside the kernel"};
+  }
   summary += nic.is_ready() ? "; ready for DPDK" : "; not bound for DPDK";
   return {StrCat("pci:", nic.address, ",ip=A.B.C.D/PREFIX"), summary};
 }
@@ -62,7 +65,18 @@ Finding CheckHugepages(const Machine& machine) {
 }
 
 Finding CheckVfio(const Machine& machine) {
-  if (!machine.has_iommu) {
+  if (!UsesPci(machine) && std::ranges::any_of(machine.nics, &PciNic::is_shared)) {
+    return {"vfio", Verdict::kOk, "a ConnectX needs none, and must stay with its kernel driver"};
+  }
+  const bool has_way = machine.has_iommu || machine.allows_no_iommu;
+  if (!has_way && machine.is_virtual) {
+    return {"vfio", Verdict::kNote,
+            "this virtual machine has no IOMMU; pci runs without one, with nothing to stop a NIC "
+            "from writing anywhere",
+            "sudo modprobe vfio-pci && echo 1 | "
+            "sudo tee /sys/module/vfio/parameters/enable_unsafe_noiommu_mode"};
+  }
+  if (!has_way) {
     return {"vfio", Verdict::kNote, "no IOMMU is on; pci needs one, in the firmware and the kernel",
             R"(echo 'GRUB_CMDLINE_LINUX="$GRUB_CMDLINE_LINUX intel_iommu=on iommu=pt"' | )"
             "sudo tee /etc/default/grub.d/iommu.cfg && sudo update-grub  # then reboot"};

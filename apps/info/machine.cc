@@ -81,6 +81,10 @@ PciNic ReadNic(const fs::path& root, const fs::path& folder) {
   for (const fs::path& owner : owners) {
     for (const fs::path& interface : Entries(owner / "net")) nic.interface = interface.filename();
   }
+  std::error_code error;
+  if (fs::exists(root / "dev/vfio" / ("noiommu-" + nic.iommu_group), error)) {
+    nic.iommu_group.insert(0, "noiommu-");
+  }
   nic.group_accessible = access((root / "dev/vfio" / nic.iommu_group).c_str(), R_OK | W_OK) == 0;
   return nic;
 }
@@ -104,6 +108,14 @@ uint64_t FreeHugepageBytes(const fs::path& folder) {
   return bytes;
 }
 
+bool RunsUnderHypervisor(const fs::path& root) {
+  std::ifstream processors(root / "proc/cpuinfo");
+  for (std::string word; processors >> word;) {
+    if (word == "hypervisor") return true;
+  }
+  return false;
+}
+
 uint64_t LockableBytes() {
   constexpr std::string_view kField = "CapEff:";
   std::ifstream status("/proc/self/status");
@@ -122,13 +134,17 @@ uint64_t LockableBytes() {
 
 Machine Machine::Survey(const fs::path& root) {
   constexpr int64_t kEthernetClass = 0x0200;
-  Machine machine{.free_hugepage_bytes = FreeHugepageBytes(root / "sys/kernel/mm"),
-                  .lockable_bytes = LockableBytes(),
-                  .socket_buffer_bytes = std::min(NumberIn(root / "proc/sys/net/core/rmem_max"),
-                                                  NumberIn(root / "proc/sys/net/core/wmem_max")),
-                  .has_iommu = !Entries(root / "sys/kernel/iommu_groups").empty(),
-                  .has_vfio = !Entries(root / "sys/bus/pci/drivers", "vfio-pci").empty(),
-                  .has_uverbs = !Entries(root / "dev/infiniband", "uverbs").empty()};
+  Machine machine{
+      .free_hugepage_bytes = FreeHugepageBytes(root / "sys/kernel/mm"),
+      .lockable_bytes = LockableBytes(),
+      .socket_buffer_bytes = std::min(NumberIn(root / "proc/sys/net/core/rmem_max"),
+                                      NumberIn(root / "proc/sys/net/core/wmem_max")),
+      .is_virtual = RunsUnderHypervisor(root),
+      .has_iommu = !Entries(root / "sys/kernel/iommu_groups").empty(),
+      .allows_no_iommu =
+          FirstLine(root / "sys/module/vfio/parameters/enable_unsafe_noiommu_mode") == "Y",
+      .has_vfio = !Entries(root / "sys/bus/pci/drivers", "vfio-pci").empty(),
+      .has_uverbs = !Entries(root / "dev/infiniband", "uverbs").empty()};
   for (const fs::path& folder : Entries(root / "sys/class/net")) {
     if (NumberIn(folder / "mtu") != 0) machine.interfaces.push_back(ReadInterface(folder));
   }

@@ -22,10 +22,8 @@ struct Interface {
 
 struct PciNic {
   // Whether DPDK can take it as it is bound now.
-  bool is_ready() const {
-    return is_bound_for_dpdk() || driver == "mlx5_core" || driver == "mlx4_core" ||
-           driver == "mana";
-  }
+  bool is_ready() const { return is_bound_for_dpdk() || is_shared() || driver == "mana"; }
+  bool is_shared() const { return driver == "mlx5_core" || driver == "mlx4_core"; }
   bool is_bound_for_dpdk() const {
     return driver == "vfio-pci" || driver == "uio_pci_generic" || driver == "igb_uio";
   }
@@ -64,7 +62,9 @@ struct Machine {
   uint64_t free_hugepage_bytes = 0;
   uint64_t lockable_bytes = 0;
   int64_t socket_buffer_bytes = 0;  // The smaller of the limits for receiving and sending.
+  bool is_virtual = false;
   bool has_iommu = false;
+  bool allows_no_iommu = false;  // VFIO's mode for machines that have none.
   bool has_vfio = false;
   bool has_uverbs = false;
 };

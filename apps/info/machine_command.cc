@@ -65,16 +65,19 @@ absl::Status ShowDevice(const Options& options) {
                              {"address", host},
                              {"max_datagram_bytes", report->max_datagram_bytes},
                              {"receive_capacity_bytes", report->receive_capacity_bytes},
-                             {"wakes_on_arrival", report->wakes_on_arrival}});
+                             {"wakes_on_arrival", report->wakes_on_arrival},
+                             {"facts", report->facts},
+                             {"warnings", report->warnings}});
     return absl::OkStatus();
   }
-  std::cout << Printable(options.device) << '\n'
-            << Render(Table{
-                   {"address", host},
-                   {"largest datagram", absl::StrCat(report->max_datagram_bytes, " B")},
-                   {"receive capacity", apps::FormatSize(report->receive_capacity_bytes)},
-                   {"a sleeper", report->wakes_on_arrival ? "is woken by an arrival"
-                                                          : "has to look again now and then"}});
+  Table table = {{"address", host},
+                 {"largest datagram", absl::StrCat(report->max_datagram_bytes, " B")},
+                 {"receive capacity", apps::FormatSize(report->receive_capacity_bytes)},
+                 {"a sleeper", report->wakes_on_arrival ? "is woken by an arrival"
+                                                        : "has to look again now and then"}};
+  for (const std::string& fact : report->facts) table.push_back({"set-up", fact});
+  for (const std::string& warning : report->warnings) table.push_back({"warning", warning});
+  std::cout << Printable(options.device) << '\n' << Render(table);
   return absl::OkStatus();
 }
 

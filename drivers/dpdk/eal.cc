@@ -168,7 +168,7 @@ absl::Status TakeEalOptions(link::DeviceSpec& spec) {
 }
 
 std::string WithCommas(const std::string& value) {
-  return absl::StrReplaceAll(value, {{";", ","}});
+  return absl::StrReplaceAll(value, {{"|", ","}});
 }
 
 bool EalHasLogged(std::string_view words) {

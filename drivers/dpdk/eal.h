@@ -26,7 +26,7 @@ absl::Status EnsureEal(const std::vector<std::string>& nic_arguments = {});
 // started without them. Under the same rule as EnsureEal.
 absl::Status TakeEalOptions(link::DeviceSpec& spec);
 
-// An option's value with each semicolon made a comma, which a device string cannot hold.
+// An option's value with each | made a comma, which a device string cannot hold.
 std::string WithCommas(const std::string& value);
 
 // Whether our EAL has logged these words since the last call of EnsureEal or DpdkError.

@@ -11,14 +11,18 @@ absl::StatusOr<std::vector<WorkerReport>> Inspect(int process, const InspectOpti
 
 absl::StatusOr<DeviceReport> ProbeDevice(std::string_view device) {
   base::Counters counters;
-  const LogHook log = [](LogLevel, std::string_view) {};
+  DeviceReport report;
+  const LogHook log = [&report](LogLevel level, std::string_view text) {
+    (level == LogLevel::kInfo ? report.facts : report.warnings).emplace_back(text);
+  };
   const auto opened = worker::OpenLink(device, {counters, log});
   if (!opened.ok()) return opened.status();
   const link::Properties& properties = (*opened)->properties();
-  return DeviceReport{.address = properties.address,
-                      .max_datagram_bytes = properties.max_datagram_bytes,
-                      .receive_capacity_bytes = properties.receive_capacity_bytes,
-                      .wakes_on_arrival = (*opened)->PrepareSleep({}).descriptor >= 0};
+  report.address = properties.address;
+  report.max_datagram_bytes = properties.max_datagram_bytes;
+  report.receive_capacity_bytes = properties.receive_capacity_bytes;
+  report.wakes_on_arrival = (*opened)->PrepareSleep({}).descriptor >= 0;
+  return report;
 }
 
 absl::Status ProbeDriver(std::string_view kind) { return worker::LoadDriver(kind); }

@@ -54,6 +54,23 @@ class MadeUpMachine : public testing::Test {
   fs::path root_;
 };
 
+TEST_F(MadeUpMachine, ACloudInstanceIsNotToldToTurnAnIommuOn) {
+  Put("proc/cpuinfo", "flags : fpu hypervisor sse4_2");
+  EXPECT_TRUE(Says(Check("vfio"), "note", "enable_unsafe_noiommu_mode"));
+  Put("sys/module/vfio/parameters/enable_unsafe_noiommu_mode", "Y");
+  Put("sys/bus/pci/drivers/vfio-pci/bind", "");
+  EXPECT_TRUE(Says(Check("vfio"), "note", "--bind=vfio-pci"));
+  fs::create_symlink("../../drivers/vfio-pci", root_ / kNic / "driver");
+  fs::create_symlink("../../iommu_groups/0", root_ / kNic / "iommu_group");
+  Put("dev/vfio/noiommu-0", "");
+  EXPECT_TRUE(Says(Check("vfio"), "ok", "ready"));
+}
+
+TEST_F(MadeUpMachine, AConnectXIsNotToldToLeaveItsKernelDriver) {
+  fs::create_symlink("../../drivers/mlx5_core", root_ / kNic / "driver");
+  EXPECT_TRUE(Says(Check("vfio"), "ok", "must stay"));
+}
+
 TEST_F(MadeUpMachine, EachCureLeadsToTheNextUntilTheNicIsUsable) {
   EXPECT_TRUE(Says(Check("vfio"), "note", "intel_iommu=on"));
   Put("sys/kernel/iommu_groups/42/type", "DMA");

@@ -118,12 +118,17 @@ refused "ethtool -L wide rx 1" "$open" "xdp:wide,ip=$own_ip/24"
 
 [[ -w /dev/net/tun ]] || exit 0
 echo "Every receive queue is covered, or the interface is refused"
-spawn prober ip netns exec b python3 "$SKUA_SOURCE/test/system/wire_probe.py" tap tap0 "$own_ip"
+spawn prober ip netns exec b python3 "$SKUA_SOURCE/test/system/wire_probe.py" tap tap0 "$own_ip" 64
 wait_for 30 logged prober listening
 ip -n b link set tap0 up
 if on b ethtool -l tap0 &>/dev/null; then
   reflect "xdp:tap0,ip=$own_ip/24"
-  finish prober
+  wait_for 60 logged prober answered
+  stop reflector
+  expect_exit 0 "warning +every poll looks at all 64 queues" \
+    on b skua-info --device "xdp:tap0,ip=$own_ip/24"
+  grep -q "64 AF_XDP sockets in copy mode" "$TMP/output" || fail "the mode is not shown"
+  grep -q "echo 2 >napi_defer_hard_irqs" "$TMP/output" || fail "busy polling's cure is not shown"
 else # In older kernels, its driver does not report its queues.
-  refused "cannot cover all 2" "$open" "xdp:tap0,ip=$own_ip/24"
+  refused "cannot cover all 64" "$open" "xdp:tap0,ip=$own_ip/24"
 fi

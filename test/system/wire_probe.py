@@ -3,12 +3,13 @@
 wire_probe.py echo HOST PORT [COUNT]: by the kernel's UDP, as one segmented train.
 wire_probe.py tagged IFACE HOST PORT VLAN DSCP: by frames built here, in a VLAN.
 wire_probe.py announcement IFACE HOST: waits for HOST to announce itself.
-wire_probe.py tap IFACE HOST: makes a TAP with two queues, and asks for HOST on each.
+wire_probe.py tap IFACE HOST QUEUES: makes a TAP with that many queues, and asks for HOST on each.
 """
 
 import fcntl
 import os
 import select
+import signal
 import socket
 import struct
 import sys
@@ -82,13 +83,14 @@ def announcement(interface, host):
     receive(raw, lambda arp: arp[12:14] == b"\x08\x06" and arp[28:32] == arp[38:42] == address)
 
 
-def tap(interface, host):
-    queues, address = [os.open("/dev/net/tun", os.O_RDWR) for _ in range(2)], socket.inet_aton(host)
+def tap(interface: str, host: str, count: str) -> None:
+    queues = [os.open("/dev/net/tun", os.O_RDWR) for _ in range(int(count))]
+    address = socket.inet_aton(host)
     for queue in queues:
         fcntl.ioctl(queue, TUNSETIFF, struct.pack("16sH22x", interface.encode(), MULTI_QUEUE_TAP))
     print("listening", flush=True)
 
-    def await_arp(target):
+    def await_arp(target: bytes) -> None:
         while os.read(select.select(queues, [], [], 30)[0][0], 2048)[38:42] != target:
             pass
 
@@ -96,6 +98,8 @@ def tap(interface, host):
     for queue in queues:
         os.write(queue, b"\xff" * 6 + OUR_MAC + b"\x08\x06" + arp_request(address))
         await_arp(OUR_HOST)
+    print("answered", flush=True)
+    signal.pause()
 
 
 PROBES = {"echo": echo, "tagged": tagged, "announcement": announcement, "tap": tap}

@@ -81,7 +81,9 @@ struct DeviceReport {
   Address address;  // With port zero.
   size_t max_datagram_bytes = 0;
   size_t receive_capacity_bytes = 0;
-  bool wakes_on_arrival = false;  // If not, a sleeper has to look again now and then.
+  bool wakes_on_arrival = false;      // If not, a sleeper has to look again now and then.
+  std::vector<std::string> facts;     // How the driver has set the device up.
+  std::vector<std::string> warnings;  // What it had to give up, each with its cure.
 };
 
 // Opens the device and closes it again.
