@@ -35,7 +35,7 @@ LAYERS: dict[str, list[str] | None] = {
         "c/",
     ],
     "fabric": [
-        "errors fabric object provider",
+        "errors fabric object old_names provider",
         "info/",
         "event/",
         "domain/",
