@@ -81,7 +81,7 @@ struct Assignment {
   // Its frames may arrive on any of these, which include `home`.
   std::vector<Queue*> polled;
 
-  // Other links' queues, on which ARP or a stray frame may wait while those links are not polled.
+  // The other queues, on which ARP or a stray frame may wait while no link of theirs is polled.
   std::vector<Queue*> watched;
 
   // Descriptors that are to wake this link, besides those that the demux watches for all.

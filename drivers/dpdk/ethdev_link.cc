@@ -27,7 +27,6 @@ class Membership {
  public:
   Membership(std::shared_ptr<Device> device, Seat seat)
       : device_(std::move(device)), seat_(seat), queues_(device_->Assign(seat)) {
-    queues_.home->NoteTended(base::Time::min());
     for (const int interrupt : queues_.interrupts) handoff().Watch(interrupt);
   }
   Membership(const Membership&) = delete;
@@ -125,6 +124,7 @@ class EthdevLink final : public link::Link {
   link::Environment environment_;
   link::Properties properties_;
   std::set<uint16_t> ports_;
+  size_t next_watched_ = 0;
   bool asleep_ = false;
 };
 
@@ -232,12 +232,21 @@ void EthdevLink::FinishSending(base::Time now) {
   parts_->sender.FinishWork(now);
 }
 
+// The first, which gets ARP, and one other in turn.
 void EthdevLink::PollNeglectedQueues(base::Time now) {
-  for (Queue* queue : parts_->membership.queues().watched) {
-    if (!queue->is_neglected(now)) continue;
-    const Queue::Guard guard(*queue, Seat::kNobody);
-    if (queue->has_backlog()) queue->RetryBacklog(now, environment_.counters);
-    if (parts_->receiver.Drain(*queue, now)) chores_at_ = now;
+  const auto has_frames = [&](Queue& queue) {
+    if (!queue.is_neglected(now)) return false;
+    const Queue::Guard guard(queue, Seat::kNobody);
+    if (queue.has_backlog()) queue.RetryBacklog(now, environment_.counters);
+    return parts_->receiver.Drain(queue, now);
+  };
+  const std::vector<Queue*>& watched = parts_->membership.queues().watched;
+  if (watched.empty()) return;
+  if (has_frames(*watched.front())) chores_at_ = now;
+  if (next_watched_ != 0 && has_frames(*watched[next_watched_])) {
+    chores_at_ = now;
+  } else {
+    next_watched_ = (next_watched_ + 1) % watched.size();
   }
 }
 

@@ -92,8 +92,8 @@ class alignas(RTE_CACHE_LINE_SIZE) Queue {
   bool suspended() const { return suspended_; }
   void SetSuspended(bool suspended);
 
-  // These two need no lock. A queue is neglected if it is some link's home, and that link has not
-  // been polled lately.
+  // These two need no lock. A queue is neglected unless a link whose home it is has been polled
+  // lately.
   void NoteTended(base::Time now) { tended_at_.store(now, std::memory_order_relaxed); }
   bool is_neglected(base::Time now) const {
     return tended_at_.load(std::memory_order_relaxed) < now - kNeglectedAfter;
@@ -185,7 +185,7 @@ class alignas(RTE_CACHE_LINE_SIZE) Queue {
   std::vector<rte_mbuf*> surplus_;  // Received beyond what was asked for, oldest first.
   std::vector<rte_mbuf*> backlog_;
   base::Time last_progress_;
-  alignas(RTE_CACHE_LINE_SIZE) std::atomic<base::Time> tended_at_ = base::Time::max();
+  alignas(RTE_CACHE_LINE_SIZE) std::atomic<base::Time> tended_at_ = base::Time::min();
 };
 
 }  // namespace skua::dpdk

@@ -17,7 +17,7 @@ hide_unused_dpdk_drivers() {
     [[ -d $folder ]] || continue
     mkdir "$TMP/${folder##*/}"
     cp -P "$folder"/librte_{bus_{pci,vdev},mempool_ring,net_{af_xdp,memif,tap}}.so.* \
-      "$folder"/librte_net_{virtio,vmxnet3}.so.* "$TMP/${folder##*/}"
+      "$folder"/librte_net_{e1000,virtio,vmxnet3}.so.* "$TMP/${folder##*/}"
     mount --bind "$TMP/${folder##*/}" "$folder"
   done
 }

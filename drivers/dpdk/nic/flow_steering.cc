@@ -12,8 +12,8 @@ namespace {
 
 class FlowSteering final : public Steering {
  public:
-  FlowSteering(uint16_t port_id, const net::Interface& interface, bool isolated)
-      : port_id_(port_id), interface_(interface), isolated_(isolated) {}
+  FlowSteering(uint16_t port_id, const net::Interface& interface)
+      : port_id_(port_id), interface_(interface) {}
 
   bool Add(uint16_t udp_port, uint16_t queue) override {
     Rule& rule = rules_[udp_port] = {.queue = queue};
@@ -48,7 +48,6 @@ class FlowSteering final : public Steering {
   };
 
   bool Install(uint16_t udp_port, Rule& rule) const {
-    if (rule.queue == 0 && !isolated_) return true;
     rule.flow = Create(udp_port, rule.queue);
     return rule.flow != nullptr;
   }
@@ -57,7 +56,6 @@ class FlowSteering final : public Steering {
 
   uint16_t port_id_;
   net::Interface interface_;
-  bool isolated_;
   bool lost_ = false;
   std::map<uint16_t, Rule> rules_;
 };
@@ -89,9 +87,8 @@ rte_flow* FlowSteering::Create(uint16_t udp_port, uint16_t queue) const {
 
 }  // namespace
 
-std::unique_ptr<Steering> SteerByFlowRules(const Port& port, const net::Interface& interface,
-                                           bool isolated) {
-  auto steering = std::make_unique<FlowSteering>(port.id(), interface, isolated);
+std::unique_ptr<Steering> SteerByFlowRules(const Port& port, const net::Interface& interface) {
+  auto steering = std::make_unique<FlowSteering>(port.id(), interface);
   // Some drivers validate rules that they then cannot create.
   constexpr uint16_t kTrialPort = 1;
   if (!steering->Add(kTrialPort, port.queues().size() - 1)) return nullptr;

@@ -31,8 +31,9 @@ constexpr std::array kProfiles = {
     // iavf_dev_rx_queue_intr_disable does. iavf_tx_done_cleanup_full can keep the last frame.
     Profile{.driver = "net_iavf", .disarms_after_start = true},
     // igb_tx_done_cleanup rewrites last_id, by which transmit finds free descriptors, and transmit
-    // then stops after one lap of the ring. So there is no zero copy.
-    Profile{.driver = "net_e1000_igb"},
+    // then stops after one lap of the ring. So there is no zero copy. It has eight filters at
+    // most, so RSS serves more ports.
+    Profile{.driver = "net_e1000_igb", .has_flow_rules = false},
     Profile{.driver = "net_e1000_igb_vf", .has_flow_rules = false},
 
     // It has no tx_done_cleanup. bnxt_dev_recover restarts the port on DPDK's own thread, which

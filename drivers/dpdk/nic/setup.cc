@@ -225,7 +225,7 @@ absl::Status NicStarter::Try() {
   if (!status.ok() || mode_.steer == Mode::Steer::kNot) return status;
   nic_.steering = mode_.steer == Mode::Steer::kByRss
                       ? SteerByRss(*nic_.port)
-                      : SteerByFlowRules(*nic_.port, nic_.traits.interface, is_isolated());
+                      : SteerByFlowRules(*nic_.port, nic_.traits.interface);
   steering_refused_ = nic_.steering == nullptr;
   return steering_refused_ ? DpdkError("lead a UDP port to a queue", ENOTSUP) : status;
 }

@@ -1,6 +1,7 @@
 // Leads each UDP port to its worker's receive queue. Not thread-safe.
 //
-// All else goes to queue 0. A port that cannot be steered still works: its frames are handed over.
+// All else goes to queue 0, on most NICs. A port that cannot be steered still works: its frames are
+// handed over.
 
 #ifndef SKUA_DRIVERS_DPDK_NIC_STEERING_H_
 #define SKUA_DRIVERS_DPDK_NIC_STEERING_H_
@@ -35,9 +36,8 @@ class Steering {
 
 // Each takes a started port, which outlives the result, and returns null if the NIC refuses.
 
-// With one rte_flow rule for each port. An `isolated` port gets nothing but what a rule matches.
-std::unique_ptr<Steering> SteerByFlowRules(const Port& port, const net::Interface& interface,
-                                           bool isolated);
+// With one rte_flow rule for each port.
+std::unique_ptr<Steering> SteerByFlowRules(const Port& port, const net::Interface& interface);
 
 // With an RSS key under which the hash depends on the destination port alone.
 std::unique_ptr<Steering> SteerByRss(const Port& port);

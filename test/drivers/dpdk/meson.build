@@ -23,7 +23,7 @@ endforeach
 link_flood = executable('link-flood', 'flood_main.cc',
   include_directories: '../..', dependencies: dpdk_dep)
 
-foreach name, nic : {'virtio': 'virtio-net-pci', 'vmxnet3': 'vmxnet3'}
+foreach name, nic : {'virtio': 'virtio-net-pci', 'vmxnet3': 'vmxnet3', 'igb': 'igb'}
   test('pci-guest-' + name, find_program('pci_test.sh'), args: nic,
     suite: 'ci', timeout: 600, is_parallel: false, env: {'SKUA_BUILD': meson.project_build_root()},
     depends: [dpdk_test, dpdk_module, contract_test, link_reflector, driver_worker_test,

@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 #include <fstream>
+#include <list>
 
 #include "dpdk/kinds.h"
 #include "dpdk/nic/nic_device.h"
@@ -38,7 +39,7 @@ class Nic : public testing::Test {
     ASSERT_TRUE(Eventually([&] {
       from.Send(to.address, "");
       std::this_thread::sleep_for(std::chrono::milliseconds(10));
-      return from.Poll(), to.Poll() > 0;
+      return from.Poll(), to.Poll() > 0 && to.arrived.back().payload.empty();
     }));
     from.Send(to.address, "last");
     ASSERT_TRUE(
@@ -67,7 +68,8 @@ TEST_F(Nic, TwoWorkersOnOnePortEachGetExactlyTheirOwn) {
       ASSERT_EQ(worker.arrived.back().payload, Pattern(worker.address.key() + round, bytes));
     }
   }
-  EXPECT_GT(workers[0].count(base::Count::kLinkHandedOver), 0U);
+  const bool steered = workers[0].owner.logged.find("steered") != std::string::npos;
+  EXPECT_TRUE(steered || workers[0].count(base::Count::kLinkHandedOver) > 0);
   EXPECT_TRUE(FailsWith(Station(Device(0, ",dscp=1")).status, "already uses the NIC"));
 }
 
@@ -104,6 +106,22 @@ TEST_F(Nic, FollowsItsCarrierDownAndUp) {
   ASSERT_NO_FATAL_FAILURE(AwaitWire(far, near));
 }
 
+// For igb.
+using NicRss = Nic;
+
+TEST_F(NicRss, EachOfFourWorkersGetsItsFramesOnItsOwnQueue) {
+  std::list<Station> workers;
+  while (workers.size() < 4) workers.emplace_back(Device(0, ",queues=4"));
+  Station far(Device(1));
+  EXPECT_NE(workers.front().owner.logged.find("steered by RSS"), std::string::npos)
+      << workers.front().owner.logged;
+  ASSERT_NO_FATAL_FAILURE(AwaitWire(workers.front(), far));
+  // More than a lap of the sender's ring.
+  for (int round = 0; round < 300; ++round) {
+    for (Station& worker : workers) ASSERT_TRUE(ReachesOwnQueue(far, worker));
+  }
+}
+
 // No emulated NIC has rte_flow. DPDK's TAP driver does, by way of the kernel's traffic control.
 using NicSteering = Nic;
 
@@ -117,6 +135,10 @@ TEST_F(NicSteering, WorkersNeedNoHandOver) {
   const std::shared_ptr<dpdk::Device> device = *std::move(opened);
   std::array<Station, 2> workers = {Station(device), Station(device)};
 
+  // The clock stands still, so that neither takes the other for away.
+  const base::Time now = RealTime();
+  const auto poll = [now](Station& worker) { ReceiveInto(worker.arrived, *worker.link, now, 32); };
+  for (Station& worker : workers) poll(worker);
   const os::Descriptor kernel(socket(AF_INET, SOCK_DGRAM, 0));
   for (size_t round = 1; round <= 10; ++round) {
     for (const Station& worker : workers) {
@@ -124,11 +146,13 @@ TEST_F(NicSteering, WorkersNeedNoHandOver) {
       sendto(kernel.get(), "x", 1, 0, reinterpret_cast<const sockaddr*>(&to), sizeof to);
     }
     for (Station& worker : workers) {
-      ASSERT_TRUE(Eventually([&] { return worker.Poll(), worker.arrived.size() == round; }));
+      ASSERT_TRUE(Eventually([&] { return poll(worker), worker.arrived.size() == round; }));
       EXPECT_EQ(worker.arrived.back().port, worker.address.port());
     }
   }
-  for (const Station& worker : workers) EXPECT_EQ(worker.count(base::Count::kLinkHandedOver), 0U);
+  for (const Station& worker : workers) {
+    EXPECT_EQ(worker.count(base::Count::kLinkHandedOver), 0U) << workers[0].owner.logged;
+  }
 
   // Nor does one's traffic keep the other awake.
   const sockaddr_in to = os::ToSocketAddress(workers[0].address);

@@ -4,7 +4,9 @@
 source "$(dirname "$0")/../guest.sh"
 
 if [[ -z ${GUEST_PCI0:-} ]]; then
-  need jq
+  need jq qemu-system-x86_64
+  qemu-system-x86_64 -device "$1,help" 2>&1 | grep "^$1 options" >/dev/null ||
+    skip "this QEMU has no $1; QEMU 10 has"
   GUEST_NIC=$1 in_guest --pci "$1"
   exit
 fi
@@ -22,7 +24,11 @@ give_to_kernel() {
 }
 
 export SKUA_TEST_NEAR=pci:$GUEST_PCI0,ip=10.0.0.1/24 SKUA_TEST_FAR=pci:${GUEST_PCI1:?},ip=10.0.0.2/24
-if [[ $1 == vmxnet3 ]]; then # It has checksum offload and several queues, and can send without a copy.
+if [[ $1 == igb ]]; then # Intel's own driver, with a late link, several queues and RSS.
+  SKUA_TEST_FAR_PREFIX='' cases contract_test '*EverySize*:*Capacity*:*NeverSleeps*'
+  cases dpdk/dpdk_test 'Nic.*:NicRss.*'
+  exit
+elif [[ $1 == vmxnet3 ]]; then # It has checksum offload and several queues, and can send without a copy.
   SKUA_TEST_FAR_PREFIX='' cases contract_test '*EverySize*:*Capacity*:*NeverSleeps*:*HeldTails*'
   SKUA_TEST_NIC_OPTIONS=,queues=2,mtu=9000,vlan=7 cases dpdk/dpdk_test 'Nic.*'
   cases worker_test '*ZeroCopy*'
@@ -35,7 +41,7 @@ if [[ $1 == vmxnet3 ]]; then # It has checksum offload and several queues, and c
 else
   SKUA_TEST_FAR_PREFIX='' cases contract_test '*'
   modprobe tun
-  cases dpdk/dpdk_test 'Nic*'
+  cases dpdk/dpdk_test 'Nic.*:NicSteering.*'
   pingpong
 fi
 

@@ -90,6 +90,16 @@ inline testing::AssertionResult Reaches(Station& from, Station& to) {
   return testing::AssertionFailure() << got.payload << " from " << got.source.ToString();
 }
 
+// The same, once `from` knows its way, with the clock of `to` stopped. It then does no chores, and
+// so looks at no queue but its own.
+inline bool ReachesOwnQueue(Station& from, Station& to) {
+  const base::Time now = RealTime() + std::chrono::milliseconds(1);
+  while (ReceiveInto(to.arrived, *to.link, now, 32) != 0) continue;
+  from.Send(to.address, "direct");
+  return Eventually([&] { return from.Poll(), ReceiveInto(to.arrived, *to.link, now, 32) != 0; }) &&
+         std::exchange(to.arrived, {}).back().payload == "direct";
+}
+
 }  // namespace skua::test
 
 #endif  // SKUA_TEST_DRIVERS_DPDK_STATION_H_

@@ -33,13 +33,13 @@ class Model : public testing::Test {
  protected:
   void SetUp() override { ASSERT_TRUE(far_.status.ok()) << far_.status; }
 
-  // Each worker gets its own frames, with no hand-over, while only it and the far end are polled.
+  // Each worker gets its frames on its own queue.
   void ExpectSteered(std::list<Station>& workers) {
     ASSERT_TRUE(Reaches(workers.front(), far_));
     for (Station& worker : workers) {
       EXPECT_TRUE(Reaches(far_, worker));
       EXPECT_TRUE(Reaches(worker, far_));
-      EXPECT_EQ(worker.count(base::Count::kLinkHandedOver), 0U);
+      EXPECT_TRUE(ReachesOwnQueue(far_, worker));
     }
   }
 
@@ -224,7 +224,7 @@ TEST_F(Model, PausesUnderLoadWhileTheDriverRecoversOnItsOwnThread) {
       EXPECT_EQ(free_buffers(), before) << "the pool is the driver's for now";
       Lock{ModelNic::Mutex()}, nic.Stop(), nic.rules.clear(), nic.Start();
       nic.Raise(RTE_ETH_EVENT_RECOVERY_SUCCESS);
-      EXPECT_TRUE(Eventually([&] { return Lock{ModelNic::Mutex()}, nic.rules.size() == 1; }));
+      EXPECT_TRUE(Eventually([&] { return Lock{ModelNic::Mutex()}, nic.rules.size() == 2; }));
       std::this_thread::sleep_for(std::chrono::milliseconds(2));
     }
     done = true;
