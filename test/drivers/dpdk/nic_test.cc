@@ -36,14 +36,18 @@ class Nic : public testing::Test {
   // The first frames may be lost while the NICs find their carrier.
   static void AwaitWire(Station& from, Station& to) {
     ASSERT_TRUE(from.status.ok() && to.status.ok()) << from.status << to.status;
+    // Until the newest greeting has arrived, so that none is left on the way.
+    int serial = 0;
     ASSERT_TRUE(Eventually([&] {
-      from.Send(to.address, "");
-      std::this_thread::sleep_for(std::chrono::milliseconds(10));
-      return from.Poll(), to.Poll() > 0 && to.arrived.back().payload.empty();
+      const std::string greeting = std::to_string(++serial);
+      from.Send(to.address, greeting);
+      for (int pause = 0; pause < 100; ++pause) {
+        from.Poll();
+        if (to.Poll() > 0 && to.arrived.back().payload == greeting) return true;
+        std::this_thread::sleep_for(std::chrono::milliseconds(2));
+      }
+      return false;
     }));
-    from.Send(to.address, "last");
-    ASSERT_TRUE(
-        Eventually([&] { return from.Poll(), to.Poll(), to.arrived.back().payload == "last"; }));
     to.arrived.clear();
   }
 };
