@@ -95,7 +95,7 @@ void Contract::Send(const std::vector<Probe>& probes) {
       base::Copy(buffers[i].data, AsBytes(probe.payload).data(), head_bytes);
       tails[i] = probe.payload.substr(head_bytes);
       frames.push_back({buffers[i], probe.to, static_cast<uint32_t>(head_bytes), probe.from.port(),
-                        probe.ecn_capable, AsBytes(tails[i]), nullptr});
+                        probe.ecn_capable, false, AsBytes(tails[i]), nullptr});
     }
     link_->Send(rig().Now(), frames);
     for (std::string& tail : tails) std::ranges::fill(tail, '!');

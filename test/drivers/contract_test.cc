@@ -189,7 +189,7 @@ TEST_P(Contract, LetsGoOfHeldTails) {
   uint32_t holds = 0;
   const auto send_held = [&](const Probe& probe) {
     const base::MutableBytes tail = memory.subspan(4000, probe.payload.size() - 20);
-    link::Outgoing frame{{}, probe.to, 20, home_.port(), true, tail, &holds};
+    link::Outgoing frame{{}, probe.to, 20, home_.port(), true, false, tail, &holds};
     ASSERT_TRUE(PollUntil([&] { return link_->Allocate({&frame.buffer, 1}) == 1; }));
     base::Copy(frame.buffer.data, AsBytes(probe.payload).data(), 20);
     base::Copy(tail.data(), AsBytes(probe.payload).data() + 20, tail.size());

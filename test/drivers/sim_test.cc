@@ -169,7 +169,7 @@ TEST_F(Sim, ATailChangedWhileHeldIsNoticed) {
   std::string memory = "payload";
   ASSERT_TRUE(nic.link->RegisterMemory(AsBytes(memory)).ok());
   uint32_t holds = 0;
-  link::Outgoing frame{{}, b_.address, 0, nic.address.port(), true, AsBytes(memory), &holds};
+  link::Outgoing frame{{}, b_.address, 0, nic.address.port(), true, false, AsBytes(memory), &holds};
   ASSERT_EQ(nic.link->Allocate({&frame.buffer, 1}), 1U);
   nic.link->Send({}, {&frame, 1});
   nic.link->Receive(base::Time(19us), {});

@@ -94,7 +94,7 @@ TEST_F(Udp, SendsItsClassOfServiceAndSeesEcn) {
   const PlainSocket plain;
   plain.Set(IPPROTO_IP, IP_RECVTOS, 1);
   for (const bool capable : {true, false}) {
-    link::Outgoing frame{{}, plain.address, 0, home_.port(), capable, AsBytes("abc")};
+    link::Outgoing frame{{}, plain.address, 0, home_.port(), capable, false, AsBytes("abc")};
     ASSERT_EQ(link_->Allocate({&frame.buffer, 1}), 1U);
     link_->Send(RealTime(), {&frame, 1});
     EXPECT_EQ(plain.Next(), (std::pair<ssize_t, int>(3, 26 * 4 + (capable ? IPTOS_ECN_ECT0 : 0))));
@@ -111,8 +111,9 @@ TEST_F(Udp, ABurstLeavesAsFullTrains) {
   const PlainSocket plain;
   plain.Set(SOL_UDP, UDP_GRO, 1);
   const std::string payload(1472, 'x');
-  std::vector<link::Outgoing> frames(link_->properties().burst,
-                                     {{}, plain.address, 0, home_.port(), true, AsBytes(payload)});
+  std::vector<link::Outgoing> frames(
+      link_->properties().burst,
+      {{}, plain.address, 0, home_.port(), true, false, AsBytes(payload)});
   for (link::Outgoing& frame : frames) ASSERT_EQ(link_->Allocate({&frame.buffer, 1}), 1U);
   link_->Send(RealTime(), frames);
   EXPECT_EQ(plain.Next().first, 44 * 1472);
@@ -134,7 +135,7 @@ TEST_F(Udp, FullFramesLieEndToEndAndArriveIntactWhateverLiesBetweenThem) {
     const uint32_t head = i % 13 == 5 ? 40 : kFrameBytes;
     std::fill_n(buffers[i].data, head, static_cast<std::byte>(i));
     frames.push_back(
-        {buffers[i], home_, head, home_.port(), true, AsBytes(payloads[i]).subspan(head)});
+        {buffers[i], home_, head, home_.port(), true, false, AsBytes(payloads[i]).subspan(head)});
   }
   std::swap(frames[20], frames[30]);
   std::swap(payloads[20], payloads[30]);

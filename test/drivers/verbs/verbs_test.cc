@@ -237,8 +237,14 @@ TEST_F(SoftRoce, SendsFromRegisteredMemoryEvenIfItIsWithdrawnAtOnce) {
   uint32_t holds = 0;
   std::vector<link::Outgoing> frames;
   for (size_t i = 0; i < 16; ++i) {
-    frames.push_back(
-        {{}, there_, 0, home_.port(), true, AsBytes(memory).subspan(i * 4000, 4000), &holds});
+    frames.push_back({{},
+                      there_,
+                      0,
+                      home_.port(),
+                      true,
+                      false,
+                      AsBytes(memory).subspan(i * 4000, 4000),
+                      &holds});
     ASSERT_EQ(near_->Allocate({&frames.back().buffer, 1}), 1U);
   }
   near_->Send(RealTime(), frames);

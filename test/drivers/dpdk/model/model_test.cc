@@ -254,7 +254,8 @@ TEST_F(Model, GivesBackLentMemoryWhenTheNicStallsOrIsRemoved) {
     nic.stalled = true;
     uint32_t holds = 0;
     const std::byte* page = &region[8192] - reinterpret_cast<uintptr_t>(region.data()) % 4096;
-    link::Outgoing frame{{}, far_.address, 0, near.address.port(), true, {page, 1200}, &holds};
+    link::Outgoing frame{{},    far_.address, 0,     near.address.port(), true,
+                         false, {page, 1200}, &holds};
     ASSERT_EQ(near.link->Allocate({&frame.buffer, 1}), 1U);
     near.link->Send(RealTime(), {&frame, 1});
     ASSERT_EQ(holds, 1U);
