@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cerrno>
 #include <string>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "dpdk/eal.h"
@@ -103,11 +104,23 @@ std::unique_ptr<MbufPool> MbufPool::Borrow(rte_mempool* pool) {
 }
 
 void MbufPool::LendToDriver(bool lent) {
-  lent_ = lent;
-  parked_.reserve(free_.size());
-  if (lent) return;
-  for (rte_mbuf* mbuf : parked_) Give(mbuf);
-  parked_.clear();
+  // More than the backlog of a queue that is down, and a burst.
+  constexpr size_t kSetAside = 3 * link::kMaxBurst;
+  if (std::exchange(lent_, lent) == lent) return;
+  if (lent) {
+    set_aside_.reserve(free_.size());
+    while (set_aside_.size() < kSetAside && free_count() > 0) set_aside_.push_back(Pop());
+    return;
+  }
+  for (rte_mbuf* mbuf : std::exchange(set_aside_, {})) Give(mbuf);
+  for (rte_mbuf* mbuf : std::exchange(chains_set_aside_, {})) Give(mbuf);
+}
+
+rte_mbuf* MbufPool::TakeSetAside() {
+  if (set_aside_.empty()) return nullptr;
+  rte_mbuf* mbuf = Emptied(set_aside_.back());
+  set_aside_.pop_back();
+  return mbuf;
 }
 
 MbufPool::~MbufPool() {

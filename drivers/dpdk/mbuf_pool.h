@@ -59,14 +59,14 @@ class MbufPool {
   // An empty mbuf, or null. Leaves `reserve` in a pool of ours.
   rte_mbuf* Take(size_t reserve = 0) {
     if (borrowed_ || lent_) [[unlikely]] {
-      return lent_ ? nullptr : rte_pktmbuf_alloc(pool_);
+      return lent_ ? TakeSetAside() : rte_pktmbuf_alloc(pool_);
     }
     return free_count() > reserve ? Emptied(Pop()) : nullptr;
   }
 
   void Give(rte_mbuf* mbuf) {
     if (lent_) [[unlikely]] {
-      parked_.push_back(mbuf);
+      (mbuf->next == nullptr ? set_aside_ : chains_set_aside_).push_back(mbuf);
     } else if (borrowed_ || mbuf->next != nullptr) [[unlikely]] {
       rte_pktmbuf_free(mbuf);
     } else {
@@ -74,8 +74,8 @@ class MbufPool {
     }
   }
 
-  // While the driver uses the pool without the queue's lock, Take gives nothing, and what is given
-  // waits aside.
+  // While the driver uses the pool without the queue's lock, Take and Give work on buffers that are
+  // set aside. Senders so go on, and their frames are lost as on any link that is down.
   void LendToDriver(bool lent);
 
   // A plain pool is ours, and has no memory checker to call. Only it allows the calls below.
@@ -108,6 +108,7 @@ class MbufPool {
   template <bool kPlain>
   static bool RegisterHandler();
   int Populate(const Options& options);
+  rte_mbuf* TakeSetAside();
 
   static rte_mbuf* Emptied(rte_mbuf* mbuf) {
     mbuf->ol_flags = 0;
@@ -134,7 +135,8 @@ class MbufPool {
   std::vector<rte_mbuf*> free_;
   bool borrowed_ = false;
   bool lent_ = false;
-  std::vector<rte_mbuf*> parked_;
+  std::vector<rte_mbuf*> set_aside_;
+  std::vector<rte_mbuf*> chains_set_aside_;
   size_t room_bytes_ = 0;
   rte_mempool* pool_ = nullptr;
   base::MutableBytes mapping_;
