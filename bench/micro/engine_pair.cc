@@ -88,7 +88,7 @@ class EnginePair::Host {
     auto link = std::make_unique<DirectLink>(number);
     link_ = link.get();
     endpoint_ = *message::Endpoint::Open(engine_, engine_.AddDevice(std::move(link)), {});
-    endpoint_->OpenChannel(0, inbox_);
+    endpoint_->OpenChannel(0, channel_);
   }
 
   void Join(Host& other) {
@@ -100,7 +100,7 @@ class EnginePair::Host {
     const iovec segment = {outgoing_.data(), outgoing_.size()};
     ExpectNoError(endpoint_->SendTagged({.peer = peer_,
                                          .buffers = {&segment, 1},
-                                         .reporter = &sends_,
+                                         .target = &sends_,
                                          .inject = outgoing_.size() <= kMaxInjectBytes,
                                          .quiet = true},
                                         kWantedTag));
@@ -128,10 +128,10 @@ class EnginePair::Host {
   base::Counters counters_;
   LogHook log_ = [](auto&&...) {};
   message::CompletionQueue completions_;
-  message::Reporter sends_ = {&completions_};
+  message::CompletionTarget sends_ = {&completions_};
   message::Engine engine_;
-  message::ReceiveQueue receives_{engine_};
-  message::Inbox inbox_ = {&receives_, {&completions_}};
+  message::ReceiveQueue receives_{engine_.matching()};
+  message::Channel channel_ = {&receives_, {&completions_}};
   std::unique_ptr<message::Endpoint> endpoint_;
   DirectLink* link_;
   Address peer_;

@@ -41,6 +41,7 @@ void PrintRow(const char* what, size_t count, double bytes, double nanoseconds) 
 class Crowd {
  public:
   explicit Crowd(size_t peers) {
+    cluster_.set_checks_invariants(false);
     server_.on_completion = [](const Completion&) {};
     server_.endpoint().SetPeerHook(nullptr);
     for (uint32_t i = 0; i < peers; ++i) {
@@ -49,7 +50,7 @@ class Crowd {
       Require(puppet.Connect() && server_.queue().Post({}) == Error::kNone, "connecting");
       puppet.SendRecord(wire::Lane::kRequests, {});
       Require(server_.Submit(server_.endpoint().Send(
-                  {.peer = address, .reporter = &server_.reporter()})) == Error::kNone,
+                  {.peer = address, .target = &server_.target()})) == Error::kNone,
               "sending");
       puppet.AcknowledgeAll();
     }
@@ -84,12 +85,13 @@ void Peers() {
 // Tags are matched newest first, which is the worst order for a list.
 void Tags(size_t count, bool unexpected) {
   Cluster cluster(1);
+  cluster.set_checks_invariants(false);
   Node& sender = cluster.Add();
   Node& receiver = cluster.Add();
   size_t ended = 0;
   sender.on_completion = receiver.on_completion = [&](const Completion&) { ++ended; };
   const auto send = [&](uint64_t tag) {
-    const message::Request request = {.peer = receiver.address(), .reporter = &sender.reporter()};
+    const message::Request request = {.peer = receiver.address(), .target = &sender.target()};
     Require(sender.endpoint().SendTagged(request, tag) == Error::kNone, "sending");
     if (tag % 64 == 0) cluster.RunFor(std::chrono::microseconds(100));
   };

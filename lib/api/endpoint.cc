@@ -21,11 +21,11 @@ iovec VectorOf(std::span<const std::byte> bytes) {
 Endpoint::State::State(worker::Core& worker, message::CompletionQueue& completions,
                        std::unique_ptr<message::Endpoint> opened)
     : core(worker),
-      reporter{.queue = &completions},
-      queue(worker.engine()),
-      inbox{.queue = &queue, .receives = {.queue = &completions}},
+      target{.queue = &completions},
+      queue(worker.engine().matching()),
+      channel{.queue = &queue, .receives = {.queue = &completions}},
       endpoint(std::move(opened)) {
-  endpoint->OpenChannel(0, inbox);
+  endpoint->OpenChannel(0, channel);
 }
 
 Endpoint::State::~State() {
@@ -33,7 +33,7 @@ Endpoint::State::~State() {
   for (uint16_t id = 0; id <= UINT8_MAX; ++id) endpoint->SetHandler(id, nullptr);
   endpoint->SetPeerHook(nullptr);
   core.CloseEndpoint(std::move(endpoint));
-  queue.CancelAll(reporter);
+  queue.CancelAll(target);
 }
 
 Endpoint::Endpoint(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -73,8 +73,8 @@ std::optional<Completion> Endpoint::Peek(uint64_t tag, const ReceiveOptions& opt
 }
 
 bool Endpoint::Cancel(void* context) {
-  return state_->queue.Cancel(context, state_->reporter) ||
-         state_->endpoint->Cancel(state_->reporter, context);
+  return state_->queue.Cancel(context, state_->target) ||
+         state_->endpoint->Cancel(state_->target, context);
 }
 
 Error Endpoint::Write(Address peer, RemoteAddress to, Buffers buffers, const SendOptions& options) {
@@ -119,7 +119,7 @@ Error Endpoint::Reply(Requester to, uint8_t handler, std::span<const uint64_t> a
 }
 
 Error Endpoint::Pull(uint64_t pending, Buffers buffers, void* context) {
-  return state_->Kick(state_->endpoint->Pull(pending, buffers, state_->reporter, context));
+  return state_->Kick(state_->endpoint->Pull(pending, buffers, state_->target, context));
 }
 
 void Endpoint::SetPeerHook(PeerHook hook) { state_->endpoint->SetPeerHook(std::move(hook)); }

@@ -8,9 +8,9 @@
 #include <exception>
 #include <memory>
 
-#include "message/completion_queue.h"
+#include "message/completion/completion_queue.h"
 #include "message/endpoint.h"
-#include "message/receive_queue.h"
+#include "message/match/receive_queue.h"
 #include "worker/core.h"
 
 namespace skua {
@@ -41,7 +41,7 @@ struct Endpoint::State {
   message::Request RequestFor(Address peer, Buffers buffers, const SendOptions& options) {
     return {.peer = peer,
             .buffers = buffers,
-            .reporter = &reporter,
+            .target = &target,
             .context = options.context,
             .data = options.data.value_or(0),
             .has_data = options.data.has_value(),
@@ -58,9 +58,9 @@ struct Endpoint::State {
   }
 
   worker::Core& core;
-  message::Reporter reporter;
+  message::CompletionTarget target;
   message::ReceiveQueue queue;
-  message::Inbox inbox;
+  message::Channel channel;
   std::unique_ptr<message::Endpoint> endpoint;
 };
 

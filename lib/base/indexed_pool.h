@@ -71,7 +71,7 @@ class IndexedPool {
 
   // Visits every live object; `visit` may destroy the one it is given. For slow paths.
   template <typename Visitor>
-  void ForEach(Visitor visit) {
+  void ForEach(Visitor visit) const {
     for (size_t index = 0; index < slabs_.size() * kSlabSlots && in_use_ != 0; ++index) {
       Slot& slot = (*slabs_[index / kSlabSlots])[index % kSlabSlots];
       if (slot.generation % 2 != 0) visit(*std::launder(reinterpret_cast<T*>(slot.storage.data())));

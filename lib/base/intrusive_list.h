@@ -7,6 +7,7 @@
 #define SKUA_BASE_INTRUSIVE_LIST_H_
 
 #include <cassert>
+#include <cstddef>
 
 namespace skua::base {
 
@@ -67,8 +68,22 @@ class List {
   T* back() const { return Element(head_.previous_); }
   T* After(const T& element) const { return Element(static_cast<const Node&>(element).next_); }
 
+  // Null unless the list has exactly one element.
+  T* only() const { return head_.next_ == head_.previous_ ? front() : nullptr; }
+
+  // Walks the list.
+  size_t Count() const {
+    size_t count = 0;
+    for (const Node* node = head_.next_; node != &head_; node = node->next_) ++count;
+    return count;
+  }
+
   void PushBack(T& element) { Link(element, head_); }
-  static void InsertBefore(T& position, T& element) { Link(element, position); }
+
+  // Does nothing if `element` is on a list of this tag already.
+  void Add(T& element) {
+    if (!IsLinked(element)) PushBack(element);
+  }
 
   T* PopFront() {
     T* element = front();

@@ -39,13 +39,13 @@ void ConnectionManager::Refer(const ConnectionRequest& request, Address acceptor
 
 // A failure to deliver needs no report: whoever waits for the answer watches its peer.
 Error ConnectionManager::Send(Address to, Signal signal, uint32_t channel, uint64_t detail,
-                              base::Bytes data, message::Reporter* reporter) try {
+                              base::Bytes data, message::CompletionTarget* target) try {
   if (data.size() > kMaxConnectionDataBytes) return Error::kTooLarge;
   const std::array<uint64_t, 3> arguments = {static_cast<uint64_t>(signal), channel, detail};
   const iovec payload{const_cast<std::byte*>(data.data()), data.size()};
   return endpoint_.SendActive({.peer = to,
                                .buffers = {&payload, 1},
-                               .reporter = reporter != nullptr ? reporter : &unreported_,
+                               .target = target != nullptr ? target : &unreported_,
                                .inject = true,
                                .forced = true},
                               {.handler = kConnectionHandler, .arguments = arguments});
@@ -106,11 +106,11 @@ uint32_t ConnectionManager::Add(Connection& connection) {
   return next_channel_++;
 }
 
-Connection::Connection(ConnectionManager& manager, message::Inbox& inbox, Hook hook)
-    : manager_(manager), hook_(std::move(hook)), request_ended_(manager.engine_) {
-  channel_ = manager_.Add(*this);
-  absl::Cleanup undo = [this] { manager_.connections_.erase(channel_); };
-  manager_.endpoint_.OpenChannel(channel_, inbox);
+Connection::Connection(ConnectionManager& manager, message::Channel& channel, Hook hook)
+    : manager_(manager), hook_(std::move(hook)), request_ended_(manager.engine_.triggers()) {
+  channel_id_ = manager_.Add(*this);
+  absl::Cleanup undo = [this] { manager_.connections_.erase(channel_id_); };
+  manager_.endpoint_.OpenChannel(channel_id_, channel);
   std::move(undo).Cancel();
 }
 
@@ -118,15 +118,15 @@ Connection::~Connection() {
   Shutdown();
   WatchPeer({});
   request_ended_.CancelTriggers(this);
-  manager_.engine_.Release(request_reporter_);
-  manager_.endpoint_.CloseChannel(channel_);
-  manager_.connections_.erase(channel_);
+  manager_.engine_.Release(request_target_);
+  manager_.endpoint_.CloseChannel(channel_id_);
+  manager_.connections_.erase(channel_id_);
 }
 
 Error Connection::Connect(Address listener, base::Bytes data) {
   if (state_ != State::kIdle) return Error::kInvalidArgument;
-  const Error error = manager_.Send(listener, ConnectionManager::Signal::kRequest, channel_, 0,
-                                    data, &request_reporter_);
+  const Error error = manager_.Send(listener, ConnectionManager::Signal::kRequest, channel_id_, 0,
+                                    data, &request_target_);
   if (error != Error::kNone) return error;
   state_ = State::kConnecting;
   WatchPeer(listener);
@@ -146,7 +146,7 @@ Error Connection::Connect(Address listener, base::Bytes data) {
 Error Connection::Accept(const ConnectionRequest& request, base::Bytes data) {
   if (state_ != State::kIdle) return Error::kInvalidArgument;
   const Error error = manager_.Send(request.client, ConnectionManager::Signal::kAccept,
-                                    request.channel, channel_, data);
+                                    request.channel, channel_id_, data);
   if (error != Error::kNone) return error;
   state_ = State::kConnected;
   owes_goodbye_ = true;
@@ -174,7 +174,7 @@ void Connection::OnAccept(Address acceptor, uint32_t channel, base::Bytes data) 
 }
 
 void Connection::OnRefer(Address acceptor) {
-  const Error error = manager_.Send(acceptor, ConnectionManager::Signal::kGreet, channel_);
+  const Error error = manager_.Send(acceptor, ConnectionManager::Signal::kGreet, channel_id_);
   if (error == Error::kNone) {
     WatchPeer(acceptor);
   } else {

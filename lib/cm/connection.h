@@ -65,7 +65,7 @@ class ConnectionManager {
   enum class Signal : uint8_t { kRequest, kReject, kRefer, kGreet, kAccept, kGoodbye };
 
   Error Send(Address to, Signal signal, uint32_t channel, uint64_t detail = 0,
-             base::Bytes data = {}, message::Reporter* reporter = nullptr);
+             base::Bytes data = {}, message::CompletionTarget* target = nullptr);
   void OnMessage(const ActiveMessage& message);
   void OnPeerDown(const PeerEvent& event);
   uint32_t Add(Connection& connection);
@@ -73,7 +73,7 @@ class ConnectionManager {
   message::Engine& engine_;
   message::Endpoint& endpoint_;
   uint32_t next_channel_;
-  message::Reporter unreported_;
+  message::CompletionTarget unreported_;
   RequestHook on_request_;
   base::HashMap<uint32_t, Connection*> connections_;
 };
@@ -83,8 +83,8 @@ class Connection {
   // Runs inside the poll. At most one of the first three events comes, and then at most one more.
   using Hook = std::function<void(ConnectionEvent, Error cause, base::Bytes data)>;
 
-  // The manager and the inbox outlive it.
-  Connection(ConnectionManager& manager, message::Inbox& inbox, Hook hook);
+  // The manager and the channel outlive it.
+  Connection(ConnectionManager& manager, message::Channel& channel, Hook hook);
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
   ~Connection();  // Shuts down.
@@ -111,7 +111,7 @@ class Connection {
 
   ConnectionManager& manager_;
   Hook hook_;
-  uint32_t channel_ = 0;
+  uint32_t channel_id_ = 0;
   State state_ = State::kIdle;
   bool owes_goodbye_ = false;
   bool pinned_ = false;
@@ -119,7 +119,7 @@ class Connection {
   uint32_t peer_channel_ = 0;
   message::CompletionQueue request_result_{1};
   message::Counter request_ended_;
-  message::Reporter request_reporter_{.queue = &request_result_, .counter = &request_ended_};
+  message::CompletionTarget request_target_{.queue = &request_result_, .counter = &request_ended_};
 };
 
 }  // namespace skua::cm

@@ -40,13 +40,13 @@ Error DatagramQueue::Post(const message::Receive& receive) {
   return Error::kNone;
 }
 
-bool DatagramQueue::Cancel(void* context, const message::Reporter& reporter) {
+bool DatagramQueue::Cancel(void* context, const message::CompletionTarget& target) {
   size_t position = 0;
   while (position < count_ && At(position).context != context) ++position;
   if (position == count_) return false;
   for (--count_; position < count_; ++position) std::swap(At(position), At(position + 1));
-  reporter.Report({.context = context, .operation = Operation::kReceive, .error = Error::kCanceled},
-                  /*quiet=*/false);
+  target.Report({.context = context, .operation = Operation::kReceive, .error = Error::kCanceled},
+                /*quiet=*/false);
   return true;
 }
 
@@ -87,7 +87,7 @@ void DatagramQueue::FillOldest(const DatagramSink& sink, Completion completion,
   completion.length = sink.prefix_bytes + placed;
   completion.dropped = payload.size() - placed;
   completion.error = completion.dropped == 0 ? Error::kNone : Error::kTruncated;
-  sink.reporter->Report(completion, posted.quiet);
+  sink.target->Report(completion, posted.quiet);
 }
 
 absl::StatusOr<std::unique_ptr<DatagramPort>> DatagramPort::Open(message::Device& device,
@@ -110,9 +110,9 @@ DatagramPort::~DatagramPort() {
   if (!address_.empty()) device_.Unbind(address_.port());
 }
 
-void DatagramPort::DeliverTo(DatagramQueue& queue, const message::Reporter& reporter) {
+void DatagramPort::DeliverTo(DatagramQueue& queue, const message::CompletionTarget& target) {
   queue_ = &queue;
-  sink_.reporter = &reporter;
+  sink_.target = &target;
 }
 
 Error DatagramPort::Send(const message::Request& request, base::Time now) {
@@ -142,8 +142,8 @@ Error DatagramPort::Send(const message::Request& request, base::Time now) {
                     .size = static_cast<uint32_t>(size),
                     .source_port = address_.port()});
   if (!request.more) outbox.Flush(now);
-  request.reporter->Report({.context = request.context, .length = length, .peer = request.peer},
-                           request.quiet);
+  request.target->Report({.context = request.context, .length = length, .peer = request.peer},
+                         request.quiet);
   return Error::kNone;
 }
 

@@ -13,7 +13,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "message/device.h"
-#include "message/receive_queue.h"
+#include "message/match/receive_queue.h"
 #include "message/request.h"
 
 namespace skua::datagram {
@@ -28,7 +28,7 @@ struct DatagramFormat {
 
 // Where one port's datagrams are reported.
 struct DatagramSink {
-  const message::Reporter* reporter = nullptr;
+  const message::CompletionTarget* target = nullptr;
   size_t prefix_bytes = 0;
 };
 
@@ -42,7 +42,7 @@ class DatagramQueue {
 
   // Ignores the pattern.
   Error Post(const message::Receive& receive);
-  bool Cancel(void* context, const message::Reporter& reporter);
+  bool Cancel(void* context, const message::CompletionTarget& target);
 
   // False if the datagram is dropped. `arrival` holds its source and its remote data.
   bool Deliver(const DatagramSink& sink, const Completion& arrival, base::Bytes payload);
@@ -82,7 +82,7 @@ class DatagramPort final : private message::PortOwner {
   Address address() const { return address_; }
 
   // Until this is called, arrivals are dropped. Both outlive the port.
-  void DeliverTo(DatagramQueue& queue, const message::Reporter& reporter);
+  void DeliverTo(DatagramQueue& queue, const message::CompletionTarget& target);
 
   // Copies the payload and reports the send at once.
   Error Send(const message::Request& request, base::Time now);

@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "absl/cleanup/cleanup.h"
-
 namespace skua::message {
 
 Device::Device(std::unique_ptr<link::Link> link, base::Counters& counters)
@@ -14,40 +12,35 @@ Device::Device(std::unique_ptr<link::Link> link, base::Counters& counters)
       outbox_(*link_, counters) {}
 
 absl::StatusOr<Address> Device::Bind(Address wanted, PortOwner& owner) {
+  owners_.Reserve();
   absl::StatusOr<Address> bound = link_->Bind(wanted);
   if (!bound.ok()) return bound;
-  absl::Cleanup undo = [&] { link_->Unbind(bound->port()); };
-  owners_[bound->port()] = &owner;
-  std::move(undo).Cancel();
+  owner.bound_port_ = bound->port();
+  owners_.Insert(owner);
   return bound;
 }
 
 void Device::Unbind(uint16_t port) {
   link_->Unbind(port);
-  owners_.erase(port);
-  recent_owner_ = nullptr;
+  if (const PortOwner* owner = owners_.Find(port)) owners_.Erase(*owner);
 }
 
-void Device::DispatchGathered(base::Time now) {
-  const auto frames = std::span(frames_).first(std::exchange(gathered_, 0));
+[[gnu::noinline]] void Device::DispatchRuns(base::Time now) {
+  const auto frames = std::span(frames_).first(gathered_);
   size_t bytes = 0;
   for (size_t first = 0, end = 0; first < frames.size(); first = end) {
-    const uint16_t port = frames[first].port;
-    for (; end < frames.size() && frames[end].port == port; ++end)
+    for (; end < frames.size() && frames[end].port == frames[first].port; ++end) {
       bytes += frames[end].payload.size();
-    if (recent_owner_ == nullptr || recent_port_ != port) {
-      const auto found = owners_.find(port);
-      recent_owner_ = found == owners_.end() ? nullptr : found->second;
-      recent_port_ = port;
     }
-    if (recent_owner_ != nullptr) {
-      recent_owner_->OnFrames(frames.subspan(first, end - first), now);
-    } else {
-      counters_.Add(base::Count::kDropNoPort, end - first);
-    }
+    Deliver(frames.subspan(first, end - first), now);
   }
-  counters_.Add(base::Count::kLinkFramesReceived, frames.size());
   counters_.Add(base::Count::kLinkBytesReceived, bytes);
+}
+
+void Device::CheckInvariants() const {
+  owners_.CheckInvariants();
+  outbox_.CheckInvariants();
+  SKUA_INVARIANT(gathered_ <= wanted_);
 }
 
 }  // namespace skua::message

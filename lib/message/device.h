@@ -11,7 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/counters.h"
-#include "base/hash_table.h"
+#include "base/pointer_table.h"
 #include "link/link.h"
 #include "packet/outbox.h"
 
@@ -25,6 +25,11 @@ class PortOwner {
 
  protected:
   ~PortOwner() = default;
+
+ private:
+  friend class Device;
+
+  uint16_t bound_port_ = 0;
 };
 
 class Device {
@@ -33,6 +38,7 @@ class Device {
 
   link::Link& link() { return *link_; }
   packet::Outbox& outbox() { return outbox_; }
+  const packet::Outbox& outbox() const { return outbox_; }
   base::Counters& counters() { return counters_; }
 
   // Sends every call through `wrapper`, which passes it on to the link. Null ends that.
@@ -41,39 +47,55 @@ class Device {
     outbox_.Divert(*link_);
   }
 
+  // An owner has one port at a time.
   absl::StatusOr<Address> Bind(Address wanted, PortOwner& owner);
   void Unbind(uint16_t port);
 
   // Takes up to `budget` frames from the link, and returns how many.
   size_t Gather(base::Time now, size_t budget) {
-    const size_t wanted = std::min(budget, burst_);
-    gathered_ = link_->Receive(now, std::span(frames_).first(wanted));
-    drained_ = gathered_ < wanted;
-    return gathered_;
+    wanted_ = std::min(budget, burst_);
+    return gathered_ = link_->Receive(now, {frames_.data(), wanted_});
   }
-
-  size_t gathered() const { return gathered_; }
 
   // Whether the last Gather emptied the link's queue.
-  bool drained() const { return drained_; }
+  bool drained() const { return gathered_ < wanted_; }
 
-  // Hands the gathered frames to their ports' owners.
-  void Dispatch(base::Time now) {
-    if (gathered_ != 0) DispatchGathered(now);
+  // Hands the gathered frames to their ports' owners, and returns their number.
+  size_t Dispatch(base::Time now) {
+    const size_t count = gathered_;
+    if (count == 1) {
+      counters_.Add(base::Count::kLinkBytesReceived, frames_[0].payload.size());
+      Deliver({frames_.data(), 1}, now);
+    } else if (count != 0) {
+      DispatchRuns(now);
+    }
+    return count;
   }
 
+  void CheckInvariants() const;
+
  private:
-  void DispatchGathered(base::Time now);
+  static uint64_t PortOf(const PortOwner& owner) { return owner.bound_port_; }
+
+  void DispatchRuns(base::Time now);
+
+  // All are for one port.
+  void Deliver(std::span<const link::Incoming> frames, base::Time now) {
+    counters_.Add(base::Count::kLinkFramesReceived, frames.size());
+    if (PortOwner* owner = owners_.Find(frames.front().port)) [[likely]] {
+      owner->OnFrames(frames, now);
+    } else {
+      counters_.Add(base::Count::kDropNoPort, frames.size());
+    }
+  }
 
   std::unique_ptr<link::Link> own_link_;
   link::Link* link_;
   base::Counters& counters_;
   size_t burst_;
+  size_t wanted_ = 1;
   size_t gathered_ = 0;
-  bool drained_ = true;
-  uint16_t recent_port_ = 0;
-  PortOwner* recent_owner_ = nullptr;
-  base::HashMap<uint16_t, PortOwner*> owners_;
+  base::PointerTable<PortOwner, &PortOf> owners_;
   packet::Outbox outbox_;
   std::array<link::Incoming, link::kMaxBurst> frames_{};
 };

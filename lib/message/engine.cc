@@ -5,170 +5,213 @@
 #include <new>
 #include <utility>
 
-#include "message/shared.h"
+#include "base/invariant.h"
+#include "packet/port.h"
 
 namespace skua::message {
-namespace {
 
-size_t FramesPushed(const Shared& shared) {
-  size_t frames = 0;
-  for (const auto& attachment : shared.devices) frames += attachment->device.outbox().pushed();
-  return frames;
-}
-
-void FlushOutboxes(Shared& shared) {
-  for (const auto& attachment : shared.devices) attachment->device.outbox().Flush(shared.now);
-}
-
-// A backlog of arrivals may hold the very ack that a timer waits for, so timers wait for it to be
-// drained. They do not wait for ever under a flood.
-void FireTimersIfDrained(Shared& shared, bool drained) {
-  constexpr unsigned kMostPollsWithoutTimers = 256;
-  if (shared.now < shared.packets.timers.next_due()) return;
-  if (!drained && ++shared.polls_without_timers < kMostPollsWithoutTimers) return;
-  shared.polls_without_timers = 0;
-  shared.packets.FireTimers(shared.now);
-}
-
-}  // namespace
+Engine::Attachment::Attachment(std::unique_ptr<link::Link> link, base::Counters& counters,
+                               Agenda& agenda)
+    : device(std::move(link), counters),
+      grants(agenda, device.link().properties().receive_capacity_bytes) {}
 
 Engine::Engine(const EngineOptions& options, const link::Environment& environment)
-    : shared_(std::make_unique<Shared>(options, environment, signals_)) {}
+    : agenda_(environment.log),
+      counters_(environment.counters),
+      sending_(agenda_, options.settings.coalesce),
+      outbound_(sending_, counters_, [this](uint64_t transfer) { transfers_.Abandon(transfer); }),
+      scheduler_(sending_.ready, outbound_, options.settings, counters_),
+      store_(options.settings),
+      transfers_(outbound_, counters_),
+      matching_{store_, transfers_, sending_.copies, counters_},
+      flow_(sending_, outbound_, transfers_, store_, counters_),
+      triggers_(agenda_),
+      packets_{options.settings, counters_, base::SecretStream(options.secret),
+               options.first_sequence, options.always_general},
+      remote_access_(outbound_, transfers_, counters_, packets_.random) {}
 
 Engine::~Engine() {
-  shared_->devices.clear();  // Which lets go of every buffer.
-  shared_->ledger.Drain();
+  devices_.clear();  // Which lets go of every buffer.
+  outbound_.Drain();
 }
 
 Device& Engine::AddDevice(std::unique_ptr<link::Link> link) {
-  shared_->remote_access.OfferAll(*link);
-  return shared_->devices
-      .emplace_back(
-          std::make_unique<Attachment>(std::move(link), shared_->counters, shared_->sender))
-      ->device;
+  Device& device =
+      devices_.emplace_back(std::make_unique<Attachment>(std::move(link), counters_, agenda_))
+          ->device;
+  sole_device_ = devices_.size() == 1 ? &device : nullptr;
+  remote_access_.AddLink(device.link());
+  return device;
 }
 
-void Engine::Gather(size_t budget) {
-  Shared& shared = *shared_;
-  if (shared.running) return;
-  const size_t count = shared.devices.size();
-  if (count == 1) [[likely]] {
-    shared.devices.front()->device.Gather(shared.now, budget);
-    return;
+GrantScheduler& Engine::GrantsOf(const Device& device) {
+  return (*std::ranges::find_if(devices_,
+                                [&](const auto& each) { return &each->device == &device; }))
+      ->grants;
+}
+
+// They take turns to be first, or a busy one would use up every budget.
+void Engine::GatherFromAll(size_t budget) {
+  ++gather_turn_;
+  for (size_t i = 0; i < devices_.size(); ++i) {
+    budget -= devices_[(gather_turn_ + i) % devices_.size()]->device.Gather(agenda_.now(), budget);
   }
-  // They take turns to be first, or a busy one would use up every budget.
-  ++shared.gather_turn;
-  for (size_t i = 0; i < count; ++i) {
-    budget -= shared.devices[(shared.gather_turn + i) % count]->device.Gather(shared.now, budget);
-  }
+}
+
+[[gnu::noinline]] size_t Engine::DispatchAll(base::Time now) {
+  size_t received = 0;
+  // By index, since a handler may add a device.
+  for (size_t i = 0; i < devices_.size(); ++i) received += devices_[i]->device.Dispatch(now);
+  return received;
 }
 
 size_t Engine::Run(base::Time now) try {
-  Shared& shared = *shared_;
-  if (std::exchange(shared.running, true)) return 0;
-  shared.now = now;
-  signals_.urgent = false;
-  size_t work = 0;
-  bool drained = true;
-  // By index, since a handler may add a device.
-  for (size_t i = 0; i < shared.devices.size(); ++i) {  // NOLINT(modernize-loop-convert)
-    Attachment& attachment = *shared.devices[i];
-    work += attachment.device.gathered() - attachment.device.outbox().pushed();
-    drained &= attachment.device.drained();
-    attachment.device.Dispatch(now);
-    attachment.granter.Run(now);
+  if (!agenda_.Enter(now)) return 0;
+  const uint64_t sent_before = counters_[base::Count::kLinkFramesSent];
+  const size_t received = sole_device_ != nullptr ? sole_device_->Dispatch(now) : DispatchAll(now);
+  if (now >= packets_.timers_due()) [[unlikely]] {
+    FireTimers(received, now);
   }
-  FireTimersIfDrained(shared, drained);
-  if (shared.ledger.draining()) shared.ledger.Drain();
-  while (Counter* counter = shared.due_counters.PopFront()) counter->FireDueTriggers();
-  shared.throttle.Review(now);
-  if (shared.sender.has_work()) shared.sender.Run(now, /*coalesce=*/false);
-  shared.packets.SendAcks(now, now);
-  FlushOutboxes(shared);
-  shared.running = false;
-  return work + FramesPushed(shared);
+  if (agenda_.has_chores()) [[unlikely]] {
+    DoChores(now);
+  }
+  if (!sending_.ready.empty()) BuildFrames(now);
+  sending_.ready.OnPoll();
+  if (now >= packets_.acks.next_due()) packet::Port::SendAcks(packets_, now, now);
+  FlushOutboxes(now);
+  agenda_.Leave();
+  return received + (counters_[base::Count::kLinkFramesSent] - sent_before);
 } catch (const std::bad_alloc&) {
-  shared_->Stop();
+  agenda_.Stop();
   return 0;
 }
 
+// A poll that has received something leaves the timers to the next, so that its reply goes first. A
+// backlog of arrivals may even hold the very ack that a timer waits for. Neither defers them for
+// ever.
+[[gnu::noinline]] void Engine::FireTimers(size_t received, base::Time now) {
+  constexpr unsigned kMostPollsInBacklog = 256;
+  constexpr unsigned kMostBusyPolls = 8;
+  const bool drained =
+      std::ranges::all_of(devices_, [](const auto& each) { return each->device.drained(); });
+  if (received != 0 || !drained) {
+    timers_passed_over_ += drained ? kMostPollsInBacklog / kMostBusyPolls : 1;
+    if (timers_passed_over_ < kMostPollsInBacklog) return;
+  }
+  timers_passed_over_ = 0;
+  packet::Port::FireTimers(packets_, now);
+}
+
+[[gnu::noinline]] void Engine::DoChores(base::Time now) {
+  outbound_.Drain();
+  triggers_.Fire();
+  flow_.Review(now);
+  bool more = outbound_.draining() || !triggers_.empty() || flow_.has_work();
+  for (const auto& attachment : devices_) {
+    attachment->grants.Run(now);
+    more |= attachment->grants.has_work();
+  }
+  agenda_.set_has_chores(more);
+}
+
+void Engine::BuildFrames(base::Time now) {
+  if (!packets_.dialing.empty()) [[unlikely]] {
+    packet::Port::StartHandshakes(packets_, now);
+  }
+  scheduler_.Run(now);
+}
+
+void Engine::FlushOutboxes(base::Time now) {
+  if (sole_device_ != nullptr) [[likely]] {
+    return sole_device_->outbox().Flush(now);
+  }
+  for (const auto& attachment : devices_) attachment->device.outbox().Flush(now);
+}
+
 size_t Engine::Poll(base::Time now) {
-  shared_->now = now;
+  agenda_.set_now(now);
   Gather();
   return Run(now);
 }
 
-void Engine::Transmit(base::Time now) try {
-  Shared& shared = *shared_;
-  if (std::exchange(shared.running, true)) return;
-  shared.now = now;
-  signals_.urgent = false;
-  shared.sender.Run(now, /*coalesce=*/true);
-  FlushOutboxes(shared);
-  shared.running = false;
+// Flattened so that a lone frame is built in registers: it saves a third of a send.
+[[gnu::flatten]] void Engine::Transmit(base::Time now) try {
+  if (!agenda_.Enter(now)) return;
+  if (!sending_.ready.ShouldHold(now) && !scheduler_.SendLone(now)) TransmitAll(now);
+  agenda_.Leave();
 } catch (const std::bad_alloc&) {
-  shared_->Stop();
+  agenda_.Stop();
+}
+
+[[gnu::noinline]] void Engine::TransmitAll(base::Time now) {
+  BuildFrames(now);
+  FlushOutboxes(now);
 }
 
 void Engine::Flush(base::Time now) try {
-  Shared& shared = *shared_;
-  if (std::exchange(shared.running, true)) return;
-  shared.now = now;
-  signals_.urgent = false;
+  if (!agenda_.Enter(now)) return;
   do {
-    shared.sender.Run(now, /*coalesce=*/false);
-  } while (shared.sender.has_work() && !shared.sender.starved());
-  shared.packets.SendAcks(now, base::kNever);
-  FlushOutboxes(shared);
-  shared.running = false;
+    BuildFrames(now);
+  } while (!sending_.ready.empty() && !scheduler_.starved());
+  sending_.ready.OnPoll();
+  packet::Port::SendAcks(packets_, now, base::kNever);
+  FlushOutboxes(now);
+  agenda_.Leave();
 } catch (const std::bad_alloc&) {
-  shared_->Stop();
+  agenda_.Stop();
 }
 
 base::Time Engine::NextDeadline() const {
   // Neither a free buffer nor a released one is announced, so we look again shortly.
   constexpr base::Duration kDeviceWait = std::chrono::microseconds(2);
-  const Shared& shared = *shared_;
   if (stopped()) return base::kNever;
-  base::Time deadline = std::min(shared.packets.NextDeadline(), shared.throttle.NextDeadline());
-  for (const auto& attachment : shared.devices) {
-    deadline = std::min(deadline, attachment->granter.NextDeadline());
+  base::Time deadline = std::min(packets_.NextDeadline(), flow_.NextDeadline());
+  bool starved = false;
+  for (const auto& attachment : devices_) {
+    deadline = std::min(deadline, attachment->grants.NextDeadline());
+    starved |= attachment->device.outbox().starved();
   }
-  if (shared.sender.has_work() || !shared.due_counters.empty()) deadline = base::Time();
-  const bool starved =
-      std::any_of(shared.devices.begin(), shared.devices.end(),
-                  [](const auto& each) { return each->device.outbox().starved(); });
-  if (starved && deadline <= shared.now) return shared.now + kDeviceWait;
-  return draining() ? std::min(deadline, shared.now + kDeviceWait) : deadline;
+  if (!sending_.ready.empty() || !triggers_.empty()) deadline = base::Time();
+  if (starved && deadline <= agenda_.now()) return agenda_.now() + kDeviceWait;
+  return draining() ? std::min(deadline, agenda_.now() + kDeviceWait) : deadline;
 }
 
-absl::StatusOr<Region*> Engine::OpenRegion(const RegionOptions& options) {
-  return shared_->remote_access.Open(options);
+void Engine::Release(CompletionTarget& target) {
+  if (target.open == 0) return;
+  outbound_.Release(target);
+  transfers_.Stop([&](const Purpose& purpose) { return purpose.target == &target; },
+                  Error::kCanceled, Error::kAborted);
 }
-
-void Engine::CloseRegion(Region& region) { shared_->remote_access.Close(region); }
-
-void Engine::Release(Reporter& reporter) {
-  if (reporter.open == 0) return;
-  shared_->ledger.Release(reporter);
-  shared_->transfers.Stop([&](const Inbound& transfer) { return transfer.reporter == &reporter; },
-                          Error::kCanceled, Error::kAborted);
-}
-
-bool Engine::draining() const { return shared_->ledger.draining() && !stopped(); }
-
-const Settings& Engine::settings() const { return shared_->settings(); }
 
 Usage Engine::usage() const {
-  const Shared& shared = *shared_;
-  return {.peers = shared.packets.connections,
-          .outbound = shared.ledger.pool().in_use(),
-          .inbound = shared.transfers.size(),
-          .notices = shared.notices.in_use(),
-          .posted = shared.posted.in_use(),
-          .unexpected_messages = shared.unexpected.messages(),
-          .unexpected_bytes = shared.unexpected.bytes(),
-          .copied_bytes = shared.copies.bytes_in_use()};
+  size_t posted = matching_.posted.in_use();
+  for (const ReceiveQueue& queue : matching_.queues) posted += queue.unindexed_receives();
+  return {.peers = packets_.connections,
+          .outbound = outbound_.size(),
+          .inbound = transfers_.size(),
+          .notices = sending_.notices.in_use(),
+          .posted = posted,
+          .unexpected_messages = store_.messages(),
+          .unexpected_bytes = store_.bytes(),
+          .copied_bytes = sending_.copies.bytes_in_use()};
+}
+
+void Engine::CheckInvariants() const {
+  if (agenda_.running()) return;
+  packets_.CheckInvariants();
+  sending_.ready.CheckInvariants();
+  outbound_.CheckInvariants();
+  transfers_.CheckInvariants();
+  store_.CheckInvariants();
+  remote_access_.CheckInvariants();
+  flow_.CheckInvariants();
+  triggers_.CheckInvariants();
+  for (const ReceiveQueue& queue : matching_.queues) queue.CheckInvariants();
+  for (const auto& attachment : devices_) {
+    attachment->device.CheckInvariants();
+    attachment->grants.CheckInvariants();
+  }
+  SKUA_INVARIANT(!outbound_.draining() || agenda_.has_chores());
 }
 
 }  // namespace skua::message

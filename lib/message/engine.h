@@ -1,4 +1,4 @@
-// The protocol half of a worker: everything that its endpoints share, and the poll.
+// The protocol half of a worker: it owns the parts that its endpoints share, and runs the poll.
 //
 // It does no I/O of its own, reads no clock and starts no thread: links, time and the secret that
 // seeds all randomness are arguments, so a simulation runs this very code and replays exactly.
@@ -9,34 +9,37 @@
 #ifndef SKUA_MESSAGE_ENGINE_H_
 #define SKUA_MESSAGE_ENGINE_H_
 
-#include <skua/log.h>
 #include <skua/types.h>
 
 #include <cstddef>
 #include <cstdint>
-#include <exception>
 #include <memory>
 #include <optional>
-#include <utility>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "base/clock_time.h"
-#include "base/counters.h"
 #include "base/keyed_hash.h"
 #include "link/link.h"
-#include "message/region.h"
-#include "message/reporter.h"
+#include "message/agenda.h"
+#include "message/device.h"
+#include "message/flow/flow_control.h"
+#include "message/match/receive_queue.h"
+#include "message/rma/remote_access.h"
+#include "message/send/frame_scheduler.h"
+#include "packet/context.h"
 
 namespace skua::message {
-
-class Device;
-struct Shared;
 
 struct EngineOptions {
   Settings settings;
   base::Secret secret{};
-  // Where packet numbers, lane positions and serials start. Random unless a test sets it.
+
+  // For tests. Where packet numbers, lane positions and serials start, instead of at random; and
+  // whether every packet goes the general way, with no header prediction and no short cut to a
+  // frame.
   std::optional<uint32_t> first_sequence;
+  bool always_general = false;
 };
 
 // What the engine holds just now. With no endpoint or queue left, all of it is zero.
@@ -48,16 +51,9 @@ struct Usage {
   size_t posted = 0;
   size_t unexpected_messages = 0;
   size_t unexpected_bytes = 0;  // With frames that wait for an earlier one.
-  size_t copied_bytes = 0;      // Injected payloads and long vectors.
+  size_t copied_bytes = 0;      // The logs of streams, injected payloads and long vectors.
 
   bool operator==(const Usage&) const = default;
-};
-
-// What the parts of an engine leave for its caller, who checks them without a call.
-struct Signals {
-  bool urgent = false;
-  bool stopped = false;
-  std::exception_ptr thrown;
 };
 
 class Engine {
@@ -73,50 +69,91 @@ class Engine {
 
   // A poll is Gather, then Run with a time read between the two, so that no frame seems to arrive
   // before it did. Run returns the frames received and sent.
-  void Gather(size_t budget = SIZE_MAX);
+  void Gather(size_t budget = SIZE_MAX) {
+    if (agenda_.running()) return;
+    if (sole_device_ == nullptr) [[unlikely]] {
+      return GatherFromAll(budget);
+    }
+    sole_device_->Gather(agenda_.now(), budget);
+  }
   size_t Run(base::Time now);
   size_t Poll(base::Time now);  // Both, where time stands still.
 
   // An exception from a handler or hook is kept until the poll is over, and this throws the first.
-  void RethrowFromCallbacks() {
-    if (signals_.thrown) [[unlikely]] {
-      std::rethrow_exception(std::exchange(signals_.thrown, nullptr));
-    }
-  }
+  void RethrowFromCallbacks() { agenda_.Rethrow(); }
 
   // Memory ran out in the middle of protocol work. Nothing moves any more, but all can be closed.
-  bool stopped() const { return signals_.stopped; }
+  bool stopped() const { return agenda_.stopped(); }
 
-  // Something is queued that should leave now. Never true inside a poll.
-  bool urgent() const { return signals_.urgent; }
+  // Something is queued that may have to leave now. Never true inside a poll.
+  bool urgent() const { return agenda_.urgent(); }
   void Transmit(base::Time now);
 
-  // Also sends what is held back: coalesced messages and acknowledgements.
+  // Also sends what is held back: batches and acknowledgements.
   void Flush(base::Time now);
 
   // When to poll next if nothing arrives: in the past if work waits, kNever if there is no timer.
   base::Time NextDeadline() const;
 
   // kAlreadyExists if the key is taken. Closing a region fails the transfers that use it.
-  absl::StatusOr<Region*> OpenRegion(const RegionOptions& options);
-  void CloseRegion(Region& region);
+  absl::StatusOr<Region*> OpenRegion(const RegionOptions& options) {
+    return remote_access_.Open(options);
+  }
+  void CloseRegion(Region& region) { remote_access_.Close(region); }
 
-  // Ends the reporter's open operations with kCanceled (clear its queue first for silence). Small
+  // Ends the target's open operations with kCanceled (clear its queue first for silence). Small
   // ones that were already sent, and injected ones, are still delivered.
-  void Release(Reporter& reporter);
+  void Release(CompletionTarget& target);
 
   // A device still reads the buffer of an operation that is over. Polling ends this.
-  bool draining() const;
+  bool draining() const { return outbound_.draining() && !stopped(); }
 
-  const Settings& settings() const;
+  const Settings& settings() const { return packets_.settings; }
   Usage usage() const;
 
-  // For the other classes of this layer.
-  Shared& shared() { return *shared_; }
+  // What a Counter and a ReceiveQueue are made from.
+  TriggerQueue& triggers() { return triggers_; }
+  MatchResources& matching() { return matching_; }
+
+  // Of all but the endpoints, which have their own.
+  void CheckInvariants() const;
 
  private:
-  Signals signals_;
-  std::unique_ptr<Shared> shared_;
+  // It is handed the parts that it is made of.
+  friend class EndpointCore;
+
+  struct Attachment {
+    Attachment(std::unique_ptr<link::Link> link, base::Counters& counters, Agenda& agenda);
+
+    Device device;
+    GrantScheduler grants;
+  };
+
+  GrantScheduler& GrantsOf(const Device& device);
+  void GatherFromAll(size_t budget);
+  size_t DispatchAll(base::Time now);
+  void FireTimers(size_t received, base::Time now);
+  void DoChores(base::Time now);
+  void BuildFrames(base::Time now);
+  void FlushOutboxes(base::Time now);
+  void TransmitAll(base::Time now);
+
+  Agenda agenda_;
+  Device* sole_device_ = nullptr;  // Unless there are several, or none.
+  base::Counters& counters_;
+  SendResources sending_;
+  OutboundTable outbound_;
+  FrameScheduler scheduler_;
+  UnexpectedStore store_;
+  Transfers transfers_;
+  MatchResources matching_;
+  FlowControl flow_;
+  TriggerQueue triggers_;
+  unsigned timers_passed_over_ = 0;
+  size_t gather_turn_ = 0;
+  std::vector<std::unique_ptr<Attachment>> devices_;
+  packet::Context packets_;
+  RemoteAccess remote_access_;
 };
 
 }  // namespace skua::message

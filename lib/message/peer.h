@@ -1,124 +1,58 @@
-// The message layer's state for one connection.
+// A peer of an endpoint: a connection, and the message layer's state for it.
 //
-// Almost all of it is in an Exchange, which exists only while there is traffic. A resting peer
-// keeps just the positions at which its lanes go on.
+// Almost all of that state is in an Exchange, which exists only while there is traffic. A resting
+// peer keeps just the marks at which its streams go on.
 
 #ifndef SKUA_MESSAGE_PEER_H_
 #define SKUA_MESSAGE_PEER_H_
 
-#include <array>
 #include <cstdint>
-#include <map>
 #include <memory>
 
-#include "message/inbound.h"
-#include "message/notice_lane.h"
-#include "message/send_lane.h"
+#include "message/receive/peer_receiver.h"
+#include "message/send/peer_sender.h"
 #include "packet/connection.h"
 
 namespace skua::message {
 
-class Station;
-struct ReadyTag;
-struct ThrottleTag;
-
-// The header flag by which a receiver says that its acks no longer vouch for an ordered lane.
-constexpr uint8_t HeldFlag(wire::Lane lane) {
-  return lane == wire::Lane::kReplies ? wire::kRepliesHeld : wire::kRequestsHeld;
-}
-
-// The receiving end of an ordered lane.
-struct ReceiveLane {
-  bool is_open() const { return assembly != nullptr || broken != Error::kNone; }
-
-  wire::Position expected;
-  Error broken = Error::kNone;  // Why the assembly was cut short. Its next piece is rejected.
-  Inbound* assembly = nullptr;  // The payload that the next record continues.
-  std::map<wire::Position, base::SizeClassPool::Block> early;
-};
-
 struct Exchange {
-  explicit Exchange(NoticePool& pool) : notices(pool) {}
+  Exchange(packet::Connection& connection, SendResources& sending, GrantScheduler& grants,
+           const ChannelTable& channels)
+      : sender(connection, sending), receiver(sender, grants, channels) {}
 
-  SendLane& lane(bool replies) { return out[replies ? 1 : 0]; }
-  SendLane& requests() { return out[0]; }
-  SendLane& replies() { return out[1]; }
-
-  bool HasUnsent() const {
-    return out[0].unsent() != nullptr || out[1].unsent() != nullptr || notices.has_unsent() ||
-           !bulk.empty();
-  }
-  bool HasUnacknowledged() const {
-    return !out[0].empty() || !out[1].empty() || notices.size() != 0;
-  }
-  bool IsEmpty() const;
-
-  // What a close waits for: all that needs nothing more from the peer's user, and injected
-  // messages, whose sender was told that it need not wait.
-  bool HasSomethingToFinish() const;
-
-  // What the peer has made us hold on its behalf.
-  size_t Debts() const { return notices.size() + answers_under_way + transfer_count; }
-
-  std::array<SendLane, wire::kOrderedLanes> out;
-  NoticeLane notices;
-  OutboundList awaiting;  // Acknowledged, and waiting for the peer's answer.
-  BulkList bulk;          // Those with granted bytes still to send.
-  uint32_t requests_awaiting = 0;
-  uint32_t writes_awaiting = 0;
-  uint32_t answers_under_way = 0;  // Replies and served reads.
-  uint8_t frames_since_chunk = 0;
-  base::Time streaming_until;
-  bool holding = false;  // What is unsent waits for company.
-  bool blocked = false;  // The last attempt to send was refused, and nothing has changed since.
-
-  // What the peer has told us.
-  bool announce_only = false;
-  bool paused = false;
-
-  // What we have told the peer.
-  bool told_announce_only = false;
-  Outcome::Kind pause_reason = Outcome::kTaken;
-  uint32_t pause_channel = 0;
-
-  std::array<ReceiveLane, wire::kOrderedLanes> in;
-  base::List<Inbound, PeerTag> transfers;
-  base::List<Unexpected, PeerTag> announced;
-  uint32_t transfer_count = 0;
+  PeerSender sender;
+  PeerReceiver receiver;
 };
 
-class Peer final : public packet::Connection,
-                   public base::ListNode<ReadyTag>,
-                   public base::ListNode<ThrottleTag> {
+class Peer {
  public:
-  Peer(Station& station, packet::Port& port, Address address)
-      : Connection(port, address), station_(station) {}
+  Peer(packet::Egress& egress, Address address) : connection_(egress, address, this) {}
 
-  Station& station() const { return station_; }
+  static Peer& Of(const packet::Connection& connection) {
+    return *static_cast<Peer*>(connection.owner());
+  }
 
-  Exchange& exchange() { return exchange_ != nullptr ? *exchange_ : Wake(); }
-  Exchange* exchange_if_any() const { return exchange_.get(); }
+  packet::Connection& connection() { return connection_; }
 
-  void StartLanes(uint32_t ours, uint32_t theirs);
+  // Null while it rests. Wake takes a new one.
+  Exchange* exchange() const { return exchange_.get(); }
+  Exchange& Wake(std::unique_ptr<Exchange> exchange);
   void Rest();
 
-  wire::FlowSerial NextFlowSerial() { return ++flow_sent_; }
-  bool IsNewestFlow(wire::FlowSerial serial);
+  // The numbers are where each side's sequences start.
+  void StartStreams(uint32_t ours, uint32_t theirs);
 
   void Pin() { ++pins_; }
   void Unpin() { pins_ -= pins_ != 0 ? 1 : 0; }
-  bool IsBusy() const { return pins_ != 0 || (exchange_ != nullptr && !exchange_->IsEmpty()); }
+  bool IsBusy() const;
 
  private:
-  Exchange& Wake();
-  void PlaceLanes();
+  void PlaceStreams();
 
-  Station& station_;
   std::unique_ptr<Exchange> exchange_;
-  std::array<wire::Position, wire::kOrderedLanes> next_out_;  // Current only while resting.
-  std::array<wire::Position, wire::kOrderedLanes> next_in_;
-  wire::FlowSerial flow_sent_;
-  wire::FlowSerial flow_seen_;
+  packet::Connection connection_;
+  PeerSender::Marks sending_;  // These two are current only while it rests.
+  PeerReceiver::Marks receiving_;
   uint32_t pins_ = 0;
 };
 

@@ -9,7 +9,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "message/counter.h"
+#include "message/completion/counter.h"
 
 namespace skua::message {
 

@@ -9,7 +9,7 @@
 #include <cstdint>
 #include <span>
 
-#include "message/reporter.h"
+#include "message/completion/completion_target.h"
 
 namespace skua::message {
 
@@ -36,11 +36,11 @@ enum class Level : uint8_t {
 
 struct Request {
   Address peer;
-  Buffers buffers;               // The payload, the operands, or the destination of a read.
-  Reporter* reporter = nullptr;  // Required.
+  Buffers buffers;                     // The payload, the operands, or the destination of a read.
+  CompletionTarget* target = nullptr;  // Required.
   void* context = nullptr;
   uint64_t data = 0;
-  uint32_t channel = 0;  // Selects the peer's Inbox.
+  uint32_t channel = 0;  // Selects the peer's Channel.
   Level level = Level::kTransmit;
   bool has_data = false;
   bool inject = false;        // Copy the payload now.

@@ -14,6 +14,10 @@
 
 namespace skua::message {
 
+inline bool IsValid(const iovec& buffer) {
+  return buffer.iov_len <= kMaxMessageBytes && (buffer.iov_base != nullptr || buffer.iov_len == 0);
+}
+
 // Adds up `buffers`, and checks them against the limits.
 inline Error Measure(Buffers buffers, size_t& bytes) {
   if (buffers.size() == 1 && buffers[0].iov_base != nullptr) [[likely]] {
@@ -53,9 +57,6 @@ class Segments {
       KeepList(buffers, pool);
     }
   }
-
-  // For one segment, behind which there is room.
-  void Extend(size_t bytes) { size_ += bytes; }
 
   size_t size() const { return size_; }
   std::byte* first() const { return first_; }

@@ -1,128 +1,134 @@
 #include "packet/connection.h"
 
 #include <algorithm>
-#include <bit>
 #include <chrono>
 #include <cstring>
 
-#include "packet/port.h"
+#include "base/invariant.h"
 
 namespace skua::packet {
 
 using base::Count;
-using AckList = base::List<Connection, AckTag>;
 
-Transmitter::Setting Connection::SettingAt(base::Time now) const {
-  return {port_.link(), port_.context().counters, now};
+Connection::Connection(Egress& egress, Address address, void* owner)
+    : owner_(owner), path_(egress, address) {
+  Review();
 }
 
-wire::Header Connection::HeaderFor(wire::PacketType type) const {
-  return {.version_and_type = wire::VersionAndType(type),
-          .flags = standing_flags_,
-          .connection = remote_id_,
-          .ack = received_.next()};
+ConnectionStatus Connection::Status() const {
+  return {.address = address(),
+          .connected = state_ >= State::kOpen,
+          .round_trip = round_trip().smoothed(),
+          .min_round_trip = round_trip().minimum(),
+          .window_bytes = path_.congestion().window_bytes(),
+          .in_flight_bytes = recovery_.window().in_flight_bytes(),
+          .frame_bytes = path_.frame_size().bytes(),
+          .resends = recovery_.resends(),
+          .drops = drops_ != nullptr ? *drops_ : PeerDrops()};
+}
+
+uint8_t Connection::FindObstacles() const {
+  const Congestion& congestion = path_.congestion();
+  const bool pacing = congestion.window_bytes() < SendWindow::Weight(max_body_bytes()) ||
+                      congestion.paced_until() > recovery_.quiet_since();
+  return (state_ != State::kOpen ? kNotOpen : 0) | (resting_ ? kResting : 0) |
+         (recovery_.is_calm() ? 0 : kRecovering) | (pacing ? kPacing : 0) |
+         (received_.has_gap() ? kGap : 0) | (ack_is_urgent_ ? kUrgentAck : 0) |
+         (context().always_general ? kForced : 0);
+}
+
+[[gnu::noinline]] void Connection::Review() { obstacles_ = FindObstacles(); }
+
+bool Connection::CanNumber() {
+  return (state_ == State::kOpen || state_ == State::kConfirming) && recovery_.window().MakeRoom();
 }
 
 bool Connection::CongestionAdmits(base::Time now) {
-  if (transmitter_.Admits(now)) return true;
-  if (const base::Time paced = transmitter_.congestion().paced_until(); paced > now) Arm(paced);
+  if (recovery_.Admits(path_, now)) return true;
+  if (const base::Time paced = path_.congestion().paced_until(); paced > now) Arm(paced);
   return false;
 }
 
-[[gnu::flatten]] void Connection::Send(const Body& body, const Content& content, base::Time now) {
-  const auto size = static_cast<uint16_t>(body.bytes + body.tail.size());
-  const bool wants_ack =
-      body.ack_request || transmitter_.IsNearlyBlockedAfter(SendWindow::Weight({.size = size}));
-  Emit(transmitter_.window().next(), wants_ack ? wire::kAckRequest : 0, body, now);
-  if (body.ends_burst) port_.outbox().Flush(now);
-  const bool was_idle = outstanding() == 0;
-  transmitter_.OnSent(
-      {content.reference, content.offset, content.position, size, content.count, content.lane},
-      now);
-  port_.context().counters.Add(Count::kPacketsSent);
-  if (was_idle) {
-    if (state_ == State::kOpen) waiting_since_ = now;
-    Arm(now + transmitter_.round_trip().probe_delay());
-  }
+[[gnu::noinline]] void Connection::AfterUnusualSend(uint32_t weight, base::Time now) {
+  path_.congestion().OnSent(weight, round_trip(), now);
+  Rouse(now);
+  Review();
 }
 
-std::optional<wire::PacketNumber> Connection::NextResend(base::Time now) {
-  const std::optional<wire::PacketNumber> number = transmitter_.NextResend(now);
-  if (!number) CongestionAdmits(now);  // Sets the timer if pacing is the reason.
-  return number;
+std::optional<Connection::Lost> Connection::NextResend(base::Time now) {
+  const std::optional<wire::PacketNumber> number = recovery_.NextResend(path_, now);
+  if (number) return Lost{*number, recovery_.window().content(*number)};
+  CongestionAdmits(now);  // Sets the timer if pacing is the reason.
+  return std::nullopt;
 }
 
-void Connection::Resend(wire::PacketNumber number, const Body& body, base::Time now) {
-  transmitter_.OnResent(number, SettingAt(now));
-  Emit(number, wire::kResent | wire::kAckRequest, body, now);
+void Connection::Resend(const Lost& lost, const Body& body, base::Time now) {
+  recovery_.OnResent(lost.number, path_, now);
+  Emit(lost.number, wire::kResent | wire::kAckRequest, body, now);
+  Review();
 }
 
-void Connection::Emit(wire::PacketNumber number, uint8_t flags, const Body& body, base::Time now) {
-  wire::Header header = HeaderFor(wire::PacketType::kData);
-  header.flags |= flags;
-  header.number = number;
-  received_.StampAck(header, now);
-  // Only an ack packet can list what lies beyond a gap.
-  if (!ack_is_urgent_ && !received_.has_gap()) {
-    AckList::Remove(*this);
-    unacknowledged_packets_ = 0;
-  }
-  port_.Push(address_, header, body, now);
+void Connection::SendBare(const wire::Header& header, base::Time now) {
+  if (egress().BodyBuffer() != nullptr) path_.Push(protection_, header, {}, now);
 }
 
 void Connection::SendKeepalive(base::Time now) {
-  if (port_.BodyBuffer() != nullptr) Send({.ack_request = true}, {}, now);
+  if (CanNumber() && egress().BodyBuffer() != nullptr) Send({.ack_request = true}, {}, now);
 }
 
 [[gnu::noinline]] void Connection::ProbeFrameSize(base::Time now) {
   if (state_ != State::kOpen) return;
-  transmitter_.frame_size().Probe(now, transmitter_.round_trip().probe_delay(), [&](size_t bytes) {
-    std::byte* body = port_.BodyBuffer();
+  path_.frame_size().Probe(now, round_trip().probe_delay(), [&](size_t bytes) {
+    std::byte* body = egress().BodyBuffer();
     if (body == nullptr) return;
     std::memset(body, 0, bytes - wire::kHeaderBytes);
-    port_.Push(address_, HeaderFor(wire::PacketType::kProbe), {bytes - wire::kHeaderBytes}, now);
-    port_.context().counters.Add(Count::kMtuProbes);
+    path_.Push(protection_, HeaderFor(wire::PacketType::kProbe), {bytes - wire::kHeaderBytes}, now);
+    egress().counters().Add(Count::kMtuProbes);
   });
 }
 
 void Connection::AnswerProbe(uint32_t bytes, base::Time now) {
   wire::Header header = HeaderFor(wire::PacketType::kProbeAck);
   header.number = wire::PacketNumber(bytes);
-  port_.SendBare(address_, header, now);
+  SendBare(header, now);
 }
 
-bool Connection::OnPacket(const wire::Packet& packet, base::Time now) {
+void Connection::OnProbeAck(uint32_t bytes) {
+  silence_.NoteAnswer();
+  path_.frame_size().OnProbeAcknowledged(bytes);
+  Review();
+}
+
+bool Connection::OnPacket(const wire::Packet& packet, base::Time now, Releaser release) {
   const wire::Header& header = packet.header;
-  const bool is_ack = header.type() == wire::PacketType::kAck;
-  const wire::PacketNumber oldest = transmitter_.window().oldest();
-  if (header.ack != oldest || is_ack) {
-    if (!transmitter_.window().IsPlausible(packet)) [[unlikely]] {
+  const wire::PacketNumber oldest = recovery_.window().oldest();
+  if (header.ack != oldest || header.type() == wire::PacketType::kAck) {
+    if (!recovery_.window().IsPlausible(packet)) {
       CountDrop(Count::kDropBadAck);
       return false;
     }
-    const bool had_backed_off = transmitter_.probes() != 0;
-    const bool progressed = transmitter_.OnAck(packet, SettingAt(now));
-    if (transmitter_.window().oldest() != oldest) waiting_since_ = now;
-    answered_ |= progressed;
-    if (progressed && had_backed_off) Arm(now + transmitter_.round_trip().probe_delay());
-    Arm(transmitter_.loss_check());
+    const bool had_backed_off = recovery_.probes() != 0;
+    const bool progressed = recovery_.OnAck(packet, path_, now, release);
+    if (recovery_.window().oldest() != oldest) silence_.Restart(now);
+    if (progressed) silence_.NoteAnswer();
+    if (progressed && had_backed_off) Arm(now + round_trip().probe_delay());
+    Arm(recovery_.loss_check());
   }
   last_heard_ = now;
-  if (state_ == State::kConfirming) [[unlikely]] {
+  if (state_ == State::kConfirming) {
     state_ = State::kOpen;
-    waiting_since_ = now;
+    silence_.Restart(now);
+    recovery_.ForgetProbes();
     greeting_.reset();
     SetStandingFlag(wire::kEarly, false);
-    port_.AnnounceUp(*this);
   }
+  Review();
   return true;
 }
 
 bool Connection::IsFresh(const wire::Header& header, base::Time now) {
   const ReceiveWindow::Standing standing = received_.Classify(header.number);
-  if (standing == ReceiveWindow::Standing::kFresh && state_ == State::kOpen) [[likely]] {
-    return true;
-  }
+  if (standing == ReceiveWindow::Standing::kFresh && state_ == State::kOpen) return true;
   if (standing == ReceiveWindow::Standing::kBeyondWindow) {
     CountDrop(Count::kDropBeyondWindow);
   } else if (state_ == State::kClosing) {
@@ -134,206 +140,221 @@ bool Connection::IsFresh(const wire::Header& header, base::Time now) {
     AckUrgently();
   } else {
     state_ = State::kOpen;  // The peer has declined to part.
-    transmitter_.RestartProbeClock(now);
-    port_.observer().OnWritable(*this);
+    recovery_.RestartProbeClock(now);
+    Review();
     return true;
   }
   return false;
 }
 
 void Connection::Accept(const wire::Header& header, bool congestion_mark, base::Time now) {
-  constexpr uint32_t kPacketsPerAck = 32;
-  Context& context = port_.context();
-  context.counters.Add(Count::kPacketsReceived);
   // A gap is news when it opens and when it fills. The run behind it is acknowledged as usual.
   const bool out_of_turn = header.number != received_.end();
   received_.Add(header, now);
-  if (resting_) [[unlikely]] {
-    resting_ = false;
-    Watch(now);
+  Rouse(now);
+  if (header.Has(wire::kResent)) received_.NoteResend(header.number);
+  if (congestion_mark) {
+    received_.NoteCongestionMark();
+    egress().counters().Add(Count::kEcnMarks);
   }
-  if (out_of_turn || congestion_mark || header.Has(wire::kResent)) [[unlikely]] {
-    if (header.Has(wire::kResent)) received_.NoteResend(header.number);
-    if (congestion_mark) {
-      received_.NoteCongestionMark();
-      context.counters.Add(Count::kEcnMarks);
-    }
-    AckUrgently();
-  } else if (ack_is_urgent_) {
-    return;
-  } else if (header.Has(wire::kAckRequest) || ++unacknowledged_packets_ >= kPacketsPerAck) {
-    // Due at the end of this poll, unless data leaves by then to carry it.
-    AckList::Remove(*this);
-    ack_due_ = base::Time();
-    context.urgent_acks.PushBack(*this);
-  } else if (!AckList::IsLinked(*this) || ack_due_ != base::Time()) {
-    // The hold starts again with each packet, so a stream draws few acks.
-    AckList::Remove(*this);
-    ack_due_ = now + kAckHold;
-    if (context.held_acks.empty()) context.first_held_due = ack_due_;
-    context.held_acks.PushBack(*this);
-  }
+  OweAck(header, now);
+  if (out_of_turn || congestion_mark || header.Has(wire::kResent)) AckUrgently();
+  Review();
 }
 
 [[gnu::noinline]] void Connection::CountDrop(Count reason) {
-  port_.context().counters.Add(reason);
+  egress().counters().Add(reason);
   if (drops_ == nullptr) drops_ = std::make_unique<PeerDrops>();
   for (size_t i = 0; i < kPeerDrops.size(); ++i) (*drops_)[i] += kPeerDrops[i] == reason ? 1 : 0;
 }
 
-[[gnu::noinline]] void Connection::AckUrgently() {
+void Connection::AckUrgently() {
   ack_is_urgent_ = true;
-  AckList::Remove(*this);
-  port_.context().urgent_acks.PushBack(*this);
+  context().acks.Hurry(*this);
+  Review();
 }
 
+// An ack for which there is no buffer keeps its place, and goes in a later poll.
 void Connection::SendAck(base::Time now) {
-  std::byte* body = port_.BodyBuffer();
+  std::byte* body = egress().BodyBuffer();
   if (body == nullptr) return;
   wire::Header header = HeaderFor(wire::PacketType::kAck);
   const size_t bytes = received_.WriteAck(header, body);
-  received_.StampAck(header, now);
-  port_.Push(address_, header, {bytes}, now);
-  port_.context().counters.Add(Count::kAcksSent);
-  AckList::Remove(*this);
-  ack_is_urgent_ = false;
+  header.ack_delay = received_.TakeAckDelay(now);
+  path_.Push(protection_, header, {bytes}, now);
+  egress().counters().Add(Count::kAcksSent);
+  AckQueue::Cancel(*this);
   unacknowledged_packets_ = 0;
+  if (ack_is_urgent_) {
+    ack_is_urgent_ = false;
+    Review();
+  }
 }
 
 void Connection::StartGreeting(base::Time now) {
-  state_ = State::kGreeting;
   greeting_ = std::make_unique<Greeting>();
-  waiting_since_ = now;
-  transmitter_.RestartProbeClock(now);
-  Arm(now + transmitter_.round_trip().probe_delay());
+  state_ = State::kGreeting;
+  silence_.Restart(now);
+  recovery_.RestartProbeClock(now);
+  Arm(now + round_trip().probe_delay());
 }
 
 void Connection::Establish(State state, const wire::Offer& ours, const wire::Offer& theirs,
                            base::Time proof_time, base::Time now) {
+  base::List<WatchedTail>::Remove(*this);  // The peer may have dialled before we did.
   state_ = state;
   remote_id_ = theirs.connection;
+  features_ = ours.features & theirs.features;
   proof_time_ = proof_time;
-  last_heard_ = waiting_since_ = now;
+  last_heard_ = now;
+  silence_.Restart(now);
   SetStandingFlag(wire::kEarly, state == State::kConfirming);
   if (state == State::kOpen) greeting_.reset();
-  transmitter_.window().Start(ours.first_number);
-  transmitter_.frame_size().SetCeiling(std::min(ours.max_frame_bytes, theirs.max_frame_bytes));
-  transmitter_.RestartProbeClock(now);
+  recovery_.window().Start(ours.first_number);
+  recovery_.RestartProbeClock(now);
+  path_.frame_size().SetCeiling(std::min(ours.max_frame_bytes, theirs.max_frame_bytes));
   received_.Start(theirs.first_number);
-  Arm(now +
-      (state == State::kOpen ? KeepaliveInterval() : transmitter_.round_trip().probe_delay()));
-  port_.observer().OnEstablished(*this, ours.first_number.value(), theirs.first_number.value());
+  Arm(now + (state == State::kOpen ? KeepaliveInterval() : round_trip().probe_delay()));
+  Review();
 }
 
-void Connection::AddRoundTripSample(base::Duration sample, base::Time now) {
-  transmitter_.round_trip().Add(sample, port_.link().delay_allowance, now);
-}
-
-bool Connection::AgreesToPart(const wire::Header& header, base::Time now) {
+bool Connection::AgreesToPart(const wire::Header& header, bool busy, base::Time now) {
   // A request from before the latest packet in either direction is stale.
-  if (header.number != received_.next() || header.ack != transmitter_.window().next()) return false;
-  if (state_ != State::kOpen || (outstanding() == 0 && !port_.observer().IsBusy(*this)))
-    return true;
+  if (header.number != received_.next() || header.ack != recovery_.window().next()) return false;
+  if (state_ != State::kOpen || (outstanding() == 0 && !busy)) return true;
   SendKeepalive(now);  // A fresh packet is the refusal.
   return false;
 }
 
 void Connection::StartFarewell(State state, base::Time now) {
   state_ = state;
-  waiting_since_ = now;
-  transmitter_.RestartProbeClock(now);
+  silence_.Restart(now);
+  recovery_.RestartProbeClock(now);
   SendFarewell(now);
-  Arm(now + transmitter_.round_trip().probe_delay());
+  Arm(now + round_trip().probe_delay());
+  Review();
 }
 
-[[gnu::noinline]] void Connection::SendFarewell(base::Time now) {
+void Connection::SendFarewell(base::Time now) {
   wire::Header header =
       HeaderFor(state_ == State::kParting ? wire::PacketType::kPart : wire::PacketType::kClose);
-  header.number = transmitter_.window().next();
-  port_.SendBare(address_, header, now);
+  header.number = recovery_.window().next();
+  SendBare(header, now);
 }
 
 void Connection::Arm(base::Time due) {
   if (due >= this->due()) return;
   armed_for_ = due;
-  port_.context().timers.Set(*this, due);
+  context().timers.Set(*this, due);
+}
+
+void Connection::Watch(base::Time now) {
+  if (state_ == State::kOpen) Arm(now + KeepaliveInterval());
+}
+
+void Connection::Rouse(base::Time now) {
+  if (!resting_) return;
+  resting_ = false;
+  Watch(now);
 }
 
 base::Duration Connection::KeepaliveInterval() const {
-  return std::min<base::Duration>(base::Duration(port_.context().settings.peer_timeout) / 4,
+  return std::min<base::Duration>(base::Duration(context().settings.peer_timeout) / 4,
                                   std::chrono::seconds(1));
 }
 
-void Connection::OnTimer(base::Time now) {
-  // Time in which we did not poll is not the peer's silence.
-  waiting_since_ = std::min(now, waiting_since_ + (now - armed_for_));
-  if (state_ == State::kOpen && outstanding() == 0) {
-    WhileIdle(now);
+base::Time Connection::ProbeTime() const {
+  return recovery_.ProbeTime(path_, /*longest_wait=*/KeepaliveInterval() / 8);
+}
+
+base::Time Connection::ReviewTail(base::Time previous_sweep, base::Time now) {
+  if (outstanding() == 0) return base::kNever;
+  const base::Time due = recovery_.quiet_since() + round_trip().probe_delay();
+  if (due > now && recovery_.quiet_since() >= previous_sweep) return due;
+  Arm(ProbeTime());
+  return base::kNever;
+}
+
+Connection::Alarm Connection::OnTimer(bool busy, base::Time now) {
+  silence_.Excuse(now - armed_for_, now);
+  const Alarm alarm =
+      state_ == State::kOpen && outstanding() == 0 ? WhileIdle(busy, now) : WhileWaiting(now);
+  Review();
+  return alarm;
+}
+
+Connection::Alarm Connection::WhileWaiting(base::Time now) {
+  const base::Duration timeout = context().settings.peer_timeout;
+  if (now - silence_.since() >= timeout) return Alarm::kExpired;
+  silence_.Sample(timeout, now);
+  if (now >= recovery_.loss_check()) recovery_.CheckForLoss(path_, now);
+  const Alarm alarm = now >= ProbeTime() ? Probe(now) : Alarm::kNothing;
+  Arm(std::min(silence_.since() + timeout, recovery_.loss_check()));
+  if (state_ == State::kOpen && recovery_.is_calm()) {
+    context().tails.Watch(*this, ProbeTime());
+    Watch(now);
   } else {
-    WhileWaiting(now);
+    Arm(ProbeTime());
   }
+  return alarm;
 }
 
-void Connection::WhileWaiting(base::Time now) {
-  const base::Duration timeout = port_.context().settings.peer_timeout;
-  if (now - waiting_since_ >= timeout) return port_.End(*this, CauseOfSilence());
-  NoteAnswers(now - waiting_since_, timeout);
-  if (now >= transmitter_.loss_check()) transmitter_.CheckForLoss(SettingAt(now));
-  const base::Duration longest_wait = KeepaliveInterval() / 8;
-  if (now >= transmitter_.ProbeTime(longest_wait)) Probe(now);
-  Arm(std::min(
-      {waiting_since_ + timeout, transmitter_.loss_check(), transmitter_.ProbeTime(longest_wait)}));
-  port_.observer().OnWritable(*this);
-}
-
-void Connection::Probe(base::Time now) {
+Connection::Alarm Connection::Probe(base::Time now) {
   constexpr unsigned kProbesBeforeSuspectingSize = 8;
-  transmitter_.OnProbeTime(SettingAt(now));
-  if (state_ == State::kGreeting || state_ == State::kConfirming) {
-    port_.handshaker().Repeat(*this, now);
-  } else if (state_ != State::kOpen) {
+  recovery_.OnProbeTime(path_, now);
+  if (state_ == State::kGreeting || state_ == State::kConfirming) return Alarm::kRepeatGreeting;
+  if (state_ != State::kOpen) {
     SendFarewell(now);
-  } else if (transmitter_.probes() >= kProbesBeforeSuspectingSize) {
+  } else if (recovery_.probes() >= kProbesBeforeSuspectingSize) {
     // A small packet, to tell a peer that hears nothing from a path that drops large ones.
-    port_.SendBare(address_, HeaderFor(wire::PacketType::kProbe), now);
+    SendBare(HeaderFor(wire::PacketType::kProbe), now);
   }
-}
-
-void Connection::NoteAnswers(base::Duration waited, base::Duration timeout) {
-  const auto sixteenth = static_cast<unsigned>(waited / (timeout / 16 + base::Duration(1)));
-  if (sixteenth < 8) {
-    late_answers_ = 0;
-  } else if (answered_) {
-    late_answers_ |= 1U << (sixteenth - 8);
-  }
-  answered_ = false;
+  return Alarm::kNothing;
 }
 
 Error Connection::CauseOfSilence() const {
   if (outstanding() == 0) return Error::kPeerTimeout;
-  const SendWindow& window = transmitter_.window();
+  const SendWindow& window = recovery_.window();
   const bool large =
       window.content(window.oldest()).size + wire::kHeaderBytes > wire::kFirstFrameBytes;
-  // Answers that come all together may only mean that the path was back for a moment.
-  return large && std::popcount(late_answers_) >= 4 ? Error::kPathMtu : Error::kPeerTimeout;
+  return large && silence_.was_answered_throughout() ? Error::kPathMtu : Error::kPeerTimeout;
 }
 
-void Connection::WhileIdle(base::Time now) {
+Connection::Alarm Connection::WhileIdle(bool busy, base::Time now) {
   const base::Duration interval = KeepaliveInterval();
-  port_.observer().OnWritable(*this);
-  if (now - last_heard_ < interval) return Arm(last_heard_ + interval);
-  if (received_.has_gap() || port_.observer().IsBusy(*this)) {
+  const base::Time part_time = last_heard_ + context().settings.idle_timeout;
+  if (now - last_heard_ < interval) {
+    Arm(last_heard_ + interval);
+  } else if (received_.has_gap() || busy) {
     SendKeepalive(now);
-    waiting_since_ = now - interval;
-    return Watch(now);
+    silence_.Restart(now - interval);
+    Watch(now);
+  } else if (now >= part_time) {
+    StartFarewell(State::kParting, now);
+  } else {
+    resting_ = true;
+    recovery_.window().Rest();
+    received_.Rest();
+    Arm(part_time);
+    return Alarm::kRested;
   }
-  const base::Time part_time = last_heard_ + port_.context().settings.idle_timeout;
-  if (now >= part_time) return StartFarewell(State::kParting, now);
-  resting_ = true;
-  transmitter_.window().Rest();
-  received_.Rest();
-  port_.observer().OnRest(*this);
-  Arm(part_time);
+  return Alarm::kNothing;
+}
+
+void Connection::CheckInvariants() const {
+  path_.CheckInvariants();
+  recovery_.CheckInvariants();
+  received_.CheckInvariants();
+  SKUA_INVARIANT(obstacles_ == FindObstacles());
+  SKUA_INVARIANT((greeting_ != nullptr) ==
+                 (state_ == State::kGreeting || state_ == State::kConfirming));
+  SKUA_INVARIANT(!ack_is_urgent_ || AckQueue::IsOwed(*this));
+  SKUA_INVARIANT(!resting_ || outstanding() == 0);
+  // Something will always look at it again, and in time for a probe if one may be needed.
+  SKUA_INVARIANT(state_ == State::kNew ? TailWatch::IsWatched(*this) : due() != base::kNever);
+  SKUA_INVARIANT(due() <= recovery_.loss_check());
+  SKUA_INVARIANT(outstanding() == 0 || TailWatch::IsWatched(*this) ||
+                 due() <= recovery_.quiet_since() + std::chrono::seconds(6));
 }
 
 }  // namespace skua::packet

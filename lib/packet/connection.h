@@ -1,11 +1,15 @@
 // One peer of a port: a reliable, unordered stream of numbered packets in each direction, and the
 // watch on whether the peer still lives.
 //
-// The layer above derives its own peer from this, writes the bodies, and says for each fresh packet
-// whether it was taken. Only a packet that was taken is acknowledged.
+// The layer above owns it, writes the bodies, and says for each fresh packet whether it was taken.
+// Only a packet that was taken is acknowledged. A connection calls nobody above it: its port asks.
 //
-// One timer serves every purpose. It is moved only to an earlier time; when it fires, the
-// connection works out what is really due.
+// One word holds every reason why the next packet, in or out, may need more than the least work.
+// While it is zero the inline methods here are all that runs, and they change nothing that the word
+// depends on. Every other method works it out afresh before it returns.
+//
+// One timer serves every purpose but held acks and the first tail-loss probe. It is moved only to
+// an earlier time; when it fires, the connection works out what is really due.
 
 #ifndef SKUA_PACKET_CONNECTION_H_
 #define SKUA_PACKET_CONNECTION_H_
@@ -20,22 +24,14 @@
 
 #include "base/timer_wheel.h"
 #include "packet/context.h"
-#include "packet/receive_window.h"
-#include "packet/transmitter.h"
+#include "packet/path/path.h"
+#include "packet/protection/protection.h"
+#include "packet/recovery/loss_recovery.h"
+#include "packet/recovery/receive_window.h"
+#include "packet/recovery/silence.h"
 #include "wire/packet.h"
 
 namespace skua::packet {
-
-class Port;
-
-// A body that has been written into Port::BodyBuffer().
-struct Body {
-  size_t bytes = 0;
-  base::Bytes tail;  // Continues it; see link::Outgoing.
-  uint32_t* holds = nullptr;
-  bool ack_request = false;
-  bool ends_burst = false;  // So the burst leaves now, and the books are kept while it flies.
-};
 
 // The reasons to drop a packet that are counted for its peer, as well as for the worker.
 inline constexpr std::array kPeerDrops = {base::Count::kDropChecksum, base::Count::kDropDuplicate,
@@ -43,7 +39,19 @@ inline constexpr std::array kPeerDrops = {base::Count::kDropChecksum, base::Coun
                                           base::Count::kDropReorderFull};
 using PeerDrops = std::array<uint32_t, kPeerDrops.size()>;
 
-class Connection : public base::Timer, public base::ListNode<AckTag> {
+struct ConnectionStatus {
+  Address address;
+  bool connected = false;
+  base::Duration round_trip{};
+  base::Duration min_round_trip{};
+  size_t window_bytes = 0;
+  size_t in_flight_bytes = 0;
+  size_t frame_bytes = 0;
+  uint64_t resends = 0;
+  PeerDrops drops{};
+};
+
+class Connection final : public base::Timer, public WatchedTail, public OwedAck {
  public:
   enum class State : uint8_t {
     kNew,         // Nothing has been sent.
@@ -62,31 +70,51 @@ class Connection : public base::Timer, public base::ListNode<AckTag> {
     uint32_t attempt = 0;
   };
 
-  Connection(Port& port, Address address) : port_(port), address_(address) {}
+  // What the port has to do after the timer.
+  enum class Alarm : uint8_t { kNothing, kRepeatGreeting, kRested, kExpired };
 
-  Address address() const { return address_; }
+  // A packet to send again.
+  struct Lost {
+    wire::PacketNumber number;
+    Content content;
+  };
+
+  // `owner` is the layer above's own.
+  Connection(Egress& egress, Address address, void* owner);
+
+  void* owner() const { return owner_; }
+  Egress& egress() const { return path_.egress(); }
+  Address address() const { return path_.remote(); }
   uint32_t id() const { return id_; }
   uint32_t remote_id() const { return remote_id_; }
+  uint32_t features() const { return features_; }
   State state() const { return state_; }
-  const Transmitter& transmitter() const { return transmitter_; }
-  size_t max_body_bytes() const { return transmitter_.frame_size().bytes() - wire::kHeaderBytes; }
-  uint32_t outstanding() const { return transmitter_.window().outstanding(); }
+  bool is_closing() const { return state_ == State::kClosing; }
+  const Protection& protection() const { return protection_; }
+  const RoundTrip& round_trip() const { return path_.round_trip(); }
+  ConnectionStatus Status() const;
 
-  // Sending. Whoever is refused hears Observer::OnWritable or sees an ack when that may change.
-  bool CanNumber() const {
-    return (state_ == State::kOpen || state_ == State::kConfirming) &&
-           !transmitter_.window().full();
+  // Sending. Whoever is refused hears Observer::OnWritable or OnAcknowledged when that may change.
+
+  size_t max_body_bytes() const { return path_.frame_size().bytes() - wire::kHeaderBytes; }
+
+  // Stands for !has_resend() && CanNumber() && CongestionAdmits(now). If false, ask those.
+  bool is_clear() const {
+    const SendWindow& window = recovery_.window();
+    return obstacles_ == 0 && window.has_room() &&
+           window.in_flight_bytes() < path_.congestion().window_bytes();
   }
+  bool CanNumber();
   bool CongestionAdmits(base::Time now);
-  void Send(const Body& body, const Content& content, base::Time now);
-  bool has_resend() const { return transmitter_.has_resend(); }
-  std::optional<wire::PacketNumber> NextResend(base::Time now);
-  void Resend(wire::PacketNumber number, const Body& body, base::Time now);
-  const Content* PopAcknowledged() { return transmitter_.window().PopAcknowledged(); }
+  void Send(const Body& body, Content content, base::Time now);
+
+  bool has_resend() const { return recovery_.has_resend(); }
+  std::optional<Lost> NextResend(base::Time now);
+  void Resend(const Lost& lost, const Body& body, base::Time now);
 
   // Traffic is filling frames, so larger ones would help.
   void WantLargerFrames(base::Time now) {
-    if (transmitter_.frame_size().IsProbeDue(now)) ProbeFrameSize(now);
+    if (path_.frame_size().IsProbeDue(now)) ProbeFrameSize(now);
   }
 
   // Flags that every packet carries from now on, for the layer above.
@@ -94,79 +122,182 @@ class Connection : public base::Timer, public base::ListNode<AckTag> {
     standing_flags_ = set ? standing_flags_ | flag : standing_flags_ & ~flag;
   }
 
-  // Receiving. OnPacket takes the ack, and returns false if the packet must be dropped.
-  bool OnPacket(const wire::Packet& packet, base::Time now);
+  // Receiving, by header prediction: a packet that is expected needs only the two calls after
+  // these.
+
+  bool ExpectsData(const wire::Header& header) const {
+    return header.version_and_type == wire::VersionAndType(wire::PacketType::kData) &&
+           header.flags <= wire::kAckRequest && header.number == received_.next() &&
+           ExpectsAck(header.ack);
+  }
+  bool ExpectsBareAck(const wire::Packet& packet) const {
+    return packet.header.version_and_type == wire::VersionAndType(wire::PacketType::kAck) &&
+           packet.header.flags == 0 && packet.body.size() == sizeof(wire::AckTotals) &&
+           recovery_.HasSeen(base::Load<wire::AckTotals>(packet.body.data())) &&
+           ExpectsAck(packet.header.ack);
+  }
+  template <typename Release>
+  void OnExpectedPacket(const wire::Header& header, base::Time now, Release release);
+  void AcceptExpected(const wire::Header& header, base::Time now) {
+    received_.AddNext(now);
+    OweAck(header, now);
+  }
+
+  // Receiving anything else. OnPacket takes the ack, and returns false if the packet must be
+  // dropped.
+
+  bool OnPacket(const wire::Packet& packet, base::Time now, Releaser release);
   bool IsFresh(const wire::Header& header, base::Time now);
   void Accept(const wire::Header& header, bool congestion_mark, base::Time now);
   void AnswerProbe(uint32_t bytes, base::Time now);
-  void OnProbeAck(uint32_t bytes) {
-    answered_ = true;
-    transmitter_.frame_size().OnProbeAcknowledged(bytes);
-  }
+  void OnProbeAck(uint32_t bytes);
 
   // `reason` is one of kPeerDrops.
   void CountDrop(base::Count reason);
-  PeerDrops drops() const { return drops_ != nullptr ? *drops_ : PeerDrops(); }
 
-  base::Time ack_due() const { return ack_due_; }
   void AckUrgently();
   void SendAck(base::Time now);
 
-  // The life cycle, driven by the port and its handshaker.
+  // The life cycle, driven by the port and its handshaker. `busy`: something depends on the peer.
+
   Greeting* greeting() { return greeting_.get(); }
   base::Time proof_time() const { return proof_time_; }
   void set_id(uint32_t id) { id_ = id; }
   void StartGreeting(base::Time now);
   void Establish(State state, const wire::Offer& ours, const wire::Offer& theirs,
                  base::Time proof_time, base::Time now);
-  void AddRoundTripSample(base::Duration sample, base::Time now);
-  bool AgreesToPart(const wire::Header& header, base::Time now);
+  void AddRoundTripSample(base::Duration sample, base::Time now) {
+    path_.AddRoundTripSample(sample, now);
+  }
+  bool AgreesToPart(const wire::Header& header, bool busy, base::Time now);
   void StartFarewell(State state, base::Time now);
-  void OnTimer(base::Time now);
+  Alarm OnTimer(bool busy, base::Time now);
+  Error CauseOfSilence() const;
+
+  // For TailWatch::Sweep.
+  base::Time ReviewTail(base::Time previous_sweep, base::Time now);
 
   // The layer above may have become busy without sending anything.
-  void Watch(base::Time now) { Arm(now + KeepaliveInterval()); }
+  void Watch(base::Time now);
 
- protected:
-  ~Connection() = default;
+  void CheckInvariants() const;
 
  private:
-  Transmitter::Setting SettingAt(base::Time now) const;
-  wire::Header HeaderFor(wire::PacketType type) const;
+  // Bits of `obstacles_`.
+  static constexpr uint8_t kNotOpen = 0x01;
+  static constexpr uint8_t kResting = 0x02;
+  static constexpr uint8_t kRecovering = 0x04;
+  static constexpr uint8_t kPacing = 0x08;
+  static constexpr uint8_t kGap = 0x10;
+  static constexpr uint8_t kUrgentAck = 0x20;
+  static constexpr uint8_t kForced = 0x40;
+
+  static constexpr uint8_t kPacketsPerAck = 32;
+
+  Context& context() const { return egress().context(); }
+  uint32_t outstanding() const { return recovery_.window().outstanding(); }
+
+  uint8_t FindObstacles() const;
+  void Review();
+
+  bool ExpectsAck(wire::PacketNumber ack) const {
+    return obstacles_ == 0 && ack - recovery_.window().oldest() <= outstanding();
+  }
+
+  wire::Header HeaderFor(wire::PacketType type) const {
+    return {.version_and_type = wire::VersionAndType(type),
+            .flags = standing_flags_,
+            .connection = remote_id_,
+            .ack = received_.next()};
+  }
+
   void Emit(wire::PacketNumber number, uint8_t flags, const Body& body, base::Time now);
+  void AfterUnusualSend(uint32_t weight, base::Time now);
+  void OweAck(const wire::Header& header, base::Time now);
+  void SendBare(const wire::Header& header, base::Time now);
   void SendKeepalive(base::Time now);
   void SendFarewell(base::Time now);
   void ProbeFrameSize(base::Time now);
   void Arm(base::Time due);
+  void Rouse(base::Time now);
   base::Duration KeepaliveInterval() const;
-  void WhileWaiting(base::Time now);
-  void WhileIdle(base::Time now);
-  void Probe(base::Time now);
-  void NoteAnswers(base::Duration waited, base::Duration timeout);
-  Error CauseOfSilence() const;
+  base::Time ProbeTime() const;
+  Alarm WhileWaiting(base::Time now);
+  Alarm WhileIdle(bool busy, base::Time now);
+  Alarm Probe(base::Time now);
 
-  Port& port_;
-  Address address_;
+  void* owner_;
   uint32_t id_ = 0;
   uint32_t remote_id_ = 0;
-  State state_ = State::kNew;
+  uint8_t obstacles_ = kNotOpen;
   uint8_t standing_flags_ = 0;
-  bool ack_is_urgent_ = false;
-  bool resting_ = false;
-  uint16_t unacknowledged_packets_ = 0;
-  bool answered_ = false;     // The peer has shown that it hears us, since the timer last fired.
-  uint8_t late_answers_ = 0;  // A bit for each of the deadline's last eight sixteenths with that.
-  base::Time ack_due_;
-  base::Time armed_for_;
+  uint8_t unacknowledged_packets_ = 0;
+  State state_ = State::kNew;
+  bool ack_is_urgent_ : 1 = false;  // It must go in an ack packet, and not on data.
+  bool resting_ : 1 = false;
+  [[no_unique_address]] Protection protection_;
   base::Time last_heard_;
-
-  base::Time waiting_since_;  // The deadline runs from here while the peer owes an answer.
-  base::Time proof_time_;     // This run of the peer was alive after then.
-  Transmitter transmitter_;
+  Path path_;
   ReceiveWindow received_;
+  LossRecovery recovery_;
+  Silence silence_;
+
+  uint32_t features_ = 0;
+  base::Time armed_for_;
+  base::Time proof_time_;  // This run of the peer was alive after then.
   std::unique_ptr<Greeting> greeting_;
   std::unique_ptr<PeerDrops> drops_;  // From the first drop on.
 };
+
+inline void Connection::Emit(wire::PacketNumber number, uint8_t flags, const Body& body,
+                             base::Time now) {
+  wire::Header header = HeaderFor(wire::PacketType::kData);
+  header.flags |= flags;
+  header.number = number;
+  // Only an ack packet can list what lies beyond a gap.
+  if ((obstacles_ & kGap) == 0) header.ack_delay = received_.TakeAckDelay(now);
+  if ((obstacles_ & (kGap | kUrgentAck)) == 0) {
+    AckQueue::Cancel(*this);
+    unacknowledged_packets_ = 0;
+  }
+  path_.Push(protection_, header, body, now);
+}
+
+inline void Connection::Send(const Body& body, Content content, base::Time now) {
+  const SendWindow& window = recovery_.window();
+  content.size = static_cast<uint16_t>(body.bytes + body.tail.size());
+  const uint32_t weight = SendWindow::Weight(content.size);
+  // An ack that came late would leave a sender idle that has used half its window.
+  const bool wants_ack = body.ack_request || 2 * (window.in_flight_bytes() + weight) >
+                                                 path_.congestion().window_bytes();
+  Emit(window.next(), wants_ack ? wire::kAckRequest : 0, body, now);
+  if (outstanding() == 0 && state_ == State::kOpen) silence_.Restart(now);
+  recovery_.OnSent(content, now);
+  egress().counters().Add(base::Count::kPacketsSent);
+  if (!TailWatch::IsWatched(*this)) context().tails.Watch(*this, now + round_trip().probe_delay());
+  if (obstacles_ != 0) [[unlikely]] {
+    AfterUnusualSend(weight, now);
+  }
+}
+
+template <typename Release>
+void Connection::OnExpectedPacket(const wire::Header& header, base::Time now, Release release) {
+  last_heard_ = now;
+  if (header.ack == recovery_.window().oldest()) return;
+  silence_.Restart(now);
+  if (recovery_.OnCalmAck(header, path_, now, release)) [[unlikely]] {
+    Review();
+  }
+}
+
+inline void Connection::OweAck(const wire::Header& header, base::Time now) {
+  egress().counters().Add(base::Count::kPacketsReceived);
+  if (header.Has(wire::kAckRequest) || ++unacknowledged_packets_ >= kPacketsPerAck) {
+    context().acks.Hurry(*this);  // Data that leaves in this poll can still carry it.
+  } else {
+    context().acks.Hold(*this, now);
+  }
+}
 
 }  // namespace skua::packet
 

@@ -1,10 +1,11 @@
-// What the ports of one worker have in common: settings, counters, timers and acks that wait.
+// What the ports of one worker have in common. It is passive: Port does the work that falls due.
 
 #ifndef SKUA_PACKET_CONTEXT_H_
 #define SKUA_PACKET_CONTEXT_H_
 
 #include <skua/types.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <optional>
 
@@ -12,34 +13,33 @@
 #include "base/intrusive_list.h"
 #include "base/keyed_hash.h"
 #include "base/timer_wheel.h"
+#include "packet/ack_queue.h"
+#include "packet/tail_watch.h"
 
 namespace skua::packet {
 
-class Connection;
-struct AckTag;
-
 struct Context {
-  void FireTimers(base::Time now);
+  // No timer is due before this.
+  base::Time timers_due() const { return std::min(timers.next_due(), tails.next_due()); }
 
-  // Sends the acks that cannot wait and those that have waited long enough by `deadline`.
-  void SendAcks(base::Time now, base::Time deadline) {
-    if (!urgent_acks.empty() || (!held_acks.empty() && first_held_due <= deadline)) {
-      SendDueAcks(now, deadline);
-    }
+  base::Time NextDeadline() const { return std::min(timers_due(), acks.FirstDue()); }
+
+  void CheckInvariants() const {
+    acks.CheckInvariants();
+    tails.CheckInvariants();
+    SKUA_INVARIANT(connections <= settings.max_peers);
   }
-  void SendDueAcks(base::Time now, base::Time deadline);
-
-  base::Time NextDeadline() const;
 
   const Settings settings;
   base::Counters& counters;
   base::SecretStream random;
   const std::optional<uint32_t> first_sequence;
+  const bool always_general = false;  // No connection takes the short ways.
 
   size_t connections = 0;
-  base::List<Connection, AckTag> urgent_acks;
-  base::List<Connection, AckTag> held_acks;  // Oldest first.
-  base::Time first_held_due;                 // Not after the oldest of those is due.
+  base::List<WatchedTail> dialing;  // New connections whose hello has yet to leave.
+  AckQueue acks;
+  TailWatch tails;
   base::TimerWheel timers;
 };
 

@@ -1,7 +1,6 @@
 #include "packet/outbox.h"
 
-#include <span>
-#include <utility>
+#include "base/invariant.h"
 
 namespace skua::packet {
 
@@ -22,10 +21,13 @@ Outbox::~Outbox() {
   return !starved_;
 }
 
-void Outbox::Send(base::Time now) {
-  link_->Send(now, std::span(frames_).first(frame_count_));
-  counters_.Add(base::Count::kLinkFramesSent, std::exchange(frame_count_, 0));
-  counters_.Add(base::Count::kLinkBytesSent, std::exchange(bytes_, 0));
+void Outbox::ForgetRoutes() {
+  for (link::Outgoing& frame : std::span(frames_).first(frame_count_)) frame.route = nullptr;
+}
+
+void Outbox::CheckInvariants() const {
+  SKUA_INVARIANT(frame_count_ < properties_.burst && spare_count_ <= kSpares);
+  SKUA_INVARIANT(!starved_ || spare_count_ == 0);
 }
 
 }  // namespace skua::packet

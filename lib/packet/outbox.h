@@ -7,6 +7,8 @@
 
 #include <array>
 #include <cstddef>
+#include <span>
+#include <utility>
 
 #include "base/bytes.h"
 #include "base/counters.h"
@@ -28,11 +30,15 @@ class Outbox {
     if (spare_count_ == 0 && !Refill()) [[unlikely]] {
       return nullptr;
     }
-    return spare_[spare_count_ - 1].data;
+    return current_buffer();
   }
 
+  // What Buffer last gave.
+  std::byte* current_buffer() const { return spare_[spare_count_ - 1].data; }
+
   // `frame.buffer` is filled in here. A tail and a route hint must stay valid until the next Flush.
-  void Push(base::Time now, const link::Outgoing& frame) {
+  // With `ends_burst`, that is now.
+  void Push(base::Time now, const link::Outgoing& frame, bool ends_burst = false) {
     const link::Buffer& spare = spare_[--spare_count_];
     // Field by field, so that `frame` need never be in memory.
     link::Outgoing& queued = frames_[frame_count_++];
@@ -44,14 +50,16 @@ class Outbox {
     queued.tail = {frame.tail.data(), frame.tail.size()};
     queued.holds = frame.holds;
     queued.route = frame.route;
-    bytes_ += frame.size + frame.tail.size();
-    ++pushed_;
-    if (frame_count_ == properties_.burst) Send(now);
+    counters_.Add(base::Count::kLinkBytesSent, frame.size + frame.tail.size());
+    if (ends_burst || frame_count_ == properties_.burst) Send(now);
   }
 
   void Flush(base::Time now) {
     if (frame_count_ != 0) Send(now);
   }
+
+  // The frames that wait do without their route hints, one of which is about to be destroyed.
+  void ForgetRoutes();
 
   // `link` has the same buffers as the one before it.
   void Divert(link::Link& link) { link_ = &link; }
@@ -59,23 +67,25 @@ class Outbox {
   // The link had no buffer when last asked.
   bool starved() const { return starved_; }
 
-  // Frames pushed since the outbox was made.
-  size_t pushed() const { return pushed_; }
+  void CheckInvariants() const;
 
  private:
   // Few, so that the buffers in use stay in the cache.
-  static constexpr size_t kSpares = 8;
+  static constexpr size_t kSpares = 16;
 
   bool Refill();
-  void Send(base::Time now);
+
+  void Send(base::Time now) {
+    const size_t count = std::exchange(frame_count_, 0);
+    counters_.Add(base::Count::kLinkFramesSent, count);
+    link_->Send(now, {frames_.data(), count});
+  }
 
   link::Link* link_;
   base::Counters& counters_;
   const link::Properties properties_;
   size_t spare_count_ = 0;
   size_t frame_count_ = 0;
-  size_t bytes_ = 0;
-  size_t pushed_ = 0;
   bool starved_ = false;
   std::array<link::Buffer, kSpares> spare_{};
   std::array<link::Outgoing, link::kMaxBurst> frames_{};

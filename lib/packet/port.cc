@@ -1,193 +1,177 @@
 #include "packet/port.h"
 
-#include <algorithm>
-
-#include "absl/cleanup/cleanup.h"
-#include "base/best_effort.h"
-
 namespace skua::packet {
 
 using base::Count;
 using wire::PacketType;
 
-Port::Port(Context& context, Outbox& outbox, Address address, Observer& observer)
-    : context_(context),
-      outbox_(outbox),
-      address_(address),
+Port::Port(Context& context, Outbox& outbox, Observer& observer)
+    : Egress(context, outbox),
+      table_(*this, observer),
       observer_(observer),
-      handshaker_(*this, context) {}
+      handshaker_(*this, table_) {}
 
-Connection* Port::MakeRecent(Connection& connection) {
-  base::Prefetch(connection);
-  observer_.Prefetch(connection);
-  return recent_ = &connection;
+Connection* Port::Connect(Address peer) {
+  if (table_.at_peer_limit()) return nullptr;
+  Connection& connection = table_.Create(peer);
+  context().dialing.PushBack(connection);
+  return &connection;
 }
 
-[[gnu::noinline]] Connection* Port::Search(Address peer) {
-  const auto found = by_address_.find(peer);
-  return found == by_address_.end() ? nullptr : MakeRecent(*found->second);
-}
-
-[[gnu::noinline]] Connection* Port::SearchById(uint32_t id) {
-  const auto found = by_id_.find(id);
-  return found == by_id_.end() ? nullptr : MakeRecent(*found->second);
-}
-
-std::vector<Connection*> Port::Connections() const {
-  std::vector<Connection*> all;
-  all.reserve(by_address_.size());
-  for (const auto& [address, connection] : by_address_) all.push_back(connection);
-  std::sort(all.begin(), all.end(), [](const Connection* a, const Connection* b) {
-    return a->address().key() < b->address().key();
-  });
-  return all;
-}
-
-Connection& Port::Create(Address peer) {
-  Connection*& entry = by_address_[peer];
-  absl::Cleanup undo = [&] { by_address_.erase(peer); };
-  entry = &observer_.CreateConnection(*this, peer);
-  std::move(undo).Cancel();
-  ++context_.connections;
-  return *entry;
-}
-
-void Port::SetId(Connection& connection, uint32_t id) {
-  by_id_.erase(connection.id());
-  connection.set_id(id);
-  by_id_.try_emplace(id, &connection);
-}
-
-[[gnu::noinline]] void Port::AnnounceUp(Connection& connection) {
-  context_.counters.Add(Count::kPeersUp);
-  observer_.OnUp(connection);
-}
-
-[[gnu::noinline]] void Port::End(Connection& connection, Error cause) {
-  Detach(connection);
-  Dispose(connection, cause);
-}
-
-void Port::CancelAll() {
-  base::BestEffort([this] {
-    for (Connection* connection : Connections()) End(*connection, Error::kCanceled);
-  });
-  while (!empty()) End(*by_address_.begin()->second, Error::kCanceled);
-}
-
-void Port::Detach(Connection& connection) {
-  handshaker_.OnEnded(connection, last_control_);
-  by_address_.erase(connection.address());
-  by_id_.erase(connection.id());
-  recent_ = nullptr;
-  --context_.connections;
-}
-
-void Port::Dispose(Connection& connection, Error cause) {
-  const bool orderly =
-      cause == Error::kNone || cause == Error::kPeerClosed || cause == Error::kCanceled;
-  context_.counters.Add(orderly ? Count::kPeersParted : Count::kPeersFailed);
-  observer_.OnDown(connection, cause);
-}
-
-void Port::Push(Address to, const wire::Header& header, const Body& body, base::Time now) {
-  const size_t size = wire::kHeaderBytes + body.bytes;
-  wire::Seal(header, {outbox_.Buffer(), size}, body.tail);
-  outbox_.Push(now, {.destination = to,
-                     .size = static_cast<uint32_t>(size),
-                     .source_port = address_.port(),
-                     .ecn_capable = true,
-                     .tail = body.tail,
-                     .holds = body.holds});
-}
-
-void Port::SendBare(Address to, const wire::Header& header, base::Time now) {
-  if (outbox_.Buffer() != nullptr) Push(to, header, {}, now);
-}
-
-void Port::Receive(const link::Incoming& frame, base::Time now, Arrival& arrival) {
-  const wire::Verdict verdict = wire::Parse(frame.payload, arrival.packet);
-  if (verdict != wire::Verdict::kValid) [[unlikely]] {
-    return CountDrop(verdict, frame.source);
+void Port::Leave(Connection& connection, base::Time now) {
+  const Connection::State state = connection.state();
+  if (state < Connection::State::kConfirming) {
+    End(connection, Error::kCanceled, now);
+  } else if (state == Connection::State::kOpen || state == Connection::State::kParting) {
+    connection.StartFarewell(Connection::State::kClosing, now);
   }
-  const wire::Header& header = arrival.packet.header;
-  if (header.type() > PacketType::kAck) [[unlikely]] {
-    return ReceiveControl(frame, now, arrival);
-  }
-  arrival.connection = Admit(arrival.packet, frame.source, now);
-  arrival.fresh = arrival.connection != nullptr && header.type() == PacketType::kData &&
-                  arrival.connection->IsFresh(header, now);
 }
 
-[[gnu::noinline]] void Port::CountDrop(wire::Verdict verdict, Address sender) {
-  if (verdict == wire::Verdict::kBadChecksum) {
-    // The packet's own word on its connection cannot be trusted.
-    Connection* connection = Find(sender);
-    return connection != nullptr ? connection->CountDrop(Count::kDropChecksum)
-                                 : context_.counters.Add(Count::kDropChecksum);
-  }
-  if (verdict == wire::Verdict::kOtherVersion) return context_.counters.Add(Count::kDropVersion);
-  context_.counters.Add(Count::kDropMalformed);
+void Port::End(Connection& connection, Error cause, base::Time now) {
+  handshaker_.OnEnding(connection, now);
+  table_.End(connection, cause);
 }
 
-Connection* Port::Admit(const wire::Packet& packet, Address sender, base::Time now) {
-  Connection* connection = FindById(packet.header.connection);
-  if (connection == nullptr || connection->state() < Connection::State::kConfirming) [[unlikely]] {
-    context_.counters.Add(Count::kDropUnknownConnection);
+[[gnu::noinline]] void Port::CountDamaged(const link::Incoming& frame) {
+  if (frame.payload.size() < wire::kHeaderBytes) return counters().Add(Count::kDropMalformed);
+  // The packet's own word on its connection cannot be trusted.
+  Connection* connection = Find(frame.source);
+  return connection != nullptr ? connection->CountDrop(Count::kDropChecksum)
+                               : counters().Add(Count::kDropChecksum);
+}
+
+[[gnu::noinline]] void Port::ReceiveUnexpected(const link::Incoming& frame, Connection* connection,
+                                               base::Time now) {
+  const wire::Packet packet = {base::Load<wire::Header>(frame.payload.data()),
+                               frame.payload.subspan(wire::kHeaderBytes)};
+  if (const wire::Verdict verdict = wire::CheckForm(packet); verdict != wire::Verdict::kValid) {
+    return counters().Add(verdict == wire::Verdict::kOtherVersion ? Count::kDropVersion
+                                                                  : Count::kDropMalformed);
+  }
+  const PacketType type = packet.header.type();
+  if (type == PacketType::kReset) return OnReset(packet.header.connection, frame.source, now);
+  if (type >= PacketType::kHello && type <= PacketType::kRefuse) {
+    return handshaker_.OnPacket(packet, frame.source, now);
+  }
+  if (!Admit(connection, packet, frame.source, now)) return;
+  const bool lives = type == PacketType::kData
+                         ? OnNumbered(*connection, packet, frame.congestion_mark, now)
+                         : OnSignal(*connection, packet, now);
+  if (lives) observer_.OnWritable(*connection);
+}
+
+bool Port::Admit(Connection* connection, const wire::Packet& packet, Address sender,
+                 base::Time now) {
+  const wire::Header& header = packet.header;
+  if (connection == nullptr || connection->state() < Connection::State::kConfirming) {
+    counters().Add(Count::kDropUnknownConnection);
     // Early data may have overtaken the confirmation that will make its connection known.
-    if (!packet.header.Has(wire::kEarly)) SendReset(sender, packet.header.connection, now);
-    return nullptr;
+    if (!header.Has(wire::kEarly)) SendReset(sender, header.connection, now);
+    return false;
   }
-  return connection->OnPacket(packet, now) ? connection : nullptr;
+  const bool was_confirming = connection->state() == Connection::State::kConfirming;
+  const bool plausible = connection->OnPacket(packet, now, [&](const Content& content) {
+    observer_.OnAcknowledged(*connection, content, header.flags);
+  });
+  if (plausible && was_confirming) table_.AnnounceUp(*connection);
+  return plausible;
 }
 
-[[gnu::noinline]] void Port::ReceiveControl(const link::Incoming& frame, base::Time now,
-                                            Arrival& arrival) {
-  last_control_ = now;
-  const wire::Header& header = arrival.packet.header;
-  if (header.type() == PacketType::kReset) return OnReset(header.connection, frame.source);
-  if (header.type() < PacketType::kReset) {
-    return handshaker_.OnPacket(arrival.packet, frame.source, now);
+// This and the next two return whether the connection still exists.
+bool Port::OnNumbered(Connection& connection, const wire::Packet& packet, bool congestion_mark,
+                      base::Time now) {
+  if (!connection.IsFresh(packet.header, now)) return true;
+  const Receipt receipt = observer_.OnBody(connection, packet.body, now);
+  if (receipt != Receipt::kTaken) return Decline(connection, receipt, now);
+  connection.Accept(packet.header, congestion_mark, now);
+  return true;
+}
+
+[[gnu::noinline]] bool Port::Decline(Connection& connection, Receipt receipt, base::Time now) {
+  if (receipt == Receipt::kNoMemory) {
+    connection.CountDrop(Count::kDropReorderFull);
+    return true;
   }
-  Connection* connection = arrival.connection = Admit(arrival.packet, frame.source, now);
-  if (connection == nullptr) return;
+  counters().Add(Count::kDropBadRecord);
+  End(connection, Error::kProtocol, now);
+  return false;
+}
+
+bool Port::OnSignal(Connection& connection, const wire::Packet& packet, base::Time now) {
+  const wire::Header& header = packet.header;
+  const bool closed = header.type() == PacketType::kClose;
   if (header.type() == PacketType::kProbe) {
-    connection->AnswerProbe(static_cast<uint32_t>(frame.payload.size()), now);
+    connection.AnswerProbe(static_cast<uint32_t>(wire::kHeaderBytes + packet.body.size()), now);
   } else if (header.type() == PacketType::kProbeAck) {
-    connection->OnProbeAck(header.number.value());
-  } else if (header.type() == PacketType::kClose) {
-    SendReset(connection->address(), connection->id(), now);
-    arrival.closed = true;
-  } else if (connection->AgreesToPart(header, now)) {
-    SendReset(connection->address(), connection->id(), now);
-    arrival.connection = nullptr;
-    End(*connection, Error::kNone);
+    connection.OnProbeAck(header.number.value());
+  } else if (closed || (header.type() == PacketType::kPart &&
+                        connection.AgreesToPart(header, observer_.IsBusy(connection), now))) {
+    SendReset(connection.address(), connection.id(), now);
+    End(connection, closed ? Error::kPeerClosed : Error::kNone, now);
+    return false;
   }
+  return true;
 }
 
-[[gnu::noinline]] void Port::SendReset(Address to, uint32_t id, base::Time now) {
-  context_.counters.Add(Count::kResetsSent);
+void Port::SendReset(Address to, uint32_t id, base::Time now) {
+  counters().Add(Count::kResetsSent);
   SendBare(to, {.version_and_type = wire::VersionAndType(PacketType::kReset), .connection = id},
            now);
 }
 
-void Port::OnReset(uint32_t remote_id, Address sender) {
+void Port::OnReset(uint32_t remote_id, Address sender, base::Time now) {
   // A reset can only name the id that we sent to, and a peer may answer from another of its
-  // addresses than the one we dialled. A small table is searched; otherwise the deadline acts.
-  constexpr size_t kMostSearched = 64;
-  Connection* connection = Find(sender);
-  if ((connection == nullptr || connection->remote_id() != remote_id) &&
-      by_address_.size() <= kMostSearched) {
-    for (const auto& [address, candidate] : by_address_) {
-      if (candidate->remote_id() == remote_id) connection = candidate;
-    }
-  }
-  if (connection == nullptr || connection->remote_id() != remote_id ||
-      connection->state() < Connection::State::kOpen) {
-    return context_.counters.Add(Count::kDropUnknownConnection);
+  // addresses than the one we dialled. If it is not found, the deadline acts.
+  Connection* connection = table_.FindByRemoteId(remote_id, sender);
+  if (connection == nullptr || connection->state() < Connection::State::kOpen) {
+    return counters().Add(Count::kDropUnknownConnection);
   }
   End(*connection,
-      connection->state() == Connection::State::kOpen ? Error::kPeerReset : Error::kNone);
+      connection->state() == Connection::State::kOpen ? Error::kPeerReset : Error::kNone, now);
+}
+
+void Port::OnTimer(Connection& connection, base::Time now) {
+  switch (connection.OnTimer(observer_.IsBusy(connection), now)) {
+    case Connection::Alarm::kExpired:
+      return End(connection, connection.CauseOfSilence(), now);
+    case Connection::Alarm::kRested:
+      return observer_.OnRest(connection);
+    case Connection::Alarm::kRepeatGreeting:
+      handshaker_.Repeat(connection, now);
+      break;
+    case Connection::Alarm::kNothing:
+      break;
+  }
+  observer_.OnWritable(connection);
+}
+
+[[gnu::noinline]] void Port::StartHandshakes(Context& context, base::Time now) {
+  while (WatchedTail* dialing = context.dialing.PopFront()) {
+    auto& connection = static_cast<Connection&>(*dialing);
+    Of(connection).handshaker_.Start(connection, now);
+  }
+}
+
+[[gnu::noinline]] void Port::FireTimers(Context& context, base::Time now) {
+  if (now >= context.tails.next_due()) {
+    context.tails.Sweep(now, [now](WatchedTail& tail, base::Time previous_sweep) {
+      return static_cast<Connection&>(tail).ReviewTail(previous_sweep, now);
+    });
+  }
+  while (base::Timer* timer = context.timers.PopDue(now)) {
+    auto& connection = static_cast<Connection&>(*timer);
+    Of(connection).OnTimer(connection, now);
+  }
+}
+
+[[gnu::noinline]] void Port::SendAcks(Context& context, base::Time now, base::Time deadline) {
+  context.acks.SendDue(deadline,
+                       [now](OwedAck& ack) { static_cast<Connection&>(ack).SendAck(now); });
+}
+
+void Port::CheckInvariants() const {
+  table_.CheckInvariants();
+  handshaker_.CheckInvariants();
 }
 
 }  // namespace skua::packet

@@ -41,9 +41,15 @@ bool HasValidBody(const Packet& packet) {
 
 }  // namespace
 
-Verdict CheckControlPacket(const Packet& packet) {
+Verdict CheckForm(const Packet& packet) {
   if (packet.header.version_and_type >> 4U != kVersion) return Verdict::kOtherVersion;
   return HasValidBody(packet) ? Verdict::kValid : Verdict::kMalformed;
+}
+
+Verdict Parse(base::Bytes datagram, Packet& packet) {
+  if (datagram.size() < kHeaderBytes) return Verdict::kMalformed;
+  packet = {base::Load<Header>(datagram.data()), datagram.subspan(kHeaderBytes)};
+  return HasValidChecksum(datagram) ? CheckForm(packet) : Verdict::kBadChecksum;
 }
 
 }  // namespace skua::wire

@@ -76,7 +76,7 @@ struct Offer {
   uint64_t incarnation = 0;
   uint32_t connection = 0;  // The id that packets to this side carry. Not zero.
   PacketNumber first_number;
-  uint32_t features = 0;  // None is defined. Unknown bits are ignored.
+  uint32_t features = 0;  // See feature_bits.h.
   uint32_t max_frame_bytes = 0;
 };
 
@@ -112,21 +112,17 @@ struct Packet {
 
 enum class Verdict : uint8_t { kValid, kMalformed, kBadChecksum, kOtherVersion };
 
-// For a packet other than data that has passed its checksum.
-Verdict CheckControlPacket(const Packet& packet);
-
-// A valid packet has a known type, and a body that fits it.
-inline Verdict Parse(base::Bytes datagram, Packet& packet) {
-  if (datagram.size() < kHeaderBytes) return Verdict::kMalformed;
-  packet = {base::Load<Header>(datagram.data()), datagram.subspan(kHeaderBytes)};
-  if (Crc32c().Add(datagram.subspan(sizeof(uint32_t))).value() != packet.header.checksum) {
-    return Verdict::kBadChecksum;
-  }
-  if (packet.header.version_and_type == VersionAndType(PacketType::kData)) [[likely]] {
-    return Verdict::kValid;
-  }
-  return CheckControlPacket(packet);
+// `datagram` is at least a header long.
+inline bool HasValidChecksum(base::Bytes datagram) {
+  return Crc32c().Add(datagram.subspan(sizeof(uint32_t))).value() ==
+         base::Load<uint32_t>(datagram.data());
 }
+
+// For a packet that has arrived intact. A valid one has a known type, and a body that fits it.
+Verdict CheckForm(const Packet& packet);
+
+// Both checks, for a packet that only its checksum protects.
+Verdict Parse(base::Bytes datagram, Packet& packet);
 
 // Writes the header and checksum in front of a body that is in place, and that `tail` continues.
 inline void Seal(const Header& header, base::MutableBytes frame, base::Bytes tail = {}) {

@@ -151,50 +151,41 @@ inline bool IsConsistent(const ParsedRecord& record) {
   return IsConsistent(record);
 }
 
-// What most records are: a whole message for the first channel.
-struct PlainMessage {
+// What most records are: a message with all its payload.
+struct WholeMessage {
   uint64_t tag = 0;
   uint64_t data = 0;
+  uint32_t channel = 0;
   base::Bytes payload;  // It ends the record.
   bool tagged = false;
   bool has_data = false;
 };
 
 // False if `records` starts with anything else, which ParseRecord can then judge.
-[[nodiscard]] inline bool PeekPlainMessage(base::Bytes records, PlainMessage& message) {
+[[nodiscard]] inline bool PeekWholeMessage(base::Bytes records, WholeMessage& message) {
+  constexpr uint32_t kAllowed = 0xffff0000U | (kHasTag | kHasData | kHasChannel) << 8U;
   if (records.size() < kRecordHeaderBytes[0]) return false;
   Reader in(records.data());
-  const auto kind = in.Take<RecordKind>();
-  const auto fields = in.Take<uint8_t>();
-  const size_t body_bytes = in.Take<uint16_t>();
-  if (kind != RecordKind::kMessage || fields > (kHasTag | kHasData) ||
-      kRecordHeaderBytes[fields] + body_bytes > records.size()) [[unlikely]] {
+  const auto word = in.Take<uint32_t>();
+  const auto fields = static_cast<uint8_t>(word >> 8U);
+  const size_t body_bytes = word >> 16U;
+  if ((word & ~kAllowed) != 0 || kRecordHeaderBytes[fields] + body_bytes > records.size()) {
     return false;
   }
   message.tagged = (fields & kHasTag) != 0;
-  message.has_data = (fields & kHasData) != 0;
-  message.tag = message.tagged ? in.Take<uint64_t>() : 0;
-  message.data = message.has_data ? in.Take<uint64_t>() : 0;
+  if (message.tagged) message.tag = in.Take<uint64_t>();
+  if (fields > kHasTag) {
+    message.has_data = (fields & kHasData) != 0;
+    if (message.has_data) message.data = in.Take<uint64_t>();
+    if ((fields & kHasChannel) != 0) message.channel = in.Take<uint32_t>();
+  }
   message.payload = {in.at(), body_bytes};
   return true;
 }
 
-struct RecordRun {
-  size_t bytes = 0;
-  uint32_t count = 0;
-};
-
-// The longest run within both limits at the front of `records`, which must be well formed.
-inline RecordRun MeasureRecords(base::Bytes records, size_t most_bytes, uint32_t most_count) {
-  RecordRun run;
-  while (run.bytes < records.size() && run.count < most_count) {
-    Reader in(&records[run.bytes + sizeof(RecordKind)]);
-    const size_t header_bytes = kRecordHeaderBytes[in.Take<uint8_t>()];
-    const size_t end = run.bytes + header_bytes + in.Take<uint16_t>();
-    if (end > most_bytes) break;
-    run = {end, run.count + 1};
-  }
-  return run;
+// The tag of a well-formed record that has one.
+inline uint64_t TagOf(const std::byte* record) {
+  return base::Load<uint64_t>(record + kRecordHeaderBytes[0]);
 }
 
 }  // namespace skua::wire

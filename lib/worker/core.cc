@@ -120,8 +120,8 @@ void Core::CloseEndpoint(std::unique_ptr<message::Endpoint> endpoint) {
   WaitForDevices();
 }
 
-void Core::Release(message::Reporter& reporter) {
-  engine_.Release(reporter);
+void Core::Release(message::CompletionTarget& target) {
+  engine_.Release(target);
   Kick();
   WaitForDevices();
 }

@@ -54,8 +54,8 @@ class Core {
   // Polls until the endpoint's peers have its last packets, or the linger period is over.
   void CloseEndpoint(std::unique_ptr<message::Endpoint> endpoint);
 
-  // Engine::Release, and then waits until no device reads the reporter's buffers any more.
-  void Release(message::Reporter& reporter);
+  // Engine::Release, and then waits until no device reads the target's buffers any more.
+  void Release(message::CompletionTarget& target);
 
   // Call after starting operations or posting receives: sends what should not wait for a poll.
   void Kick() {

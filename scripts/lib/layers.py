@@ -14,18 +14,36 @@ from functools import cache
 from pathlib import Path
 
 FLAT: list[str] = []  # Has no subfolders, and any of its modules may include any other.
-TANGLED = None  # The same, and they may even form cycles.
 
 # The folders of lib/, lowest first: each may include those before it. So may the rows of a folder.
 # A row names subfolders, as "name/", and modules at the folder's top, as "name".
-LAYERS: dict[str, list[str] | None] = {
+LAYERS: dict[str, list[str]] = {
     "base": FLAT,
     "wire": FLAT,
     "link": FLAT,
     "net": FLAT,
     "os": FLAT,
-    "packet": TANGLED,
-    "message": TANGLED,
+    "packet": [
+        "ack_queue context outbox tail_watch",
+        "protection/",
+        "path/",
+        "recovery/",
+        "connection connection_table observer",
+        "handshake/",
+        "port",
+    ],
+    "message": [
+        "agenda device outcome",
+        "completion/",
+        "region request segments",
+        "send/",
+        "bulk/",
+        "match/",
+        "rma/",
+        "flow/",
+        "receive/",
+        "endpoint endpoint_core engine peer",
+    ],
     "cm": FLAT,
     "datagram": FLAT,
     "inspect": FLAT,
@@ -161,8 +179,6 @@ def cycle(source: Path, header: Path) -> str | None:
     ours, theirs = module_of(source), module_of(header)
     folder = folder_of(source)
     if ours == theirs or folder == "drivers/sim":  # A network and its links are one model.
-        return None
-    if LAYERS.get(folder.removeprefix("lib/"), FLAT) is TANGLED:
         return None
     chain = shortest_chain(theirs, ours)
     return "a cycle: " + " -> ".join(map(str, [ours, *chain])) if chain else None

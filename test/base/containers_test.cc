@@ -8,7 +8,9 @@
 
 #include "base/indexed_pool.h"
 #include "base/intrusive_list.h"
+#include "base/pointer_table.h"
 #include "base/random.h"
+#include "base/ring.h"
 #include "base/size_class_pool.h"
 
 namespace skua::base {
@@ -36,8 +38,11 @@ TEST(List, KeepsItsOrderThroughEveryEdit) {
   List<Letter> other;
   EXPECT_EQ(list.PopFront(), nullptr);
   list.PushBack(a);
+  list.Add(b);
+  EXPECT_EQ(list.only(), nullptr);
   list.PushBack(c);
-  List<Letter>::InsertBefore(c, b);
+  list.Add(a);
+  EXPECT_EQ(list.Count(), 3U);
   list.Splice(other);
   other.PushBack(d);
   list.Splice(other);
@@ -155,6 +160,50 @@ TEST(PoolDeathTest, AddressSanitizerSeesAUseAfterRelease) {
   EXPECT_DEATH(static_cast<volatile uint64_t&>(object) = 1, "use-after-poison");
 }
 #endif
+
+TEST(Ring, ElementsKeepTheirIndexesAcrossGrowthAndTheWrap) {
+  Ring<uint32_t> ring;
+  ring.Start(UINT32_MAX - 20);
+  for (int round = 0; round < 100; ++round) {
+    for (int i = 0; i < 3; ++i) {
+      ring.Reserve();
+      const uint32_t index = ring.tail();
+      ring.Push() = ~index;
+    }
+    ring.Pop();
+    for (uint32_t index = ring.head(); index != ring.tail(); ++index)
+      ASSERT_EQ(ring[index], ~index);
+  }
+  EXPECT_EQ(ring.size(), 200U);
+  ring.Truncate(ring.head());
+  ring.Shrink();
+  EXPECT_TRUE(ring.empty() && ring.full());
+}
+
+uint64_t Itself(const uint64_t& key) { return key; }
+
+TEST(PointerTable, FindsExactlyWhatItHoldsThroughRandomEdits) {
+  std::vector<uint64_t> keys(300);
+  for (size_t i = 0; i < keys.size(); ++i) keys[i] = i << 16U;
+  std::vector<bool> held(keys.size());
+  PointerTable<uint64_t, &Itself> table(7);
+  Random random(1);
+  for (int edit = 0; edit < 5000; ++edit) {
+    const size_t i = random.Below(keys.size());
+    ASSERT_EQ(table.Find(keys[i]), held[i] ? &keys[i] : nullptr);
+    const bool insert = !held[i] && random.Chance(0.8);
+    insert ? table.Insert(keys[i]) : table.Erase(keys[i]);
+    held[i] = insert;
+    table.CheckInvariants();
+  }
+  auto left = static_cast<size_t>(std::ranges::count(held, true));
+  EXPECT_EQ(table.size(), left);
+  table.EraseEach([&](uint64_t& key) {
+    table.Erase(key);
+    --left;
+  });
+  EXPECT_EQ(left, 0U);
+}
 
 }  // namespace
 }  // namespace skua::base

@@ -41,6 +41,10 @@ class Cluster {
 
   uint64_t polls() const { return polls_; }
 
+  // A benchmark of processor time turns the checks off.
+  bool checks_invariants() const { return checks_invariants_; }
+  void set_checks_invariants(bool checks) { checks_invariants_ = checks; }
+
  private:
   friend class Node;
   using Wakeup = std::pair<base::Time, size_t>;
@@ -54,6 +58,7 @@ class Cluster {
   std::priority_queue<Wakeup, std::vector<Wakeup>, std::greater<>> wakeups_;
   std::deque<Node> nodes_;
   uint64_t polls_ = 0;
+  bool checks_invariants_ = true;
 };
 
 }  // namespace skua::test

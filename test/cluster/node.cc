@@ -29,16 +29,17 @@ void Node::Start() {
   engine_ = std::make_unique<message::Engine>(
       message::EngineOptions{.settings = options_.settings,
                              .secret = {cluster_.random().Next(), cluster_.random().Next()},
-                             .first_sequence = options_.first_sequence},
+                             .first_sequence = options_.first_sequence,
+                             .always_general = options_.always_general},
       environment_);
   std::unique_ptr<sim::SimLink> link = cluster_.network().OpenLink(environment_, options_.link);
   link_ = link.get();
   device_ = &engine_->AddDevice(std::move(link));
-  queue_ = std::make_unique<message::ReceiveQueue>(*engine_);
-  reporter_ = {.queue = &completions_};
-  inbox_ = {.queue = queue_.get(), .receives = {.queue = &completions_}};
+  queue_ = std::make_unique<message::ReceiveQueue>(engine_->matching());
+  target_ = {.queue = &completions_};
+  channel_ = {.queue = queue_.get(), .receives = {.queue = &completions_}};
   endpoint_ = message::Endpoint::Open(*engine_, *device_, address_).value();
-  endpoint_->OpenChannel(0, inbox_);
+  endpoint_->OpenChannel(0, channel_);
   endpoint_->SetPeerHook([this](const PeerEvent& event) { peer_events_.push_back(event); });
   engine_->Poll(cluster_.now());
 }
@@ -46,7 +47,7 @@ void Node::Start() {
 void Node::Kill() {
   if (!alive()) return;
   endpoint_.reset();
-  queue_->CancelAll(inbox_.receives);
+  queue_->CancelAll(channel_.receives);
   queue_.reset();
   TakeCompletions();
   if (on_exit) on_exit();
@@ -67,6 +68,7 @@ void Node::Freeze(bool frozen) {
 
 Error Node::Submit(Error result) {
   if (engine_->urgent()) engine_->Transmit(cluster_.now());
+  CheckInvariants();
   return result;
 }
 
@@ -83,6 +85,7 @@ void Node::Poll() {
   const bool closed = close_by_ != base::kNever && (endpoint_->StepClose(now) || now >= close_by_);
   if (engine_->urgent()) engine_->Transmit(now);
   polling_ = false;
+  CheckInvariants();
   if (closed) {
     engine_->Flush(now);
     Kill();
@@ -90,6 +93,18 @@ void Node::Poll() {
   }
   const base::Time deadline = std::min(engine_->NextDeadline(), close_by_);
   cluster_.Schedule(*this, std::max(deadline, now + Cluster::kPollTime));
+}
+
+// A check walks all that the engine holds, so one that holds very much is checked less often.
+void Node::CheckInvariants() {
+  constexpr size_t kAlwaysChecked = 256;
+  if (!cluster_.checks_invariants() || (checks_to_skip_ != 0 && checks_to_skip_-- != 0)) return;
+  engine_->CheckInvariants();
+  endpoint_->CheckInvariants();
+  const message::Usage held = usage();
+  const size_t items = held.peers + held.outbound + held.inbound + held.notices + held.posted +
+                       held.unexpected_messages;
+  checks_to_skip_ = items > kAlwaysChecked ? items / 16 : 0;
 }
 
 void Node::TakeCompletions() {

@@ -2,6 +2,7 @@
 //
 // It is polled as a sleeping process would be: on an arrival, at the deadline that its engine
 // names, and after a call from outside. So a timer that the engine forgets to report is a hang.
+// The engine's invariants are checked after each poll, and each call that goes through Submit.
 
 #ifndef SKUA_CLUSTER_NODE_H_
 #define SKUA_CLUSTER_NODE_H_
@@ -19,7 +20,7 @@
 #include "base/counters.h"
 #include "message/endpoint.h"
 #include "message/engine.h"
-#include "message/receive_queue.h"
+#include "message/match/receive_queue.h"
 #include "sim/sim_link.h"
 
 namespace skua::test {
@@ -30,6 +31,7 @@ struct NodeOptions {
   Settings settings;
   sim::LinkOptions link;
   std::optional<uint32_t> first_sequence;
+  bool always_general = false;
 };
 
 class Node {
@@ -68,8 +70,8 @@ class Node {
 
   message::Device& device() { return *device_; }
   sim::SimLink& link() { return *link_; }
-  message::Inbox& inbox() { return inbox_; }
-  message::Reporter& reporter() { return reporter_; }
+  message::Channel& channel() { return channel_; }
+  message::CompletionTarget& target() { return target_; }
   message::CompletionQueue& completions() { return completions_; }
 
   message::Usage usage() const { return engine_->usage(); }
@@ -94,6 +96,7 @@ class Node {
   void Wake();
   void Poll();
   void TakeCompletions();
+  void CheckInvariants();
 
   Cluster& cluster_;
   const size_t index_;
@@ -107,8 +110,8 @@ class Node {
   std::vector<PeerEvent> peer_events_;
 
   message::CompletionQueue completions_{8};
-  message::Reporter reporter_;
-  message::Inbox inbox_;
+  message::CompletionTarget target_;
+  message::Channel channel_;
   std::unique_ptr<message::Engine> engine_;
   std::unique_ptr<message::ReceiveQueue> queue_;
   std::unique_ptr<message::Endpoint> endpoint_;
@@ -117,6 +120,7 @@ class Node {
 
   base::Time next_poll_ = base::kNever;
   base::Time close_by_ = base::kNever;
+  size_t checks_to_skip_ = 0;
   bool frozen_ = false;
   bool polling_ = false;
   bool leaked_ = false;

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/lab.h"
-#include "message/counter.h"
+#include "message/completion/counter.h"
 
 namespace skua::test {
 namespace {
@@ -146,8 +146,8 @@ TEST(Counters, TriggersFireInThresholdOrderAndMayChainOperations) {
   Lab lab(1, Faults(0.1));
   Node& sender = lab.Add();
   Node& receiver = lab.Add();
-  message::Counter counter(sender.engine());
-  message::Reporter reporter = {.queue = &sender.completions(), .counter = &counter};
+  message::Counter counter(sender.engine().triggers());
+  message::CompletionTarget target = {.queue = &sender.completions(), .counter = &counter};
   std::vector<uint64_t> fired;
   for (const uint64_t threshold : {3, 1, 2, 9}) {
     counter.When(threshold, {.action =
@@ -155,11 +155,11 @@ TEST(Counters, TriggersFireInThresholdOrderAndMayChainOperations) {
                                    if (canceled) return;
                                    EXPECT_EQ(counter.successes() + counter.errors(), threshold);
                                    fired.push_back(threshold);
-                                   lab.Send(sender, receiver, 8, {.reporter = &reporter});
+                                   lab.Send(sender, receiver, 8, {.target = &target});
                                  },
                              .owner = &lab});
   }
-  lab.Send(sender, receiver, 8, {.channel = 5, .reporter = &reporter});
+  lab.Send(sender, receiver, 8, {.channel = 5, .target = &target});
   for (size_t i = 0; i < 3; ++i) lab.Receive(receiver, 8);
   ASSERT_TRUE(lab.AwaitAll());
   EXPECT_EQ(fired, (std::vector<uint64_t>{1, 2, 3}));

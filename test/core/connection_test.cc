@@ -13,12 +13,12 @@ using cm::ConnectionEvent;
 // One end of a connection, and what it has been told.
 struct ConnectionEnd {
   explicit ConnectionEnd(cm::ConnectionManager& manager)
-      : connection(manager, inbox,
+      : connection(manager, channel,
                    [this](ConnectionEvent event, Error, base::Bytes) { events.push_back(event); }) {
   }
 
   std::vector<ConnectionEvent> events;
-  message::Inbox inbox;
+  message::Channel channel;
   cm::Connection connection;
 };
 

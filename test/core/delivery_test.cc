@@ -235,7 +235,7 @@ TEST(Delivery, AWithdrawnSendIsDrainingWhileTheDeviceHoldsItThoughNothingIsAckno
 
   const auto take = std::exchange(sender.on_completion, nullptr);
   message::Engine& engine = sender.engine();
-  engine.Release(sender.reporter());
+  engine.Release(sender.target());
   ASSERT_TRUE(lab.RunUntil([&] { return !engine.draining(); }));
   EXPECT_EQ(sender.link().tails_held(), 0U);
   sender.on_completion = take;
@@ -291,10 +291,9 @@ TEST(Delivery, AMessageBeyondFourGibibytesArrivesWhole) {
   const iovec from = source.whole();
   const iovec to = target.whole();
   ASSERT_EQ(receiver.queue().Post({.buffers = {&to, 1}}), Error::kNone);
-  ASSERT_EQ(
-      sender.endpoint().Send(
-          {.peer = receiver.address(), .buffers = {&from, 1}, .reporter = &sender.reporter()}),
-      Error::kNone);
+  ASSERT_EQ(sender.endpoint().Send(
+                {.peer = receiver.address(), .buffers = {&from, 1}, .target = &sender.target()}),
+            Error::kNone);
   ASSERT_TRUE(lab.RunUntil([&] { return ends.size() == 2; }));
   for (const Completion& end : ends) {
     EXPECT_EQ(end.error, Error::kNone);

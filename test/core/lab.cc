@@ -77,7 +77,7 @@ Transfer& Lab::Outgoing(size_t size, size_t segments) {
 message::Request Lab::MakeRequest(Node& from, Address to, Transfer& transfer, const How& how) {
   return {.peer = to,
           .buffers = transfer.buffer.segments(),
-          .reporter = how.reporter != nullptr ? how.reporter : &from.reporter(),
+          .target = how.target != nullptr ? how.target : &from.target(),
           .context = &transfer,
           .data = how.data.value_or(0),
           .channel = how.channel,
@@ -190,7 +190,7 @@ Transfer& Lab::Pull(Node& node, uint64_t pending, size_t size) {
   Transfer& transfer = Incoming(size, size == 0 ? 0 : 1);
   return Started(
       node, transfer,
-      node.endpoint().Pull(pending, transfer.buffer.segments(), node.reporter(), &transfer));
+      node.endpoint().Pull(pending, transfer.buffer.segments(), node.target(), &transfer));
 }
 
 void Lab::OnCompletion(Node& node, const Completion& completion) {

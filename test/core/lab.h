@@ -70,7 +70,7 @@ struct How {
   bool more = false;
   bool fence = false;
   bool after_writes = false;
-  message::Reporter* reporter = nullptr;  // The node's own, unless given.
+  message::CompletionTarget* target = nullptr;  // The node's own, unless given.
 };
 
 // What a receive matches.

@@ -6,7 +6,7 @@
 
 #include "cluster/puppet.h"
 #include "core/lab.h"
-#include "message/throttle.h"
+#include "message/flow/flow_control.h"
 
 namespace skua::test {
 namespace {
@@ -135,27 +135,25 @@ TEST(Caps, RemoteWritesWaitWhileTheirCompletionsAreUnread) {
   Node& target = lab.Add();
   const Window& window = lab.Register(target, 8);
   target.on_completion = nullptr;
-  message::Reporter reporter;
+  message::CompletionTarget writes;
   constexpr uint64_t kWrites = message::kMaxUnreadCompletions + 1000;
   for (uint64_t i = 0; i < kWrites; ++i) {
-    const message::Request request = {.peer = target.address(),
-                                      .reporter = &reporter,
-                                      .data = i,
-                                      .has_data = true,
-                                      .forced = true};
+    const message::Request request = {
+        .peer = target.address(), .target = &writes, .data = i, .has_data = true, .forced = true};
     ASSERT_EQ(writer.endpoint().Write(request, window.at(0)), Error::kNone);
   }
   lab.RunFor(1s);
   EXPECT_EQ(target.completions().size(), message::kMaxUnreadCompletions);
   uint64_t next = 0;
   target.on_completion = [&](const Completion& end) { EXPECT_EQ(end.data, next++); };
-  EXPECT_TRUE(lab.RunUntil([&] { return reporter.open == 0; }));
+  EXPECT_TRUE(lab.RunUntil([&] { return writes.open == 0; }));
   EXPECT_EQ(next, kWrites);
 }
 
 // Under a sanitizer the C library sees no heap, and only the other checks bite.
 TEST(Scale, AnIdlePeerIsSmallAndHoldsNothingElse) {
   EXPECT_LE(sizeof(message::Peer), 424U);
+  EXPECT_LE(sizeof(message::Exchange), 704U);
 
   // With 6,000 and with 12,000 peers the hash tables are about as full as with 100,000.
   Lab lab;
@@ -202,12 +200,25 @@ TEST(Limits, ACallBeyondOneIsRefusedAtOnceAndStartsNothing) {
   for (const size_t length : {kMaxMessageBytes, SIZE_MAX}) {
     const std::array<iovec, 2> huge = {{{&byte, length}, {&byte, 1}}};
     EXPECT_EQ(sender.endpoint().Send(
-                  {.peer = receiver.address(), .buffers = huge, .reporter = &sender.reporter()}),
+                  {.peer = receiver.address(), .buffers = huge, .target = &sender.target()}),
               Error::kTooLarge);
   }
   lab.RunFor(1ms);
   EXPECT_EQ(sender.count(Count::kMessagesSent), 0U);
   EXPECT_EQ(sender.usage().outbound, 0U);
+}
+
+TEST(Limits, SendsThatAreCanceledBehindAStuckOneLeaveNoMemoryBehind) {
+  Lab lab;
+  Node& sender = lab.Add();
+  Node& receiver = lab.Add({.settings = {.unexpected_messages = 1}});
+  for (size_t i = 0; i < 2; ++i) lab.Send(sender, receiver, 64);
+  ASSERT_TRUE(lab.RunUntil([&] { return sender.peers().at(0).paused; }));
+  for (size_t i = 0; i < 2000; ++i) {
+    ASSERT_TRUE(sender.endpoint().Cancel(sender.target(), &lab.Send(sender, receiver, 1000)));
+  }
+  EXPECT_LT(sender.usage().copied_bytes, 32 * kKiB);
+  for (size_t i = 0; i < 2; ++i) lab.Receive(receiver, 64);
 }
 
 TEST(Limits, TheLongestVectorsWorkOnBothSides) {

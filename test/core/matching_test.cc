@@ -58,7 +58,7 @@ TEST_F(Matching, EmptyMessagesAndEmptySegmentsKeepTheirTagAndData) {
       if (into.size() == 3) into = {{copy.data(), 2}, {nullptr, 0}, {&copy[2], 2}};
       ASSERT_EQ(sender.endpoint().SendTagged({.peer = receiver.address(),
                                               .buffers = vector,
-                                              .reporter = &sender.reporter(),
+                                              .target = &sender.target(),
                                               .data = ~1UL,
                                               .has_data = true},
                                              ~2UL),
@@ -194,7 +194,7 @@ TEST_F(Matching, CancelAtEveryStepOfARendezvousEndsItOnceAndLosesNoMessage) {
     const Transfer& sent = lab.Send(sender, receiver, kSize);
     Transfer* received = &lab.Receive(receiver, kSize);
     lab.RunFor(wait);
-    const bool canceled = receiver.queue().Cancel(received, receiver.reporter());
+    const bool canceled = receiver.queue().Cancel(received, receiver.target());
     ++outcomes[canceled ? 1 : 0];
     if (canceled) {
       EXPECT_EQ(lab.Await(*received), Error::kCanceled);
@@ -210,8 +210,8 @@ TEST_F(Matching, ASendCanBeCanceledOnlyBeforeAnyOfItHasLeft) {
   Transfer& left = lab.Send(sender, receiver, 100 * kKiB);
   Transfer& held = lab.Send(sender, receiver, 64, {.more = true});
   const Transfer& behind = lab.Send(sender, receiver, 64, {.more = true});
-  EXPECT_FALSE(sender.endpoint().Cancel(sender.reporter(), &left));
-  EXPECT_TRUE(sender.endpoint().Cancel(sender.reporter(), &held));
+  EXPECT_FALSE(sender.endpoint().Cancel(sender.target(), &left));
+  EXPECT_TRUE(sender.endpoint().Cancel(sender.target(), &held));
   const Transfer& first = lab.Receive(receiver, 100 * kKiB);
   const Transfer& second = lab.Receive(receiver, 64);
   ASSERT_TRUE(lab.AwaitAll());
@@ -227,10 +227,10 @@ TEST_F(Matching, ASenderThatWithdrawsAtAnyStepNeverDeliversOtherBytes) {
       Transfer& received = lab.Receive(receiver, size);
       const Transfer& sent = lab.Send(sender, receiver, size);
       lab.RunFor(wait);
-      sender.engine().Release(sender.reporter());
-      EXPECT_EQ(sender.reporter().open, 0U);
+      sender.engine().Release(sender.target());
+      EXPECT_EQ(sender.target().open, 0U);
       lab.RunFor(100ms);
-      receiver.queue().Cancel(&received, receiver.reporter());
+      receiver.queue().Cancel(&received, receiver.target());
       ASSERT_TRUE(lab.AwaitAll());
       EXPECT_TRUE(received.ok() ? received.content == sent.content
                                 : !sent.ok() && (received.error() == Error::kAborted ||
@@ -281,10 +281,10 @@ TEST_F(Matching, ClosingAChannelAtAnyStepEndsBothSidesAndStopsTheWrites) {
       lab.Send(sender, receiver, size);
       lab.RunFor(wait);
       receiver.endpoint().CloseChannel(0);
-      receiver.queue().Cancel(&received, receiver.reporter());
+      receiver.queue().Cancel(&received, receiver.target());
       ASSERT_TRUE(lab.AwaitAll()) << size << " after " << wait.count();
       EXPECT_EQ(receiver.usage().unexpected_messages, 0U);
-      receiver.endpoint().OpenChannel(0, receiver.inbox());
+      receiver.endpoint().OpenChannel(0, receiver.channel());
       ASSERT_TRUE(lab.Exchange(sender, receiver));
     }
   }

@@ -349,6 +349,18 @@ TEST(Idle, PeersPartByAgreementAndASendThatCrossesThePartingArrives) {
   }
 }
 
+TEST(Idle, PeersRestAndPartThoughTheirLastRequestWasRejected) {
+  for (const base::Duration silence : {base::Duration(2s), base::Duration(100s)}) {
+    Lab lab;
+    Node& sender = lab.Add();
+    Node& receiver = lab.Add();
+    ASSERT_EQ(lab.Await(lab.Send(sender, receiver, 64, {.channel = 9})), Error::kUnknownChannel);
+    lab.RunFor(silence);
+    EXPECT_EQ(receiver.usage().peers, silence < kDefaults.idle_timeout ? 1U : 0U);
+    EXPECT_TRUE(lab.Exchange(sender, receiver));
+  }
+}
+
 TEST(Idle, TenThousandOneShotClientsHalfOfThemVanishingLeaveNothingBehind) {
   Lab lab;
   Node& server = lab.Add({.settings = {.peer_timeout = 100ms, .idle_timeout = 100ms}});
@@ -357,10 +369,10 @@ TEST(Idle, TenThousandOneShotClientsHalfOfThemVanishingLeaveNothingBehind) {
   for (uint16_t port = 10'000; port < 20'000; ++port) {
     auto client =
         *message::Endpoint::Open(clients.engine(), clients.device(), Address::FromIpv4(0, port));
-    message::Reporter reporter;
-    ASSERT_EQ(client->Send({.peer = server.address(), .reporter = &reporter}), Error::kNone);
+    message::CompletionTarget target;
+    ASSERT_EQ(client->Send({.peer = server.address(), .target = &target}), Error::kNone);
     const Transfer& received = lab.Receive(server, 0);
-    ASSERT_TRUE(lab.RunUntil([&] { return received.ended && reporter.open == 0; }));
+    ASSERT_TRUE(lab.RunUntil([&] { return received.ended && target.open == 0; }));
     while (port % 2 == 0 && !client->StepClose(lab.now())) {
       clients.engine().Flush(lab.now());
       lab.RunFor(10us);
@@ -412,7 +424,7 @@ TEST(PathMtu, APathThatShrinksFailsInTimeWithAMessageAboutMtuAndThenWorks) {
     EXPECT_LT(lab.now() - start, kDefaults.peer_timeout * 1.05);
     ASSERT_FALSE(sender.log().empty());
     EXPECT_NE(sender.log().back().find("MTU"), std::string::npos) << sender.log().back();
-    receiver.queue().Cancel(&received, receiver.reporter());
+    receiver.queue().Cancel(&received, receiver.target());
     EXPECT_TRUE(lab.Exchange(sender, receiver, kMiB));
     EXPECT_FALSE(received.ok());
   }

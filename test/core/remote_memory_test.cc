@@ -6,8 +6,8 @@
 #include <type_traits>
 
 #include "core/lab.h"
-#include "message/atomics.h"
-#include "message/counter.h"
+#include "message/completion/counter.h"
+#include "message/rma/atomics.h"
 
 namespace skua::test {
 namespace {
@@ -48,10 +48,10 @@ TEST_F(RemoteMemory, AWriteIsInPlaceWhenItEndsAndAReadFetchesIt) {
 }
 
 TEST_F(RemoteMemory, DataAndCountersWaitForTheLastByte) {
-  message::Counter writes(target.engine());
-  message::Counter reads(target.engine());
-  target.inbox().remote_writes = &writes;
-  target.inbox().remote_reads = &reads;
+  message::Counter writes(target.engine().triggers());
+  message::Counter reads(target.engine().triggers());
+  target.channel().remote_writes = &writes;
+  target.channel().remote_reads = &reads;
   for (const size_t size : kSizes) {
     const uint64_t before = writes.successes();
     const Transfer& write = lab.Write(initiator, target, window.at(0), size, {.data = size});
@@ -70,7 +70,7 @@ TEST_F(RemoteMemory, DataAndCountersWaitForTheLastByte) {
   }
   EXPECT_EQ(writes.successes(), kSizes.size());
   EXPECT_EQ(reads.successes(), kSizes.size());
-  target.inbox().remote_writes = target.inbox().remote_reads = nullptr;
+  target.channel().remote_writes = target.channel().remote_reads = nullptr;
 }
 
 TEST_F(RemoteMemory, AWrongKeyRangeOrRightFailsAtTheInitiatorAndTouchesNothing) {

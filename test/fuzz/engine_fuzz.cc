@@ -54,7 +54,7 @@ class Script {
     }
     if (input_.ConsumeBool()) {
       Require(cluster_.RunUntil([this] { return node_.usage().peers == 0; }));
-      Require(node_.reporter().open == 0);
+      Require(node_.target().open == 0);
     }
     node_.Kill();
     Require(open_.empty() && !node_.leaked() && cluster_.network().buffers_in_use() == 0);
@@ -158,7 +158,7 @@ class Script {
     iovec segment;
     message::Request request = {.peer = test::Puppet::kAddress,
                                 .buffers = {&segment, 1},
-                                .reporter = &node_.reporter(),
+                                .target = &node_.target(),
                                 .context = Open(segment),
                                 .fence = Below(8) == 7};
     message::Endpoint& endpoint = node_.endpoint();
@@ -184,17 +184,17 @@ class Script {
   void Pull() {
     iovec segment;
     void* context = Open(segment);
-    Started(context, node_.endpoint().Pull(pending_, {&segment, 1}, node_.reporter(), context));
+    Started(context, node_.endpoint().Pull(pending_, {&segment, 1}, node_.target(), context));
   }
 
   void Withdraw() {
     const uint32_t how = Below(4);
-    if (how == 0) node_.engine().Release(node_.reporter());
-    if (how == 1) node_.queue().CancelAll(node_.reporter());
+    if (how == 0) node_.engine().Release(node_.target());
+    if (how == 1) node_.queue().CancelAll(node_.target());
     if (how == 2) node_.queue().Peek({}, message::PeekAction::kDiscard, nullptr);
     if (how == 3) {
       node_.endpoint().CloseChannel(0);
-      node_.endpoint().OpenChannel(0, node_.inbox());
+      node_.endpoint().OpenChannel(0, node_.channel());
     }
   }
 

@@ -10,7 +10,7 @@
 
 #include "fabric/address/address_table.h"
 #include "fabric/domain/domain.h"
-#include "message/completion_queue.h"
+#include "message/completion/completion_queue.h"
 
 namespace skua::fabric {
 

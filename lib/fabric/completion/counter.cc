@@ -32,7 +32,7 @@ int Counter::Open() {
   if (attributes_.flags != 0) return -FI_EBADFLAGS;
   {
     const std::lock_guard lock(domain_->shared());
-    domain_->AddCounter(value_.emplace(domain_->shared().engine()));
+    domain_->AddCounter(value_.emplace(domain_->shared().engine().triggers()));
   }
   return JoinWaitSet(domain_->fabric(), attributes_.wait_obj, attributes_.wait_set);
 }

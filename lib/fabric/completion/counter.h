@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "fabric/domain/domain.h"
-#include "message/counter.h"
+#include "message/completion/counter.h"
 
 namespace skua::fabric {
 

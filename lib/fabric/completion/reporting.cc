@@ -17,7 +17,7 @@ int BindCounterTo(Use<Counter>& slot, Counter& counter) {
   return 0;
 }
 
-ssize_t DeferToTrigger(Domain& domain, const void* owner, const message::Reporter& reporter,
+ssize_t DeferToTrigger(Domain& domain, const void* owner, const message::CompletionTarget& target,
                        const Completion& failure, std::function<Error()> start) {
   const auto* const context = static_cast<const fi_triggered_context*>(failure.context);
   if (context == nullptr || context->event_type != FI_TRIGGER_THRESHOLD) return -FI_EINVAL;
@@ -26,10 +26,10 @@ ssize_t DeferToTrigger(Domain& domain, const void* owner, const message::Reporte
   if (counter == nullptr) return -FI_EINVAL;
   if (&counter->domain() != &domain) return -FI_EDOMAIN;
 
-  auto action = [use = std::make_shared<Use<Counter>>(counter), &reporter, completion = failure,
+  auto action = [use = std::make_shared<Use<Counter>>(counter), &target, completion = failure,
                  start = std::move(start)](bool canceled) mutable {
     completion.error = canceled ? Error::kCanceled : start();
-    if (completion.error != Error::kNone) reporter.Report(completion, /*quiet=*/false);
+    if (completion.error != Error::kNone) target.Report(completion, /*quiet=*/false);
   };
   counter->value().When(trigger.threshold,
                         {.action = std::move(action), .owner = owner, .context = failure.context});

@@ -7,7 +7,7 @@
 
 #include "fabric/completion/completion_queue.h"
 #include "fabric/completion/counter.h"
-#include "message/reporter.h"
+#include "message/completion/completion_target.h"
 
 namespace skua::fabric {
 
@@ -30,7 +30,7 @@ inline message::Counter* ValueOf(const Use<Counter>& counter) {
 
 // Under the lock: runs `start` when the threshold in the fi_triggered_context is reached. If that
 // fails, or the trigger is canceled, `failure` is reported with the error filled in.
-ssize_t DeferToTrigger(Domain& domain, const void* owner, const message::Reporter& reporter,
+ssize_t DeferToTrigger(Domain& domain, const void* owner, const message::CompletionTarget& target,
                        const Completion& failure, std::function<Error()> start);
 
 }  // namespace skua::fabric

@@ -18,7 +18,7 @@ DatagramEndpoint::~DatagramEndpoint() {
 int DatagramEndpoint::Enable() {
   if (const int result = Prepare(/*needs_vector=*/true); result != 0) return result;
   tx().Enable(*port_, *vector()->table());
-  if (rx().wanted()) port_->DeliverTo(rx().datagram_queue(), rx().inbox().receives);
+  if (rx().wanted()) port_->DeliverTo(rx().datagram_queue(), rx().channel().receives);
   return 0;
 }
 

@@ -23,7 +23,7 @@ int ReliableEndpoint::Enable() {
 absl::StatusOr<Address> ReliableEndpoint::OpenPort(Address wanted) {
   auto port = domain().shared().core().OpenEndpoint(wanted);
   if (!port.ok()) return port.status();
-  (*port)->OpenChannel(0, rx().inbox());
+  (*port)->OpenChannel(0, rx().channel());
   port_ = *std::move(port);
   return port_->address();
 }

@@ -146,7 +146,7 @@ absl::StatusOr<Address> ScalableEndpoint::OpenPort(Address wanted) {
   if (!port.ok()) return port.status();
   for (uint32_t index = 0; index < receive_count_; ++index) {
     if (const auto& rx = receive_slots_[index].rx) {
-      (*port)->OpenChannel(index, rx->inbox());
+      (*port)->OpenChannel(index, rx->channel());
     }
   }
   port_ = *std::move(port);
@@ -156,7 +156,7 @@ absl::StatusOr<Address> ScalableEndpoint::OpenPort(Address wanted) {
 void ScalableEndpoint::FillSlot(size_t index) {
   if (receive_slots_[index].rx != nullptr) return;
   auto rx = std::make_unique<RxContext>(domain(), receive_attributes_, /*datagrams=*/false);
-  if (port_ != nullptr) port_->OpenChannel(static_cast<uint32_t>(index), rx->inbox());
+  if (port_ != nullptr) port_->OpenChannel(static_cast<uint32_t>(index), rx->channel());
   receive_slots_[index].rx = std::move(rx);
 }
 

@@ -1,6 +1,6 @@
 // fi_atomic, fi_fetch_atomic and fi_compare_atomic.
 
-#include "message/atomics.h"
+#include "message/rma/atomics.h"
 
 #include "absl/container/inlined_vector.h"
 #include "fabric/transfer/handle.h"

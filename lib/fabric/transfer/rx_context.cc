@@ -16,14 +16,14 @@ RxContext::RxContext(Domain& domain, const fi_rx_attr& attributes, bool datagram
   if (datagrams) {
     own_datagrams_.emplace(size_);
   } else {
-    own_queue_.emplace(shared_.engine());
-    if (wanted()) inbox_.queue = &*own_queue_;
+    own_queue_.emplace(shared_.engine().matching());
+    if (wanted()) channel_.queue = &*own_queue_;
   }
 }
 
 RxContext::~RxContext() {
-  inbox_.receives.queue = nullptr;
-  inbox_.receives.counter = nullptr;
+  channel_.receives.queue = nullptr;
+  channel_.receives.counter = nullptr;
   domain_.CancelTriggers(this);
   base::List<RxContext>::Remove(*this);
   if (owner_ != this) owner_->FollowFirstMember();
@@ -43,7 +43,7 @@ int RxContext::BindCounter(Counter& counter, uint64_t flags) {
 int RxContext::ShareFrom(RxContext& context) {
   if (owner_ != this || context.own_queue_.has_value() != own_queue_.has_value()) return -FI_EINVAL;
   owner_ = &context;
-  if (inbox_.queue != nullptr) inbox_.queue = &*context.own_queue_;
+  if (channel_.queue != nullptr) channel_.queue = &*context.own_queue_;
   return 0;
 }
 
@@ -53,15 +53,15 @@ void RxContext::Enable(std::shared_ptr<const AddressTable> table) {
   }
   if (binding_.queue) {
     const bool numbered = table != nullptr;
-    inbox_.receives.queue =
+    channel_.receives.queue =
         &binding_.queue->LaneFor(table, numbered && (capabilities_ & FI_SOURCE_ERR) != 0);
   }
-  inbox_.receives.counter = ValueOf(receives_ ? receives_ : owner_->receives_);
-  inbox_.remote_writes = ValueOf(remote_writes_);
-  inbox_.remote_reads = ValueOf(remote_reads_);
+  channel_.receives.counter = ValueOf(receives_ ? receives_ : owner_->receives_);
+  channel_.remote_writes = ValueOf(remote_writes_);
+  channel_.remote_reads = ValueOf(remote_reads_);
   table_ = std::move(table);
   if ((capabilities_ & FI_DIRECTED_RECV) != 0) directed_ = table_.get();
-  queue_ = inbox_.queue;
+  queue_ = channel_.queue;
   enabled_ = wanted();
   if (owner_ != this) owner_->Adopt(*this);
 }
@@ -77,26 +77,26 @@ void RxContext::Adopt(RxContext& member) {
 void RxContext::FollowFirstMember() {
   if (binding_.queue) return;
   const RxContext* const first = members_.front();
-  inbox_.receives.queue = first != nullptr ? first->inbox_.receives.queue : nullptr;
+  channel_.receives.queue = first != nullptr ? first->channel_.receives.queue : nullptr;
   if (first != nullptr) binding_.selective = first->binding_.selective;
 }
 
 void RxContext::CancelPosted() {
   domain_.CancelTriggers(this);
-  if (own_queue_) own_queue_->CancelAll(inbox_.receives);
+  if (own_queue_) own_queue_->CancelAll(channel_.receives);
 }
 
 void RxContext::Silence() {
-  inbox_.remote_writes = inbox_.remote_reads = nullptr;
+  channel_.remote_writes = channel_.remote_reads = nullptr;
   if (owner_ != this) return;
-  inbox_.receives.queue = nullptr;
-  inbox_.receives.counter = nullptr;
+  channel_.receives.queue = nullptr;
+  channel_.receives.counter = nullptr;
 }
 
 bool RxContext::Cancel(void* context) {
   if (!enabled_) return false;
-  if (queue_ == nullptr) return datagram_queue().Cancel(context, inbox_.receives);
-  return domain_.CancelTriggers(this, context) || queue_->Cancel(context, inbox_.receives);
+  if (queue_ == nullptr) return datagram_queue().Cancel(context, channel_.receives);
+  return domain_.CancelTriggers(this, context) || queue_->Cancel(context, channel_.receives);
 }
 
 ssize_t RxContext::SizeLeft() const {
@@ -159,7 +159,7 @@ ssize_t RxContext::Probe(const message::Receive& receive, uint64_t flags) {
                                                     .error = Error::kNoMessage,
                                                     .tagged = true});
   completion.context = receive.context;
-  message::Reporter{.queue = inbox_.receives.queue}.Report(completion, /*quiet=*/false);
+  message::CompletionTarget{.queue = channel_.receives.queue}.Report(completion, /*quiet=*/false);
   return 0;
 }
 
@@ -174,7 +174,7 @@ ssize_t RxContext::Defer(const message::Receive& receive) {
                                .tag = receive.pattern.tag,
                                .operation = Operation::kReceive,
                                .tagged = receive.pattern.tagged};
-  return DeferToTrigger(domain_, this, inbox_.receives, description, std::move(post));
+  return DeferToTrigger(domain_, this, channel_.receives, description, std::move(post));
 }
 
 }  // namespace skua::fabric

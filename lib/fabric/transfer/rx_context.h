@@ -13,7 +13,7 @@
 #include "fabric/address/address_table.h"
 #include "fabric/completion/reporting.h"
 #include "fabric/errors.h"
-#include "message/receive_queue.h"
+#include "message/match/receive_queue.h"
 
 namespace skua::fabric {
 
@@ -53,7 +53,7 @@ class RxContext : public base::ListNode<RxContext> {
   // Before a close: nothing is reported from now on, except for a shared context's buffers.
   void Silence();
 
-  message::Inbox& inbox() { return inbox_; }
+  message::Channel& channel() { return channel_; }
   datagram::DatagramQueue& datagram_queue() { return *owner_->own_datagrams_; }
 
   size_t min_multi_receive() const { return min_multi_receive_; }
@@ -94,7 +94,7 @@ class RxContext : public base::ListNode<RxContext> {
   message::ReceiveQueue* queue_ = nullptr;  // Set once enabled, unless it takes datagrams.
   const AddressTable* directed_ = nullptr;
   QueueBinding binding_;
-  message::Inbox inbox_;
+  message::Channel channel_;
   Domain& domain_;
   const uint64_t capabilities_;
   const size_t size_;

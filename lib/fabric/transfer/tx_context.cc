@@ -25,10 +25,10 @@ int TxContext::BindCounter(Counter& counter, uint64_t flags) {
   return 0;
 }
 
-void TxContext::ConnectReporters() {
+void TxContext::ConnectTargets() {
   for (const Kind kind : {kSends, kWrites, kReads}) {
-    reporters_[kind].queue = binding_.queue ? &binding_.queue->LaneForTransmits() : nullptr;
-    reporters_[kind].counter = ValueOf(counters_[kind]);
+    targets_[kind].queue = binding_.queue ? &binding_.queue->LaneForTransmits() : nullptr;
+    targets_[kind].counter = ValueOf(counters_[kind]);
   }
 }
 
@@ -39,14 +39,14 @@ void TxContext::Enable(message::Endpoint& port, const AddressTable& table) {
 
 void TxContext::Enable(datagram::DatagramPort& port, const AddressTable& table) {
   if (!wanted()) return;
-  ConnectReporters();
+  ConnectTargets();
   datagram_port_ = &port;
   table_ = &table;
 }
 
 void TxContext::Enable(message::Endpoint& port, Address peer, uint32_t channel) {
   if (!wanted()) return;
-  ConnectReporters();
+  ConnectTargets();
   port_ = &port;
   peer_ = peer;
   channel_ = channel;
@@ -57,15 +57,15 @@ void TxContext::Disable() {
   datagram_port_ = nullptr;
   table_ = nullptr;
   domain_.CancelTriggers(this);
-  for (message::Reporter& reporter : reporters_) {
-    if (reporter.open != 0) shared_.core().Release(reporter);
+  for (message::CompletionTarget& target : targets_) {
+    if (target.open != 0) shared_.core().Release(target);
   }
 }
 
 void TxContext::Silence() {
-  for (message::Reporter& reporter : reporters_) {
-    reporter.queue = nullptr;
-    reporter.counter = nullptr;
+  for (message::CompletionTarget& target : targets_) {
+    target.queue = nullptr;
+    target.counter = nullptr;
   }
   domain_.CancelTriggers(this);
 }
@@ -73,8 +73,8 @@ void TxContext::Silence() {
 bool TxContext::Cancel(void* context) {
   if (domain_.CancelTriggers(this, context)) return true;
   return port_ != nullptr &&
-         std::ranges::any_of(reporters_, [&](const message::Reporter& reporter) {
-           return port_->Cancel(reporter, context);
+         std::ranges::any_of(targets_, [&](const message::CompletionTarget& target) {
+           return port_->Cancel(target, context);
          });
 }
 
@@ -83,7 +83,7 @@ ssize_t TxContext::SizeLeft() {
   if (datagram_port_ != nullptr) return static_cast<ssize_t>(datagram_port_->SendRoom());
   if (port_ == nullptr) return wanted() ? -FI_EOPBADSTATE : -FI_EOPNOTSUPP;
   size_t left = message::kMaxQueuedPerPeer;
-  for (const message::Reporter& reporter : reporters_) left -= std::min(left, reporter.open);
+  for (const message::CompletionTarget& target : targets_) left -= std::min(left, target.open);
   return static_cast<ssize_t>(left);
 }
 
@@ -110,7 +110,7 @@ ssize_t TxContext::Defer(const message::Request& request, const Completion& desc
     later.forced = true;
     return port_ != nullptr ? verb(*port_, later) : Error::kPeerClosed;
   };
-  return DeferToTrigger(domain_, this, *request.reporter, description, std::move(start));
+  return DeferToTrigger(domain_, this, *request.target, description, std::move(start));
 }
 
 // A caller that only retries must still make progress.

@@ -80,7 +80,7 @@ class TxContext {
     const uint64_t flags = call.flags;
     return {.peer = table_ != nullptr ? table_->Find(call.peer) : peer_,
             .buffers = call.buffers,
-            .reporter = &reporters_[kind],
+            .target = &targets_[kind],
             .context = call.context,
             .data = call.data,
             .channel = table_ != nullptr ? table_->ContextOf(call.peer) : channel_,
@@ -114,14 +114,14 @@ class TxContext {
                        const Completion& description);
   ssize_t Defer(const message::Request& request, const Completion& description, AnyVerb verb);
   ssize_t Refuse(Error error);
-  void ConnectReporters();
+  void ConnectTargets();
 
   worker::SharedCore& shared_;
   message::Endpoint* port_ = nullptr;
   const AddressTable* table_ = nullptr;
   QueueBinding binding_;
   std::array<bool, 3> after_writes_;
-  std::array<message::Reporter, 3> reporters_;
+  std::array<message::CompletionTarget, 3> targets_;
   Address peer_;
   uint32_t channel_ = 0;
   datagram::DatagramPort* datagram_port_ = nullptr;

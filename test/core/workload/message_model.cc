@@ -9,19 +9,40 @@ constexpr std::array<uint64_t, 4> kTags = {0, 1, 0x101, 0x8000000000000001};
 
 }  // namespace
 
-void MessageModel::Send(Node& from) {
-  Node& to = world_.AnyPeerOf(from);
-  size_t size = world_.AnySize();
+size_t MessageModel::UnusedSize(const Node& from, const Node& to, size_t least) const {
   const auto same = [&](const Message& other) {
     return other.attempt->from == &from && other.attempt->to == &to &&
-           other.attempt->transfer->content.size() == size;
+           other.attempt->transfer->content.size() == least;
   };
-  while (std::ranges::any_of(messages_, same)) ++size;
-  How how = world_.AnyFlags(from, size);
+  while (std::ranges::any_of(messages_, same)) ++least;
+  return least;
+}
+
+void MessageModel::Send(Node& from, Node& to, size_t size, How how) {
   if (world_.Chance(0.7)) how.tag = kTags[world_.Below(kTags.size())];
   if (world_.Chance(0.3)) how.data = world_.Below(UINT64_MAX);
-  how.quiet = how.inject && world_.Chance(0.3);
   messages_.push_back({&world_.Track(from, to, how, world_.lab().Send(from, to, size, how)), how});
+}
+
+void MessageModel::Send(Node& from) {
+  Node& to = world_.AnyPeerOf(from);
+  const size_t size = UnusedSize(from, to, world_.AnySize());
+  How how = world_.AnyFlags(from, size);
+  how.quiet = how.inject && world_.Chance(0.3);
+  Send(from, to, size, how);
+}
+
+void MessageModel::SendBurst(Node& from) {
+  Node& to = world_.AnyPeerOf(from);
+  const double more = world_.Chance(0.5) ? 0.9 : 0;
+  for (size_t count = 2 + world_.Below(30); count != 0; --count) {
+    const size_t size = UnusedSize(from, to, world_.Below(world_.Chance(0.9) ? 150 : 1100));
+    How how = world_.AnyFlags(from, size);
+    how.inject = world_.Chance(0.8);
+    how.quiet = how.inject && world_.Chance(0.8);
+    how.more = world_.Chance(more);
+    Send(from, to, size, how);
+  }
 }
 
 Match MessageModel::AnyMatch(Node& node) {
@@ -87,7 +108,7 @@ void MessageModel::Cancel(Node& node) {
     World::Cancel(*messages_[world_.Below(messages_.size())].attempt);
   } else if (!searches_.empty()) {
     const Search& search = searches_[world_.Below(searches_.size())];
-    if (search.node == &node && !search.peek) node.queue().Cancel(search.transfer, node.reporter());
+    if (search.node == &node && !search.peek) node.queue().Cancel(search.transfer, node.target());
   }
 }
 
@@ -110,7 +131,7 @@ void MessageModel::Drain(Node& node) {
   }
 }
 
-void MessageModel::CancelReceives(Node& node) { node.queue().CancelAll(node.reporter()); }
+void MessageModel::CancelReceives(Node& node) { node.queue().CancelAll(node.target()); }
 
 bool MessageModel::Matches(const Search& search, const Message& message) {
   const Match& match = search.match;

@@ -19,6 +19,10 @@ class MessageModel {
   explicit MessageModel(World& world) : world_(world) {}
 
   void Send(Node& from);
+
+  // Enough small messages to one peer, mostly injected and quiet, that they share frames.
+  void SendBurst(Node& from);
+
   void Receive(Node& node);
   void Peek(Node& node);
   void ResolveClaim(Node& node);
@@ -50,6 +54,8 @@ class MessageModel {
     bool claim_open = false;
   };
 
+  size_t UnusedSize(const Node& from, const Node& to, size_t least) const;
+  void Send(Node& from, Node& to, size_t size, How how);
   Match AnyMatch(Node& node);
   void Post(Node& node, const Match& match, size_t size);
   void Resolve(Search& claim);

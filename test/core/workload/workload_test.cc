@@ -14,9 +14,31 @@
 namespace skua::test {
 namespace {
 
+size_t CountRecords(base::Bytes frame) {
+  constexpr size_t kFirstRecord = wire::kHeaderBytes + wire::kLaneHeaderBytes;
+  if (frame.size() <= kFirstRecord ||
+      base::Load<wire::Header>(frame.data()).type() != wire::PacketType::kData ||
+      static_cast<wire::Lane>(frame[wire::kHeaderBytes]) > wire::Lane::kReplies) {
+    return 0;
+  }
+  size_t count = 0;
+  for (base::Bytes rest = frame.subspan(kFirstRecord); !rest.empty(); ++count) {
+    wire::ParsedRecord record;
+    if (!wire::ParseRecord(rest, record)) {
+      ADD_FAILURE() << "a malformed record was sent";
+      break;
+    }
+  }
+  return count;
+}
+
 class Workload {
  public:
   Workload(uint64_t seed, bool kills) : world_(seed, kills), kills_(kills) {
+    lab_.network().SetFilter([this](const sim::Frame& frame) {
+      fullest_frame_ = std::max(fullest_frame_, CountRecords(frame.payload));
+      return sim::Verdict();
+    });
     for (Node& node : lab_.nodes()) {
       OnStart(node);
       node.on_exit = [this, &node] {
@@ -27,6 +49,9 @@ class Workload {
       };
     }
   }
+
+  // The most records that any frame has carried.
+  size_t fullest_frame() const { return fullest_frame_; }
 
   // Returns the network's fingerprint.
   uint64_t Run() {
@@ -56,7 +81,8 @@ class Workload {
   void Act(Node& node) {
     uint64_t dice = world_.Below(100);
     const auto percent = [&](uint64_t share) { return std::exchange(dice, dice - share) < share; };
-    if (percent(27)) messages_.Send(node);
+    if (percent(25)) messages_.Send(node);
+    if (percent(2)) messages_.SendBurst(node);
     if (percent(2)) world_.Trigger(node, [this, &node] { messages_.Send(node); });
     if (percent(1)) Stall(node);
     if (percent(20)) messages_.Receive(node);
@@ -153,6 +179,7 @@ class Workload {
   World world_;
   Lab& lab_ = world_.lab();
   const bool kills_;
+  size_t fullest_frame_ = 0;
   MessageModel messages_{world_};
   MemoryModel memory_{world_};
   ActiveModel active_{world_};
@@ -197,6 +224,16 @@ TEST(RandomWorkload, FollowsTheModelUnderFaultsKillsAndRestarts) {
 }
 
 TEST(RandomWorkload, FollowsTheModelInAFlood) { RunSeeds(40, Flood); }
+
+TEST(RandomWorkload, HasSmallMessagesShareFrames) {
+  size_t with_full_frames = 0;
+  for (uint64_t seed = 1; seed <= 30; ++seed) {
+    Workload workload(seed, true);
+    workload.Run();
+    with_full_frames += workload.fullest_frame() >= 8 ? 1 : 0;
+  }
+  EXPECT_GE(with_full_frames, 15U);
+}
 
 TEST(RandomWorkload, ReplaysIdentically) {
   for (uint64_t seed = 1; seed <= 30; ++seed) {

@@ -37,6 +37,7 @@ NodeOptions World::AnyOptions(bool kills) {
   if (Chance(0.3)) options.link.receive_capacity_bytes = (4 + Below(32)) * kKiB;
   if (!kills && Chance(0.2)) options.link.hold_time = Below(200) * 1us;
   if (Chance(0.3)) options.first_sequence = UINT32_MAX - Below(50);
+  options.always_general = Chance(0.25);
   return options;
 }
 
@@ -60,12 +61,12 @@ How World::AnyFlags(Node& from, size_t size) {
           .inject = size <= kMaxInjectBytes && Chance(0.2),
           .more = Chance(0.2),
           .fence = Chance(0.03),
-          .reporter = &groups_[from.index()][Below(2)].reporter};
+          .target = &groups_[from.index()][Below(2)].target};
 }
 
 World::Group& World::GroupOf(const Attempt& attempt) {
   auto& groups = groups_[attempt.from->index()];
-  return groups[attempt.reporter == &groups[0].reporter ? 0 : 1];
+  return groups[attempt.target == &groups[0].target ? 0 : 1];
 }
 
 Attempt& World::Track(Node& from, Node& to, const How& how, Transfer& transfer) {
@@ -76,7 +77,7 @@ Attempt& World::Track(Node& from, Node& to, const How& how, Transfer& transfer) 
                                      .never_sent = transfer.refused,
                                      .ends_early = how.level == message::Level::kInject,
                                      .quiet = how.quiet,
-                                     .reporter = how.reporter});
+                                     .target = how.target});
   if (transfer.refused) return attempt;
   GroupOf(attempt).attempts.push_back(&attempt);
   if (Chance(0.03)) Cancel(attempt);
@@ -85,7 +86,7 @@ Attempt& World::Track(Node& from, Node& to, const How& how, Transfer& transfer) 
 
 bool World::Cancel(Attempt& attempt) {
   if (attempt.transfer->ended || attempt.withdrawn) return false;
-  const bool canceled = attempt.from->endpoint().Cancel(*attempt.reporter, attempt.transfer);
+  const bool canceled = attempt.from->endpoint().Cancel(*attempt.target, attempt.transfer);
   attempt.never_sent |= canceled;
   return canceled;
 }
@@ -108,16 +109,16 @@ void World::Release(Node& node) {
   if (node.options().link.hold_time != 0us) return;
   Group& group = groups_[node.index()][Below(2)];
   for (Attempt* attempt : group.attempts) attempt->withdrawn |= !attempt->transfer->ended;
-  node.engine().Release(group.reporter);
-  EXPECT_EQ(group.reporter.open, 0U);
+  node.engine().Release(group.target);
+  EXPECT_EQ(group.target.open, 0U);
 }
 
 void World::OnStart(Node& node) {
   const base::Bytes all_memory(reinterpret_cast<const std::byte*>(1), PTRDIFF_MAX);
   EXPECT_TRUE(node.link().RegisterMemory(all_memory).ok());
   for (Group& group : groups_[node.index()]) {
-    group.counter = std::make_unique<message::Counter>(node.engine());
-    group.reporter = {.queue = &node.completions(), .counter = group.counter.get()};
+    group.counter = std::make_unique<message::Counter>(node.engine().triggers());
+    group.target = {.queue = &node.completions(), .counter = group.counter.get()};
   }
 }
 
@@ -135,7 +136,7 @@ void World::OnExit(Node& node) {
 void World::CollectQuietEnds() {
   for (Node& node : lab_.nodes()) {
     for (Group& group : groups_[node.index()]) {
-      if (group.reporter.open != 0 || !node.completions().empty()) continue;
+      if (group.target.open != 0 || !node.completions().empty()) continue;
       for (Attempt* attempt : group.attempts) {
         if (attempt->quiet && !attempt->transfer->ended) lab_.EndQuietly(*attempt->transfer);
       }
@@ -173,7 +174,7 @@ void World::CheckCounters(const Node& node) const {
   for (const Group& group : groups_[node.index()]) {
     const auto successes = static_cast<uint64_t>(
         std::ranges::count_if(group.attempts, [](auto* one) { return one->transfer->ok(); }));
-    EXPECT_EQ(group.reporter.open, 0U);
+    EXPECT_EQ(group.target.open, 0U);
     EXPECT_EQ(group.counter->successes(), successes);
     EXPECT_EQ(group.counter->errors(), group.attempts.size() - successes);
   }

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "core/lab.h"
-#include "message/counter.h"
+#include "message/completion/counter.h"
 
 namespace skua::test {
 
@@ -22,10 +22,10 @@ struct Attempt {
   Node* from = nullptr;
   Node* to = nullptr;
   bool never_sent = false;  // Refused, or canceled in time.
-  bool withdrawn = false;   // Open when its reporter was released or its node killed.
+  bool withdrawn = false;   // Open when its target was released or its node killed.
   bool ends_early = false;  // Level::kInject: its success promises nothing if a peer fails.
   bool quiet = false;
-  message::Reporter* reporter = nullptr;
+  message::CompletionTarget* target = nullptr;
 };
 
 class World {
@@ -49,7 +49,7 @@ class World {
   Attempt& Track(Node& from, Node& to, const How& how, Transfer& transfer);
   static bool Cancel(Attempt& attempt);
 
-  // Ends the open operations of one of the node's reporters.
+  // Ends the open operations of one of the node's targets.
   void Release(Node& node);
 
   // Runs `action` when one of the node's counters has risen a little further, if it ever does.
@@ -66,7 +66,7 @@ class World {
   void OnStart(Node& node);
   void OnExit(Node& node);
 
-  // Ends the quiet operations of every reporter that has none open.
+  // Ends the quiet operations of every target that has none open.
   void CollectQuietEnds();
 
   // Whether it ended with `expected`, or with an error that its circumstances explain.
@@ -75,13 +75,13 @@ class World {
   // Whether its success proves that the peer got it.
   bool Confirmed(const Attempt& attempt) const;
 
-  // Each reporter's counter agrees with the completions seen.
+  // Each target's counter agrees with the completions seen.
   void CheckCounters(const Node& node) const;
 
  private:
   struct Group {
     std::unique_ptr<message::Counter> counter;
-    message::Reporter reporter;
+    message::CompletionTarget target;
     std::vector<Attempt*> attempts;
     std::multiset<uint64_t> thresholds;  // Of triggers that have not fired.
   };

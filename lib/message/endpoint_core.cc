@@ -1,0 +1,192 @@
+#include "message/endpoint_core.h"
+
+#include <memory>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+
+namespace skua::message {
+
+EndpointCore::EndpointCore(Engine& engine, Device& device)
+    : engine_(engine),
+      device_(device),
+      dispatcher_(engine.matching_, engine.outbound_, engine.remote_access_, engine.flow_,
+                  engine.agenda_),
+      port_(engine.packets_, device.outbox(), *this) {}
+
+EndpointCore::~EndpointCore() {
+  if (address().empty()) return;
+  peer_hook_ = nullptr;
+  port_.CancelAll();
+  dispatcher_.channels().RemoveEach(
+      [this](Channel& channel) { dispatcher_.OnChannelClosed(channel); });
+  device_.Unbind(address().port());
+}
+
+absl::Status EndpointCore::Bind(Address wanted) {
+  const absl::StatusOr<Address> bound = device_.Bind(wanted, *this);
+  if (bound.ok()) port_.set_address(*bound);
+  return bound.status();
+}
+
+Peer* EndpointCore::FindOrConnect(Address address) {
+  if (Peer* peer = Find(address)) return peer;
+  const packet::Connection* connection = port_.Connect(address);
+  return connection != nullptr ? &Peer::Of(*connection) : nullptr;
+}
+
+[[gnu::noinline]] Exchange& EndpointCore::Wake(Peer& peer) {
+  return peer.Wake(std::make_unique<Exchange>(peer.connection(), engine_.sending_,
+                                              engine_.GrantsOf(device_), dispatcher_.channels()));
+}
+
+void EndpointCore::OpenChannel(uint32_t id, Channel& channel) {
+  CloseChannel(id);
+  dispatcher_.channels().Add(id, channel);
+}
+
+void EndpointCore::CloseChannel(uint32_t id) {
+  if (const Channel* channel = dispatcher_.channels().Remove(id)) {
+    dispatcher_.OnChannelClosed(*channel);
+  }
+}
+
+void EndpointCore::SetPeerHook(PeerHook hook) {
+  peer_hook_ = hook ? std::make_shared<PeerHook>(std::move(hook)) : nullptr;
+}
+
+bool EndpointCore::Pin(Address peer) {
+  Peer* found = Find(peer);
+  if (found == nullptr) return false;
+  found->Pin();
+  found->connection().Watch(engine_.agenda_.now());
+  return true;
+}
+
+// Flattened so that an expected frame runs to its completion in one function: it saves a third.
+[[gnu::flatten]] void EndpointCore::OnFrames(std::span<const link::Incoming> frames,
+                                             base::Time now) {
+  for (const link::Incoming& frame : frames) port_.Receive(frame, now, *this);
+}
+
+void EndpointCore::OnAcknowledged(packet::Connection& connection, const packet::Content& content,
+                                  uint8_t flags) {
+  Exchange* exchange = Peer::Of(connection).exchange();
+  if (exchange == nullptr) return;
+  PeerSender& sender = exchange->sender;
+  const auto lane = static_cast<wire::Lane>(content.lane);
+  if (lane <= wire::Lane::kReplies) [[likely]] {
+    if ((flags & HeldFlag(lane)) == 0) {
+      outbound().Retire(sender,
+                        lane == wire::Lane::kRequests ? sender.requests() : sender.replies(),
+                        wire::Position(content.position) + content.count);
+    }
+  } else if (lane == wire::Lane::kNotices) {
+    sender.notices().Retire(content.count);
+  }
+  if (sender.is_blocked()) [[unlikely]] {
+    sender.Wake();
+  }
+}
+
+packet::Receipt EndpointCore::OnBody(packet::Connection& connection, base::Bytes body,
+                                     base::Time now) {
+  if (body.empty()) return packet::Receipt::kTaken;
+  return dispatcher_.OnBody(ExchangeOf(Peer::Of(connection)).receiver, body, now);
+}
+
+bool EndpointCore::StepClose(base::Time now) {
+  port_.StartClosing();
+  for (packet::Connection* connection : port_.Connections()) {
+    const Exchange* exchange = Peer::Of(*connection).exchange();
+    if (exchange == nullptr || !exchange->sender.HasSomethingToFinish()) {
+      port_.Leave(*connection, now);
+    }
+  }
+  port_.outbox().Flush(now);
+  return port_.empty();
+}
+
+packet::Connection& EndpointCore::CreateConnection(packet::Egress& egress, Address address) {
+  return (new Peer(egress, address))->connection();  // The port's table holds it until OnDown.
+}
+
+void EndpointCore::OnEstablished(packet::Connection& connection, uint32_t ours, uint32_t theirs) {
+  Peer::Of(connection).StartStreams(ours, theirs);
+  OnWritable(connection);
+}
+
+void EndpointCore::OnUp(packet::Connection& connection) {
+  Announce({.peer = connection.address(), .up = true});
+}
+
+void EndpointCore::OnDown(packet::Connection& connection, Error cause) {
+  std::unique_ptr<Peer> peer(&Peer::Of(connection));
+  const Address address = connection.address();
+  if (Exchange* exchange = peer->exchange()) {
+    // What was only queued cannot have run, so it may go to the next run of the peer.
+    const bool reconnects =
+        (cause == Error::kNone || cause == Error::kPeerReset) && !connection.is_closing();
+    EndExchange(*exchange, cause == Error::kNone ? Error::kCanceled : cause, reconnects);
+  }
+  peer.reset();
+  if (cause != Error::kCanceled) Announce({.peer = address, .cause = cause});
+}
+
+void EndpointCore::EndExchange(Exchange& exchange, Error cause, bool reconnects) {
+  PeerSender& sender = exchange.sender;
+  dispatcher_.FailPeer(exchange.receiver, cause);
+  outbound().FailPeer(sender, cause, /*spare_unsent=*/reconnects);
+  if (sender.requests().empty()) return;
+  // If memory runs out, the requests that were spared end too.
+  const absl::Cleanup end_the_rest = [&] { outbound().FailPeer(sender, cause, false); };
+  OutboundTable::HandOver(sender, ExchangeOf(*FindOrConnect(exchange.receiver.address())).sender);
+}
+
+void EndpointCore::Announce(const PeerEvent& event) {
+  if (event.cause != Error::kNone) {
+    engine_.agenda_.Log(event.cause == Error::kPeerClosed ? LogLevel::kInfo : LogLevel::kWarning,
+                        "peer " + event.peer.ToString() + " of " + address().ToString() + ": " +
+                            Describe(event.cause));
+  }
+  // The copy keeps alive a hook that replaces itself.
+  if (const std::shared_ptr<PeerHook> hook = peer_hook_) engine_.agenda_.Call(*hook, event);
+}
+
+void EndpointCore::OnWritable(packet::Connection& connection) {
+  Peer& peer = Peer::Of(connection);
+  if (peer.exchange() != nullptr || connection.has_resend()) ExchangeOf(peer).sender.Wake();
+}
+
+bool EndpointCore::IsBusy(const packet::Connection& connection) {
+  return Peer::Of(connection).IsBusy();
+}
+
+void EndpointCore::OnRest(packet::Connection& connection) { Peer::Of(connection).Rest(); }
+
+std::vector<PeerStatus> EndpointCore::Peers() const {
+  std::vector<PeerStatus> all;
+  for (const packet::Connection* connection : port_.Connections()) {
+    PeerStatus& status = all.emplace_back(PeerStatus{connection->Status()});
+    if (const Exchange* exchange = Peer::Of(*connection).exchange()) {
+      const SendStream& requests = exchange->sender.requests();
+      status.queued = requests.size();
+      status.announce_only = requests.announce_only();
+      status.paused = requests.paused();
+    }
+  }
+  return all;
+}
+
+void EndpointCore::CheckInvariants() const {
+  if (engine_.agenda_.running()) return;
+  port_.CheckInvariants();
+  dispatcher_.channels().CheckInvariants();
+  for (const packet::Connection* connection : port_.Connections()) {
+    if (const Exchange* exchange = Peer::Of(*connection).exchange()) {
+      exchange->receiver.CheckInvariants();
+    }
+  }
+}
+
+}  // namespace skua::message

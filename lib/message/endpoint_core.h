@@ -1,0 +1,94 @@
+// The inside of an Endpoint: joins a packet port to the engine. It owns the peers, takes the port's
+// frames in, and cleans up after a connection that ends.
+
+#ifndef SKUA_MESSAGE_ENDPOINT_CORE_H_
+#define SKUA_MESSAGE_ENDPOINT_CORE_H_
+
+#include <skua/types.h>
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "message/device.h"
+#include "message/engine.h"
+#include "message/peer.h"
+#include "message/receive/record_dispatcher.h"
+#include "packet/port.h"
+
+namespace skua::message {
+
+struct PeerStatus : packet::ConnectionStatus {
+  size_t queued = 0;           // Requests that are queued or unacknowledged.
+  bool announce_only = false;  // The peer is short of memory, and takes only headers.
+  bool paused = false;         // The peer said "not ready".
+};
+
+class EndpointCore final : private PortOwner, private packet::Observer {
+ public:
+  EndpointCore(Engine& engine, Device& device);
+  EndpointCore(const EndpointCore&) = delete;
+  EndpointCore& operator=(const EndpointCore&) = delete;
+  ~EndpointCore();
+
+  // Comes first, and nothing else may follow if it fails.
+  absl::Status Bind(Address wanted);
+  Address address() const { return port_.address(); }
+
+  // What the calls that start operations use.
+  OutboundTable& outbound() const { return engine_.outbound_; }
+  SendResources& sending() const { return engine_.sending_; }
+  base::Counters& counters() const { return engine_.counters_; }
+  ActiveMessages& active_messages() { return dispatcher_.active_messages(); }
+
+  Peer* Find(Address address) const {
+    const packet::Connection* connection = port_.Find(address);
+    return connection != nullptr ? &Peer::Of(*connection) : nullptr;
+  }
+
+  // Null at the limit on peers.
+  Peer* FindOrConnect(Address address);
+
+  Exchange& ExchangeOf(Peer& peer) {
+    return peer.exchange() != nullptr ? *peer.exchange() : Wake(peer);
+  }
+
+  // As in Endpoint.
+  void OpenChannel(uint32_t id, Channel& channel);
+  void CloseChannel(uint32_t id);
+  void SetPeerHook(PeerHook hook);
+  bool Pin(Address peer);
+  bool StepClose(base::Time now);
+  std::vector<PeerStatus> Peers() const;
+  void CheckInvariants() const;
+
+ private:
+  friend class packet::Port;
+
+  void OnFrames(std::span<const link::Incoming> frames, base::Time now) override;
+  packet::Connection& CreateConnection(packet::Egress& egress, Address address) override;
+  void OnEstablished(packet::Connection& connection, uint32_t ours, uint32_t theirs) override;
+  void OnUp(packet::Connection& connection) override;
+  void OnDown(packet::Connection& connection, Error cause) override;
+  void OnAcknowledged(packet::Connection& connection, const packet::Content& content,
+                      uint8_t flags) override;
+  packet::Receipt OnBody(packet::Connection& connection, base::Bytes body, base::Time now) override;
+  void OnWritable(packet::Connection& connection) override;
+  bool IsBusy(const packet::Connection& connection) override;
+  void OnRest(packet::Connection& connection) override;
+
+  Exchange& Wake(Peer& peer);
+  void EndExchange(Exchange& exchange, Error cause, bool reconnects);
+  void Announce(const PeerEvent& event);
+
+  Engine& engine_;
+  Device& device_;
+  RecordDispatcher dispatcher_;
+  packet::Port port_;
+  std::shared_ptr<PeerHook> peer_hook_;
+};
+
+}  // namespace skua::message
+
+#endif  // SKUA_MESSAGE_ENDPOINT_CORE_H_

@@ -1,0 +1,79 @@
+#include "message/receive/active_messages.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+namespace skua::message {
+
+void ActiveMessages::SetHandler(uint16_t id, Handler handler) {
+  if (id >= handlers_.size()) handlers_.resize(size_t{id} + 1);
+  if (running_ != nullptr && handlers_[id].get() == running_) {
+    replaced_while_running_ = std::move(handlers_[id]);
+  }
+  handlers_[id] = handler ? std::make_unique<Handler>(std::move(handler)) : nullptr;
+}
+
+Outcome ActiveMessages::Deliver(PeerTransfers& peer, const wire::ParsedRecord& record,
+                                bool is_reply) {
+  if (record.handler() >= handlers_.size() || handlers_[record.handler()] == nullptr) {
+    return Outcome::Reject(Error::kUnknownHandler);
+  }
+  const packet::Connection& connection = peer.sender().connection();
+  uint64_t pending = 0;
+  if (record.Has(wire::kHasHandle)) [[unlikely]] {
+    UnexpectedStore& store = resources_.store;
+    if (is_reply && !store.HasRoomForReply()) return Outcome::Reject(Error::kNoSpace);
+    if (!is_reply && !store.HasRoomForHeader()) return {Outcome::kNoHeaders};
+    Unexpected& message = store.Create({.label = {connection.address()}, .length = record.length});
+    message.claim = this;
+    peer.Announce(message, record.handle);
+    pending = UnexpectedStore::HandleOf(message);
+  }
+  // The words are not aligned in the frame.
+  std::array<uint64_t, kMaxArguments> arguments;
+  for (size_t i = 0; i < record.argument_count(); ++i) {
+    arguments[i] = base::Load<uint64_t>(&record.arguments[i * sizeof(uint64_t)]);
+  }
+  resources_.counters.Add(base::Count::kActiveMessagesReceived);
+  running_ = handlers_[record.handler()].get();
+  agenda_.Call(*running_,
+               ActiveMessage{.from = {connection.address(), connection.id()},
+                             .arguments = std::span(arguments).first(record.argument_count()),
+                             .payload = record.payload,
+                             .length = record.length,
+                             .pending = pending});
+  running_ = nullptr;
+  if (replaced_while_running_ != nullptr) replaced_while_running_.reset();
+  return {};
+}
+
+Error ActiveMessages::Pull(uint64_t pending, Buffers buffers, CompletionTarget& target,
+                           void* context) {
+  size_t room = 0;
+  if (const Error error = Measure(buffers, room); error != Error::kNone) return error;
+  Unexpected* message = resources_.store.Find(pending);
+  if (message == nullptr || message->envelope.channel != nullptr || message->claim != this) {
+    return Error::kNoMessage;
+  }
+
+  Segments segments;
+  segments.Assign(buffers, room, resources_.copies);
+  const size_t length = std::min(message->envelope.length, room);
+  const size_t dropped = message->envelope.length - length;
+  const Completion completion = {
+      .context = context,
+      .buffer = segments.first(),
+      .length = length,
+      .dropped = dropped,
+      .peer = message->envelope.label.source,
+      .operation = Operation::kPull,
+      .error = dropped != 0 && !buffers.empty() ? Error::kTruncated : Error::kNone};
+  Inbound& transfer = resources_.transfers.Create(*message->holder, std::move(segments),
+                                                  {.completion = completion, .target = &target});
+  resources_.transfers.Pull(transfer, message->source);
+  resources_.store.Destroy(*message);
+  return Error::kNone;
+}
+
+}  // namespace skua::message

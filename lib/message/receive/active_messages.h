@@ -1,0 +1,39 @@
+// An endpoint's handlers, and the payloads that their senders still hold.
+
+#ifndef SKUA_MESSAGE_RECEIVE_ACTIVE_MESSAGES_H_
+#define SKUA_MESSAGE_RECEIVE_ACTIVE_MESSAGES_H_
+
+#include <skua/types.h>
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "message/agenda.h"
+#include "message/match/receive_queue.h"
+#include "message/outcome.h"
+#include "wire/record.h"
+
+namespace skua::message {
+
+class ActiveMessages {
+ public:
+  ActiveMessages(MatchResources& resources, Agenda& agenda)
+      : resources_(resources), agenda_(agenda) {}
+
+  void SetHandler(uint16_t id, Handler handler);
+  Outcome Deliver(PeerTransfers& peer, const wire::ParsedRecord& record, bool is_reply);
+  Error Pull(uint64_t pending, Buffers buffers, CompletionTarget& target, void* context);
+
+ private:
+  MatchResources& resources_;
+  Agenda& agenda_;
+  // A handler survives whatever it does to this table while it runs.
+  std::vector<std::unique_ptr<Handler>> handlers_;
+  const Handler* running_ = nullptr;
+  std::unique_ptr<Handler> replaced_while_running_;
+};
+
+}  // namespace skua::message
+
+#endif  // SKUA_MESSAGE_RECEIVE_ACTIVE_MESSAGES_H_

@@ -1,0 +1,98 @@
+// The receiving end of a stream: the position that comes next, and the frames that came before it.
+//
+// After a refusal the stream is held: our acks carry its flag, and do not vouch for its records
+// until a frame shows that the sender has rewound.
+
+#ifndef SKUA_MESSAGE_RECEIVE_RECEIVE_STREAM_H_
+#define SKUA_MESSAGE_RECEIVE_RECEIVE_STREAM_H_
+
+#include <cstdint>
+#include <map>
+#include <utility>
+
+#include "base/invariant.h"
+#include "base/size_class_pool.h"
+#include "message/bulk/inbound.h"
+#include "packet/connection.h"
+#include "wire/record.h"
+
+namespace skua::message {
+
+// The header flag by which a receiver says that its acks no longer vouch for a lane.
+constexpr uint8_t HeldFlag(wire::Lane lane) {
+  return lane == wire::Lane::kReplies ? wire::kRepliesHeld : wire::kRequestsHeld;
+}
+
+class ReceiveStream {
+ public:
+  using Frame = base::SizeClassPool::Block;
+
+  explicit ReceiveStream(wire::Lane lane) : lane_(lane) {}
+
+  // A stream may rest while it is held. Its first frame afterwards releases it, if need be.
+  void Start(wire::Position first) {
+    expected_ = first;
+    disturbed_ = held_ = true;
+  }
+
+  wire::Lane lane() const { return lane_; }
+  wire::Position expected() const { return expected_; }
+  Assembly& assembly() { return assembly_; }
+
+  // The frame at `position` is the next, and there is nothing to do but take its records.
+  bool Expects(wire::Position position) const { return position == expected_ && !disturbed_; }
+  void OnRecordTaken() { ++expected_; }
+
+  // Skips the records that the sender is about to rewind.
+  void Hold(packet::Connection& connection) {
+    connection.SetStandingFlag(HeldFlag(lane_), true);
+    expected_ = expected_ + wire::kRewindDistance;
+    early_.clear();
+    disturbed_ = held_ = true;
+  }
+  void Release(packet::Connection& connection) {
+    connection.SetStandingFlag(HeldFlag(lane_), false);
+    held_ = false;
+    Review();
+  }
+
+  bool CanKeep(wire::Position position) const {
+    return position - expected_ < wire::kRewindDistance && !early_.contains(position);
+  }
+  void Keep(wire::Position position, Frame records) {
+    early_.emplace(position, std::move(records));
+    Review();
+  }
+
+  // Gives up the first frame that was kept, unless it is still early.
+  bool TakeKept(wire::Position& position, Frame& records) {
+    if (early_.empty() || early_.begin()->first > expected_) return false;
+    auto kept = early_.extract(early_.begin());
+    position = kept.key();
+    records = std::move(kept.mapped());
+    Review();
+    return true;
+  }
+
+  bool IsIdle() const { return early_.empty() && !assembly_.is_open(); }
+
+  void CheckInvariants() const {
+    SKUA_INVARIANT(disturbed_ == (held_ || !early_.empty()));
+    SKUA_INVARIANT(early_.empty() || (!held_ && early_.begin()->first > expected_));
+    SKUA_INVARIANT(assembly_.transfer == nullptr || assembly_.broken == Error::kNone);
+  }
+
+ private:
+  void Review() { disturbed_ = held_ || !early_.empty(); }
+
+  wire::Position expected_;
+  const wire::Lane lane_;
+  bool disturbed_ = false;
+  bool held_ = false;
+  Assembly assembly_;
+  std::map<wire::Position, Frame> early_;
+};
+
+}  // namespace skua::message
+
+#endif  // SKUA_MESSAGE_RECEIVE_RECEIVE_STREAM_H_

@@ -1,0 +1,67 @@
+// Reads the body of a fresh data packet for one endpoint: puts a stream's frames back in order, and
+// hands each record, notice or chunk to the part of the engine that it is for.
+//
+// Everything that can be done is done before the packet is acknowledged. So a cumulative ack means
+// that the records under it took effect, unless it carries the lane's held flag.
+
+#ifndef SKUA_MESSAGE_RECEIVE_RECORD_DISPATCHER_H_
+#define SKUA_MESSAGE_RECEIVE_RECORD_DISPATCHER_H_
+
+#include <cstdint>
+
+#include "base/bytes.h"
+#include "base/clock_time.h"
+#include "message/flow/flow_control.h"
+#include "message/match/receive_queue.h"
+#include "message/receive/active_messages.h"
+#include "message/receive/peer_receiver.h"
+#include "message/rma/remote_access.h"
+#include "packet/observer.h"
+#include "wire/record.h"
+
+namespace skua::message {
+
+class RecordDispatcher {
+ public:
+  RecordDispatcher(MatchResources& matching, OutboundTable& outbound, RemoteAccess& remote_access,
+                   FlowControl& flow, Agenda& agenda);
+
+  ChannelTable& channels() { return channels_; }
+  const ChannelTable& channels() const { return channels_; }
+  ActiveMessages& active_messages() { return active_messages_; }
+
+  // `body` is not empty.
+  packet::Receipt OnBody(PeerReceiver& peer, base::Bytes body, base::Time now);
+
+  // Ends all that was on its way from the peer.
+  void FailPeer(PeerReceiver& peer, Error cause);
+
+  // Stops the transfers into a channel that has left the table, and drops its stored messages.
+  void OnChannelClosed(const Channel& channel);
+
+ private:
+  // These return false if the peer has broken the protocol.
+  bool TakeRecords(PeerReceiver& peer, ReceiveStream& stream, base::Bytes records);
+  bool TakeAnyRecords(PeerReceiver& peer, ReceiveStream& stream, base::Bytes records);
+  bool TakeNotices(PeerReceiver& peer, base::Bytes notices);
+  bool TakeAnswer(PeerSender& sender, const wire::Notice& notice);
+
+  packet::Receipt OnUnexpectedBody(PeerReceiver& peer, base::Bytes body, base::Time now);
+  packet::Receipt OnOutOfTurn(PeerReceiver& peer, ReceiveStream& stream, base::Bytes body);
+  packet::Receipt KeepEarly(ReceiveStream& stream, wire::Position position, base::Bytes records);
+  bool TakeWholeMessage(Address source, base::Bytes& records);
+  Outcome Take(PeerReceiver& peer, ReceiveStream& stream, const wire::ParsedRecord& record);
+
+  base::Counters& counters_;
+  ChannelTable channels_;
+  UnexpectedStore& store_;
+  Transfers& transfers_;
+  OutboundTable& outbound_;
+  RemoteAccess& remote_access_;
+  FlowControl& flow_;
+  ActiveMessages active_messages_;
+};
+
+}  // namespace skua::message
+
+#endif  // SKUA_MESSAGE_RECEIVE_RECORD_DISPATCHER_H_

@@ -1,0 +1,267 @@
+#include "message/send/frame_scheduler.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "message/send/packing.h"
+
+namespace skua::message {
+namespace {
+
+// With this many operations open, the caller may soon need them back. One that injects and wants no
+// report needs only room in the queue.
+constexpr uint32_t kAckRequestOperations = 64;
+constexpr uint32_t kAckRequestInjected = kMaxQueuedPerPeer / 2;
+
+bool NeedsAckSoon(SendStream& stream) {
+  constexpr uint16_t kUnreported = Ticket::kInjected | Ticket::kQuiet;
+  return stream.size() >= kAckRequestOperations && !stream.has_unsent() &&
+         ((stream.back().flags & kUnreported) != kUnreported ||
+          stream.size() >= kAckRequestInjected);
+}
+
+void SendNotices(PeerSender& peer, base::MutableBytes room, base::Time now) {
+  packet::Body body;
+  packet::Content content;
+  peer.notices().Pack(room, body, content);
+  peer.connection().Send(body, content, now);
+}
+
+}  // namespace
+
+FrameScheduler::FrameScheduler(ReadyQueue& ready, OutboundTable& outbound, const Settings& settings,
+                               base::Counters& counters)
+    : ready_(ready),
+      outbound_(outbound),
+      counters_(counters),
+      eager_bytes_(settings.eager_bytes),
+      records_per_frame_(settings.coalesce ? UINT8_MAX : 1) {}
+
+SendStream* FrameScheduler::FindClearStream(PeerSender& peer) {
+  if (!peer.has_only_records() || !peer.connection().is_clear()) return nullptr;
+  SendStream& stream = peer.replies().has_unsent() ? peer.replies() : peer.requests();
+  return stream.has_unsent() && !stream.IsGated(stream.unsent()) ? &stream : nullptr;
+}
+
+bool FrameScheduler::SendLone(base::Time now) {
+  Ready* ready = ready_.peers().only();
+  if (ready == nullptr) return false;
+  auto& peer = static_cast<PeerSender&>(*ready);
+  SendStream* stream = FindClearStream(peer);
+  if (stream == nullptr || !stream->is_unsent_last()) return false;
+  std::byte* to = peer.connection().egress().BodyBuffer();
+  if (to == nullptr) return false;
+  ready_.OnTransmit();
+  // A reply leaves the request stream to look at.
+  const bool is_all = stream == &peer.requests() || !peer.requests().has_unsent();
+  if (is_all) ReadyQueue::List::Remove(peer);
+  SendLogged(peer, *stream, to, /*ends_burst=*/true, now);
+  return is_all;
+}
+
+// Flattened so that a frame's header and books stay in registers: it saves a third of a frame.
+[[gnu::flatten, gnu::noinline]] void FrameScheduler::Run(base::Time now) {
+  ReadyQueue::List& peers = ready_.peers();
+  starved_ = false;
+  if (peers.empty()) return;
+  ready_.OnBatch(static_cast<PeerSender*>(peers.front())->connection().round_trip().smoothed(),
+                 now);
+  ReadyQueue::List later;
+  size_t frames = 0;
+  while (Ready* ready = peers.front()) {
+    auto& peer = static_cast<PeerSender&>(*ready);
+    const size_t burst = peer.connection().egress().link().burst;
+    if (frames >= burst) break;
+    const Step step = Serve(peer, now, burst, frames);
+    ReadyQueue::List::Remove(peer);
+    starved_ |= step == Step::kStarved;
+    peer.set_blocked(step == Step::kBlocked);
+    if (step == Step::kMore || step == Step::kStarved) later.PushBack(peer);
+  }
+  peers.Splice(later);
+}
+
+FrameScheduler::Step FrameScheduler::Serve(PeerSender& peer, base::Time now, size_t burst,
+                                           size_t& frames) {
+  for (;; ++frames) {
+    SendStream* stream = FindClearStream(peer);
+    if (stream == nullptr && !peer.HasUnsent() && !peer.connection().has_resend()) {
+      return Step::kNothing;
+    }
+    if (frames >= burst) return Step::kMore;
+    std::byte* to = peer.connection().egress().BodyBuffer();
+    if (to == nullptr) return Step::kStarved;
+    if (stream != nullptr) {
+      SendLogged(peer, *stream, to, /*ends_burst=*/false, now);
+    } else if (const Step step = ChooseAndSend(peer, to, now); step != Step::kSent) {
+      return step;
+    }
+  }
+}
+
+void FrameScheduler::SendLogged(PeerSender& peer, SendStream& stream, std::byte* to,
+                                bool ends_burst, base::Time now) {
+  const size_t room = peer.connection().max_body_bytes();
+  packet::Content content = stream.BeginFrame(to);
+  size_t bytes = wire::kLaneHeaderBytes;
+  uint32_t records = 0;
+  uint16_t flags = 0;
+  // A run ends with each block of the log.
+  do {
+    const SendStream::Run run =
+        stream.CopyRun(to + bytes, room - bytes, ends_burst ? 1 : records_per_frame_ - records);
+    bytes += run.bytes;
+    records += run.records;
+    flags |= run.flags;
+  } while (!ends_burst && records < records_per_frame_ && stream.has_unsent() &&
+           !stream.IsGated(stream.unsent()) && stream.unsent().record_bytes <= room - bytes);
+  content.count = static_cast<uint8_t>(records);
+  FinishRecords(
+      peer, stream,
+      {.bytes = bytes, .ack_request = (flags & Ticket::kPrompt) != 0, .ends_burst = ends_burst},
+      content, now);
+}
+
+void FrameScheduler::FinishRecords(PeerSender& peer, SendStream& stream, packet::Body body,
+                                   const packet::Content& content, base::Time now) {
+  packet::Connection& connection = peer.connection();
+  body.ack_request |= NeedsAckSoon(stream);
+  connection.Send(body, content, now);
+  if (2 * (body.bytes + body.tail.size()) <= connection.max_body_bytes()) return;
+  connection.WantLargerFrames(now);
+  if (body.ends_burst) connection.egress().outbox().Flush(now);
+}
+
+[[gnu::flatten, gnu::noinline]] FrameScheduler::Step FrameScheduler::ChooseAndSend(PeerSender& peer,
+                                                                                   std::byte* to,
+                                                                                   base::Time now) {
+  packet::Connection& connection = peer.connection();
+  const base::MutableBytes room(to, connection.max_body_bytes());
+  const bool is_clear = connection.is_clear();
+  if (!is_clear && connection.has_resend() && Resend(peer, to, now)) return Step::kSent;
+  if (!is_clear && !connection.CanNumber()) return Step::kBlocked;
+  if (peer.notices().has_unsent()) {
+    SendNotices(peer, room, now);
+    return Step::kSent;
+  }
+  if (!is_clear && !connection.CongestionAdmits(now)) return Step::kBlocked;
+  if (!peer.IsChunksTurn()) {
+    // A reply never has to wait.
+    SendStream& stream = peer.replies().has_unsent() ? peer.replies() : peer.requests();
+    if (stream.has_unsent() && SendAnyRecords(peer, stream, room, now)) return Step::kSent;
+  }
+  if (peer.next_source() == nullptr) return Step::kBlocked;
+  SendChunk(peer, room, now);
+  return Step::kSent;
+}
+
+[[gnu::flatten, gnu::noinline]] bool FrameScheduler::SendAnyRecords(PeerSender& peer,
+                                                                    SendStream& stream,
+                                                                    base::MutableBytes room,
+                                                                    base::Time now) {
+  packet::Content content = stream.BeginFrame(room.data());
+  packet::Body body = {.bytes = wire::kLaneHeaderBytes};
+  uint16_t flags = 0;
+  while (stream.has_unsent() && content.count < records_per_frame_ && body.tail.empty()) {
+    Ticket& ticket = stream.unsent();
+    if (stream.unsent_offset() == 0 && stream.MustWait(ticket)) break;
+    if (ticket.Has(Ticket::kLogged) && stream.MustAnnounce(ticket) &&
+        ticket.operation == Operation::kSend && ticket.payload_bytes != 0) {
+      outbound_.Unlog(peer, ticket);
+    }
+    if (ticket.Has(Ticket::kLogged)) {
+      if (ticket.record_bytes > room.size() - body.bytes) break;
+      const SendStream::Run run = stream.CopyRun(&room[body.bytes], room.size() - body.bytes,
+                                                 records_per_frame_ - content.count);
+      body.bytes += run.bytes;
+      content.count += run.records;
+      flags |= run.flags;
+      continue;
+    }
+    if (!PackOutbound(stream, room, body)) break;
+    ++content.count;
+    if (stream.unsent_offset() != 0) break;
+    flags |= ticket.flags;
+  }
+  if (content.count == 0) return false;
+  body.ack_request = (flags & Ticket::kPrompt) != 0;
+  FinishRecords(peer, stream, body, content, now);
+  return true;
+}
+
+bool FrameScheduler::PackOutbound(SendStream& stream, base::MutableBytes room, packet::Body& body) {
+  const Ticket& ticket = stream.unsent();
+  Outbound& operation = *ticket.outbound;
+  const size_t offset = stream.unsent_offset();
+  if (offset == 0) {
+    operation.header_only = IsHeaderOnly(operation, stream.MustAnnounce(ticket), room.size());
+    operation.record.handle = OutboundPool::HandleOf(operation);
+  }
+  const std::optional<size_t> packed =
+      PackRecord(operation, offset, room, stream.is_unsent_last(), body);
+  if (!packed) return false;
+  if (offset == 0) OutboundTable::OnBegun(operation);
+  stream.OnPieceSent(*packed,
+                     operation.header_only || offset + *packed == operation.payload.size());
+  return true;
+}
+
+bool FrameScheduler::IsHeaderOnly(const Outbound& operation, bool must_announce,
+                                  size_t frame_room) const {
+  const wire::Record& record = operation.record;
+  switch (record.kind) {
+    case wire::RecordKind::kMessage:
+      return record.length > (must_announce ? 0 : eager_bytes_);
+    case wire::RecordKind::kActive:
+      return wire::kLaneHeaderBytes + wire::kRecordHeaderBytes[record.fields] +
+                 operation.argument_bytes() + record.length >
+             frame_room;
+    case wire::RecordKind::kWrite:
+      return record.length > std::max(eager_bytes_, kOrderedWriteBytes);
+    default:
+      return operation.is_sink() && operation.payload.size() == 0;
+  }
+}
+
+void FrameScheduler::SendChunk(PeerSender& peer, base::MutableBytes room, base::Time now) {
+  peer.OnChunkSent();
+  Outbound& source = *peer.next_source();
+  if (source.sent == 0 && source.operation == Operation::kSend) {
+    counters_.Add(base::Count::kRendezvousSent);
+  }
+  const size_t bytes = std::min<uint64_t>(source.granted - source.sent,
+                                          room.size() - wire::ChunkHeaderBytes(source.is_served()));
+  packet::Body body;
+  PackChunk(source, source.sent, bytes, room.data(), body);
+  peer.connection().Send(body,
+                         {.reference = OutboundPool::HandleOf(source),
+                          .offset = source.sent,
+                          .lane = static_cast<uint8_t>(wire::Lane::kChunk)},
+                         now);
+  source.sent += bytes;
+  if (source.sent == source.granted) BulkList::Remove(source);
+  peer.connection().WantLargerFrames(now);
+}
+
+[[gnu::noinline]] bool FrameScheduler::Resend(PeerSender& peer, std::byte* to, base::Time now) {
+  const std::optional<packet::Connection::Lost> lost = peer.connection().NextResend(now);
+  if (!lost) return false;
+  const packet::Content& content = lost->content;
+  const auto lane = static_cast<wire::Lane>(content.lane);
+  // A packet whose contents no longer matter goes again empty, to fill its number.
+  packet::Body body;
+  if (lane == wire::Lane::kChunk) {
+    if (Outbound* source = outbound_.FindSource(content.reference)) {
+      const size_t bytes = content.size - wire::ChunkHeaderBytes(source->is_served());
+      PackChunk(*source, content.offset, bytes, to, body);
+    }
+  } else if (lane == wire::Lane::kNotices) {
+    peer.notices().Repack(content, to, body);
+  } else if (content.lane != packet::Content::kNoLane) {
+    RepackRecords(peer.streams()[content.lane], content, to, body);
+  }
+  peer.connection().Resend(*lost, body, now);
+  return true;
+}
+
+}  // namespace skua::message

@@ -1,0 +1,68 @@
+// Chooses the next frame for each peer that has something to send, and builds it.
+//
+// Peers take turns. For one peer the order is: resends, notices, replies, requests, and then bulk
+// chunks. When nothing is in the way but logged records, the choice is skipped, and the same
+// builder makes the same frame.
+
+#ifndef SKUA_MESSAGE_SEND_FRAME_SCHEDULER_H_
+#define SKUA_MESSAGE_SEND_FRAME_SCHEDULER_H_
+
+#include <skua/types.h>
+
+#include <cstddef>
+#include <cstdint>
+
+#include "base/clock_time.h"
+#include "base/counters.h"
+#include "message/send/outbound_table.h"
+#include "message/send/peer_sender.h"
+
+namespace skua::message {
+
+class FrameScheduler {
+ public:
+  FrameScheduler(ReadyQueue& ready, OutboundTable& outbound, const Settings& settings,
+                 base::Counters& counters);
+
+  // The usual case outside a poll: one peer is ready, with only logged records and nothing in their
+  // way. Then a frame of them leaves the link at once. Returns whether that was all there is to do.
+  bool SendLone(base::Time now);
+
+  // Builds up to about one burst, and leaves it in the outboxes.
+  void Run(base::Time now);
+
+  // The last Run stopped for lack of link buffers.
+  bool starved() const { return starved_; }
+
+ private:
+  enum class Step : uint8_t { kSent, kNothing, kMore, kBlocked, kStarved };
+
+  // The stream whose next frame needs no choice, if any.
+  static SendStream* FindClearStream(PeerSender& peer);
+
+  Step Serve(PeerSender& peer, base::Time now, size_t burst, size_t& frames);
+  Step ChooseAndSend(PeerSender& peer, std::byte* to, base::Time now);
+  bool Resend(PeerSender& peer, std::byte* to, base::Time now);
+  void SendChunk(PeerSender& peer, base::MutableBytes room, base::Time now);
+
+  // The next ticket is logged, and may go.
+  void SendLogged(PeerSender& peer, SendStream& stream, std::byte* to, bool ends_burst,
+                  base::Time now);
+  bool SendAnyRecords(PeerSender& peer, SendStream& stream, base::MutableBytes room,
+                      base::Time now);
+  bool PackOutbound(SendStream& stream, base::MutableBytes room, packet::Body& body);
+  bool IsHeaderOnly(const Outbound& operation, bool must_announce, size_t frame_room) const;
+  static void FinishRecords(PeerSender& peer, SendStream& stream, packet::Body body,
+                            const packet::Content& content, base::Time now);
+
+  ReadyQueue& ready_;
+  OutboundTable& outbound_;
+  base::Counters& counters_;
+  const size_t eager_bytes_;
+  const uint32_t records_per_frame_;
+  bool starved_ = false;
+};
+
+}  // namespace skua::message
+
+#endif  // SKUA_MESSAGE_SEND_FRAME_SCHEDULER_H_

@@ -1,0 +1,355 @@
+#include "message/send/outbound_table.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "base/invariant.h"
+
+namespace skua::message {
+namespace {
+
+using OutboundState = Outbound::State;
+
+const CompletionTarget* TargetOf(const Ticket& ticket) {
+  return ticket.Has(Ticket::kLogged) ? ticket.target : ticket.outbound->target;
+}
+
+const void* ContextOf(const Ticket& ticket) {
+  return ticket.Has(Ticket::kLogged) ? ticket.context : ticket.outbound->context;
+}
+
+}  // namespace
+
+OutboundTable::OutboundTable(SendResources& resources, base::Counters& counters,
+                             std::function<void(uint64_t)> abandon)
+    : resources_(resources), counters_(counters), abandon_(std::move(abandon)) {}
+
+bool OutboundTable::HasRoom() const {
+  return pool_.in_use() < kMaxOperations && resources_.copies.bytes_in_use() < kMaxCopiedBytes;
+}
+
+// The blocks that idle streams keep must not shut a peer out for good.
+bool OutboundTable::HasRoomToLog(const SendStream& stream) const {
+  return stream.empty() || resources_.copies.bytes_in_use() < kMaxCopiedBytes;
+}
+
+std::byte* OutboundTable::OwnPayload(Outbound& operation, size_t bytes) {
+  operation.copy = resources_.copies.Allocate(bytes);
+  operation.payload = Segments(operation.copy.bytes());
+  return operation.copy.data();
+}
+
+void OutboundTable::Unlog(PeerSender& peer, Ticket& ticket) {
+  base::Bytes encoded(ticket.record, ticket.record_bytes);
+  wire::ParsedRecord record;
+  static_cast<void>(wire::ParseRecord(encoded, record));  // We wrote it.
+  Outbound& operation = Create(peer, ticket.operation, Outbound::Role::kRequest);
+  absl::Cleanup undo = [&] { Discard(operation); };
+  base::Copy(OwnPayload(operation, record.length), record.payload.data(), record.length);
+  std::move(undo).Cancel();
+  operation.record = static_cast<const wire::Record&>(record);
+  operation.target = ticket.target;
+  operation.context = ticket.context;
+  operation.quiet = ticket.Has(Ticket::kQuiet);
+  operation.injected = ticket.Has(Ticket::kInjected);
+  ticket.outbound = &operation;
+  ticket.flags ^= Ticket::kLogged | Ticket::kOutbound;
+  --logged_;
+}
+
+void OutboundTable::ServeRead(PeerSender& peer, const wire::Record& read, Region& region,
+                              base::MutableBytes bytes) {
+  Outbound& source = Create(peer, Operation::kRead, Outbound::Role::kServedRead);
+  source.state = OutboundState::kAwaiting;
+  source.record.channel = read.channel;
+  source.payload = Segments(bytes);
+  source.sink = read.handle;
+  source.granted = std::min(read.length, wire::kFirstReadGrantBytes);
+  source.region = &region;
+  ++region.transfers;
+  peer.CountAwaiting(source, true);
+  peer.AddAwaiting(source);
+  peer.AddSource(source);
+  peer.Wake();
+}
+
+void OutboundTable::SucceedAtOnce(const PeerSender& peer, Ticket& ticket) {
+  ticket.flags |= Ticket::kInjected;
+  Report(ticket, peer.connection().address(), Error::kNone);
+}
+
+void OutboundTable::OnBegun(Outbound& operation) {
+  const bool asks = operation.header_only || operation.is_sink();
+  operation.state = asks ? OutboundState::kAsked : OutboundState::kSent;
+  if (asks) operation.peer->CountAwaiting(operation, true);
+}
+
+void OutboundTable::Report(Ticket& ticket, Address peer, Error error) {
+  if (!ticket.Has(Ticket::kLogged)) return Report(*ticket.outbound, error);
+  CompletionTarget* target = std::exchange(ticket.target, nullptr);
+  if (target == nullptr) return;
+  --target->open;
+  Completion completion = Describe(ticket, peer);
+  if (error != Error::kNone) SetFailure(completion, error);
+  target->Report(completion, ticket.Has(Ticket::kQuiet));
+}
+
+void OutboundTable::Report(Outbound& operation, Error error) {
+  CompletionTarget* target = std::exchange(operation.target, nullptr);
+  if (target == nullptr) return;
+  --target->open;
+  const size_t bytes = (operation.is_sink() ? operation.result : operation.payload).size();
+  target->Report({.context = operation.context,
+                  .length = error == Error::kNone ? bytes : 0,
+                  .tag = operation.record.tag,
+                  .peer = operation.destination,
+                  .operation = operation.operation,
+                  .error = error,
+                  .tagged = operation.record.Has(wire::kHasTag)},
+                 operation.quiet);
+}
+
+[[gnu::noinline]] void OutboundTable::OnAcknowledged(Outbound& operation) {
+  if (operation.state != OutboundState::kAsked) return Settle(operation);
+  operation.state = OutboundState::kAwaiting;
+  operation.peer->AddAwaiting(operation);
+}
+
+Outbound* OutboundTable::FindSource(uint64_t handle) const {
+  Outbound* operation = pool_.Find(handle);
+  return operation != nullptr && operation->awaits_answer() ? operation : nullptr;
+}
+
+Outbound* OutboundTable::FindAwaiting(const PeerSender& peer, uint64_t handle) const {
+  Outbound* operation = FindSource(handle);
+  if (operation != nullptr && operation->peer == &peer) return operation;
+  counters_.Add(base::Count::kDropStaleRecord);
+  return nullptr;
+}
+
+// It awaits nothing any more.
+void OutboundTable::Conclude(Outbound& operation, Error error) {
+  operation.peer->CountAwaiting(operation, false);
+  BulkList::Remove(operation);
+  AwaitingList::Remove(operation);
+  operation.state = OutboundState::kAnswered;
+  operation.error = error;
+  if (operation.transfer != 0) abandon_(std::exchange(operation.transfer, 0));
+  if (operation.region != nullptr) --std::exchange(operation.region, nullptr)->transfers;
+}
+
+void OutboundTable::Answer(Outbound& operation, Error error) {
+  const bool in_stream = operation.state == OutboundState::kAsked;
+  Conclude(operation, error);
+  operation.peer->Wake();  // A fence may have been waiting for this.
+  if (!in_stream) return Settle(operation);
+  if (operation.holds == 0) return;
+  // If it was withdrawn, its owner waits for the device and not for the ack.
+  draining_.PushBack(operation);
+  resources_.agenda.AddChore();
+}
+
+// It has left its stream, and awaits nothing.
+void OutboundTable::Settle(Outbound& operation) {
+  if (operation.holds != 0) {
+    operation.state = OutboundState::kDraining;
+    operation.peer = nullptr;
+    draining_.Add(operation);
+    return resources_.agenda.AddChore();
+  }
+  const absl::Cleanup destroy = [&] { pool_.Destroy(operation); };
+  Report(operation, operation.error);
+}
+
+void OutboundTable::Drain() {
+  for (Outbound& operation : draining_) {
+    if (operation.holds != 0) continue;
+    BulkList::Remove(operation);
+    if (operation.state == OutboundState::kDraining) Settle(operation);
+  }
+}
+
+void OutboundTable::Fail(PeerSender& peer, Ticket& ticket, Error error) {
+  if (ticket.Has(Ticket::kLogged)) {
+    --logged_;
+    return Report(ticket, peer.connection().address(), error);
+  }
+  Outbound& operation = *ticket.outbound;
+  if (operation.awaits_answer()) {
+    Conclude(operation, error);
+  } else if (operation.state != OutboundState::kAnswered) {
+    operation.error = error;  // One that has had its answer keeps it, although its ack never came.
+  }
+  Settle(operation);
+}
+
+void OutboundTable::OnGrant(PeerSender& peer, const wire::Notice& notice) {
+  Outbound* operation = FindAwaiting(peer, notice.source);
+  if (operation == nullptr || operation->is_sink()) {
+    // Only the closing of its region takes a read's source away, and this may overtake that news.
+    const bool is_read = notice.Has(wire::kSinkIsRead);
+    return peer.Notify({.kind = wire::NoticeKind::kAbort,
+                        .flags = is_read ? wire::kSinkIsRead : uint8_t{0},
+                        .error = is_read ? Error::kRevoked : Error::kAborted,
+                        .sink = notice.sink});
+  }
+  operation->sink = notice.sink;
+  operation->granted =
+      std::clamp<uint64_t>(notice.offset, operation->granted, operation->payload.size());
+  if (operation->sent == operation->granted) return;
+  peer.AddSource(*operation);
+  peer.Wake();
+}
+
+bool OutboundTable::OnFlow(PeerSender& peer, const wire::Notice& notice) {
+  peer.OnFlow(notice);
+  if (!notice.Has(wire::kRewindRequests | wire::kRewindReplies)) return true;
+  SendStream& stream = notice.Has(wire::kRewindReplies) ? peer.replies() : peer.requests();
+  if (!stream.HasSent(notice.position)) return false;
+  Rewind(peer, stream, notice);
+  return true;
+}
+
+void OutboundTable::Rewind(PeerSender& peer, SendStream& stream, const wire::Notice& notice) {
+  Retire(peer, stream, notice.position);
+  stream.Rewind(notice.position);
+  Ticket& refused = stream.unsent();
+  refused.flags &= ~Ticket::kMustAnnounce;
+  if (notice.Has(wire::kAnnounceOnly)) refused.flags |= Ticket::kMustAnnounce;
+  if (notice.error == Error::kNone) counters_.Add(base::Count::kNotReadyReceived);
+
+  Error rejection = notice.error;
+  stream.EraseUnsentIf([&](Ticket& ticket) {
+    Error error = std::exchange(rejection, Error::kNone);
+    if (error == Error::kNone && ticket.Has(Ticket::kOutbound)) {
+      Outbound& operation = *ticket.outbound;
+      // It was withdrawn, or the peer has answered what it says that it never took.
+      if (operation.state == OutboundState::kAnswered || operation.granted != 0 ||
+          operation.transfer != 0) {
+        error = Error::kProtocol;
+      } else if (std::exchange(operation.state, OutboundState::kQueued) == OutboundState::kAsked) {
+        peer.CountAwaiting(operation, false);
+      }
+    }
+    if (error != Error::kNone) Fail(peer, ticket, error);
+    return error != Error::kNone;
+  });
+  peer.Wake();
+}
+
+bool OutboundTable::Cancel(const CompletionTarget& target, void* context) {
+  bool found = false;
+  for (PeerSender& peer : resources_.senders) {
+    for (SendStream& stream : peer.streams()) {
+      stream.EraseUnsentIf([&](Ticket& ticket) {
+        if (found || TargetOf(ticket) != &target || ContextOf(ticket) != context) return false;
+        Fail(peer, ticket, Error::kCanceled);
+        return found = true;
+      });
+    }
+    if (!found) continue;
+    peer.Wake();
+    break;
+  }
+  return found;
+}
+
+void OutboundTable::Release(const CompletionTarget& target) {
+  for (PeerSender& peer : resources_.senders) {
+    for (SendStream& stream : peer.streams()) {
+      const uint32_t before = stream.size();
+      stream.EraseUnsentIf([&](Ticket& ticket) {
+        if (TargetOf(ticket) != &target || ticket.Has(Ticket::kInjected)) return false;
+        Fail(peer, ticket, Error::kCanceled);
+        return true;
+      });
+      if (stream.size() != before) peer.Wake();
+      stream.ForEach([&](Ticket& ticket) {
+        if (!ticket.Has(Ticket::kLogged) || ticket.target != &target) return;
+        Report(ticket, peer.connection().address(), Error::kCanceled);
+      });
+    }
+  }
+  pool_.ForEach([&](Outbound& operation) {
+    if (operation.target != &target) return;
+    Report(operation, Error::kCanceled);
+    if (!operation.injected) Withdraw(operation);
+  });
+}
+
+// Lets go of the user's buffers of an operation that has been begun.
+void OutboundTable::Withdraw(Outbound& operation) {
+  if (operation.state == OutboundState::kSent && operation.copy.size() == 0) {
+    // Its frames may have to be built again, or finished.
+    const Segments theirs = std::exchange(operation.payload, {});
+    resources_.agenda.FinishOrStop([&] {
+      theirs.CopyOut(0, {OwnPayload(operation, theirs.size()), theirs.size()});
+    });
+  } else if (operation.awaits_answer()) {
+    if (operation.sink != 0) {
+      operation.peer->Notify(
+          {.kind = wire::NoticeKind::kAbort, .error = Error::kAborted, .sink = operation.sink});
+    }
+    Answer(operation, Error::kCanceled);
+  }
+}
+
+void OutboundTable::Revoke(const Region& region) {
+  pool_.ForEach([&](Outbound& operation) {
+    if (operation.region != &region) return;
+    operation.peer->Notify({.kind = wire::NoticeKind::kAbort,
+                            .flags = wire::kSinkIsRead,
+                            .error = Error::kRevoked,
+                            .sink = operation.sink});
+    Answer(operation, Error::kRevoked);
+  });
+}
+
+void OutboundTable::FailPeer(PeerSender& peer, Error cause, bool spare_unsent) {
+  while (Outbound* operation = peer.first_awaiting()) Answer(*operation, cause);
+  for (SendStream& stream : peer.streams()) {
+    uint32_t doomed = stream.Rewind(stream.next_position());
+    if (!spare_unsent || &stream == &peer.replies()) doomed = stream.size();
+    stream.EraseUnsentIf([&](Ticket& ticket) {
+      if (doomed == 0) return false;
+      --doomed;
+      Fail(peer, ticket, cause);
+      return true;
+    });
+  }
+}
+
+void OutboundTable::HandOver(PeerSender& from, PeerSender& to) {
+  to.requests().TakeOver(from.requests());
+  to.requests().ForEach([&](Ticket& ticket) {
+    if (ticket.Has(Ticket::kOutbound)) ticket.outbound->peer = &to;
+  });
+  to.Wake();
+}
+
+void OutboundTable::CheckInvariants() const {
+  size_t logged = 0;
+  size_t reachable = 0;
+  for (PeerSender& peer : resources_.senders) {
+    peer.CheckInvariants();
+    for (const SendStream& stream : peer.streams()) {
+      stream.ForEach([&](const Ticket& ticket) {
+        ++(ticket.Has(Ticket::kLogged) ? logged : reachable);
+        SKUA_INVARIANT(TargetOf(ticket) == nullptr || TargetOf(ticket)->open != 0);
+      });
+    }
+  }
+  pool_.ForEach([&](const Outbound& operation) {
+    const bool is_draining = operation.state == OutboundState::kDraining;
+    SKUA_INVARIANT(is_draining == (operation.peer == nullptr));
+    SKUA_INVARIANT(!is_draining || BulkList::IsLinked(operation));
+    SKUA_INVARIANT(operation.sent <= operation.granted);
+    SKUA_INVARIANT(operation.awaits_answer() ||
+                   (operation.transfer == 0 && operation.region == nullptr));
+    reachable += is_draining || AwaitingList::IsLinked(operation) ? 1 : 0;
+  });
+  SKUA_INVARIANT(logged == logged_ && reachable == pool_.in_use());
+}
+
+}  // namespace skua::message

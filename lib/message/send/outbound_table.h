@@ -1,0 +1,144 @@
+// The life of a worker's outgoing operations, logged or Outbound: it admits each one, follows the
+// acks and notices that concern it, and ends it exactly once.
+
+#ifndef SKUA_MESSAGE_SEND_OUTBOUND_TABLE_H_
+#define SKUA_MESSAGE_SEND_OUTBOUND_TABLE_H_
+
+#include <skua/types.h>
+
+#include <cstddef>
+#include <functional>
+
+#include "base/counters.h"
+#include "message/request.h"
+#include "message/send/outbound.h"
+#include "message/send/peer_sender.h"
+#include "wire/notice.h"
+
+namespace skua::message {
+
+class OutboundTable {
+ public:
+  // `abandon` is given Outbound::transfer of a long read that ends before its last chunk.
+  OutboundTable(SendResources& resources, base::Counters& counters,
+                std::function<void(uint64_t transfer)> abandon);
+
+  size_t size() const { return logged_ + pool_.in_use(); }
+  bool draining() const { return !draining_.empty(); }
+
+  // Starting.
+
+  // Whether the worker's limits admit another Outbound, and another logged record.
+  bool HasRoom() const;
+  bool HasRoomToLog(const SendStream& stream) const;
+
+  // The stream has room. Returns where the caller is to encode the record.
+  std::byte* Log(SendStream& stream, const Ticket& ticket) {
+    ++ticket.target->open;
+    ++logged_;
+    return stream.Log(ticket);
+  }
+
+  // The caller fills it in, and then pushes it on a stream or discards it.
+  Outbound& Create(PeerSender& peer, Operation operation, Outbound::Role role) {
+    return pool_.Create(peer, peer.connection().address(), operation, role);
+  }
+  void Discard(Outbound& operation) { pool_.Destroy(operation); }
+
+  // Gives the operation memory of its own for a payload of this size, and returns it.
+  std::byte* OwnPayload(Outbound& operation, size_t bytes);
+
+  // Turns an unsent logged message into an Outbound, which can be announced.
+  void Unlog(PeerSender& peer, Ticket& ticket);
+
+  // The peer's read of `bytes`, which lie in `region`, is to be answered in chunks.
+  void ServeRead(PeerSender& peer, const wire::Record& read, Region& region,
+                 base::MutableBytes bytes);
+
+  // Reports a send that has been copied, and makes sure that it is never withdrawn.
+  static void SucceedAtOnce(const PeerSender& peer, Ticket& ticket);
+
+  // The first record of a queued operation is in a frame.
+  static void OnBegun(Outbound& operation);
+
+  // Ending.
+
+  // Tells the user how the operation ended. Later calls do nothing.
+  static void Report(Ticket& ticket, Address peer, Error error);
+  static void Report(Outbound& operation, Error error);
+
+  // The peer has taken everything in `stream` before `position`.
+  void Retire(PeerSender& peer, SendStream& stream, wire::Position position);
+
+  // The operation with this handle, if it awaits an answer. The second counts a miss as a drop.
+  Outbound* FindSource(uint64_t handle) const;
+  Outbound* FindAwaiting(const PeerSender& peer, uint64_t handle) const;
+
+  // The answer that an operation awaited has come, or never will.
+  void Answer(Outbound& operation, Error error);
+
+  void OnGrant(PeerSender& peer, const wire::Notice& notice);
+
+  // False if the notice breaks the protocol.
+  [[nodiscard]] bool OnFlow(PeerSender& peer, const wire::Notice& notice);
+
+  // As in Endpoint and Engine.
+  bool Cancel(const CompletionTarget& target, void* context);
+  void Release(const CompletionTarget& target);
+  void Revoke(const Region& region);
+
+  // Ends the peer's operations, or with `spare_unsent` all but the requests that were never sent.
+  void FailPeer(PeerSender& peer, Error cause, bool spare_unsent);
+
+  // Moves the requests that FailPeer spared to the peer's next connection.
+  static void HandOver(PeerSender& from, PeerSender& to);
+
+  // Ends those whose buffers the devices have let go.
+  void Drain();
+
+  void CheckInvariants() const;
+
+ private:
+  static Completion Describe(const Ticket& ticket, Address peer) {
+    return {.context = ticket.context,
+            .length = ticket.payload_bytes,
+            .tag = ticket.Has(Ticket::kTagged) ? wire::TagOf(ticket.record) : 0,
+            .peer = peer,
+            .operation = ticket.operation,
+            .tagged = ticket.Has(Ticket::kTagged)};
+  }
+
+  void OnAcknowledged(Outbound& operation);
+  void Conclude(Outbound& operation, Error error);
+  void Settle(Outbound& operation);
+  void Rewind(PeerSender& peer, SendStream& stream, const wire::Notice& notice);
+  void Withdraw(Outbound& operation);
+
+  // For a ticket that is leaving its stream unacknowledged.
+  void Fail(PeerSender& peer, Ticket& ticket, Error error);
+
+  size_t logged_ = 0;
+  SendResources& resources_;
+  base::Counters& counters_;
+  const std::function<void(uint64_t)> abandon_;
+  OutboundPool pool_;
+  BulkList draining_;
+};
+
+inline void OutboundTable::Retire(PeerSender& peer, SendStream& stream, wire::Position position) {
+  stream.Retire(position, [&](const Ticket& ticket) {
+    if (!ticket.Has(Ticket::kLogged)) [[unlikely]] {
+      return OnAcknowledged(*ticket.outbound);
+    }
+    --logged_;
+    if (CompletionTarget* target = ticket.target) [[likely]] {
+      --target->open;
+      target->Succeed(ticket.Has(Ticket::kQuiet),
+                      [&] { return Describe(ticket, peer.connection().address()); });
+    }
+  });
+}
+
+}  // namespace skua::message
+
+#endif  // SKUA_MESSAGE_SEND_OUTBOUND_TABLE_H_

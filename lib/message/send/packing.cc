@@ -1,0 +1,76 @@
+#include "message/send/packing.h"
+
+#include <utility>
+
+#include "wire/notice.h"
+
+namespace skua::message {
+
+std::optional<size_t> PackRecord(const Outbound& operation, size_t offset, base::MutableBytes room,
+                                 bool ends_frame, packet::Body& body) {
+  // Splitting costs the receiver some work, so only a fair payload is worth it. But even a little
+  // room is filled, since a kernel socket takes frames together only if their sizes are equal.
+  constexpr size_t kLeastSplitBytes = 512;
+  constexpr size_t kLeastTailBytes = 1024;
+  const size_t space = room.size() - body.bytes;
+  const size_t argument_bytes = operation.argument_bytes();
+  const wire::RecordKind kind =
+      offset == 0 ? operation.record.kind : wire::RecordKind::kContinuation;
+  uint8_t fields = offset == 0 ? operation.record.fields : 0;
+  if (operation.header_only) fields |= wire::kHasHandle | wire::kHasLength;
+  if (operation.is_sink()) fields |= wire::kHasHandle;
+  size_t payload_bytes = operation.header_only ? 0 : operation.payload.size() - offset;
+
+  if (wire::kRecordHeaderBytes[fields] + argument_bytes + payload_bytes > space) {
+    const bool splits = kind != wire::RecordKind::kActive && kind != wire::RecordKind::kAtomic;
+    if (offset == 0) fields |= wire::kHasLength;
+    if (!splits || space <= wire::kRecordHeaderBytes[fields] || payload_bytes < kLeastSplitBytes) {
+      return std::nullopt;
+    }
+    payload_bytes = space - wire::kRecordHeaderBytes[fields];
+  }
+  const size_t record_bytes = wire::kRecordHeaderBytes[fields] + argument_bytes + payload_bytes;
+  std::byte* to = wire::EncodeRecord(&room[body.bytes], operation.record, kind, fields,
+                                     argument_bytes + payload_bytes);
+  base::Copy(to, std::as_bytes(std::span(operation.arguments)).data(), argument_bytes);
+  if ((ends_frame || record_bytes == space) && payload_bytes >= kLeastTailBytes) {
+    body.tail = operation.payload.View(offset, payload_bytes);
+  }
+  if (body.tail.empty()) operation.payload.CopyOut(offset, {to + argument_bytes, payload_bytes});
+  body.bytes += record_bytes - body.tail.size();
+  return payload_bytes;
+}
+
+void RepackRecords(const SendStream& stream, const packet::Content& content, std::byte* to,
+                   packet::Body& body) {
+  if (stream.IsStale(content)) return;
+  stream.WriteLaneHeader(to, wire::Position(content.position));
+  body.bytes = wire::kLaneHeaderBytes;
+  size_t offset = content.offset;
+  for (uint32_t i = 0; i < content.count; ++i, offset = 0) {
+    const Ticket& ticket = stream.TicketOf(content, i);
+    if (ticket.Has(Ticket::kLogged)) {
+      base::Copy(to + body.bytes, ticket.record, ticket.record_bytes);
+      body.bytes += ticket.record_bytes;
+    } else {
+      PackRecord(*ticket.outbound, offset, {to, content.size}, /*ends_frame=*/false, body);
+    }
+  }
+}
+
+void PackChunk(Outbound& source, uint64_t offset, size_t bytes, std::byte* to, packet::Body& body) {
+  std::byte* payload = wire::EncodeChunk(to, {.sink_is_read = source.is_served(),
+                                              .sink = source.sink,
+                                              .source = OutboundPool::HandleOf(source),
+                                              .offset = offset});
+  body.bytes = payload - to;
+  body.tail = source.payload.View(offset, bytes);
+  if (body.tail.empty()) {
+    source.payload.CopyOut(offset, {payload, bytes});
+    body.bytes += bytes;
+  } else if (!source.is_served()) {
+    body.holds = &source.holds;
+  }
+}
+
+}  // namespace skua::message

@@ -1,0 +1,227 @@
+// The sending end of a stream: an ordered lane with its own positions, refusal, fence and queue
+// limit.
+//
+// It holds a ticket for each operation, from the oldest unacknowledged one. A small operation is
+// encoded at the call into the stream's log, so a frame is a range of the log: sending and
+// resending are the same copy, and an ack moves a cursor.
+//
+//   head                 unsent                 tail
+//    | sent, unacknowledged | waiting to be sent |
+//
+// The gate is the set of ticket flags that need a closer look just now. Logged tickets that have
+// none of them are sent with no further question.
+
+#ifndef SKUA_MESSAGE_SEND_SEND_STREAM_H_
+#define SKUA_MESSAGE_SEND_SEND_STREAM_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "base/ring.h"
+#include "message/send/outbound.h"
+#include "message/send/record_log.h"
+#include "message/send/ticket.h"
+#include "packet/recovery/send_window.h"
+#include "wire/record.h"
+
+namespace skua::message {
+
+// With its header and arguments, a record of this payload fits the smallest frame.
+inline constexpr size_t kMaxLoggedPayloadBytes = 1024;
+
+class SendStream {
+ public:
+  // Logged records that have been copied into a frame.
+  struct Run {
+    size_t bytes = 0;
+    uint32_t records = 0;
+    uint16_t flags = 0;  // Of any of them.
+  };
+
+  SendStream(wire::Lane lane, uint32_t queue_limit) : queue_limit_(queue_limit), lane_(lane) {}
+
+  void Start(wire::Position first) { oldest_ = next_ = first; }
+
+  wire::Lane lane() const { return lane_; }
+  wire::Position next_position() const { return next_; }
+  bool empty() const { return tickets_.empty(); }
+  uint32_t size() const { return tickets_.size(); }
+  bool is_full() const { return size() >= queue_limit_; }
+
+  // Queueing. Ask HasRoomFor or call MakeRoom first; an Outbound needs room for no bytes.
+
+  bool HasRoomFor(size_t record_bytes) const {
+    return size() < room_ && log_.HasRoomFor(record_bytes);
+  }
+  void MakeRoom(size_t record_bytes, base::SizeClassPool& pool);
+
+  // Returns where the record goes.
+  std::byte* Log(Ticket ticket) {
+    ticket.record = log_.Take(ticket.record_bytes);
+    tickets_.Push() = ticket;
+    return ticket.record;
+  }
+  void Push(Outbound& operation, uint16_t flags) {
+    tickets_.Push() = {.outbound = &operation,
+                       .flags = static_cast<uint16_t>(flags | Ticket::kOutbound)};
+  }
+  Ticket& back() { return tickets_[tickets_.tail() - 1]; }
+
+  // Building frames.
+
+  bool has_unsent() const { return unsent_ != tickets_.tail(); }
+  bool has_unacknowledged() const { return unsent_ != tickets_.head(); }
+
+  // These need has_unsent(). The offset is how much of an Outbound's payload has been sent.
+  Ticket& unsent() { return tickets_[unsent_]; }
+  size_t unsent_offset() const { return unsent_offset_; }
+  bool is_unsent_last() const { return unsent_ + 1 == tickets_.tail(); }
+  bool IsGated(const Ticket& ticket) const { return ticket.Has(gate_); }
+
+  // Whether the pause or a fence keeps the next ticket back.
+  bool MustWait(const Ticket& ticket) const;
+  bool MustAnnounce(const Ticket& ticket) const {
+    return announce_only_ || ticket.Has(Ticket::kMustAnnounce);
+  }
+
+  // Writes the lane header of the next frame, and says how to find its records again.
+  packet::Content BeginFrame(std::byte* to) const {
+    WriteLaneHeader(to, next_);
+    return {.reference = uint64_t{rewinds_} << 32U | unsent_,
+            .offset = unsent_offset_,
+            .position = next_.value(),
+            .lane = static_cast<uint8_t>(lane_)};
+  }
+  void WriteLaneHeader(std::byte* to, wire::Position position) const {
+    base::Store(to, lane_);
+    base::Store(to + sizeof lane_, position);
+  }
+
+  // Copies the next ticket's record, which is logged and fits. So do those that follow it in the
+  // log, as far as the gate and both limits allow.
+  Run CopyRun(std::byte* to, size_t most_bytes, uint32_t most_records);
+
+  // One record of the next ticket's Outbound has been sent.
+  void OnPieceSent(size_t payload_bytes, bool is_last);
+
+  // For a frame that is built again. A rewind makes all earlier frames stale.
+  bool IsStale(const packet::Content& content) const {
+    return content.reference >> 32U != rewinds_;
+  }
+  const Ticket& TicketOf(const packet::Content& content, uint32_t record) const {
+    return tickets_[static_cast<uint32_t>(content.reference) + record];
+  }
+
+  // Acks and refusals.
+
+  bool HasSent(wire::Position position) const { return position - oldest_ < next_ - oldest_; }
+
+  // Takes off each ticket whose records all lie before `position`, and shows it to `retire`.
+  // A position from before a rewind does nothing.
+  template <typename Retirer>
+  void Retire(wire::Position position, Retirer retire);
+
+  // Makes every ticket unsent again, and returns how many had been begun.
+  uint32_t Rewind(wire::Position position);
+
+  // `erase` sees each ticket of which nothing has been sent, in order, and says whether it goes.
+  template <typename Eraser>
+  void EraseUnsentIf(Eraser erase);
+
+  template <typename Visitor>
+  void ForEach(Visitor visit) {
+    for (uint32_t index = tickets_.head(); index != tickets_.tail(); ++index)
+      visit(tickets_[index]);
+  }
+  template <typename Visitor>
+  void ForEach(Visitor visit) const {
+    for (uint32_t index = tickets_.head(); index != tickets_.tail(); ++index)
+      visit(tickets_[index]);
+  }
+
+  // Takes all tickets of `other`, of which none has been sent. This stream is empty.
+  void TakeOver(SendStream& other);
+
+  // What the peer has told us, and what it still owes.
+
+  bool announce_only() const { return announce_only_; }
+  bool paused() const { return paused_; }
+  void SetFlow(bool announce_only, bool paused);
+
+  uint32_t awaiting() const { return awaiting_; }
+  void CountAwaiting(const Outbound& operation, bool awaits);
+
+  void CheckInvariants() const;
+
+ private:
+  uint16_t FindGate() const;
+  uint32_t FindRoom() const { return std::min(tickets_.capacity(), queue_limit_); }
+
+  base::Ring<Ticket> tickets_;
+  uint32_t unsent_ = 0;
+  uint32_t rewinds_ = 0;
+  uint32_t unsent_offset_ = 0;
+  uint32_t room_ = 0;      // Tickets that can be held without MakeRoom.
+  wire::Position oldest_;  // Of the first record of the first ticket.
+  wire::Position next_;
+  const uint32_t queue_limit_;
+  const wire::Lane lane_;
+  bool announce_only_ = false;
+  bool paused_ = false;
+  uint32_t awaiting_ = 0;  // Operations that await an answer, acknowledged or not.
+  uint32_t writes_awaiting_ = 0;
+  uint16_t gate_ = FindGate();
+  RecordLog log_;
+};
+
+inline SendStream::Run SendStream::CopyRun(std::byte* to, size_t most_bytes,
+                                           uint32_t most_records) {
+  const Ticket& first = unsent();
+  Run run = {first.record_bytes, 1, first.flags};
+  for (; unsent_ + run.records != tickets_.tail() && run.records < most_records; ++run.records) {
+    const Ticket& ticket = tickets_[unsent_ + run.records];
+    if (IsGated(ticket) || ticket.record != first.record + run.bytes ||
+        run.bytes + ticket.record_bytes > most_bytes) {
+      break;
+    }
+    run.bytes += ticket.record_bytes;
+    run.flags |= ticket.flags;
+  }
+  unsent_ += run.records;
+  next_ = next_ + run.records;
+  std::memcpy(to, first.record, run.bytes);
+  return run;
+}
+
+template <typename Retirer>
+void SendStream::Retire(wire::Position position, Retirer retire) {
+  if (position - oldest_ > next_ - oldest_) return;
+  while (oldest_ != position) {
+    Ticket& ticket = tickets_.front();
+    if (ticket.Has(Ticket::kLogged)) [[likely]] {
+      ++oldest_;
+    } else if (has_unacknowledged() && ticket.outbound->end <= position) {
+      oldest_ = ticket.outbound->end;
+    } else {
+      break;
+    }
+    tickets_.Pop();
+    retire(ticket);
+  }
+  log_.OnRetired(tickets_);
+}
+
+template <typename Eraser>
+void SendStream::EraseUnsentIf(Eraser erase) {
+  uint32_t kept = unsent_ + (unsent_offset_ != 0 ? 1 : 0);
+  for (uint32_t index = kept; index != tickets_.tail(); ++index) {
+    if (!erase(tickets_[index])) tickets_[kept++] = tickets_[index];
+  }
+  if (kept == tickets_.tail()) return;
+  tickets_.Truncate(kept);
+  log_.OnErased(tickets_);
+}
+
+}  // namespace skua::message
+
+#endif  // SKUA_MESSAGE_SEND_SEND_STREAM_H_

@@ -1,0 +1,85 @@
+// One way out of a worker: a port on a link. It seals packets, and puts them in the link's outbox.
+
+#ifndef SKUA_PACKET_PATH_EGRESS_H_
+#define SKUA_PACKET_PATH_EGRESS_H_
+
+#include <skua/address.h>
+
+#include <cstddef>
+#include <cstdint>
+
+#include "link/link.h"
+#include "packet/context.h"
+#include "packet/outbox.h"
+#include "packet/protection/protection.h"
+#include "wire/packet.h"
+
+namespace skua::packet {
+
+// A body that has been written into Egress::BodyBuffer().
+struct Body {
+  size_t bytes = 0;
+  base::Bytes tail;  // Continues it; see link::Outgoing.
+  uint32_t* holds = nullptr;
+  bool ack_request = false;
+  bool ends_burst = false;  // So the burst leaves now, and the books are kept while it flies.
+};
+
+struct Destination {
+  Address address;
+  link::RouteHint* route = nullptr;
+};
+
+class Egress {
+ public:
+  Egress(Context& context, Outbox& outbox)
+      : context_(context), counters_(context.counters), outbox_(outbox) {}
+  Egress(const Egress&) = delete;
+  Egress& operator=(const Egress&) = delete;
+
+  Context& context() const { return context_; }
+  base::Counters& counters() const { return counters_; }
+  Outbox& outbox() const { return outbox_; }
+  const link::Properties& link() const { return outbox_.properties(); }
+
+  // Set once, when the port has been bound.
+  Address address() const { return address_; }
+  void set_address(Address address) { address_ = address; }
+
+  // Where to write the next packet's body, or null if the link has no buffer.
+  std::byte* BodyBuffer() {
+    std::byte* buffer = outbox_.Buffer();
+    return buffer != nullptr ? buffer + wire::kHeaderBytes : nullptr;
+  }
+
+  // Follows a BodyBuffer that gave room.
+  void Push(const Destination& to, const Protection& protection, const wire::Header& header,
+            const Body& body, base::Time now) {
+    const size_t size = wire::kHeaderBytes + body.bytes;
+    protection.Seal(header, {outbox_.current_buffer(), size}, body.tail);
+    outbox_.Push(now,
+                 {.destination = to.address,
+                  .size = static_cast<uint32_t>(size),
+                  .source_port = address_.port(),
+                  .ecn_capable = true,
+                  .tail = body.tail,
+                  .holds = body.holds,
+                  .route = to.route},
+                 body.ends_burst);
+  }
+
+  // A packet with no body, to a stranger. With no buffer it is as good as lost.
+  void SendBare(Address to, const wire::Header& header, base::Time now) {
+    if (BodyBuffer() != nullptr) Push({.address = to}, Protection(), header, {}, now);
+  }
+
+ private:
+  Context& context_;
+  base::Counters& counters_;
+  Outbox& outbox_;
+  Address address_;
+};
+
+}  // namespace skua::packet
+
+#endif  // SKUA_PACKET_PATH_EGRESS_H_

@@ -1,0 +1,114 @@
+// Decides when a connection's packets may be sent, and which to send again.
+//
+// It joins the send window to the path's round trip and congestion window, and builds no frame.
+// When the last packets get no ack it asks for tail-loss probes, at intervals that double: the
+// newest packet and the oldest by turns. A probe judges nothing lost by itself; the ack that it
+// draws does.
+
+#ifndef SKUA_PACKET_RECOVERY_LOSS_RECOVERY_H_
+#define SKUA_PACKET_RECOVERY_LOSS_RECOVERY_H_
+
+#include <cstdint>
+#include <optional>
+
+#include "absl/functional/function_ref.h"
+#include "packet/path/path.h"
+#include "packet/recovery/send_window.h"
+
+namespace skua::packet {
+
+// Is given the content of each packet that a cumulative ack has passed, once and in order.
+using Releaser = absl::FunctionRef<void(const Content&)>;
+
+class LossRecovery {
+ public:
+  SendWindow& window() { return window_; }
+  const SendWindow& window() const { return window_; }
+  uint32_t resends() const { return resends_; }
+
+  // Nothing is lost, suspected or being probed for.
+  bool is_calm() const { return probes_ == 0 && !has_resend() && !window_.suspects_loss(); }
+
+  bool Admits(Path& path, base::Time now) const {
+    return path.congestion().Admits(window_.in_flight_bytes(), now);
+  }
+
+  void OnSent(const Content& content, base::Time now) {
+    quiet_since_ = now;
+    window_.Add(content, now);
+  }
+
+  // For a packet whose ack is plausible. Returns whether it acknowledged anything new.
+  bool OnAck(const wire::Packet& packet, Path& path, base::Time now, Releaser release);
+
+  // The part of that which applies when all is calm, and the ack is cumulative and has news.
+  // Returns whether the congestion window may have changed.
+  template <typename Release>
+  bool OnCalmAck(const wire::Header& header, Path& path, base::Time now, Release release) {
+    SendWindow::Progress progress;
+    window_.Advance(header.ack, progress, release);
+    return progress.packets != 0 && OnProgress(progress, header.ack_delay, path, now);
+  }
+
+  // Whether an ack with these totals reports no mark or duplicate.
+  bool HasSeen(const wire::AckTotals& totals) const {
+    return totals.congestion_marks == totals_.congestion_marks &&
+           totals.duplicates == totals_.duplicates;
+  }
+
+  bool has_resend() const { return probe_wanted_ || window_.has_lost(); }
+
+  // The packet to resend now, if any. It stays the same until OnResent.
+  std::optional<wire::PacketNumber> NextResend(Path& path, base::Time now);
+  void OnResent(wire::PacketNumber number, Path& path, base::Time now);
+
+  // Probes that have gone unanswered. The handshake and the farewell back off in the same way.
+  unsigned probes() const { return probes_; }
+  base::Time quiet_since() const { return quiet_since_; }
+  base::Time ProbeTime(const Path& path, base::Duration longest_wait) const;
+  void OnProbeTime(Path& path, base::Time now);
+  void RestartProbeClock(base::Time now) {
+    quiet_since_ = now;
+    ForgetProbes();
+  }
+  void ForgetProbes() { probes_ = 0; }
+
+  base::Time loss_check() const { return loss_check_; }
+  void CheckForLoss(Path& path, base::Time now);
+
+  void CheckInvariants() const;
+
+ private:
+  bool OnProgress(const SendWindow::Progress& progress, uint16_t ack_delay, Path& path,
+                  base::Time now) {
+    quiet_since_ = now;
+    base::Duration sample{};
+    if (ack_delay != wire::kNoRoundTripSample) [[likely]] {
+      sample = now - progress.newest_sent;
+      path.AddRoundTripSample(sample, now);
+    }
+    if (path.IsUneventful(sample)) [[likely]] {
+      return false;
+    }
+    Steer(progress.bytes, progress.packets, sample, ack_delay, path, now);
+    return true;
+  }
+
+  static void Steer(uint32_t bytes, uint32_t packets, base::Duration sample, uint16_t ack_delay,
+                    Path& path, base::Time now);
+  void OnTotals(const wire::AckTotals& totals, Path& path, base::Time now);
+  void OnFalseLosses(uint32_t packets, Path& path, base::Time now);
+
+  base::Time quiet_since_;  // The last transmission, or the last ack that had news.
+  SendWindow window_;
+  base::Time loss_check_ = base::kNever;
+  wire::AckTotals totals_;
+  uint32_t resends_ = 0;
+  uint8_t probes_ = 0;
+  uint8_t reorder_steps_ = 1;
+  bool probe_wanted_ = false;
+};
+
+}  // namespace skua::packet
+
+#endif  // SKUA_PACKET_RECOVERY_LOSS_RECOVERY_H_
