@@ -66,7 +66,7 @@ bool EndpointCore::Pin(Address peer) {
 // Flattened so that an expected frame runs to its completion in one function: it saves a third.
 [[gnu::flatten]] void EndpointCore::OnFrames(std::span<const link::Incoming> frames,
                                              base::Time now) {
-  for (const link::Incoming& frame : frames) port_.Receive(frame, now, *this);
+  port_.Receive(frames, now, *this);
 }
 
 void EndpointCore::OnAcknowledged(packet::Connection& connection, const packet::Content& content,

@@ -22,7 +22,7 @@ Engine::Engine(const EngineOptions& options, const link::Environment& environmen
       outbound_(sending_, counters_, [this](uint64_t transfer) { transfers_.Abandon(transfer); }),
       scheduler_(sending_.ready, outbound_, options.settings, counters_),
       store_(options.settings),
-      transfers_(outbound_, counters_),
+      transfers_(outbound_, packets_.look_ahead, counters_),
       matching_{store_, transfers_, sending_.copies, counters_},
       flow_(sending_, outbound_, transfers_, store_, counters_),
       triggers_(agenda_),

@@ -192,6 +192,7 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   static constexpr uint8_t kUrgentAck = 0x20;
   static constexpr uint8_t kForced = 0x40;
 
+  // Or the link's burst, if that is longer: on udp, an ack for each train slows the sender by 3%.
   static constexpr uint8_t kPacketsPerAck = 32;
 
   Context& context() const { return egress().context(); }
@@ -292,7 +293,8 @@ void Connection::OnExpectedPacket(const wire::Header& header, base::Time now, Re
 
 inline void Connection::OweAck(const wire::Header& header, base::Time now) {
   egress().counters().Add(base::Count::kPacketsReceived);
-  if (header.Has(wire::kAckRequest) || ++unacknowledged_packets_ >= kPacketsPerAck) {
+  if (header.Has(wire::kAckRequest) || (++unacknowledged_packets_ >= kPacketsPerAck &&
+                                        unacknowledged_packets_ >= egress().link().burst)) {
     context().acks.Hurry(*this);  // Data that leaves in this poll can still carry it.
   } else {
     context().acks.Hold(*this, now);

@@ -14,6 +14,7 @@
 #include "base/keyed_hash.h"
 #include "base/timer_wheel.h"
 #include "packet/ack_queue.h"
+#include "packet/protection/look_ahead.h"
 #include "packet/tail_watch.h"
 
 namespace skua::packet {
@@ -38,6 +39,7 @@ struct Context {
 
   size_t connections = 0;
   base::List<WatchedTail> dialing;  // New connections whose hello has yet to leave.
+  LookAhead look_ahead;
   AckQueue acks;
   TailWatch tails;
   base::TimerWheel timers;

@@ -11,6 +11,8 @@
 #include <skua/types.h>
 
 #include <cstdint>
+#include <memory>
+#include <span>
 #include <vector>
 
 #include "link/link.h"
@@ -37,7 +39,10 @@ class Port final : public Egress {
 
   // `above` is the observer, by its own type so that its calls for each packet can be inlined.
   template <typename Above>
-  void Receive(const link::Incoming& frame, base::Time now, Above& above);
+  void Receive(std::span<const link::Incoming> frames, base::Time now, Above& above) {
+    for (const link::Incoming& frame : frames)
+      ReceiveOne(frame, std::to_address(frames.end()), now, above);
+  }
 
   // A graceful close: newcomers are refused, and each connection is told to Leave when it has
   // nothing left to finish. That may end it at once, and may be repeated.
@@ -57,6 +62,9 @@ class Port final : public Egress {
  private:
   static Port& Of(const Connection& connection) { return static_cast<Port&>(connection.egress()); }
 
+  template <typename Above>
+  void ReceiveOne(const link::Incoming& frame, const link::Incoming* end, base::Time now,
+                  Above& above);
   void ReceiveUnexpected(const link::Incoming& frame, Connection* connection, base::Time now);
   void CountDamaged(const link::Incoming& frame);
   bool Admit(Connection* connection, const wire::Packet& packet, Address sender, base::Time now);
@@ -75,7 +83,8 @@ class Port final : public Egress {
 };
 
 template <typename Above>
-void Port::Receive(const link::Incoming& frame, base::Time now, Above& above) {
+void Port::ReceiveOne(const link::Incoming& frame, const link::Incoming* end, base::Time now,
+                      Above& above) {
   const base::Bytes datagram = frame.payload;
   if (datagram.size() < wire::kHeaderBytes) [[unlikely]] {
     return CountDamaged(frame);
@@ -83,8 +92,8 @@ void Port::Receive(const link::Incoming& frame, base::Time now, Above& above) {
   const wire::Packet packet = {base::Load<wire::Header>(datagram.data()),
                                datagram.subspan(wire::kHeaderBytes)};
   Connection* connection = table_.FindById(packet.header.connection);
-  if (!(connection != nullptr ? connection->protection() : Protection()).Open(datagram))
-      [[unlikely]] {
+  if (!context().look_ahead.Open(connection != nullptr ? connection->protection() : Protection(),
+                                 frame, end)) [[unlikely]] {
     return CountDamaged(frame);
   }
   const bool is_data = connection != nullptr && connection->ExpectsData(packet.header);

@@ -14,6 +14,9 @@ namespace skua::wire {
 
 class Crc32c {
  public:
+  // The set-up of the faster ways costs more than the instruction takes for this much.
+  static constexpr size_t kInlineBytes = 295;
+
   Crc32c() = default;
 
   Crc32c& Add(base::Bytes bytes) {
@@ -41,9 +44,6 @@ class Crc32c {
   uint32_t value() const { return ~state(); }
 
  private:
-  // The set-up of the faster ways costs more than the instruction takes for this much.
-  static constexpr size_t kInlineBytes = 295;
-
   explicit Crc32c(uint32_t state) : state_(state) {}
 
   uint32_t state() const { return static_cast<uint32_t>(state_); }

@@ -125,7 +125,9 @@ Verdict CheckForm(const Packet& packet);
 Verdict Parse(base::Bytes datagram, Packet& packet);
 
 // Writes the header and checksum in front of a body that is in place, and that `tail` continues.
-inline void Seal(const Header& header, base::MutableBytes frame, base::Bytes tail = {}) {
+// With `copy_tail`, that is also copied into the room behind `frame`.
+inline void Seal(const Header& header, base::MutableBytes frame, base::Bytes tail = {},
+                 bool copy_tail = false) {
   // Built in registers, since loading what was just stored in pieces would stall.
   const uint64_t first = header.version_and_type | uint64_t{header.flags} << 8U |
                          uint64_t{header.ack_delay} << 16U | uint64_t{header.connection} << 32U;
@@ -134,7 +136,10 @@ inline void Seal(const Header& header, base::MutableBytes frame, base::Bytes tai
   base::Store(&frame[offsetof(Header, number)], second);
   Crc32c crc;
   crc.Add(first).Add(second).Add(frame.subspan(kHeaderBytes));
-  if (!tail.empty()) crc.Add(tail);
+  if (!tail.empty()) {
+    // A copy, so that `crc` can stay in a register.
+    crc = copy_tail ? Crc32c(crc).AddCopy(frame.data() + frame.size(), tail) : crc.Add(tail);
+  }
   base::Store(frame.data(), crc.value());
 }
 

@@ -31,11 +31,25 @@ void AwaitUnexpected(Node& node, uint64_t tag) {
 TEST(Messages, ArriveWholeOnBothReliableTypesUnderLoss) {
   for (const fi_ep_type type : {FI_EP_RDM, FI_EP_MSG}) {
     Pair pair({.type = type, .options = ",loss=5%,reorder=5%,duplicate=5%,corrupt=2%"});
-    for (const size_t size : {0, 1, 1200, 9000, 32'768, 32'769, 1'000'000}) {
+    for (const size_t size : {0, 1, 1200, 9000, 32'768, 32'769, 65'536, 65'537, 1'000'000}) {
       ExpectDelivery(pair.a, pair.b, size);
       ExpectDelivery(pair.b, pair.a, size);
     }
   }
+}
+
+TEST(Messages, GoAtOnceUpToALimitThatDependsOnTheLinkUnlessItIsSet) {
+  const auto expect_limit = [](size_t limit) {
+    Pair pair;
+    const uint64_t before = Counted("rendezvous_sent");
+    ExpectDelivery(pair.a, pair.b, limit);
+    EXPECT_EQ(Counted("rendezvous_sent"), before);
+    ExpectDelivery(pair.a, pair.b, limit + 1);
+    EXPECT_EQ(Counted("rendezvous_sent"), before + 1);
+  };
+  expect_limit(Link::IsMemif() ? 32'768 : 65'536);
+  const Setting eager("FI_SKUA_EAGER_BYTES", "32KiB");
+  expect_limit(32'768);
 }
 
 TEST(Messages, MatchByTagMaskAndSource) {

@@ -70,7 +70,7 @@ absl::Status Worker::Open(const fi_domain_attr& attributes) {
   const absl::StatusOr<std::string> device =
       from_setting ? ChooseDevice() : std::string(attributes.name);
   if (!device.ok()) return device.status();
-  auto core = worker::Core::Open(*device, settings->worker, Log);
+  auto core = worker::Core::Open(*device, SettingsFor(*device, *settings), Log);
   if (!core.ok()) return core.status();
   Roll& roll = Roll::Get();
   roll.Add(shared_.emplace(*std::move(core)));

@@ -42,7 +42,8 @@ constexpr std::array<Variable, 11> kVariables = {{
      "How long a close waits for its last packets to be acknowledged (default: 500)"},
     {"eager_bytes", Form::kBytes, uint64_t{1} << 20U,
      [](ProviderSettings& to, uint64_t value) { to.worker.eager_bytes = value; },
-     "Longer messages wait at the sender until the receiver has a buffer (default: 32KiB)"},
+     "Longer messages wait at the sender until the receiver has a buffer "
+     "(default: 32KiB, and 64KiB on udp)"},
     {"unexpected_bytes", Form::kBytes, uint64_t{1} << 40U,
      [](ProviderSettings& to, uint64_t value) { to.worker.unexpected_bytes = value; },
      "The most bytes stored for messages that came before their receive (default: 64MiB)"},
@@ -133,6 +134,17 @@ absl::StatusOr<ProviderSettings> ReadSettings() {
     }
   }
   return settings;
+}
+
+Settings SettingsFor(std::string_view device, const ProviderSettings& settings) {
+  // Through the kernel a round trip is dear, and a socket holds megabytes. On a NIC,
+  // a crowd of such messages would share a switch port unfairly with no grants to pace it.
+  constexpr size_t kUdpEagerBytes = size_t{64} << 10U;
+  Settings chosen = settings.worker;
+  if (device.substr(0, device.find_first_of(":,")) == "udp" && Lookup("eager_bytes").empty()) {
+    chosen.eager_bytes = kUdpEagerBytes;
+  }
+  return chosen;
 }
 
 std::string DeviceSetting() {

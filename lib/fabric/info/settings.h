@@ -6,6 +6,7 @@
 #include <skua/types.h>
 
 #include <string>
+#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "worker/progress_thread.h"
@@ -22,6 +23,9 @@ void DefineSettings();
 
 // An error names the variable and its valid forms.
 absl::StatusOr<ProviderSettings> ReadSettings();
+
+// The worker's settings, with the defaults that depend on the device.
+Settings SettingsFor(std::string_view device, const ProviderSettings& settings);
 
 // FI_SKUA_DEVICE as it stands, or "udp".
 std::string DeviceSetting();

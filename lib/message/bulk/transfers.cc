@@ -39,9 +39,17 @@ void Transfers::Ignore(Inbound& transfer) {
   transfer.purpose.on_end = nullptr;
 }
 
+void Transfers::Place(const Segments& buffers, size_t offset, base::Bytes piece) {
+  if (buffers.is_contiguous() && offset + piece.size() <= buffers.size()) {
+    look_ahead_.Place(buffers.first() + offset, piece);
+  } else {
+    buffers.CopyIn(offset, piece);
+  }
+}
+
 bool Transfers::Continue(Inbound& transfer, base::Bytes piece) {
   if (piece.size() > transfer.expected - transfer.received) return false;
-  transfer.buffers.CopyIn(transfer.received, piece);
+  Place(transfer.buffers, transfer.received, piece);
   transfer.received += piece.size();
   if (transfer.received == transfer.expected) Finish(transfer, Error::kNone);
   return true;
@@ -92,8 +100,8 @@ bool Transfers::OnChunk(PeerTransfers& peer, const wire::Chunk& chunk, base::Tim
   if (chunk.offset + bytes > transfer->granted || transfer->received + bytes > transfer->granted) {
     return false;
   }
-  (transfer->read != nullptr ? transfer->read->result : transfer->buffers)
-      .CopyIn(chunk.offset, chunk.payload);
+  Place(transfer->read != nullptr ? transfer->read->result : transfer->buffers, chunk.offset,
+        chunk.payload);
   transfer->received += bytes;
   peer.grants().OnChunk(*transfer, bytes, now);
   if (transfer->received == transfer->expected) {

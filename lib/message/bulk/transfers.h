@@ -16,6 +16,7 @@
 #include "message/bulk/inbound.h"
 #include "message/bulk/peer_transfers.h"
 #include "message/send/outbound_table.h"
+#include "packet/protection/look_ahead.h"
 #include "wire/notice.h"
 #include "wire/record.h"
 
@@ -23,8 +24,8 @@ namespace skua::message {
 
 class Transfers {
  public:
-  Transfers(OutboundTable& outbound, base::Counters& counters)
-      : outbound_(outbound), counters_(counters) {}
+  Transfers(OutboundTable& outbound, packet::LookAhead& look_ahead, base::Counters& counters)
+      : outbound_(outbound), look_ahead_(look_ahead), counters_(counters) {}
 
   size_t size() const { return pool_.in_use(); }
 
@@ -64,6 +65,7 @@ class Transfers {
   void CheckInvariants() const;
 
  private:
+  void Place(const Segments& buffers, size_t offset, base::Bytes piece);
   Inbound* FindSink(PeerTransfers& peer, const wire::Chunk& chunk);
   Inbound* FindPulled(const PeerTransfers& peer, uint64_t handle);
   void Interrupt(Inbound& transfer, Error ours, Error theirs);
@@ -72,6 +74,7 @@ class Transfers {
   void Destroy(Inbound& transfer);
 
   OutboundTable& outbound_;
+  packet::LookAhead& look_ahead_;
   base::Counters& counters_;
   base::IndexedPool<Inbound> pool_;
 };

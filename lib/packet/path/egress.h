@@ -56,13 +56,14 @@ class Egress {
   void Push(const Destination& to, const Protection& protection, const wire::Header& header,
             const Body& body, base::Time now) {
     const size_t size = wire::kHeaderBytes + body.bytes;
-    protection.Seal(header, {outbox_.current_buffer(), size}, body.tail);
+    const bool copy = !body.tail.empty() && link().copies_tails;
+    protection.Seal(header, {outbox_.current_buffer(), size}, body.tail, copy);
     outbox_.Push(now,
                  {.destination = to.address,
-                  .size = static_cast<uint32_t>(size),
+                  .size = static_cast<uint32_t>(copy ? size + body.tail.size() : size),
                   .source_port = address_.port(),
                   .ecn_capable = true,
-                  .tail = body.tail,
+                  .tail = copy ? base::Bytes() : body.tail,
                   .holds = body.holds,
                   .route = to.route},
                  body.ends_burst);

@@ -15,12 +15,20 @@ namespace skua::packet {
 class Protection {
  public:
   // Writes `header` in front of a body that is in place in `frame`, and that `tail` continues.
-  void Seal(const wire::Header& header, base::MutableBytes frame, base::Bytes tail) const {
-    wire::Seal(header, frame, tail);
+  // With `copy_tail`, that is also copied into the room behind `frame`.
+  void Seal(const wire::Header& header, base::MutableBytes frame, base::Bytes tail,
+            bool copy_tail) const {
+    wire::Seal(header, frame, tail, copy_tail);
   }
 
   // Whether `datagram`, which is at least a header long, is as its sender sealed it.
   [[nodiscard]] bool Open(base::Bytes datagram) const { return wire::HasValidChecksum(datagram); }
+
+  // The same, and an unrelated copy in the same pass.
+  [[nodiscard]] bool OpenWhileCopying(base::Bytes datagram, std::byte* to, base::Bytes from) const {
+    return wire::Crc32c().AddWhileCopying(datagram.subspan(sizeof(uint32_t)), to, from).value() ==
+           base::Load<uint32_t>(datagram.data());
+  }
 };
 
 }  // namespace skua::packet

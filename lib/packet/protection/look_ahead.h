@@ -1,0 +1,55 @@
+// Opens the next packet of a burst while the payload of this one is placed.
+//
+// A long packet is read twice: to check it, and only then to copy it to the user. The check keeps
+// the multiplier busy and the copy the memory, so one packet's copy and the next one's check
+// together take little longer than either. It holds nothing from one burst to the next.
+
+#ifndef SKUA_PACKET_PROTECTION_LOOK_AHEAD_H_
+#define SKUA_PACKET_PROTECTION_LOOK_AHEAD_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include "base/bytes.h"
+#include "link/link.h"
+#include "packet/protection/protection.h"
+
+namespace skua::packet {
+
+class LookAhead {
+ public:
+  // As Protection::Open. Every frame of a burst, which stops before `end`, comes here in turn.
+  [[nodiscard]] bool Open(const Protection& protection, const link::Incoming& frame,
+                          const link::Incoming* end) {
+    if (!IsLong(frame)) [[likely]] {
+      return protection.Open(frame.payload);
+    }
+    return OpenLong(protection, frame, end);
+  }
+
+  // Copies from a packet that has been opened.
+  void Place(std::byte* to, base::Bytes from) {
+    if (next_.empty()) return base::Copy(to, from.data(), from.size());
+    next_is_open_ = Protection().OpenWhileCopying(std::exchange(next_, {}), to, from);
+  }
+
+ private:
+  static bool IsLong(const link::Incoming& frame) {
+    return frame.payload.size() > wire::Crc32c::kInlineBytes + sizeof(uint32_t);
+  }
+
+  [[gnu::noinline]] bool OpenLong(const Protection& protection, const link::Incoming& frame,
+                                  const link::Incoming* end) {
+    const link::Incoming* next = &frame + 1;
+    next_ = next != end && IsLong(*next) ? next->payload : base::Bytes();
+    return std::exchange(next_is_open_, false) || protection.Open(frame.payload);
+  }
+
+  base::Bytes next_;  // Always a long packet, so the next call of Open replaces both of these.
+  bool next_is_open_ = false;
+};
+
+}  // namespace skua::packet
+
+#endif  // SKUA_PACKET_PROTECTION_LOOK_AHEAD_H_
