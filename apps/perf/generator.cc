@@ -44,12 +44,12 @@ Generator::Generator(const Context& context, const Mix& mix, Schedule schedule)
 
 bool Generator::Advance() {
   // An answer has just told the time, and a second look would only add to the round trip.
-  const int64_t now_ns = ArrivalTime();
+  int64_t now_ns = ArrivalTime();
   arrival_ns_ = -1;
   if (!measuring_ && now_ns >= start_ns_) {
     measuring_ = true;
-    next_tick_ns_ = now_ns;
     if (start_ns_ > 0) counters_at_start_ = context_.transport.ReadCounters();
+    next_tick_ns_ = now_ns = ReadClock();
     schedule_.RestartAt(start_ns_);  // A backlog of the warm-up is no part of the step.
   }
   if (!to_read_back_.empty()) ReadBack();

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import statistics
 import time
 from typing import Any
 
@@ -13,14 +14,21 @@ from .tables import Goal, Metric, Table
 PORT = 7000
 
 # A hypervisor may move the cores apart at any pause, and every stack is then a third as fast on
-# memif. So a run is several slices with pauses between them, and its figure is the best.
-SLICES = 6
-PAUSE_S = 0.03
+# memif. So a run is several slices with pauses between them, and leaves out the slow ones.
+SLICES = 10
+PAUSE_S = 0.04
 
 BOTTLENECK_BITS_PER_S = 40_000_000
 
 SENT = Metric("rate", "64 B frames sent", "million/s", "send", "million_per_s")
 RECEIVED = Metric("rate", "64 B frames received", "million/s", "receive", "million_per_s")
+
+
+def usual(slices_per_s: list[float]) -> dict[str, float]:
+    if max(slices_per_s) == 0:
+        raise RunFailed("no frame moved")
+    kept = [rate for rate in slices_per_s if rate > max(slices_per_s) / 2]
+    return {"million_per_s": statistics.median(kept) / 1e6}
 
 
 def skua_perf(bench: Bench, side: Side, *words: str) -> Process:
@@ -45,7 +53,7 @@ def generate(bench: Bench, *words: str) -> Any:
 def flood(bench: Bench, *words: str) -> dict[str, float]:
     result = generate(bench, "packets", "--frame-size", "64", "--wait", f"{PAUSE_S}s",
                       "--rate", ",".join(["max"] * SLICES), *words)
-    return {"million_per_s": max(step["achieved_per_s"] for step in result["steps"]) / 1e6}
+    return usual([step["achieved_per_s"] for step in result["steps"]])
 
 
 class Testpmd:
@@ -76,9 +84,7 @@ class Testpmd:
         def rates() -> list[str]:
             return re.findall(rf"{direction}-pps: +(\d+)", self.process.output())
         self.bench.wait_until(lambda: len(rates()) == 2 * SLICES)
-        if (best := max(map(int, rates()[1::2]))) == 0:
-            raise RunFailed("testpmd moved no frame")
-        return {"million_per_s": best / 1e6}
+        return usual([float(rate) for rate in rates()[1::2]])
 
 
 def obstacle(link: str) -> str:
@@ -119,7 +125,7 @@ def to_reflector(link: str) -> Stack:
 
 def packets() -> Table:
     table = Table("packets", "The packet generator, beside testpmd", "veth_pair", [],
-                  [SENT, RECEIVED], duration_s=0.2)
+                  [SENT, RECEIVED], duration_s=0.1)
     for link in ("memif", "xdp"):
         theirs = testpmd(link)
         table.stacks.append(theirs)

@@ -11,12 +11,13 @@ BurstPort::BurstPort(message::Device& device, std::exception_ptr& thrown)
       thrown_(thrown),
       max_payload_bytes_(device.link().properties().max_datagram_bytes),
       arrivals_(link::kMaxBurst),
-      buffers_(device.link().properties().burst),
+      buffers_(link::kMaxBurst),
       lent_(buffers_.size()),
       frames_(buffers_.size()),
       routes_(buffers_.size()) {
-  for (size_t i = 0; i < frames_.size(); ++i)
+  for (size_t i = 0; i < frames_.size(); ++i) {
     frames_[i] = {.own_frame = true, .route = &routes_[i]};
+  }
 }
 
 BurstPort::~BurstPort() {

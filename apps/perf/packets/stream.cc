@@ -6,7 +6,8 @@
 namespace skua::perf {
 namespace {
 
-constexpr size_t kStreamBurst = 32;
+// Only a generator that is behind, or is not paced, has this many due at once.
+constexpr size_t kStreamBurst = 128;
 
 // Exactly in the mix's proportions, in an order that keeps no step with the flows.
 std::vector<uint16_t> PayloadLengths(const Mix& sizes, uint64_t seed) {

@@ -150,7 +150,7 @@ std::vector<PacketFlow> Tester::ListFlows() const {
 
 void Tester::Transmit(DatagramEndpoint& endpoint, Stream& stream, Returns& returns, Trial& trial) {
   constexpr size_t kFullPoll = 32;
-  constexpr int kMostPollsInARow = 4;
+  constexpr int kMostPollsInARow = 8;
   returns.Start();
   int64_t next_tick_ns = 0;
   for (int64_t now_ns = 0; stream.Advance(endpoint, now_ns); now_ns = returns.ReadClock()) {
