@@ -22,14 +22,16 @@ BurstPort::BurstPort(message::Device& device, std::exception_ptr& thrown)
 
 BurstPort::~BurstPort() {
   FreeReservedFrom(0);
-  for (const auto& [port, address] : bound_) device_.Unbind(port);
+  for (const auto& [port, binding] : bound_) device_.Unbind(port);
 }
 
 absl::StatusOr<Address> BurstPort::Bind(Address wanted) {
-  absl::StatusOr<Address> address = device_.Bind(wanted, *this);
+  auto binding = std::make_unique<Binding>(*this);
+  absl::StatusOr<Address> address = device_.Bind(wanted, *binding);
   if (!address.ok()) return address;
   absl::Cleanup undo = [&] { device_.Unbind(address->port()); };
-  bound_[address->port()] = *address;
+  binding->address = *address;
+  bound_.try_emplace(address->port(), std::move(binding));
   std::move(undo).Cancel();
   if (first_.empty()) first_ = *address;
   return address;
@@ -87,7 +89,7 @@ Error BurstPort::Describe(size_t count, size_t& bytes) {
 
 bool BurstPort::IsBound(Address local) const {
   const auto found = bound_.find(local.port());
-  return found != bound_.end() && found->second == local;
+  return found != bound_.end() && found->second->address == local;
 }
 
 void BurstPort::FreeReservedFrom(size_t first) {
@@ -95,10 +97,8 @@ void BurstPort::FreeReservedFrom(size_t first) {
   reserved_ = 0;
 }
 
-void BurstPort::OnFrames(std::span<const link::Incoming> frames, base::Time /*now*/) {
+void BurstPort::Deliver(std::span<const link::Incoming> frames, Address local) {
   if (!handler_) return device_.counters().Add(base::Count::kDropNoReceive, frames.size());
-  const uint16_t port = frames.front().port;
-  const Address local = port == first_.port() ? first_ : bound_.find(port)->second;
   for (size_t i = 0; i < frames.size(); ++i) {
     arrivals_[i] = {frames[i].payload, frames[i].source, local};
   }

@@ -8,6 +8,7 @@
 #include <skua/datagram.h>
 
 #include <exception>
+#include <memory>
 #include <span>
 #include <utility>
 #include <vector>
@@ -18,7 +19,7 @@
 
 namespace skua::datagram {
 
-class BurstPort final : private message::PortOwner {
+class BurstPort final {
  public:
   // Both outlive it. The handler's first exception is left in `thrown`.
   BurstPort(message::Device& device, std::exception_ptr& thrown);
@@ -38,7 +39,18 @@ class BurstPort final : private message::PortOwner {
   Error Send(size_t count, base::Time now);
 
  private:
-  void OnFrames(std::span<const link::Incoming> frames, base::Time now) override;
+  // The device needs an owner for each port.
+  struct Binding final : message::PortOwner {
+    explicit Binding(BurstPort& whole) : burst_port(whole) {}
+    void OnFrames(std::span<const link::Incoming> frames, base::Time /*now*/) override {
+      burst_port.Deliver(frames, address);
+    }
+
+    BurstPort& burst_port;
+    Address address;
+  };
+
+  void Deliver(std::span<const link::Incoming> frames, Address local);
 
   // Fills in the first `count` of `frames_`, and adds up their bytes.
   Error Describe(size_t count, size_t& bytes);
@@ -49,7 +61,7 @@ class BurstPort final : private message::PortOwner {
   std::exception_ptr& thrown_;
   const size_t max_payload_bytes_;
   Address first_;
-  base::HashMap<uint16_t, Address> bound_;
+  base::HashMap<uint16_t, std::unique_ptr<Binding>> bound_;
   DatagramHandler handler_;
   std::vector<Datagram> arrivals_;
 

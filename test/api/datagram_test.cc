@@ -96,6 +96,17 @@ TEST_F(DatagramTest, FurtherPortsSendAndReceiveAndAreFreedWithTheEndpoint) {
   EXPECT_TRUE(a_.AddPort(to).ok());
 }
 
+TEST_F(DatagramTest, EveryPortOfManyReceives) {
+  std::vector<Address> ports = {b_.address()};
+  while (ports.size() < 40) ports.push_back(*b_.AddPort());
+  for (const Address to : ports) {
+    arrivals_.clear();
+    ASSERT_EQ(Send({{"ping", to}}), Error::kNone);
+    PollUntil([&] { return !arrivals_.empty(); });
+    ASSERT_EQ(arrivals_, (std::vector<Arrival>{{"ping", a_.address(), to}}));
+  }
+}
+
 // A socket that accepts trains would be handed the whole burst as one, had it been sent so.
 TEST_F(DatagramTest, APlainSocketGetsEachDatagramAsAFrameOfItsOwn) {
   const int plain = socket(AF_INET, SOCK_DGRAM, 0);
