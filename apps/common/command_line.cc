@@ -92,7 +92,9 @@ std::optional<int> CommandLine::Parse(std::span<char* const> arguments) {
   try {
     app_->parse(std::vector(words->rbegin(), words->rend()));
   } catch (const CLI::Success& request) {
-    return app_->exit(request);
+    // The general help is no answer to `skua-perf laod --help`.
+    const absl::Status status = TakeOperands();
+    return status.ok() ? app_->exit(request) : Reject(std::string(status.message()));
   } catch (const CLI::ParseError& mistake) {
     return Reject(mistake.what());
   }
@@ -101,22 +103,28 @@ std::optional<int> CommandLine::Parse(std::span<char* const> arguments) {
 }
 
 // CLI11 takes whatever follows an option for its value, so `--json --verify` would write a file of
-// that name, and so would `--json= --verify`.
+// that name, and so would `--json= --verify`. It also reads on after --help.
 absl::StatusOr<std::vector<std::string>> CommandLine::SeparateValues(
     std::span<char* const> arguments) const {
   std::vector<std::string> words;
   for (size_t at = 0; at < arguments.size(); ++at) {
     const std::string word = arguments[at];
+    if (!word.starts_with('-')) {
+      words.push_back(word);
+      continue;
+    }
     const std::string name = word.substr(0, word.find('='));
-    const CLI::Option* option = word.starts_with("--") ? app_->get_option_no_throw(name) : nullptr;
-    words.push_back(option == nullptr ? word : name);
-    if (option == nullptr) continue;
-    const bool takes_value = option->get_items_expected_max() > 0;
-    if (name != word) {
-      if (!takes_value) return absl::InvalidArgumentError(name + " takes no value");
+    const CLI::Option* option = app_->get_option_no_throw(name);
+    if (option == nullptr) return absl::InvalidArgumentError("unknown option '" + name + "'");
+    words.push_back(name);
+    if (option->get_items_expected_max() == 0) {
+      if (name != word) return absl::InvalidArgumentError(name + " takes no value");
+      if (option == app_->get_help_ptr() || option == app_->get_version_ptr()) break;
+    } else if (name != word) {
       words.push_back(word.substr(name.size() + 1));
-    } else if (takes_value &&
-               (at + 1 == arguments.size() || std::string(arguments[at + 1]).starts_with("--"))) {
+    } else if (++at < arguments.size() && !std::string_view(arguments[at]).starts_with("--")) {
+      words.emplace_back(arguments[at]);
+    } else {
       return absl::InvalidArgumentError(name + " needs " + option->get_type_name());
     }
   }
@@ -125,9 +133,6 @@ absl::StatusOr<std::vector<std::string>> CommandLine::SeparateValues(
 
 absl::Status CommandLine::TakeOperands() const {
   for (const std::string& word : app_->remaining()) {
-    if (word.starts_with('-')) {
-      return absl::InvalidArgumentError("unknown option '" + word.substr(0, word.find('=')) + "'");
-    }
     if (!take_operand_) return absl::InvalidArgumentError("unexpected argument '" + word + "'");
     if (absl::Status status = take_operand_(word); !status.ok()) return status;
   }

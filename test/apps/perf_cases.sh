@@ -162,6 +162,10 @@ mistakes_get_a_message() {
   expect_exit 2 "'1,024' is ambiguous" measure latency --size 1,024
   expect_exit 2 "'1,500' is ambiguous" measure load --rate 1,500
   expect_exit 2 "'laod' is none of serve, " skua-perf laod
+  expect_exit 2 "'laod' is none of serve, " skua-perf laod --help
+  expect_exit 2 "unknown option '-help'" skua-perf load -help
+  expect_exit 2 "unknown option '--bogus'" skua-perf load --bogus --help
+  expect_exit 0 "^Usage: " skua-perf load --help --rate
   expect_exit 2 "--rate is needed" measure load
   expect_exit 2 "only one of --size and --mix" measure rate --size 64 --mix 1k,2k
   expect_exit 2 "could never fail" measure rate --max-loss 1%

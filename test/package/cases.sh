@@ -102,6 +102,20 @@ check_dpdk_example() {
   done
 }
 
+# check_manuals PREFIX [SUFFIX]: every program and command has a page, and every program completes.
+check_manuals() {
+  local program command file files=("man/man7/fi_skua.7${2:-}")
+  for program in skua-perf skua-info skua-blk; do
+    files+=("bash-completion/completions/$program" "man/man1/$program.1${2:-}")
+    for command in $("$program" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z0-9]*\) .*/\1/p'); do
+      files+=("man/man1/$program-$command.1${2:-}")
+    done
+  done
+  for file in "${files[@]}"; do
+    [[ -s $1/share/$file ]] || fail "$1/share/$file was not installed"
+  done
+}
+
 case_install() {
   enter_scratch_system
   meson install -C "$SKUA_BUILD" --no-rebuild --quiet
@@ -111,8 +125,7 @@ case_install() {
   check_exports
   check_examples
   check_dpdk_example
-  compgen -G "/usr/*/share/man/man7/fi_skua.7" >/dev/null || fail "no man page"
-  compgen -G "/usr/*/share/man/man1/skua-perf-packets.1" >/dev/null || fail "no man page of a command"
+  check_manuals /usr/local
 }
 
 case_deb() {
@@ -124,6 +137,7 @@ case_deb() {
   leave_checkout
   check_programs
   check_exports
+  check_manuals /usr .gz
   cc event_loop.c -lskua -o event_loop && ./event_loop
   dpkg --remove skua
   ! fi_info -p skua 2>/dev/null || fail "the provider is still there after removal"
