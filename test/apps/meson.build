@@ -33,6 +33,8 @@ foreach name : [
   'the_testers_own_loss_is_told_apart',
   'an_outage_is_the_longest_gap',
   'a_slow_generator_does_not_pass',
+  'frames_that_never_left_do_not_pass',
+  'a_server_that_dies_fails_the_run',
   'flows_spread_over_ports_and_cores',
   'a_plain_echo_reflects',
   'the_reflector_answers_no_stranger',

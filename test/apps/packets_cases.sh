@@ -140,6 +140,35 @@ a_slow_generator_does_not_pass() {
   expect '.reached_rate'
 }
 
+frames_that_never_left_do_not_pass() {
+  isolate_network "${FUNCNAME[0]}"
+  need nft
+  veth_pair
+  serve_on_b udp
+  ip netns exec a nft 'add table ip own; add chain ip own out { type filter hook output priority 0; }
+    add rule ip own out udp dport 5000 drop'
+  expect_exit 3 "its own link refused" packets_strictly --destination-ports 5000
+  expect '.refused == .sent and .lost_in_tester == .sent and .reached_rate == false'
+  expect_exit 3 "its own link refused" packets_strictly --reflector none --connect "$IP_B:5000"
+}
+
+# The server is killed in the middle of a step, and then another takes its port or none does.
+a_server_that_dies_fails_the_run() {
+  local successor status
+  for successor in serve true; do
+    serve
+    spawn client packets_strictly --rate 200 --duration 2s --timeout 2s --max-loss 100%
+    wait_for 20 logged client " 1 s "
+    stop server KILL
+    "$successor" --listen "$SERVER"
+    status=0
+    wait "${PIDS[client]}" || status=$?
+    ((status == 1)) || fail "exit status $status"
+    expect '.thresholds_met == false and (.error | test("counts are missing")) and .received > 0'
+    [[ $successor == true ]] || stop server
+  done
+}
+
 flows_spread_over_ports_and_cores() {
   local cores
   cores=$(python3 -c 'import os; print(*sorted(os.sched_getaffinity(0))[:2], sep=",")')

@@ -7,6 +7,7 @@
 
 #include "perf/packets/checker.h"
 #include "perf/packets/departures.h"
+#include "perf/packets/stream.h"
 #include "perf/packets/values.h"
 
 namespace skua::perf {
@@ -104,6 +105,30 @@ TEST(FrameRates, CountThePreambleAndTheGap) {
   EXPECT_FALSE(ParseFrameRate("10G").ok());
 }
 
+TEST(Stream, SamplesFallOnEveryFlowAndEveryPlaceInABurst) {
+  const PacketPlan plan = {.pacing = {.arrival = Arrival::kBurst, .burst = 35}};
+  for (const double rate : {0.0, 1e3, 100e3, 150e3, 250e3, 350e3, 14.88e6}) {
+    for (const size_t flows : {1, 2, 6, 256, 300}) {
+      const uint64_t period = SamplePeriod(plan, rate, flows);
+      for (const uint64_t cycle : {flows, plan.pacing.burst}) {
+        std::set<uint64_t> places;
+        for (uint64_t sample = 0; sample < cycle; ++sample) places.insert(sample * period % cycle);
+        EXPECT_EQ(places.size(), cycle) << rate << " a second, " << flows << " flows";
+      }
+    }
+  }
+}
+
+TEST(Trial, LossThatMissesEverySampleStillCountsAgainstTheP99) {
+  const auto judge = [](uint64_t received) {
+    Trial trial = {.out = {.sent = 1000, .samples = 100}, .near = Reception{.received = received}};
+    for (int sample = 0; sample < 100; ++sample) trial.round_trip_ns.Record(1000);
+    return trial.Judge({.max_p99 = std::chrono::seconds(1)});
+  };
+  EXPECT_EQ(judge(995).size(), 0U);
+  EXPECT_EQ(judge(980).size(), 1U);
+}
+
 // A device that forwards so many frames a second from a queue, and a generator with a top speed.
 struct ModelPath {
   Trial operator()(const TrialSpec& spec) {
@@ -189,6 +214,19 @@ TEST(Rfc2544, SaysWhoseLimitItFound) {
   EXPECT_NEAR(size.throughput->per_s, 2e6, 2e6 * 0.01);
   EXPECT_TRUE(
       ListDepartures(PlanAt10G({}), {{size}})[0].starts_with("The generator could not fill"));
+}
+
+TEST(Rfc2544, ADeepQueueDoesNotPassForTheLineRate) {
+  PacketPlan plan = PlanAt10G({Benchmark::kThroughput});
+  plan.min_rate = *ParseFrameRate("100%");
+  const auto run = [&](ModelPath path) {
+    return Rfc2544Suite(plan, path, [](const Progress&) {}).Run().sizes.at(0);
+  };
+  const SizeResult slow = run({.device_per_s = 12e6, .queue = 100'000'000});
+  EXPECT_NEAR(slow.throughput->per_s, 12e6, 1e3);
+  EXPECT_EQ(slow.throughput->limit, Limit::kNetwork);
+  EXPECT_EQ(slow.missed.size(), 1U);
+  EXPECT_EQ(run({.device_per_s = 20e6}).missed.size(), 0U);
 }
 
 TEST(Rfc2544, ADeadPathHasNoThroughputAndFails) {

@@ -31,11 +31,15 @@ a_file_of_the_first_release_opens() {
 
 a_label_stays_text() {
   local label
-  for label in '=1+1' '+1' '-1' '@A1' $'\t=1' '007' '1/2'; do
+  for label in '=1+1' '+1' '-1' '@A1' $'\t=1' '007' '1/2' 1e5 Mar-1 '5 PM' '(5)' TRUE; do
     jq --arg text "$label" '.label = $text' "$OLD" >"$RESULT"
     report "$RESULT" --csv "$TMP/page.csv"
     [[ $(cell steps label) == "'$label" ]] || fail "$label became $(cell steps label)"
   done
+  # A long one is cut between characters.
+  jq '.label = "x" + "ç" * 600' "$OLD" >"$RESULT"
+  report "$RESULT" --csv "$TMP/page.csv"
+  [[ $(cell steps label) == x*ç ]] || fail "the long label became $(cell steps label)"
   label=$'<i>a,"b"\nç'
   jq --arg text "$label" '.label = $text | .error = $text | .configuration[$text] = $text |
     .steps[0].missed = [$text] | .steps[0].offered_per_s = $text' "$OLD" >"$RESULT"
@@ -55,6 +59,10 @@ a_regression_sets_the_exit_status() {
   expect_exit 3 "no step and figure in common" against '.steps = []'
   expect_exit 3 "the other .rate" against '.configuration.command = "rate"'
   expect_exit 3 "the new run failed: cut off" against '.error = "cut off"'
+  expect_exit 3 "the new run failed: .* arrived corrupt" against '.steps[0].corrupt = 1'
+  expect_exit 3 "p99 leaves out the 50%" against '.steps[0].answered /= 2' --compare latency
+  jq '.steps[] += {achieved_per_s: 0, answered: 0}' "$OLD" >"$RESULT"
+  expect_exit 3 "nothing arrived" report "$RESULT" "$RESULT" --max-regression 5%
   expect_exit 2 "needs two files" report "$OLD" --max-regression 5%
 }
 
@@ -86,6 +94,8 @@ man_pages_and_completion_follow_the_help() {
   offers "json" skua-info --format = j
   need help2man
   grep -qF 'frame\-size' "$SKUA_BUILD/apps/manual/skua-perf-packets.1" || fail "no option in the page"
+  grep -A1 '^.SH EXAMPLES' "$SKUA_BUILD/apps/manual/skua-perf.1" | grep -x .nf ||
+    fail "the examples run together"
 }
 
 "$1"

@@ -79,7 +79,8 @@ Json TrialToJson(const PacketPlan& plan, const Trial& trial) {
   if (const std::optional<Leg> leg = trial.Forward()) json["forward"] = LegToJson(*leg);
   if (const std::optional<Leg> leg = trial.Return()) json["return"] = LegToJson(*leg);
   json.update({{"unsent", trial.out.unsent},
-               {"reached_rate", trial.out.unsent == 0},
+               {"refused", trial.CountRefused()},
+               {"reached_rate", trial.ReachedRate()},
                {"longest_lag_us", Microseconds(trial.out.longest_lag_ns)},
                {"sampled", trial.out.samples},
                {"answered", trial.round_trip_ns.count()},

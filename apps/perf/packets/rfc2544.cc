@@ -166,7 +166,13 @@ std::optional<Throughput> Rfc2544Suite::FindThroughput(const SizeResult& size,
       ExplainFailure(*trial, tolerance, throughput);
     }
     search.Report(held, trial->AchievedPerSecond());
-    if (!search.next()) return throughput;
+    if (search.next()) continue;
+    // A deep queue holds the excess of a short trial, so that nothing is lost.
+    if (throughput.limit == Limit::kLineRate && throughput.per_s < 0.99 * size.top_per_s) {
+      throughput.limit = Limit::kNetwork;
+      throughput.remark = "nothing was lost at the line rate, but a queue was still growing";
+    }
+    return throughput;
   }
   return std::nullopt;
 }
@@ -194,7 +200,7 @@ std::vector<LossPoint> Rfc2544Suite::TraceLoss(const SizeResult& size) {
     const double load = tenths / 10.0;
     const std::optional<Trial> trial = Take({size.sizes, size.top_per_s * load, plan_.duration});
     if (!trial) return {};
-    curve.push_back({load, trial->SentPerSecond(), *trial->Whole(), trial->out.unsent == 0});
+    curve.push_back({load, trial->SentPerSecond(), *trial->Whole(), trial->ReachedRate()});
     clean = Holds(*trial, 0) ? clean + 1 : 0;
   }
   return curve;

@@ -1,6 +1,7 @@
 #include "perf/packets/stream.h"
 
 #include <algorithm>
+#include <numeric>
 #include <random>
 
 namespace skua::perf {
@@ -24,24 +25,6 @@ std::vector<uint16_t> PayloadLengths(const Mix& sizes, uint64_t seed) {
   return lengths;
 }
 
-bool IsPrime(uint64_t number) {
-  for (uint64_t factor = 2; factor * factor <= number; ++factor) {
-    if (number % factor == 0) return false;
-  }
-  return true;
-}
-
-// A prime, so that samples fall on every flow and every place in a burst. One way, they are all
-// that comes back, and so are kept few.
-uint64_t SamplePeriod(Direction direction, double rate) {
-  constexpr double kUsualTopRate = 2e6;
-  if (rate == 0) rate = kUsualTopRate;
-  auto period = static_cast<uint64_t>(direction == Direction::kBoth ? std::max(rate / 50e3, 1.0)
-                                                                    : std::max(rate / 2e3, 100.0));
-  while (!IsPrime(period)) ++period;
-  return period;
-}
-
 // The time to finish in: half a percent of the trial, and what its last burst may need.
 int64_t OvertimeNs(const Pacing& pacing, const TrialSpec& spec, double rate) {
   const bool bursts = pacing.arrival == Arrival::kBurst && rate > 0;
@@ -53,6 +36,21 @@ int64_t OvertimeNs(const Pacing& pacing, const TrialSpec& spec, double rate) {
 
 }  // namespace
 
+uint64_t SamplePeriod(const PacketPlan& plan, double rate, size_t flows) {
+  constexpr double kUsualTopRate = 2e6;
+  if (rate == 0) rate = kUsualTopRate;
+  // One way, samples are all that comes back, and so are kept few.
+  auto period =
+      static_cast<uint64_t>(plan.direction == Direction::kBoth ? std::max(rate / 50e3, 1.0)
+                                                               : std::max(rate / 2e3, 101.0));
+  const uint64_t burst = plan.pacing.arrival == Arrival::kBurst ? plan.pacing.burst : 1;
+  const std::array<uint64_t, 3> cycles = {flows, burst, kStreamBurst};
+  while (std::ranges::any_of(cycles, [&](uint64_t cycle) { return std::gcd(period, cycle) > 1; })) {
+    ++period;
+  }
+  return period;
+}
+
 Stream::Stream(const PacketPlan& plan, const TrialSpec& spec, Share share,
                const FrameFormat& format, std::vector<PacketFlow> flows)
     : format_(format),
@@ -60,7 +58,8 @@ Stream::Stream(const PacketPlan& plan, const TrialSpec& spec, Share share,
       lengths_(PayloadLengths(spec.sizes, plan.seed * share.count + share.index)),
       paced_(spec.rate > 0),
       counted_(spec.count.has_value()),
-      sample_period_(SamplePeriod(plan.direction, spec.rate / static_cast<double>(share.count))),
+      sample_period_(
+          SamplePeriod(plan, spec.rate / static_cast<double>(share.count), flows_.size())),
       overtime_ns_(OvertimeNs(plan.pacing, spec, spec.rate / static_cast<double>(share.count))),
       schedule_(plan.pacing, {{}}, spec.rate / static_cast<double>(share.count),
                 static_cast<double>(share.index) / static_cast<double>(share.count),

@@ -28,6 +28,10 @@ struct Share {
   size_t count = 1;
 };
 
+// Of the frames that a core sends at `rate`, one in so many is timed. The number has no factor in
+// common with the flows or a burst, so that samples fall on every flow and every place in a burst.
+uint64_t SamplePeriod(const PacketPlan& plan, double rate, size_t flows);
+
 // Times are nanoseconds since the trial began.
 class Stream {
  public:

@@ -100,6 +100,10 @@ void AddSize(const PacketPlan& plan, const SizeResult& size, Block& block) {
                                 RoundTripColumns(latency->round_trip_ns), "  jitter ",
                                 Elapsed(latency->jitter_ns)));
   }
+  if (const auto& latency = size.latency; latency && latency->lost > 0) {
+    block.Row("",
+              StrCat(latency->lost, " of ", latency->sent, " frames were lost while it was timed"));
+  }
   for (const LossPoint& point : size.loss_curve) {
     block.Row(&point == &size.loss_curve.front() ? "loss" : "",
               absl::StrFormat("%4s  %9s  %s%s%s", FormatShare(point.load),

@@ -1,6 +1,7 @@
 #include "perf/packets/trial.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "absl/strings/str_cat.h"
 #include "common/units.h"
@@ -121,7 +122,20 @@ double Trial::SustainedPerSecond() const {
 }
 
 uint64_t Trial::CountUntimed() const {
-  return Excess(out.samples, round_trip_ns.count()) + out.unsent_samples;
+  const uint64_t timed = round_trip_ns.count();
+  uint64_t lost = Excess(out.samples, timed);
+  // Loss can miss the samples, by chance or by keeping step with them.
+  if (const std::optional<Leg> whole = Whole(); whole && whole->received > 0) {
+    const double share = static_cast<double>(timed) / static_cast<double>(whole->received);
+    lost =
+        std::max<uint64_t>(lost, std::llround(std::ceil(share * static_cast<double>(whole->lost))));
+  }
+  return lost + out.unsent_samples;
+}
+
+uint64_t Trial::CountRefused() const {
+  const std::optional<Leg> leg = far ? Forward() : Whole();
+  return std::min(near_drops.sending, leg ? leg->lost : out.sent);
 }
 
 std::optional<double> Trial::RoundTripJitterNs() const {
@@ -142,6 +156,12 @@ std::vector<std::string> Trial::Judge(const Thresholds& thresholds) const {
                           .offered = out.sent + out.unsent,
                           .missing = (whole ? whole->lost : out.sent) + out.unsent,
                           .achieved_per_s = whole || status.ok() ? AchievedPerSecond() : 0});
+  if (const uint64_t refused = CountRefused(); refused > 0) {
+    missed.insert(missed.begin(),
+                  absl::StrCat("the generator could not reach its rate: its own link refused ",
+                               refused, " of ", out.sent,
+                               " frames, for lack of a carrier or a route, or by a firewall"));
+  }
   if (out.unsent > 0) {
     missed.insert(missed.begin(), absl::StrCat("the generator could not reach its rate: it sent ",
                                                apps::FormatRate(SentPerSecond()), ", and ",

@@ -83,7 +83,11 @@ struct Trial {
     return std::min(out.sent, near_drops.sending + near_drops.receiving);
   }
 
-  // The samples that were lost or never sent.
+  // Of the frames that were handed to the generator's link, those that it did not put on the wire.
+  uint64_t CountRefused() const;
+  bool ReachedRate() const { return out.unsent == 0 && CountRefused() == 0; }
+
+  // The samples that were lost or never sent: no smaller a share than that of all frames.
   uint64_t CountUntimed() const;
   std::optional<double> RoundTripJitterNs() const;
   Timeline OverTime() const;

@@ -23,13 +23,14 @@ constexpr Compared kCompared[] = {{"steps", "achieved_per_s", "rate", Aspect::kR
                                   {"back_to_back", "frames", "back-to-back", Aspect::kRate}};
 
 // By step, in order. Two searches try different rates, so only their outcomes are compared.
-std::vector<std::pair<std::string, double>> FiguresOf(const SavedRun& run, const Compared& what) {
+std::vector<std::pair<std::string, double>> FiguresOf(const SavedRun& run, const char* table,
+                                                      const char* key) {
   const std::vector<Row>& steps = run.RowsOf("steps");
   const std::string best = run.headline < steps.size() ? TextIn(steps[run.headline], "step") : "";
   std::vector<std::pair<std::string, double>> figures;
-  for (const Row& row : run.RowsOf(what.table)) {
+  for (const Row& row : run.RowsOf(table)) {
     const std::string step = TextIn(row, "step");
-    const std::optional<double> figure = NumberIn(row, what.key);
+    const std::optional<double> figure = NumberIn(row, key);
     if (!figure || (run.is_search && step != best)) continue;
     figures.emplace_back(run.is_search ? "best" : step, *figure);
   }
@@ -41,10 +42,10 @@ size_t CompareFigure(const SavedRun& baseline, const SavedRun& run, const Compar
                      Comparison& comparison) {
   const std::optional<RegressionLimit>& limit = comparison.limit;
   const bool judged = limit && std::ranges::count(limit->aspects, what.aspect) > 0;
-  const auto listed = FiguresOf(run, what);
+  const auto listed = FiguresOf(run, what.table, what.key);
   const std::map<std::string, double> ours(listed.begin(), listed.end());
   size_t count = 0;
-  for (const auto& [step, before] : FiguresOf(baseline, what)) {
+  for (const auto& [step, before] : FiguresOf(baseline, what.table, what.key)) {
     const auto found = ours.find(step);
     if (found == ours.end()) {
       if (judged)
@@ -71,6 +72,27 @@ size_t CompareFigure(const SavedRun& baseline, const SavedRun& run, const Compar
   return count;
 }
 
+// Two runs in which nothing arrived are alike, and a run that loses its slowest frames looks fast.
+void RefuseFlattery(const SavedRun& baseline, const SavedRun& run, Comparison& comparison) {
+  for (const char* table : {"steps", "throughput"}) {
+    for (const auto& [step, rate] : FiguresOf(run, table, "achieved_per_s")) {
+      if (rate <= 0) comparison.failures.push_back(step + ": nothing arrived in the new run");
+    }
+  }
+  if (std::ranges::count(comparison.limit->aspects, Aspect::kLatency) == 0) return;
+  const auto listed = FiguresOf(baseline, "latency", "loss_percent");
+  const std::map<std::string, double> before(listed.begin(), listed.end());
+  for (const auto& [step, loss] : FiguresOf(run, "latency", "loss_percent")) {
+    const auto found = before.find(step);
+    if (found == before.end() ||
+        loss <= std::max(found->second * (1 + comparison.limit->share), 1.0)) {
+      continue;
+    }
+    comparison.failures.push_back(absl::StrCat(
+        step, ": p99 leaves out the ", FormatFigure("loss_percent", loss), " that were lost"));
+  }
+}
+
 }  // namespace
 
 Comparison Compare(const SavedRun& baseline, const SavedRun& run,
@@ -94,6 +116,7 @@ Comparison Compare(const SavedRun& baseline, const SavedRun& run,
   for (const Compared& what : kCompared) judged += CompareFigure(baseline, run, what, comparison);
   if (!limit) return comparison;
   if (judged == 0) comparison.failures = {"the two runs have no step and figure in common"};
+  RefuseFlattery(baseline, run, comparison);
   for (const std::string& failure : run.failures) {
     comparison.failures.push_back("the new run failed: " + failure);
   }

@@ -1,14 +1,34 @@
 #include "perf/report/csv.h"
 
 #include <algorithm>
+#include <array>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 
 namespace skua::perf {
 namespace {
+
+// As 007, $5, (5), 1/2, Mar-1, 5 PM and TRUE do.
+bool LooksLikeValue(const std::string& text) {
+  static constexpr std::array kWords = {
+      "january", "february", "march",    "april", "may", "june", "july", "august", "september",
+      "october", "november", "december", "sept",  "am",  "pm",   "e",    "t"};
+  const std::vector<std::string> words = absl::StrSplit(
+      absl::AsciiStrToLower(text), absl::ByAnyChar("0123456789 .,:/+-%$()"), absl::SkipEmpty());
+  if (words.size() == 1 && words[0].size() == text.size()) {
+    return words[0] == "true" || words[0] == "false";
+  }
+  return std::ranges::all_of(words, [](const std::string& word) {
+    return std::ranges::any_of(kWords, [&](std::string_view known) {
+      return word == known || word == known.substr(0, 3);
+    });
+  });
+}
 
 // A spreadsheet takes some text for a formula, a number or a date, even in quotes. An apostrophe
 // in front keeps it text.
@@ -16,8 +36,7 @@ std::string CsvText(const std::string& text) {
   if (text.empty()) return text;
   const size_t first = text.find_first_not_of(" \t\r\n");
   const bool is_formula = first != 0 || std::string_view("=+-@").find(text[0]) != std::string::npos;
-  const bool is_number = text.find_first_not_of("0123456789 .,:/+-%eE") == std::string::npos;
-  return absl::StrCat(is_formula || is_number ? "\"'" : "\"",
+  return absl::StrCat(is_formula || LooksLikeValue(text) ? "\"'" : "\"",
                       absl::StrReplaceAll(text, {{"\"", "\"\""}}), "\"");
 }
 

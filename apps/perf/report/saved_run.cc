@@ -49,8 +49,8 @@ Columns ColumnsOf(const std::string& table) {
         {"wire_bytes_sent", "Bytes sent"},
         {"frames_received", "Frames received"},
         {"wire_bytes_received", "Bytes received"}}},
-      {"latency",
-       Columns{{"answered", "Samples"}} + RoundTripsColumns() + Columns{{"jitter_us", "Jitter"}}},
+      {"latency", Columns{{"answered", "Samples"}} + RoundTripsColumns() +
+                      Columns{{"jitter_us", "Jitter"}, {"loss_percent", "Loss"}}},
       {"throughput", Columns{{"frame_bytes", ""}, {"theoretical_per_s", "Theoretical"}} + kLoad +
                          Columns{{"limit", "Limited by"}}},
       {"loss",
@@ -94,12 +94,14 @@ class RunReader {
       if (json.contains(direction)) Add("directions", json[direction])["direction"] = direction;
     }
     if (json.contains("frames_sent")) Add("wire", json);
-    ReadLatency(json);
+    ReadLatency(json, NumberIn(row, "loss_percent"));
     if (!run_.is_search) ReadMissed(json);
     if (json.at("interrupted") == true) run_.failures.push_back(step_ + ": interrupted");
-    Caution(json, "corrupt", " arrived corrupt");
-    Caution(json, "lost_in_tester", " frames were lost in the tester's own queues");
-    if (run_.command != "packets") Caution(json, "unsent", " were never sent");
+    // A path may damage frames, but the transport must not deliver a damaged message.
+    const bool frames = run_.command == "packets";
+    Tell(json, "corrupt", " arrived corrupt", frames ? run_.cautions : run_.failures);
+    Tell(json, "lost_in_tester", " frames were lost in the tester's own queues", run_.cautions);
+    if (!frames) Tell(json, "unsent", " were never sent", run_.cautions);
   }
 
   void ReadSize(const Json& json) {
@@ -117,7 +119,11 @@ class RunReader {
             absl::StrCat(step_, is_ours ? ": the limit is the tester's own: " : ": ", remark));
       }
     }
-    if (json.contains("latency")) ReadLatency(json["latency"]);
+    if (json.contains("latency")) {
+      const Json& latency = json["latency"];
+      const double sent = std::max(latency.at("sent").get<double>(), 1.0);
+      ReadLatency(latency, 100 * latency.at("lost").get<double>() / sent);
+    }
     for (const Json& point : json.value("loss_curve", Json::array())) Add("loss", point);
     if (json.contains("back_to_back")) Add("back_to_back", json["back_to_back"]);
     ReadMissed(json);
@@ -155,8 +161,12 @@ class RunReader {
     return row;
   }
 
-  void ReadLatency(const Json& json) {
-    if (json.at("answered") != 0) Add("latency", json);
+  // Percentiles leave out what was lost, so that share stands beside them.
+  void ReadLatency(const Json& json, std::optional<double> loss_percent) {
+    if (json.at("answered") != 0) {
+      Row& row = Add("latency", json);
+      if (loss_percent) row["loss_percent"] = *loss_percent;
+    }
     for (const Json& point : json.at("round_trip_curve")) {
       Add("percentiles")
           .insert({{"percentile", point.at(0).get<double>()},
@@ -193,9 +203,9 @@ class RunReader {
     }
   }
 
-  void Caution(const Json& json, const char* key, const char* words) {
+  void Tell(const Json& json, const char* key, const char* words, std::vector<std::string>& list) {
     if (const double count = json.value(key, 0.0); count != 0) {
-      run_.cautions.push_back(absl::StrCat(step_, ": ", FormatFigure(key, count), words));
+      list.push_back(absl::StrCat(step_, ": ", FormatFigure(key, count), words));
     }
   }
 
@@ -213,6 +223,13 @@ std::string SettingText(const Json& value) {
   });
 }
 
+// Every row of the CSV has a copy. The cut falls between two characters of UTF-8.
+void ShortenLabel(std::string& label) {
+  size_t length = std::min<size_t>(label.size(), 1000);
+  while (length > 0 && (static_cast<uint8_t>(label[length]) & 0xc0U) == 0x80U) --length;
+  label.resize(length);
+}
+
 SavedRun RunFromJson(const Json& json, const std::string& path) {
   const Json& configuration = json.at("configuration");
   SavedRun run = {.label = json.at("label"),
@@ -220,14 +237,15 @@ SavedRun RunFromJson(const Json& json, const std::string& path) {
                   .is_search = configuration.value("search", false),
                   .headline = json.value("headline_step", size_t{0})};
   if (run.label.empty()) run.label = path.substr(path.rfind('/') + 1);
-  if (constexpr size_t kLongestLabel = 1000; run.label.size() > kLongestLabel)
-    run.label.resize(kLongestLabel);
+  ShortenLabel(run.label);
   run.kind = run.command + (run.is_search ? " --search" : "");
   for (const char* name : {"op", "direction"}) {
     if (configuration.contains(name)) {
       absl::StrAppend(&run.kind, " --", name, " ", SettingText(configuration[name]));
     }
   }
+  // Its rate is of what left, and the others' of what arrived.
+  if (configuration.value("reflector", "") == "none") run.kind += " --reflector none";
   for (const char* name : {"host", "ended", "skua_version"}) {
     run.settings.emplace_back(name, SettingText(json.at(name)));
   }
