@@ -7,8 +7,9 @@ need jq
 export FI_SKUA_DEVICE=udp:lo
 RESULT=$TMP/result.json
 
-# serve [OPTION...]: starts a server, whose address is then in $SERVER.
+# serve [OPTION...]: starts a server in place of any earlier one. Its address is then in $SERVER.
 serve() {
+  [[ -z ${PIDS[server]:-} ]] || stop server
   spawn server skua-perf serve --listen "127.0.0.1:$(free_port)" "$@"
   wait_for 20 logged server "Listening on"
   # shellcheck disable=SC2034
