@@ -136,6 +136,9 @@ a_slow_generator_does_not_pass() {
   serve
   expect_exit 3 "could not reach its rate" packets_strictly --rate 900M --duration 20ms
   expect '.thresholds_met == false and .reached_rate == false and .sent + .unsent == 18e6'
+  expect_exit 3 "could not reach its rate" packets_strictly --rate 900M,1k --duration 20ms
+  skua-perf report "$RESULT" --output "$TMP/page.html"
+  grep -q '<details open><summary>64 B at 900 M/s' "$TMP/page.html" || fail "the page hides the step"
   packets --rate max --duration 20ms
   expect '.reached_rate'
 }

@@ -1,6 +1,7 @@
 #include "perf/report/page.h"
 
 #include <algorithm>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -48,7 +49,11 @@ th:first-child, td:first-child { text-align: left; position: sticky; left: 0; ba
 .regressed td { color: #b03000; font-weight: 600 }
 summary { cursor: pointer; margin: .3rem 0 }
 .settings span { display: inline-block; margin-right: 1rem }
-@media (max-width: 30rem) { svg { font-size: 10px } .plot { padding-left: 3.4rem } }
+@media (max-width: 30rem) {
+  svg { font-size: 10px }
+  .plot { padding-left: 3.4rem }
+  th { white-space: nowrap }
+}
 </style>
 )";
 
@@ -125,17 +130,21 @@ std::string RunVerdict(const SavedRun& run) {
   return VerdictHtml(run.label, run.failures, run.has_thresholds, more);
 }
 
-// The headline's is open, and the other steps' are a click away.
+// Those of the headline and of steps that failed are open, and the others are a click away.
 std::string OverTimeHtml(const SavedRun& run) {
   const std::vector<Row>& rows = run.RowsOf("timeline");
+  std::set<std::string> failed;
+  for (const std::string& failure : run.failures)
+    failed.insert(failure.substr(0, failure.find(": ")));
   std::string html;
   size_t index = 0;
   for (auto first = rows.begin(); first != rows.end(); ++index) {
     const std::string step = TextIn(*first, "step");
     const auto end = std::find_if(first, rows.end(),
                                   [&](const Row& row) { return TextIn(row, "step") != step; });
-    absl::StrAppend(&html, index == run.headline ? "<details open>" : "<details>", "<summary>",
-                    EscapeHtml(step), "</summary>\n", PlotOverTime({first, end}), "</details>\n");
+    const bool open = index == run.headline || failed.contains(step);
+    absl::StrAppend(&html, open ? "<details open>" : "<details>", "<summary>", EscapeHtml(step),
+                    "</summary>\n", PlotOverTime({first, end}), "</details>\n");
     first = end;
   }
   return html;
