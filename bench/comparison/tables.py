@@ -206,8 +206,10 @@ def idle() -> Table:
 
 def peers() -> Table:
     one, many = (skua("memif", coalesce=False, peers=count) for count in (1, 1000))
-    return Table("peers", "Round-robin over many active peers", "", [one, many], [RATE],
-                 [Goal(many.name, RATE, (one.name,), 0.8)])
+    return Table("peers", "Round-robin over many active peers", "",
+                 [one, many, released(one), released(many)], [RATE],
+                 [Goal(many.name, RATE, (one.name,), 0.8),
+                  Goal(many.name, RATE, (released(many).name,))])
 
 
 def sweep() -> Table:

@@ -98,12 +98,15 @@ class EnginePair::Host {
 
   void Send(base::Time now) {
     const iovec segment = {outgoing_.data(), outgoing_.size()};
-    ExpectNoError(endpoint_->SendTagged({.peer = peer_,
-                                         .buffers = {&segment, 1},
-                                         .target = &sends_,
-                                         .inject = outgoing_.size() <= kMaxInjectBytes,
-                                         .quiet = true},
-                                        kWantedTag));
+    const auto draft = message::Draft::TaggedMessage({.peer = peer_,
+                                                      .buffers = {&segment, 1},
+                                                      .target = &sends_,
+                                                      .inject = outgoing_.size() <= kMaxInjectBytes,
+                                                      .quiet = true},
+                                                     kWantedTag);
+    base::FixedClock clock{now};
+    if (endpoint_->TryStart(draft, clock)) return;
+    ExpectNoError(endpoint_->Start(message::Draft(draft)));
     if (engine_.urgent()) engine_.Transmit(now);
   }
 

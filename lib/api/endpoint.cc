@@ -7,6 +7,8 @@
 namespace skua {
 namespace {
 
+using message::Draft;
+
 message::Pattern TaggedPattern(uint64_t tag, const ReceiveOptions& options) {
   return {.tag = tag, .ignore = options.ignore, .source = options.source, .tagged = true};
 }
@@ -47,24 +49,25 @@ Endpoint::~Endpoint() { AbandonIfInherited(state_); }
 
 Address Endpoint::address() const { return state_->endpoint->address(); }
 
-Error Endpoint::Send(Address peer, Buffers buffers, const SendOptions& options) {
-  return state_->Kick(state_->endpoint->Send(state_->RequestFor(peer, buffers, options)));
+// The calls of the small-message path are flattened, so that what is constant in each folds away.
+[[gnu::flatten]] Error Endpoint::Send(Address peer, Buffers buffers, const SendOptions& options) {
+  return state_->Start(Draft::Message(state_->RequestFor(peer, buffers, options)));
 }
 
-Error Endpoint::SendTagged(Address peer, uint64_t tag, Buffers buffers,
-                           const SendOptions& options) {
-  return state_->Kick(
-      state_->endpoint->SendTagged(state_->RequestFor(peer, buffers, options), tag));
+[[gnu::flatten]] Error Endpoint::SendTagged(Address peer, uint64_t tag, Buffers buffers,
+                                            const SendOptions& options) {
+  return state_->Start(Draft::TaggedMessage(state_->RequestFor(peer, buffers, options), tag));
 }
 
-Error Endpoint::Receive(Buffers buffers, const ReceiveOptions& options) {
-  return state_->Kick(state_->queue.Post(
-      {.pattern = {.source = options.source}, .buffers = buffers, .context = options.context}));
+[[gnu::flatten]] Error Endpoint::Receive(Buffers buffers, const ReceiveOptions& options) {
+  return state_->Post(
+      {.pattern = {.source = options.source}, .buffers = buffers, .context = options.context});
 }
 
-Error Endpoint::ReceiveTagged(uint64_t tag, Buffers buffers, const ReceiveOptions& options) {
-  return state_->Kick(state_->queue.Post(
-      {.pattern = TaggedPattern(tag, options), .buffers = buffers, .context = options.context}));
+[[gnu::flatten]] Error Endpoint::ReceiveTagged(uint64_t tag, Buffers buffers,
+                                               const ReceiveOptions& options) {
+  return state_->Post(
+      {.pattern = TaggedPattern(tag, options), .buffers = buffers, .context = options.context});
 }
 
 std::optional<Completion> Endpoint::Peek(uint64_t tag, const ReceiveOptions& options) {
@@ -77,8 +80,9 @@ bool Endpoint::Cancel(void* context) {
          state_->endpoint->Cancel(state_->target, context);
 }
 
-Error Endpoint::Write(Address peer, RemoteAddress to, Buffers buffers, const SendOptions& options) {
-  return state_->Kick(state_->endpoint->Write(state_->RequestFor(peer, buffers, options), to));
+[[gnu::flatten]] Error Endpoint::Write(Address peer, RemoteAddress to, Buffers buffers,
+                                       const SendOptions& options) {
+  return state_->Start(Draft::Write(state_->RequestFor(peer, buffers, options), to));
 }
 
 Error Endpoint::Read(Address peer, RemoteAddress from, Buffers buffers,
@@ -86,36 +90,41 @@ Error Endpoint::Read(Address peer, RemoteAddress from, Buffers buffers,
   return state_->Kick(state_->endpoint->Read(state_->RequestFor(peer, buffers, options), from));
 }
 
-Error Endpoint::Apply(Address peer, RemoteAddress at, const Atomic& atomic,
-                      const SendOptions& options) {
+[[gnu::flatten]] Error Endpoint::Apply(Address peer, RemoteAddress at, const Atomic& atomic,
+                                       const SendOptions& options) {
   const iovec operands = VectorOf(atomic.operands);
   const iovec compare = VectorOf(atomic.compare);
   const iovec result = VectorOf(atomic.result);
-  return state_->Kick(state_->endpoint->Atomic(state_->RequestFor(peer, {&operands, 1}, options),
-                                               at,
-                                               {.op = atomic.op,
-                                                .type = atomic.type,
-                                                .compare = {&compare, 1},
-                                                .result = {&result, 1},
-                                                .fetch = !atomic.result.empty()}));
+  const message::Request request = state_->RequestFor(peer, {&operands, 1}, options);
+  const message::AtomicRequest details = {.op = atomic.op,
+                                          .type = atomic.type,
+                                          .compare = {&compare, 1},
+                                          .result = {&result, 1},
+                                          .fetch = !atomic.result.empty()};
+  if (state_->endpoint->TryStart(Draft::Atomic(request, at, details), state_->core.clock())) {
+    return Error::kNone;
+  }
+  return state_->Kick(state_->endpoint->Atomic(request, at, details));
 }
 
 void Endpoint::SetHandler(uint8_t id, Handler handler) {
   state_->endpoint->SetHandler(id, std::move(handler));
 }
 
-Error Endpoint::Request(Address peer, uint8_t handler, std::span<const uint64_t> arguments,
-                        Buffers payload, const SendOptions& options) {
-  return state_->Kick(state_->endpoint->SendActive(state_->RequestFor(peer, payload, options),
-                                                   {.handler = handler, .arguments = arguments}));
+[[gnu::flatten]] Error Endpoint::Request(Address peer, uint8_t handler,
+                                         std::span<const uint64_t> arguments, Buffers payload,
+                                         const SendOptions& options) {
+  return state_->Start(Draft::Active(state_->RequestFor(peer, payload, options),
+                                     {.handler = handler, .arguments = arguments}));
 }
 
-Error Endpoint::Reply(Requester to, uint8_t handler, std::span<const uint64_t> arguments,
-                      Buffers payload, const SendOptions& options) {
+[[gnu::flatten]] Error Endpoint::Reply(Requester to, uint8_t handler,
+                                       std::span<const uint64_t> arguments, Buffers payload,
+                                       const SendOptions& options) {
   if (to.connection == 0) return Error::kInvalidArgument;
-  return state_->Kick(state_->endpoint->SendActive(
-      state_->RequestFor(to.address, payload, options),
-      {.handler = handler, .arguments = arguments, .reply_to = to.connection}));
+  return state_->Start(
+      Draft::Active(state_->RequestFor(to.address, payload, options),
+                    {.handler = handler, .arguments = arguments, .reply_to = to.connection}));
 }
 
 Error Endpoint::Pull(uint64_t pending, Buffers buffers, void* context) {

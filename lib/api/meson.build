@@ -4,6 +4,7 @@ skua_lib = shared_library('skua',
   files('address.cc', 'datagram_endpoint.cc', 'endpoint.cc', 'inspect.cc', 'launcher.cc',
         'worker.cc'),
   files('c/data_path.cc', 'c/datagrams.cc', 'c/objects.cc'),
+  cpp_args: scalar_fields,
   link_args: '-Wl,--version-script=' + skua_exports, link_depends: skua_exports,
   dependencies: [worker_dep, datagram_dep], version: meson.project_version(), install: true,
   override_options: one_unit)

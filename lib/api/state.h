@@ -8,6 +8,7 @@
 #include <exception>
 #include <memory>
 
+#include "base/likely.h"
 #include "message/completion/completion_queue.h"
 #include "message/endpoint.h"
 #include "message/match/receive_queue.h"
@@ -51,7 +52,16 @@ struct Endpoint::State {
             .fence = options.fence};
   }
 
-  // Ends every call that may have queued something.
+  // These two end a call.
+  [[gnu::always_inline]] Error Start(const message::Draft& draft) {
+    if (SKUA_LIKELY(endpoint->TryStart(draft, core.clock()))) return Error::kNone;
+    return Kick(endpoint->Start(message::Draft(draft)));  // So the original stays in registers.
+  }
+  [[gnu::always_inline]] Error Post(const message::Receive& receive) {
+    return queue.TryPost(receive) ? Error::kNone : Kick(queue.Post(message::Receive(receive)));
+  }
+
+  // Ends every other call that may have queued something.
   Error Kick(Error result) {
     core.Kick();
     return result;

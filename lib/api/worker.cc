@@ -1,5 +1,6 @@
 #include <skua/worker.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "api/state.h"
@@ -61,10 +62,9 @@ size_t Worker::Poll(size_t budget) {
 
 size_t Worker::TakeCompletions(std::span<Completion> completions) {
   message::CompletionQueue& queue = state_->completions;
-  size_t count = 0;
-  for (; count < completions.size() && !queue.empty(); queue.Pop()) {
-    completions[count++] = queue.front();
-  }
+  const size_t count = std::min(completions.size(), queue.size());
+  for (size_t i = 0; i < count; ++i) completions[i] = queue.entries()[i];
+  queue.Pop(count);
   return count;
 }
 

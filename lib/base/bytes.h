@@ -8,6 +8,8 @@
 #include <cstring>
 #include <span>
 
+#include "base/likely.h"
+
 namespace skua::base {
 
 static_assert(std::endian::native == std::endian::little, "Skua needs a little-endian host");
@@ -27,10 +29,11 @@ void Store(std::byte* to, const T& value) {
   std::memcpy(to, &value, sizeof value);
 }
 
-// memcpy that allows null pointers with a size of zero, and makes no call for 32 to 64 bytes.
+// memcpy that allows null pointers with a size of zero, and makes no call for 32 to 96 bytes.
 inline void Copy(std::byte* to, const std::byte* from, size_t size) {
-  if (size >= 32 && size <= 64) {
+  if (SKUA_LIKELY(size >= 32 && size <= 96)) {
     std::memcpy(to, from, 32);
+    if (size > 64) std::memcpy(to + 32, from + 32, 32);
     std::memcpy(to + size - 32, from + size - 32, 32);
   } else if (size != 0) {
     std::memcpy(to, from, size);

@@ -16,6 +16,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/likely.h"
 #include "base/poison.h"
 
 namespace skua::base {
@@ -36,9 +37,7 @@ class IndexedPool {
 
   template <typename... Arguments>
   T& Create(Arguments&&... arguments) {
-    if (free_ == nullptr) [[unlikely]] {
-      Grow();
-    }
+    if (SKUA_UNLIKELY(free_ == nullptr)) Grow();
     Slot& slot = *std::exchange(free_, free_->next_free);
     ++slot.generation;
     ++in_use_;

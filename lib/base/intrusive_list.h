@@ -68,9 +68,6 @@ class List {
   T* back() const { return Element(head_.previous_); }
   T* After(const T& element) const { return Element(static_cast<const Node&>(element).next_); }
 
-  // Null unless the list has exactly one element.
-  T* only() const { return head_.next_ == head_.previous_ ? front() : nullptr; }
-
   // Walks the list.
   size_t Count() const {
     size_t count = 0;
@@ -79,6 +76,7 @@ class List {
   }
 
   void PushBack(T& element) { Link(element, head_); }
+  void PushFront(T& element) { Link(element, *head_.next_); }
 
   // Does nothing if `element` is on a list of this tag already.
   void Add(T& element) {
@@ -114,9 +112,10 @@ class List {
 
   static void Link(Node& node, Node& before) {
     assert(node.next_ == nullptr);
+    Node* previous = before.previous_;
     node.next_ = &before;
-    node.previous_ = before.previous_;
-    before.previous_->next_ = &node;
+    node.previous_ = previous;
+    previous->next_ = &node;
     before.previous_ = &node;
   }
 

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "base/invariant.h"
+#include "base/likely.h"
 
 namespace skua::base {
 
@@ -22,9 +23,15 @@ inline uint64_t Scramble(uint64_t key) {
   return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64U);
 }
 
+// For keys whose low bits are spread already, such as random ids.
+inline uint64_t AsItIs(uint64_t key, uint64_t /*seed*/) { return key; }
+inline uint64_t Scrambled(uint64_t key, uint64_t seed) {
+  return __builtin_bswap64((key ^ seed) * 0x9e3779b97f4a7c15U);  // The top bits are the good ones.
+}
+
 // `kKeyOf` is a function from a const T& to its key, which must not change while it is in the
 // table.
-template <typename T, auto kKeyOf>
+template <typename T, auto kKeyOf, auto kHash = &Scrambled>
 class PointerTable {
  public:
   // A table whose keys strangers choose needs a seed that they cannot guess.
@@ -36,9 +43,8 @@ class PointerTable {
   T* Find(uint64_t key) const {
     for (size_t slot = Home(key);; slot = Next(slot)) {
       T* element = slots_[slot];
-      if (element == nullptr || kKeyOf(*element) == key) [[likely]] {
-        return element;
-      }
+      if (SKUA_UNLIKELY(element == nullptr)) return nullptr;
+      if (SKUA_LIKELY(kKeyOf(*element) == key)) return element;
     }
   }
 
@@ -100,7 +106,7 @@ class PointerTable {
   }
 
  private:
-  size_t Home(uint64_t key) const { return Scramble(key ^ seed_) & mask_; }
+  size_t Home(uint64_t key) const { return kHash(key, seed_) & mask_; }
   size_t Next(size_t slot) const { return (slot + 1) & mask_; }
 
   void Place(T& element) {

@@ -11,6 +11,8 @@
 #include <memory>
 #include <type_traits>
 
+#include "base/likely.h"
+
 namespace skua::base {
 
 template <typename T>
@@ -26,7 +28,7 @@ class Ring {
   uint32_t size() const { return tail_ - head_; }
   uint32_t capacity() const { return mask_ + 1; }
   bool empty() const { return head_ == tail_; }
-  bool full() const { return size() == capacity(); }
+  bool full() const { return static_cast<int32_t>(size()) > static_cast<int32_t>(mask_); }
 
   T& operator[](uint32_t index) { return slots_[index & mask_]; }
   const T& operator[](uint32_t index) const { return slots_[index & mask_]; }
@@ -43,9 +45,7 @@ class Ring {
   void Truncate(uint32_t index) { tail_ = index; }
 
   void Reserve() {
-    if (full()) [[unlikely]] {
-      Grow();
-    }
+    if (SKUA_UNLIKELY(full())) Grow();
   }
   void Reserve(size_t elements) {
     while (capacity() < elements) Grow();

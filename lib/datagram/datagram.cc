@@ -126,9 +126,9 @@ Error DatagramPort::Send(const message::Request& request, base::Time now) {
     length += buffer.iov_len;
   }
   if (length < sink_.prefix_bytes) return Error::kInvalidArgument;
-  std::byte* const frame = outbox.Buffer();
-  if (frame == nullptr) return Error::kAgain;
+  if (!outbox.Reserve()) return Error::kAgain;
 
+  std::byte* const frame = outbox.buffer();
   if (header_bytes_ != 0) {
     frame[0] = static_cast<std::byte>(request.has_data);
     base::Store(frame + 1, request.has_data ? request.data : 0);
@@ -138,10 +138,10 @@ Error DatagramPort::Send(const message::Request& request, base::Time now) {
     base::Copy(frame + size, piece.data(), piece.size());
     size += piece.size();
   });
-  outbox.Push(now, {.destination = request.peer,
-                    .size = static_cast<uint32_t>(size),
-                    .source_port = address_.port()});
-  if (!request.more) outbox.Flush(now);
+  outbox.Push({.destination = request.peer,
+               .size = static_cast<uint32_t>(size),
+               .source_port = address_.port()});
+  request.more ? outbox.FlushIfFull(now) : outbox.Flush(now);
   request.target->Report({.context = request.context, .length = length, .peer = request.peer},
                          request.quiet);
   return Error::kNone;

@@ -71,7 +71,7 @@ class Use {
 // field.
 template <typename T>
 T& Downcast(void* handle) {
-  return *static_cast<T*>(static_cast<typename T::Fid*>(handle));
+  return static_cast<T&>(*static_cast<typename T::Fid*>(handle));
 }
 
 // Turns a method of T, or a function whose first parameter is T&, into an entry of an ops table.
@@ -107,6 +107,27 @@ Entry<kFunction, T, Result, Arguments...> EntryFor(Result (*)(T&, Arguments...))
 
 template <auto kFunction>
 inline constexpr decltype(EntryFor<kFunction>(kFunction)) kEntry{};
+
+// The same for the small-message path. All that is not marked noinline becomes one function, in
+// which the call's constant flags fold away: that halves the instructions of a send.
+template <typename Plain>
+struct HotEntry {
+  template <typename Result, typename... Arguments>
+  [[gnu::flatten]] static Result Call(Arguments... arguments) noexcept {
+    return Plain::Call(arguments...);
+  }
+
+  template <typename Result, typename... Arguments>
+  using Pointer = Result (*)(Arguments...);
+
+  template <typename Result, typename... Arguments>
+  constexpr operator Pointer<Result, Arguments...>() const {  // NOLINT(google-explicit-constructor)
+    return &Call<Result, Arguments...>;
+  }
+};
+
+template <auto kFunction>
+inline constexpr HotEntry<decltype(EntryFor<kFunction>(kFunction))> kHotEntry{};
 
 // Fills any slot of an ops table: libfabric's inline wrappers do not check for null.
 struct Unsupported {

@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/likely.h"
 #include "inspect/status_file.h"
 #include "message/endpoint.h"
 #include "os/descriptor.h"
@@ -37,7 +38,7 @@ class Publisher {
 
   // Call before each poll.
   void Serve(const message::Engine& engine) {
-    if (page_->bell.load(std::memory_order_relaxed) != served_) [[unlikely]] {
+    if (SKUA_UNLIKELY(page_->bell.load(std::memory_order_relaxed) != served_)) {
       GrantWishes(engine);
     }
   }

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "base/clock_time.h"
+#include "base/likely.h"
 
 namespace skua::message {
 
@@ -25,13 +26,14 @@ class Agenda {
   // Brackets a poll or a transmission. Enter fails inside one, and once the engine has stopped.
   bool running() const { return running_; }
   bool Enter(base::Time now) {
-    if (running_) [[unlikely]] {
-      return false;
-    }
+    if (SKUA_UNLIKELY(running_)) return false;
+    EnterIdle(now);
+    return true;
+  }
+  void EnterIdle(base::Time now) {  // For one who knows that it is not running.
     running_ = true;
     urgent_ = false;
     now_ = now;
-    return true;
   }
   void Leave() { running_ = false; }
 
@@ -58,9 +60,7 @@ class Agenda {
 
   // Throws the first exception that has been kept, if any.
   void Rethrow() {
-    if (thrown_) [[unlikely]] {
-      std::rethrow_exception(std::exchange(thrown_, nullptr));
-    }
+    if (SKUA_UNLIKELY(thrown_ != nullptr)) std::rethrow_exception(std::exchange(thrown_, nullptr));
   }
 
   // Does work that cannot be undone, and stops the engine for good if memory runs out meanwhile.

@@ -4,6 +4,8 @@
 
 namespace skua::message {
 
+void PortOwner::OnFrame(const link::Incoming& frame, base::Time now) { OnFrames({&frame, 1}, now); }
+
 Device::Device(std::unique_ptr<link::Link> link, base::Counters& counters)
     : own_link_(std::move(link)),
       link_(own_link_.get()),
@@ -25,15 +27,25 @@ void Device::Unbind(uint16_t port) {
   if (const PortOwner* owner = owners_.Find(port)) owners_.Erase(*owner);
 }
 
-[[gnu::noinline]] void Device::DispatchRuns(base::Time now) {
+[[gnu::noinline]] void Device::DispatchRuns(size_t peers, base::Time now) {
+  constexpr size_t kPeersInCache = 128;
   const auto frames = std::span(frames_).first(gathered_);
+  // A frame's look-ups miss one after another, but here those of different frames overlap.
+  for (const link::Incoming& frame : frames.first(peers > kPeersInCache ? frames.size() : 0)) {
+    if (const PortOwner* owner = owners_.Find(frame.port)) owner->Prefetch(frame);
+  }
   size_t bytes = 0;
   for (size_t first = 0, end = 0; first < frames.size(); first = end) {
     for (; end < frames.size() && frames[end].port == frames[first].port; ++end) {
       bytes += frames[end].payload.size();
     }
-    Deliver(frames.subspan(first, end - first), now);
+    if (PortOwner* owner = owners_.Find(frames[first].port)) {
+      owner->OnFrames(frames.subspan(first, end - first), now);
+    } else {
+      counters_.Add(base::Count::kDropNoPort, end - first);
+    }
   }
+  counters_.Add(base::Count::kLinkFramesReceived, frames.size());
   counters_.Add(base::Count::kLinkBytesReceived, bytes);
 }
 

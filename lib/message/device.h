@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/counters.h"
+#include "base/likely.h"
 #include "base/pointer_table.h"
 #include "link/link.h"
 #include "packet/outbox.h"
@@ -22,6 +23,12 @@ class PortOwner {
  public:
   // A run of datagrams for its port, valid during the call.
   virtual void OnFrames(std::span<const link::Incoming> frames, base::Time now) = 0;
+
+  // Comes before that if the worker has more peers than its caches hold, to ask for their memory.
+  virtual void Prefetch(const link::Incoming& /*frame*/) const {}
+
+  // OnFrames for a burst of one.
+  virtual void OnFrame(const link::Incoming& frame, base::Time now);
 
  protected:
   ~PortOwner() = default;
@@ -60,34 +67,26 @@ class Device {
   // Whether the last Gather emptied the link's queue.
   bool drained() const { return gathered_ < wanted_; }
 
-  // Hands the gathered frames to their ports' owners, and returns their number.
-  size_t Dispatch(base::Time now) {
-    const size_t count = gathered_;
-    if (count == 1) {
-      counters_.Add(base::Count::kLinkBytesReceived, frames_[0].payload.size());
-      Deliver({frames_.data(), 1}, now);
-    } else if (count != 0) {
-      DispatchRuns(now);
+  // Hands the gathered frames, of which there are `count`, to their ports' owners. `peers` is the
+  // number that the worker has.
+  void Dispatch(size_t count, const size_t& peers, base::Time now) {
+    PortOwner* owner = count == 1 ? owners_.Find(frames_[0].port) : nullptr;
+    if (owner == nullptr) {
+      if (count != 0) DispatchRuns(peers, now);
+      return;
     }
-    return count;
+    base::Counters& counters = counters_;
+    counters.Add(base::Count::kLinkFramesReceived);
+    counters.Add(base::Count::kLinkBytesReceived, frames_[0].payload.size());
+    owner->OnFrame(frames_[0], now);
   }
+
+  void DispatchRuns(size_t peers, base::Time now);  // The same, by runs for one port.
 
   void CheckInvariants() const;
 
  private:
   static uint64_t PortOf(const PortOwner& owner) { return owner.bound_port_; }
-
-  void DispatchRuns(base::Time now);
-
-  // All are for one port.
-  void Deliver(std::span<const link::Incoming> frames, base::Time now) {
-    counters_.Add(base::Count::kLinkFramesReceived, frames.size());
-    if (PortOwner* owner = owners_.Find(frames.front().port)) [[likely]] {
-      owner->OnFrames(frames, now);
-    } else {
-      counters_.Add(base::Count::kDropNoPort, frames.size());
-    }
-  }
 
   std::unique_ptr<link::Link> own_link_;
   link::Link* link_;
@@ -95,7 +94,7 @@ class Device {
   size_t burst_;
   size_t wanted_ = 1;
   size_t gathered_ = 0;
-  base::PointerTable<PortOwner, &PortOf> owners_;
+  base::PointerTable<PortOwner, &PortOf, &base::AsItIs> owners_;
   packet::Outbox outbox_;
   std::array<link::Incoming, link::kMaxBurst> frames_{};
 };

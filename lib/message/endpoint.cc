@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "message/rma/atomics.h"
 
 namespace skua::message {
 namespace {
@@ -66,7 +65,16 @@ Error Endpoint::FindSender(const Draft& draft, PeerSender*& sender) {
   return sender->requests().is_full() && !draft.forced ? Error::kAgain : Error::kNone;
 }
 
-[[gnu::noinline]] Error Endpoint::StartAny(const Draft& draft) {
+void Endpoint::OnQueued(PeerSender& sender, SendStream& stream, const Draft& draft, size_t bytes) {
+  if (draft.operation == Operation::kSend) core_.counters().Add(base::Count::kMessagesSent);
+  core_.sending().ready.OnSubmitted(sender, bytes, draft.more);
+  if (draft.succeeds_at_once && bytes <= kMaxInjectBytes) {
+    OutboundTable::SucceedAtOnce(sender, stream.back());
+  }
+}
+
+Error Endpoint::Start(const Draft& draft) {
+  if (draft.arguments.size() > kMaxArguments) return Error::kTooLarge;
   size_t bytes = 0;
   if (const Error error = MeasurePayload(draft, bytes); error != Error::kNone) return error;
   if (bytes > MostLogged(draft)) return StartOutbound(draft, bytes, {}, {});
@@ -75,7 +83,9 @@ Error Endpoint::FindSender(const Draft& draft, PeerSender*& sender) {
   SendStream& stream = draft.is_reply() ? sender->replies() : sender->requests();
   if (!draft.is_exempt() && !core_.outbound().HasRoomToLog(stream)) return Error::kAgain;
   stream.MakeRoom(draft.RecordBytes(bytes), core_.sending().copies);
-  Log(*sender, stream, draft, bytes, [&](std::byte* to) { Gather(draft.buffers, to); });
+  const Ticket& ticket = OutboundTable::Log(stream, draft, bytes);
+  Gather(draft.buffers, draft.EncodeHeader(ticket.record, bytes));
+  OnQueued(*sender, stream, draft, bytes);
   return Error::kNone;
 }
 

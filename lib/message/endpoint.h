@@ -3,8 +3,7 @@
 // Peers are named by address, and connect on first use. A call that returns kNone has started an
 // operation that ends exactly once, through its target; any other result has started nothing.
 //
-// A small operation to a peer that has room is logged right here, inline in its caller, where most
-// of its flags are constants.
+// TryStart is the small-message path. It is inline in its caller, where most flags are constants.
 
 #ifndef SKUA_MESSAGE_ENDPOINT_H_
 #define SKUA_MESSAGE_ENDPOINT_H_
@@ -18,9 +17,11 @@
 #include "absl/status/statusor.h"
 #include "base/clock_time.h"
 #include "base/intrusive_list.h"
+#include "base/likely.h"
 #include "message/endpoint_core.h"
 #include "message/engine.h"
 #include "message/request.h"
+#include "message/rma/atomics.h"
 #include "message/send/draft.h"
 
 namespace skua::message {
@@ -45,22 +46,26 @@ class Endpoint : public base::ListNode<Endpoint> {
   void OpenChannel(uint32_t id, Channel& channel) { core_.OpenChannel(id, channel); }
   void CloseChannel(uint32_t id) { core_.CloseChannel(id); }
 
-  [[gnu::always_inline]] Error Send(const Request& request) {
-    return Start(Draft::Message(request));
-  }
-  [[gnu::always_inline]] Error SendTagged(const Request& request, uint64_t tag) {
+  // Logs a small operation in one buffer, to a peer that has room, and transmits what is due. For
+  // anything else it does nothing, and returns false.
+  // `clock.Now()` is asked only if a frame may leave.
+  template <typename Clock>
+  bool TryStart(const Draft& draft, Clock& clock);
+
+  // Queues a message, a write or an active message of any size.
+  Error Start(const Draft& draft);
+
+  Error Send(const Request& request) { return Start(Draft::Message(request)); }
+  Error SendTagged(const Request& request, uint64_t tag) {
     return Start(Draft::TaggedMessage(request, tag));
   }
-  [[gnu::always_inline]] Error Write(const Request& request, RemoteAddress to) {
-    return Start(Draft::Write(request, to));
-  }
+  Error Write(const Request& request, RemoteAddress to) { return Start(Draft::Write(request, to)); }
   Error Read(const Request& request, RemoteAddress from);
   Error Atomic(const Request& request, RemoteAddress at, const AtomicRequest& atomic);
 
   // Handlers belong to the endpoint, not to a channel.
   void SetHandler(uint16_t id, Handler handler);
-  [[gnu::always_inline]] Error SendActive(const Request& request, const ActiveRequest& active) {
-    if (active.arguments.size() > kMaxArguments) return Error::kTooLarge;
+  Error SendActive(const Request& request, const ActiveRequest& active) {
     return Start(Draft::Active(request, active));
   }
   Error Pull(uint64_t pending, Buffers buffers, CompletionTarget& target, void* context);
@@ -82,8 +87,6 @@ class Endpoint : public base::ListNode<Endpoint> {
  private:
   Endpoint(Engine& engine, Device& device);
 
-  Error Start(const Draft& draft);
-  Error StartAny(const Draft& draft);
   Error StartOutbound(const Draft& draft, size_t bytes, Buffers compare, Buffers result);
   Error FindSender(const Draft& draft, PeerSender*& sender);
 
@@ -91,52 +94,45 @@ class Endpoint : public base::ListNode<Endpoint> {
     return draft.operation == Operation::kSend ? most_logged_message_ : kMaxLoggedPayloadBytes;
   }
 
-  // The stream has room. `write_payload(to)` puts the `bytes` of it in the log.
-  template <typename PayloadWriter>
-  void Log(PeerSender& sender, SendStream& stream, const Draft& draft, size_t bytes,
-           PayloadWriter write_payload);
+  bool IsSmall(const Draft& draft, size_t bytes) const;
   void OnQueued(PeerSender& sender, SendStream& stream, const Draft& draft, size_t bytes);
 
   const size_t most_logged_message_;
   EndpointCore core_;
 };
 
-[[gnu::always_inline]] inline void Endpoint::OnQueued(PeerSender& sender, SendStream& stream,
-                                                      const Draft& draft, size_t bytes) {
-  if (draft.operation == Operation::kSend) core_.counters().Add(base::Count::kMessagesSent);
-  core_.sending().ready.OnSubmitted(sender, bytes, draft.more);
-  if (draft.succeeds_at_once && bytes <= kMaxInjectBytes) [[unlikely]] {
-    core_.outbound().SucceedAtOnce(sender, stream.back());
+[[gnu::always_inline]] inline bool Endpoint::IsSmall(const Draft& draft, size_t bytes) const {
+  if (draft.operation == Operation::kAtomic) {
+    return IsPlainAtomic(draft.record.atomic_op(), draft.record.atomic_type(), bytes);
   }
+  return draft.operation != Operation::kFetchAtomic && draft.operation != Operation::kRead &&
+         bytes <= MostLogged(draft) && draft.arguments.size() <= kMaxArguments;
 }
 
-template <typename PayloadWriter>
-[[gnu::always_inline]] inline void Endpoint::Log(PeerSender& sender, SendStream& stream,
-                                                 const Draft& draft, size_t bytes,
-                                                 PayloadWriter write_payload) {
-  std::byte* to = draft.EncodeHeader(core_.outbound().Log(stream, draft.TicketFor(bytes)), bytes);
-  OnQueued(sender, stream, draft, bytes);
-  write_payload(to);
-}
-
-[[gnu::always_inline]] inline Error Endpoint::Start(const Draft& draft) {
+template <typename Clock>
+[[gnu::always_inline]] inline bool Endpoint::TryStart(const Draft& draft, Clock& clock) {
   const iovec payload = draft.buffers.empty() ? iovec{} : draft.buffers.front();
-  if (draft.buffers.size() <= 1 && payload.iov_len <= MostLogged(draft) &&
-      (payload.iov_base != nullptr || payload.iov_len == 0)) [[likely]] {
-    Peer* peer = core_.Find(draft.peer);
-    if (peer != nullptr && peer->exchange() != nullptr &&
-        (!draft.is_reply() || peer->connection().id() == draft.reply_to)) [[likely]] {
-      PeerSender& sender = peer->exchange()->sender;
-      SendStream& stream = draft.is_reply() ? sender.replies() : sender.requests();
-      if (stream.HasRoomFor(draft.RecordBytes(payload.iov_len))) [[likely]] {
-        Log(sender, stream, draft, payload.iov_len, [&payload](std::byte* to) {
-          base::Copy(to, static_cast<const std::byte*>(payload.iov_base), payload.iov_len);
-        });
-        return Error::kNone;
-      }
-    }
+  const size_t bytes = payload.iov_len;
+  if (SKUA_UNLIKELY(draft.buffers.size() > 1 || !IsSmall(draft, bytes) ||
+                    (payload.iov_base == nullptr && bytes != 0))) {
+    return false;
   }
-  return StartAny(Draft(draft));  // A copy, so that the original need never be in memory.
+  Exchange* exchange = core_.FindExchange(draft.peer);
+  if (SKUA_UNLIKELY(exchange == nullptr ||
+                    (draft.is_reply() && exchange->sender.connection().id() != draft.reply_to))) {
+    return false;
+  }
+  PeerSender& sender = exchange->sender;
+  SendStream& stream = draft.is_reply() ? sender.replies() : sender.requests();
+  if (SKUA_UNLIKELY(!stream.HasRoomFor(draft.RecordBytes(bytes)))) return false;
+  Ticket& ticket = OutboundTable::Log(stream, draft, bytes);
+  base::Copy(draft.EncodeHeader(ticket.record, bytes),
+             static_cast<const std::byte*>(payload.iov_base), bytes);
+  Engine& engine = core_.engine();
+  if (draft.operation == Operation::kSend) engine.counters().Add(base::Count::kMessagesSent);
+  if (SKUA_UNLIKELY(draft.succeeds_at_once)) OutboundTable::SucceedAtOnce(sender, ticket);
+  engine.Submit(sender, stream, ticket, draft.more, clock);
+  return true;
 }
 
 }  // namespace skua::message

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "base/likely.h"
 
 namespace skua::message {
 
@@ -63,35 +64,85 @@ bool EndpointCore::Pin(Address peer) {
   return true;
 }
 
-// Flattened so that an expected frame runs to its completion in one function: it saves a third.
-[[gnu::flatten]] void EndpointCore::OnFrames(std::span<const link::Incoming> frames,
-                                             base::Time now) {
-  port_.Receive(frames, now, *this);
+void EndpointCore::Prefetch(const link::Incoming& frame) const {
+  const Channel* channel = dispatcher_.channels().Find(0);
+  if (channel != nullptr && channel->queue != nullptr) channel->queue->Prefetch();
+  const packet::Connection* connection = port_.Peek(frame);
+  if (connection == nullptr) return;
+  base::Prefetch(*connection);
+  if (Exchange* exchange = Peer::Of(*connection).exchange()) {
+    base::Prefetch(exchange->sender.requests());
+    base::Prefetch(exchange->receiver.stream(wire::Lane::kRequests));
+  }
 }
 
-void EndpointCore::OnAcknowledged(packet::Connection& connection, const packet::Content& content,
-                                  uint8_t flags) {
+// A predicted packet takes three flattened functions: one of these two, OnExpectedAck and
+// TakeRequests. As one function they would need more registers than there are, and a quarter more
+// instructions.
+[[gnu::flatten]] void EndpointCore::OnFrames(std::span<const link::Incoming> frames,
+                                             base::Time now) {
+  for (const link::Incoming& frame : frames) {
+    port_.Receive(frame, std::to_address(frames.end()), now, *this);
+  }
+}
+
+[[gnu::flatten]] void EndpointCore::OnFrame(const link::Incoming& frame, base::Time now) {
+  port_.Receive(frame, &frame + 1, now, *this);
+}
+
+[[gnu::flatten, gnu::noinline]] void EndpointCore::OnExpectedAck(packet::Connection& connection,
+                                                                 wire::PacketNumber ack) {
+  connection.Advance(ack, [&](const packet::Content& content) {
+    Exchange* exchange = Peer::Of(connection).exchange();
+    if (SKUA_UNLIKELY(exchange == nullptr || exchange->sender.is_blocked() ||
+                      static_cast<wire::Lane>(content.lane) != wire::Lane::kRequests)) {
+      return OnAcknowledged(connection, content, /*flags=*/0);
+    }
+    outbound().Retire(exchange->sender, exchange->sender.requests(),
+                      wire::Position(content.position) + content.count);
+  });
+}
+
+template <typename Accept>
+void EndpointCore::OnExpectedBody(packet::Connection& connection, base::Bytes body, base::Time now,
+                                  Accept accept) {
   Exchange* exchange = Peer::Of(connection).exchange();
-  if (exchange == nullptr) return;
+  if (SKUA_LIKELY(exchange != nullptr && exchange->receiver.Expects(wire::Lane::kRequests, body))) {
+    accept();  // It needs no memory, and no ack leaves before the records have been taken.
+    return TakeRequests(*exchange, body.subspan(wire::kLaneHeaderBytes));
+  }
+  const packet::Receipt receipt = OnBody(connection, body, now);
+  if (receipt == packet::Receipt::kTaken) return accept();
+  port_.Decline(connection, receipt, now);
+}
+
+[[gnu::flatten, gnu::noinline]] void EndpointCore::TakeRequests(Exchange& exchange,
+                                                                base::Bytes records) {
+  if (SKUA_LIKELY(dispatcher_.TakeRequests(exchange.receiver, records))) return;
+  port_.Decline(exchange.sender.connection(), packet::Receipt::kViolation, engine_.agenda_.now());
+}
+
+[[gnu::flatten, gnu::noinline]] void EndpointCore::OnAcknowledged(packet::Connection& connection,
+                                                                  const packet::Content& content,
+                                                                  uint8_t flags) {
+  Exchange* exchange = Peer::Of(connection).exchange();
+  if (SKUA_UNLIKELY(exchange == nullptr)) return;
   PeerSender& sender = exchange->sender;
   const auto lane = static_cast<wire::Lane>(content.lane);
-  if (lane <= wire::Lane::kReplies) [[likely]] {
+  if (SKUA_LIKELY(lane <= wire::Lane::kReplies)) {
     if ((flags & HeldFlag(lane)) == 0) {
-      outbound().Retire(sender,
-                        lane == wire::Lane::kRequests ? sender.requests() : sender.replies(),
+      outbound().Retire(sender, sender.streams()[content.lane],
                         wire::Position(content.position) + content.count);
     }
   } else if (lane == wire::Lane::kNotices) {
     sender.notices().Retire(content.count);
   }
-  if (sender.is_blocked()) [[unlikely]] {
-    sender.Wake();
-  }
+  if (SKUA_UNLIKELY(sender.is_blocked())) sender.Wake();
 }
 
-packet::Receipt EndpointCore::OnBody(packet::Connection& connection, base::Bytes body,
-                                     base::Time now) {
-  if (body.empty()) return packet::Receipt::kTaken;
+[[gnu::noinline]] packet::Receipt EndpointCore::OnBody(packet::Connection& connection,
+                                                       base::Bytes body, base::Time now) {
+  if (SKUA_UNLIKELY(body.empty())) return packet::Receipt::kTaken;
   return dispatcher_.OnBody(ExchangeOf(Peer::Of(connection)).receiver, body, now);
 }
 

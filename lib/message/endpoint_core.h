@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "base/likely.h"
 #include "message/device.h"
 #include "message/engine.h"
 #include "message/peer.h"
@@ -37,6 +38,7 @@ class EndpointCore final : private PortOwner, private packet::Observer {
   Address address() const { return port_.address(); }
 
   // What the calls that start operations use.
+  Engine& engine() const { return engine_; }
   OutboundTable& outbound() const { return engine_.outbound_; }
   SendResources& sending() const { return engine_.sending_; }
   base::Counters& counters() const { return engine_.counters_; }
@@ -47,11 +49,17 @@ class EndpointCore final : private PortOwner, private packet::Observer {
     return connection != nullptr ? &Peer::Of(*connection) : nullptr;
   }
 
+  // Null also for a peer that rests.
+  Exchange* FindExchange(Address address) const {
+    const packet::Connection* connection = port_.Find(address);
+    return connection != nullptr ? Peer::Of(*connection).exchange() : nullptr;
+  }
+
   // Null at the limit on peers.
   Peer* FindOrConnect(Address address);
 
   Exchange& ExchangeOf(Peer& peer) {
-    return peer.exchange() != nullptr ? *peer.exchange() : Wake(peer);
+    return SKUA_LIKELY(peer.exchange() != nullptr) ? *peer.exchange() : Wake(peer);
   }
 
   // As in Endpoint.
@@ -67,6 +75,8 @@ class EndpointCore final : private PortOwner, private packet::Observer {
   friend class packet::Port;
 
   void OnFrames(std::span<const link::Incoming> frames, base::Time now) override;
+  void Prefetch(const link::Incoming& frame) const override;
+  void OnFrame(const link::Incoming& frame, base::Time now) override;
   packet::Connection& CreateConnection(packet::Egress& egress, Address address) override;
   void OnEstablished(packet::Connection& connection, uint32_t ours, uint32_t theirs) override;
   void OnUp(packet::Connection& connection) override;
@@ -77,6 +87,13 @@ class EndpointCore final : private PortOwner, private packet::Observer {
   void OnWritable(packet::Connection& connection) override;
   bool IsBusy(const packet::Connection& connection) override;
   void OnRest(packet::Connection& connection) override;
+
+  // For Port::Receive.
+  void OnExpectedAck(packet::Connection& connection, wire::PacketNumber ack);
+  template <typename Accept>
+  void OnExpectedBody(packet::Connection& connection, base::Bytes body, base::Time now,
+                      Accept accept);
+  void TakeRequests(Exchange& exchange, base::Bytes records);
 
   Exchange& Wake(Peer& peer);
   void EndExchange(Exchange& exchange, Error cause, bool reconnects);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/invariant.h"
+#include "base/likely.h"
 #include "packet/port.h"
 
 namespace skua::message {
@@ -51,55 +52,43 @@ GrantScheduler& Engine::GrantsOf(const Device& device) {
 }
 
 // They take turns to be first, or a busy one would use up every budget.
-void Engine::GatherFromAll(size_t budget) {
+size_t Engine::GatherFromAll(size_t budget) {
   ++gather_turn_;
+  size_t frames = 0;
   for (size_t i = 0; i < devices_.size(); ++i) {
-    budget -= devices_[(gather_turn_ + i) % devices_.size()]->device.Gather(agenda_.now(), budget);
+    frames += devices_[(gather_turn_ + i) % devices_.size()]->device.Gather(agenda_.now(),
+                                                                            budget - frames);
   }
+  return frames;
 }
 
-[[gnu::noinline]] size_t Engine::DispatchAll(base::Time now) {
-  size_t received = 0;
+void Engine::DispatchAll(base::Time now) {
   // By index, since a handler may add a device.
-  for (size_t i = 0; i < devices_.size(); ++i) received += devices_[i]->device.Dispatch(now);
-  return received;
+  for (size_t i = 0; i < devices_.size(); ++i)
+    devices_[i]->device.DispatchRuns(packets_.connections, now);
 }
 
-size_t Engine::Run(base::Time now) try {
-  if (!agenda_.Enter(now)) return 0;
-  const uint64_t sent_before = counters_[base::Count::kLinkFramesSent];
-  const size_t received = sole_device_ != nullptr ? sole_device_->Dispatch(now) : DispatchAll(now);
-  if (now >= packets_.timers_due()) [[unlikely]] {
-    FireTimers(received, now);
-  }
-  if (agenda_.has_chores()) [[unlikely]] {
-    DoChores(now);
-  }
-  if (!sending_.ready.empty()) BuildFrames(now);
-  sending_.ready.OnPoll();
-  if (now >= packets_.acks.next_due()) packet::Port::SendAcks(packets_, now, now);
-  FlushOutboxes(now);
-  agenda_.Leave();
-  return received + (counters_[base::Count::kLinkFramesSent] - sent_before);
-} catch (const std::bad_alloc&) {
-  agenda_.Stop();
-  return 0;
-}
-
-// A poll that has received something leaves the timers to the next, so that its reply goes first. A
-// backlog of arrivals may even hold the very ack that a timer waits for. Neither defers them for
-// ever.
-[[gnu::noinline]] void Engine::FireTimers(size_t received, base::Time now) {
+// A backlog of arrivals may hold the very ack that a timer waits for, so it defers the timers for
+// longer than a poll that has merely received something.
+[[gnu::noinline]] void Engine::FireTimers(base::Time now) {
   constexpr unsigned kMostPollsInBacklog = 256;
-  constexpr unsigned kMostBusyPolls = 8;
-  const bool drained =
-      std::ranges::all_of(devices_, [](const auto& each) { return each->device.drained(); });
-  if (received != 0 || !drained) {
-    timers_passed_over_ += drained ? kMostPollsInBacklog / kMostBusyPolls : 1;
-    if (timers_passed_over_ < kMostPollsInBacklog) return;
+  if (!std::ranges::all_of(devices_, [](const auto& each) { return each->device.drained(); }) &&
+      timers_passed_over_ < kMostPollsInBacklog) {
+    return;
   }
   timers_passed_over_ = 0;
   packet::Port::FireTimers(packets_, now);
+}
+
+// Returns the frames that it has sent.
+size_t Engine::FinishPoll(bool fire_timers, base::Time now) {
+  const uint64_t sent_before = counters_[base::Count::kLinkFramesSent];
+  if (fire_timers) FireTimers(now);
+  if (agenda_.has_chores()) DoChores(now);
+  if (!sending_.ready.empty()) BuildFrames(now);
+  if (packets_.acks.IsDue(now)) packet::Port::SendAcks(packets_, now, now);
+  FlushOutboxes(now);
+  return counters_[base::Count::kLinkFramesSent] - sent_before;
 }
 
 [[gnu::noinline]] void Engine::DoChores(base::Time now) {
@@ -115,37 +104,30 @@ size_t Engine::Run(base::Time now) try {
 }
 
 void Engine::BuildFrames(base::Time now) {
-  if (!packets_.dialing.empty()) [[unlikely]] {
-    packet::Port::StartHandshakes(packets_, now);
-  }
+  if (SKUA_UNLIKELY(!packets_.dialing.empty())) packet::Port::StartHandshakes(packets_, now);
   scheduler_.Run(now);
 }
 
 void Engine::FlushOutboxes(base::Time now) {
-  if (sole_device_ != nullptr) [[likely]] {
-    return sole_device_->outbox().Flush(now);
-  }
+  if (SKUA_LIKELY(sole_device_ != nullptr)) return sole_device_->outbox().Flush(now);
   for (const auto& attachment : devices_) attachment->device.outbox().Flush(now);
 }
 
-size_t Engine::Poll(base::Time now) {
-  agenda_.set_now(now);
-  Gather();
-  return Run(now);
+[[gnu::noinline]] void Engine::QueueAndTransmit(PeerSender& peer, const Ticket& ticket,
+                                                base::Time now) {
+  sending_.ready.OnSubmitted(peer, ticket.payload_bytes, /*more=*/false);
+  if (urgent()) Transmit(now);
 }
 
-// Flattened so that a lone frame is built in registers: it saves a third of a send.
-[[gnu::flatten]] void Engine::Transmit(base::Time now) try {
+void Engine::Transmit(base::Time now) try {
   if (!agenda_.Enter(now)) return;
-  if (!sending_.ready.ShouldHold(now) && !scheduler_.SendLone(now)) TransmitAll(now);
+  if (!sending_.ready.ShouldHold(now)) {
+    BuildFrames(now);
+    FlushOutboxes(now);
+  }
   agenda_.Leave();
 } catch (const std::bad_alloc&) {
   agenda_.Stop();
-}
-
-[[gnu::noinline]] void Engine::TransmitAll(base::Time now) {
-  BuildFrames(now);
-  FlushOutboxes(now);
 }
 
 void Engine::Flush(base::Time now) try {
@@ -187,7 +169,7 @@ Usage Engine::usage() const {
   size_t posted = matching_.posted.in_use();
   for (const ReceiveQueue& queue : matching_.queues) posted += queue.unindexed_receives();
   return {.peers = packets_.connections,
-          .outbound = outbound_.size(),
+          .outbound = outbound_.Count(),
           .inbound = transfers_.size(),
           .notices = sending_.notices.in_use(),
           .posted = posted,

@@ -4,7 +4,7 @@
 // seeds all randomness are arguments, so a simulation runs this very code and replays exactly.
 // One thread at a time uses it. Endpoints, queues, counters and regions go before their engine.
 //
-// Starting an operation only queues it. The caller then calls Transmit if urgent() says so.
+// Most calls only queue their work. The caller then calls Transmit if urgent() says so.
 
 #ifndef SKUA_MESSAGE_ENGINE_H_
 #define SKUA_MESSAGE_ENGINE_H_
@@ -14,12 +14,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <new>
 #include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "base/clock_time.h"
 #include "base/keyed_hash.h"
+#include "base/likely.h"
 #include "link/link.h"
 #include "message/agenda.h"
 #include "message/device.h"
@@ -67,17 +69,15 @@ class Engine {
   // The device lives as long as the engine.
   Device& AddDevice(std::unique_ptr<link::Link> link);
 
-  // A poll is Gather, then Run with a time read between the two, so that no frame seems to arrive
-  // before it did. Run returns the frames received and sent.
-  void Gather(size_t budget = SIZE_MAX) {
-    if (agenda_.running()) return;
-    if (sole_device_ == nullptr) [[unlikely]] {
-      return GatherFromAll(budget);
-    }
-    sole_device_->Gather(agenda_.now(), budget);
+  // Takes up to `budget` frames, and returns the frames received and sent. It reads the clock after
+  // the links, so that no frame seems to arrive before it did.
+  template <typename Clock>
+  size_t Poll(Clock& clock, size_t budget = SIZE_MAX);
+  size_t Poll(base::Time now) {
+    base::FixedClock clock{now};
+    agenda_.set_now(now);
+    return Poll(clock);
   }
-  size_t Run(base::Time now);
-  size_t Poll(base::Time now);  // Both, where time stands still.
 
   // An exception from a handler or hook is kept until the poll is over, and this throws the first.
   void RethrowFromCallbacks() { agenda_.Rethrow(); }
@@ -88,6 +88,21 @@ class Engine {
   // Something is queued that may have to leave now. Never true inside a poll.
   bool urgent() const { return agenda_.urgent(); }
   void Transmit(base::Time now);
+
+  // Queues a ticket that has just been logged, and transmits what is due.
+  template <typename Clock>
+  void Submit(PeerSender& peer, SendStream& stream, const Ticket& ticket, bool more, Clock& clock) {
+    ReadyQueue& ready = sending_.ready;
+    if (!more && ready.MaySkip() && !agenda_.running()) {
+      const base::Time now = clock.Now();
+      if (SKUA_UNLIKELY(ready.IsStreaming(now) || !SendAlone(peer, stream, ticket, now))) {
+        QueueAndTransmit(peer, ticket, now);
+      }
+      return;
+    }
+    ready.OnSubmitted(peer, ticket.payload_bytes, more);
+    if (urgent()) Transmit(clock.Now());
+  }
 
   // Also sends what is held back: batches and acknowledgements.
   void Flush(base::Time now);
@@ -109,6 +124,7 @@ class Engine {
   bool draining() const { return outbound_.draining() && !stopped(); }
 
   const Settings& settings() const { return packets_.settings; }
+  base::Counters& counters() const { return counters_; }
   Usage usage() const;
 
   // What a Counter and a ReceiveQueue are made from.
@@ -130,13 +146,15 @@ class Engine {
   };
 
   GrantScheduler& GrantsOf(const Device& device);
-  void GatherFromAll(size_t budget);
-  size_t DispatchAll(base::Time now);
-  void FireTimers(size_t received, base::Time now);
+  size_t GatherFromAll(size_t budget);
+  void DispatchAll(base::Time now);
+  void FireTimers(base::Time now);
+  size_t FinishPoll(bool fire_timers, base::Time now);
   void DoChores(base::Time now);
   void BuildFrames(base::Time now);
   void FlushOutboxes(base::Time now);
-  void TransmitAll(base::Time now);
+  bool SendAlone(PeerSender& peer, SendStream& stream, const Ticket& ticket, base::Time now);
+  void QueueAndTransmit(PeerSender& peer, const Ticket& ticket, base::Time now);
 
   Agenda agenda_;
   Device* sole_device_ = nullptr;  // Unless there are several, or none.
@@ -155,6 +173,49 @@ class Engine {
   packet::Context packets_;
   RemoteAccess remote_access_;
 };
+
+inline bool Engine::SendAlone(PeerSender& peer, SendStream& stream, const Ticket& ticket,
+                              base::Time now) try {
+  agenda_.EnterIdle(now);
+  const bool sent = FrameScheduler::SendAlone(peer, stream, ticket, now);
+  agenda_.Leave();
+  if (sent) sending_.ready.OnSkipped();
+  return sent;
+} catch (const std::bad_alloc&) {
+  agenda_.Stop();
+  return true;
+}
+
+template <typename Clock>
+size_t Engine::Poll(Clock& clock, size_t budget) try {
+  // A poll that has received something leaves the timers to a later one, so that its reply goes
+  // first. That is bounded.
+  constexpr unsigned kMostBusyPolls = 16;
+  if (SKUA_UNLIKELY(agenda_.running())) return 0;
+  size_t frames = 0;
+  if (Device* device = sole_device_; SKUA_LIKELY(device != nullptr)) {
+    frames = device->Gather(agenda_.now(), budget);
+    agenda_.EnterIdle(clock.Now());
+    device->Dispatch(frames, packets_.connections, agenda_.now());
+  } else {
+    frames = GatherFromAll(budget);
+    agenda_.EnterIdle(clock.Now());
+    DispatchAll(agenda_.now());
+  }
+  const base::Time now = agenda_.now();
+  const bool fire =
+      packets_.IsTimerDue(now) && (++timers_passed_over_ > kMostBusyPolls || frames == 0);
+  if (SKUA_UNLIKELY(fire || sole_device_ == nullptr || !sole_device_->outbox().empty() ||
+                    agenda_.has_chores() || !sending_.ready.empty() || packets_.acks.IsDue(now))) {
+    frames += FinishPoll(fire, now);
+  }
+  sending_.ready.OnPoll();
+  agenda_.Leave();
+  return frames;
+} catch (const std::bad_alloc&) {
+  agenda_.Stop();
+  return 0;
+}
 
 }  // namespace skua::message
 

@@ -9,18 +9,19 @@
 #include <cstddef>
 
 #include "base/bytes.h"
+#include "base/likely.h"
 #include "base/size_class_pool.h"
 #include "message/request.h"
 
 namespace skua::message {
 
 inline bool IsValid(const iovec& buffer) {
-  return buffer.iov_len <= kMaxMessageBytes && (buffer.iov_base != nullptr || buffer.iov_len == 0);
+  return buffer.iov_len <= (SKUA_LIKELY(buffer.iov_base != nullptr) ? kMaxMessageBytes : 0);
 }
 
 // Adds up `buffers`, and checks them against the limits.
 inline Error Measure(Buffers buffers, size_t& bytes) {
-  if (buffers.size() == 1 && buffers[0].iov_base != nullptr) [[likely]] {
+  if (SKUA_LIKELY(buffers.size() == 1 && buffers[0].iov_base != nullptr)) {
     bytes = buffers[0].iov_len;
     return bytes <= kMaxMessageBytes ? Error::kNone : Error::kTooLarge;
   }
@@ -53,9 +54,7 @@ class Segments {
     size_ = size;
     if (buffers.empty()) return;
     first_ = static_cast<std::byte*>(buffers.front().iov_base);
-    if (buffers.front().iov_len != size) [[unlikely]] {
-      KeepList(buffers, pool);
-    }
+    if (SKUA_UNLIKELY(buffers.front().iov_len != size)) KeepList(buffers, pool);
   }
 
   size_t size() const { return size_; }
@@ -68,9 +67,7 @@ class Segments {
   }
 
   void CopyOut(size_t offset, base::MutableBytes to) const {
-    if (is_contiguous()) [[likely]] {
-      return base::Copy(to.data(), first_ + offset, to.size());
-    }
+    if (SKUA_LIKELY(is_contiguous())) return base::Copy(to.data(), first_ + offset, to.size());
     CopyOutOfList(offset, to);
   }
 
@@ -78,7 +75,7 @@ class Segments {
   void CopyIn(size_t offset, base::Bytes from) const {
     if (offset >= size_) return;
     from = from.first(std::min(from.size(), size_ - offset));
-    if (is_contiguous()) [[likely]] {
+    if (SKUA_LIKELY(is_contiguous())) {
       return base::Copy(first_ + offset, from.data(), from.size());
     }
     CopyIntoList(offset, from);

@@ -13,6 +13,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "base/likely.h"
 #include "os/locking.h"
 
 namespace skua::os {
@@ -39,14 +40,14 @@ class BiasedLock {
   void AllowBias() { allowed_ = CanFenceAllThreads(); }
 
   [[gnu::always_inline]] void lock(User user = ThisThread()) {
-    if (!TryLockAsFavourite(user)) LockShared(user);
+    if (SKUA_UNLIKELY(!TryLockAsFavourite(user))) LockShared(user);
   }
 
   // As a visitor.
   bool try_lock();
 
   void unlock() {
-    if (holds_shared_) [[unlikely]] {
+    if (SKUA_UNLIKELY(holds_shared_)) {
       holds_shared_ = false;
       shared_.unlock();
     } else {
@@ -55,13 +56,11 @@ class BiasedLock {
   }
 
   // For a short path that makes no call: takes the lock only if `user` has the privilege.
-  [[gnu::always_inline]] bool TryLockAsFavourite(User user) {
-    if (privileged_.load(std::memory_order_relaxed) == user) [[likely]] {
+  [[gnu::always_inline]] bool TryLockAsFavourite(User user = ThisThread()) {
+    if (SKUA_LIKELY(privileged_.load(std::memory_order_relaxed) == user)) {
       inside_.store(true, std::memory_order_relaxed);
       std::atomic_signal_fence(std::memory_order_seq_cst);  // Others supply the CPU's fence.
-      if (privileged_.load(std::memory_order_acquire) != User::kNobody) [[likely]] {
-        return true;
-      }
+      if (SKUA_LIKELY(privileged_.load(std::memory_order_acquire) != User::kNobody)) return true;
       UnlockAsFavourite();
     }
     return false;

@@ -6,8 +6,8 @@
 #ifndef SKUA_PACKET_ACK_QUEUE_H_
 #define SKUA_PACKET_ACK_QUEUE_H_
 
-#include <algorithm>
 #include <chrono>
+#include <utility>
 
 #include "base/clock_time.h"
 #include "base/intrusive_list.h"
@@ -28,14 +28,10 @@ class OwedAck : public base::ListNode<OwedAck> {
 
 class AckQueue {
  public:
-  // No ack is due before this. It may be early.
-  base::Time next_due() const { return next_due_; }
+  // When the first ack is due.
+  base::Time next_due() const { return owed_.empty() ? base::kNever : owed_.front()->due_; }
 
-  // When the first ack is due, exactly.
-  base::Time FirstDue() const {
-    if (!urgent_.empty()) return kAtOnce;
-    return held_.empty() ? base::kNever : held_.front()->due_;
-  }
+  bool IsDue(base::Time now) const { return !owed_.empty() && owed_.front()->due_ <= now; }
 
   // The hold starts again with each packet, so a stream draws few acks.
   void Hold(OwedAck& ack, base::Time now) {
@@ -44,15 +40,14 @@ class AckQueue {
       List::Remove(ack);
     }
     ack.due_ = now + kAckHold;
-    next_due_ = std::min(next_due_, ack.due_);
-    held_.PushBack(ack);
+    owed_.PushBack(ack);
   }
 
   // Due at the end of this poll.
   void Hurry(OwedAck& ack) {
     List::Remove(ack);
-    next_due_ = ack.due_ = kAtOnce;
-    urgent_.PushBack(ack);
+    ack.due_ = kAtOnce;
+    owed_.PushFront(ack);
   }
 
   static bool IsOwed(const OwedAck& ack) { return List::IsLinked(ack); }
@@ -62,21 +57,15 @@ class AckQueue {
   // place.
   template <typename Sender>
   void SendDue(base::Time deadline, Sender send) {
-    for (OwedAck& ack : urgent_) send(ack);
-    for (OwedAck& ack : held_) {
+    for (OwedAck& ack : owed_) {
       if (ack.due_ > deadline) break;
       send(ack);
     }
-    next_due_ = FirstDue();
   }
 
   void CheckInvariants() const {
-    SKUA_INVARIANT(next_due_ <= FirstDue());
     base::Time previous;
-    for (const OwedAck& ack : held_) {
-      SKUA_INVARIANT(ack.due_ >= previous && ack.due_ != kAtOnce);
-      previous = ack.due_;
-    }
+    for (const OwedAck& ack : owed_) SKUA_INVARIANT(std::exchange(previous, ack.due_) <= ack.due_);
   }
 
  private:
@@ -84,9 +73,7 @@ class AckQueue {
 
   static constexpr base::Time kAtOnce{};
 
-  base::Time next_due_ = base::kNever;
-  List held_;
-  List urgent_;
+  List owed_;
 };
 
 }  // namespace skua::packet

@@ -64,7 +64,7 @@ std::optional<Connection::Lost> Connection::NextResend(base::Time now) {
 
 void Connection::Resend(const Lost& lost, const Body& body, base::Time now) {
   recovery_.OnResent(lost.number, path_, now);
-  Emit(lost.number, wire::kResent | wire::kAckRequest, body, now);
+  Push(DataHeader(lost.number, wire::kResent | wire::kAckRequest, now), body, now);
   Review();
 }
 
@@ -97,6 +97,11 @@ void Connection::OnProbeAck(uint32_t bytes) {
   silence_.NoteAnswer();
   path_.frame_size().OnProbeAcknowledged(bytes);
   Review();
+}
+
+[[gnu::noinline]] void Connection::Measure(wire::PacketNumber ack, uint16_t ack_delay,
+                                           base::Time now) {
+  if (recovery_.MeasureCalmAck(ack, ack_delay, path_, now)) Review();
 }
 
 bool Connection::OnPacket(const wire::Packet& packet, base::Time now, Releaser release) {
@@ -157,7 +162,7 @@ void Connection::Accept(const wire::Header& header, bool congestion_mark, base::
     received_.NoteCongestionMark();
     egress().counters().Add(Count::kEcnMarks);
   }
-  OweAck(header, now);
+  OweAck(context(), header.Has(wire::kAckRequest), now);
   if (out_of_turn || congestion_mark || header.Has(wire::kResent)) AckUrgently();
   Review();
 }

@@ -22,6 +22,7 @@
 #include <memory>
 #include <optional>
 
+#include "base/likely.h"
 #include "base/timer_wheel.h"
 #include "packet/context.h"
 #include "packet/path/path.h"
@@ -106,15 +107,24 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   }
   bool CanNumber();
   bool CongestionAdmits(base::Time now);
-  void Send(const Body& body, Content content, base::Time now);
+  void Send(const Body& body, const Content& content, base::Time now) {
+    Push(Number(body, content, now), body, now);
+  }
+
+  // Send in two steps, between which the body may be written.
+  wire::HeaderWords Number(const Body& body, const Content& content, base::Time now);
+  void Push(wire::HeaderWords header, const Body& body, base::Time now) {
+    path_.Push(protection_, header, body, now);
+  }
 
   bool has_resend() const { return recovery_.has_resend(); }
   std::optional<Lost> NextResend(base::Time now);
   void Resend(const Lost& lost, const Body& body, base::Time now);
 
   // Traffic is filling frames, so larger ones would help.
+  bool IsFrameProbeDue(base::Time now) const { return path_.frame_size().IsProbeDue(now); }
   void WantLargerFrames(base::Time now) {
-    if (path_.frame_size().IsProbeDue(now)) ProbeFrameSize(now);
+    if (IsFrameProbeDue(now)) ProbeFrameSize(now);
   }
 
   // Flags that every packet carries from now on, for the layer above.
@@ -122,25 +132,27 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
     standing_flags_ = set ? standing_flags_ | flag : standing_flags_ & ~flag;
   }
 
-  // Receiving, by header prediction: a packet that is expected needs only the two calls after
-  // these.
+  // Receiving, by header prediction. A packet that is expected needs only TakeExpectedAck, which
+  // fails if the ack is not, and then AcceptExpected for its data. If the ack has news, the first
+  // calls `on_news(ack)`, which must call Advance.
 
-  bool ExpectsData(const wire::Header& header) const {
-    return header.version_and_type == wire::VersionAndType(wire::PacketType::kData) &&
-           header.flags <= wire::kAckRequest && header.number == received_.next() &&
-           ExpectsAck(header.ack);
+  bool ExpectsData(wire::HeaderView header) const {
+    return header.Is(wire::PacketType::kData, wire::kAckRequest) &&
+           header.number() == received_.next();
   }
-  bool ExpectsBareAck(const wire::Packet& packet) const {
-    return packet.header.version_and_type == wire::VersionAndType(wire::PacketType::kAck) &&
-           packet.header.flags == 0 && packet.body.size() == sizeof(wire::AckTotals) &&
-           recovery_.HasSeen(base::Load<wire::AckTotals>(packet.body.data())) &&
-           ExpectsAck(packet.header.ack);
+  bool ExpectsBareAck(wire::HeaderView header, base::Bytes body) const {
+    return header.Is(wire::PacketType::kAck, 0) && body.size() == sizeof(wire::AckTotals) &&
+           recovery_.HasSeen(base::Load<wire::AckTotals>(body.data()));
   }
+  template <typename OnNews>
+  bool TakeExpectedAck(wire::HeaderView header, base::Time now, OnNews on_news);
   template <typename Release>
-  void OnExpectedPacket(const wire::Header& header, base::Time now, Release release);
-  void AcceptExpected(const wire::Header& header, base::Time now) {
+  void Advance(wire::PacketNumber ack, Release release) {
+    recovery_.window().AdvanceCalmly(ack, release);
+  }
+  void AcceptExpected(Context& context, wire::HeaderView header, base::Time now) {
     received_.AddNext(now);
-    OweAck(header, now);
+    OweAck(context, header.Has(wire::kAckRequest), now);
   }
 
   // Receiving anything else. OnPacket takes the ack, and returns false if the packet must be
@@ -201,9 +213,7 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   uint8_t FindObstacles() const;
   void Review();
 
-  bool ExpectsAck(wire::PacketNumber ack) const {
-    return obstacles_ == 0 && ack - recovery_.window().oldest() <= outstanding();
-  }
+  void Measure(wire::PacketNumber ack, uint16_t ack_delay, base::Time now);
 
   wire::Header HeaderFor(wire::PacketType type) const {
     return {.version_and_type = wire::VersionAndType(type),
@@ -212,9 +222,9 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
             .ack = received_.next()};
   }
 
-  void Emit(wire::PacketNumber number, uint8_t flags, const Body& body, base::Time now);
+  wire::HeaderWords DataHeader(wire::PacketNumber number, uint8_t flags, base::Time now);
   void AfterUnusualSend(uint32_t weight, base::Time now);
-  void OweAck(const wire::Header& header, base::Time now);
+  void OweAck(Context& context, bool requested, base::Time now);
   void SendBare(const wire::Header& header, base::Time now);
   void SendKeepalive(base::Time now);
   void SendFarewell(base::Time now);
@@ -230,7 +240,7 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   void* owner_;
   uint32_t id_ = 0;
   uint32_t remote_id_ = 0;
-  uint8_t obstacles_ = kNotOpen;
+  uint16_t obstacles_ = kNotOpen;
   uint8_t standing_flags_ = 0;
   uint8_t unacknowledged_packets_ = 0;
   State state_ = State::kNew;
@@ -250,54 +260,62 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   std::unique_ptr<PeerDrops> drops_;  // From the first drop on.
 };
 
-inline void Connection::Emit(wire::PacketNumber number, uint8_t flags, const Body& body,
-                             base::Time now) {
-  wire::Header header = HeaderFor(wire::PacketType::kData);
-  header.flags |= flags;
-  header.number = number;
+// The packet also carries the ack that is owed.
+inline wire::HeaderWords Connection::DataHeader(wire::PacketNumber number, uint8_t flags,
+                                                base::Time now) {
   // Only an ack packet can list what lies beyond a gap.
-  if ((obstacles_ & kGap) == 0) header.ack_delay = received_.TakeAckDelay(now);
-  if ((obstacles_ & (kGap | kUrgentAck)) == 0) {
+  const uint16_t ack_delay = SKUA_LIKELY((obstacles_ & kGap) == 0) ? received_.TakeAckDelay(now)
+                                                                   : wire::kNoRoundTripSample;
+  if (SKUA_LIKELY((obstacles_ & (kGap | kUrgentAck)) == 0)) {
     AckQueue::Cancel(*this);
     unacknowledged_packets_ = 0;
   }
-  path_.Push(protection_, header, body, now);
+  return wire::Header{.version_and_type = wire::VersionAndType(wire::PacketType::kData),
+                      .flags = static_cast<uint8_t>(standing_flags_ | flags),
+                      .ack_delay = ack_delay,
+                      .connection = remote_id_,
+                      .number = number,
+                      .ack = received_.next()};
 }
 
-inline void Connection::Send(const Body& body, Content content, base::Time now) {
+inline wire::HeaderWords Connection::Number(const Body& body, const Content& content,
+                                            base::Time now) {
   const SendWindow& window = recovery_.window();
-  content.size = static_cast<uint16_t>(body.bytes + body.tail.size());
-  const uint32_t weight = SendWindow::Weight(content.size);
-  // An ack that came late would leave a sender idle that has used half its window.
-  const bool wants_ack = body.ack_request || 2 * (window.in_flight_bytes() + weight) >
-                                                 path_.congestion().window_bytes();
-  Emit(window.next(), wants_ack ? wire::kAckRequest : 0, body, now);
-  if (outstanding() == 0 && state_ == State::kOpen) silence_.Restart(now);
-  recovery_.OnSent(content, now);
+  const auto size = static_cast<uint16_t>(body.bytes + body.tail.size());
+  if (outstanding() == 0 && (obstacles_ & kNotOpen) == 0) silence_.Restart(now);
+  const wire::PacketNumber number = window.next();
+  recovery_.OnSent(content, size, now);
+  if (SKUA_UNLIKELY(!TailWatch::IsWatched(*this))) {
+    context().tails.Watch(*this, now + round_trip().probe_delay());
+  }
+  if (SKUA_UNLIKELY(obstacles_ != 0)) AfterUnusualSend(SendWindow::Weight(size), now);
   egress().counters().Add(base::Count::kPacketsSent);
-  if (!TailWatch::IsWatched(*this)) context().tails.Watch(*this, now + round_trip().probe_delay());
-  if (obstacles_ != 0) [[unlikely]] {
-    AfterUnusualSend(weight, now);
-  }
+  // An ack that came late would leave a sender idle that has used half its window.
+  const bool wants_ack =
+      body.ack_request || 2 * window.in_flight_bytes() > path_.congestion().window_bytes();
+  return DataHeader(number, wants_ack ? wire::kAckRequest : 0, now);
 }
 
-template <typename Release>
-void Connection::OnExpectedPacket(const wire::Header& header, base::Time now, Release release) {
+template <typename OnNews>
+bool Connection::TakeExpectedAck(wire::HeaderView header, base::Time now, OnNews on_news) {
+  const wire::PacketNumber ack = header.ack();
+  const uint32_t packets = ack - recovery_.window().oldest();
+  if (SKUA_UNLIKELY(obstacles_ != 0 || packets > outstanding())) return false;
   last_heard_ = now;
-  if (header.ack == recovery_.window().oldest()) return;
+  if (packets == 0) return true;
   silence_.Restart(now);
-  if (recovery_.OnCalmAck(header, path_, now, release)) [[unlikely]] {
-    Review();
-  }
+  if (SKUA_UNLIKELY(!recovery_.OnCalmAck(ack, path_, now))) Measure(ack, header.ack_delay(), now);
+  on_news(ack);
+  return true;
 }
 
-inline void Connection::OweAck(const wire::Header& header, base::Time now) {
-  egress().counters().Add(base::Count::kPacketsReceived);
-  if (header.Has(wire::kAckRequest) || (++unacknowledged_packets_ >= kPacketsPerAck &&
-                                        unacknowledged_packets_ >= egress().link().burst)) {
-    context().acks.Hurry(*this);  // Data that leaves in this poll can still carry it.
+inline void Connection::OweAck(Context& context, bool requested, base::Time now) {
+  context.counters.Add(base::Count::kPacketsReceived);
+  if (SKUA_UNLIKELY(requested || (++unacknowledged_packets_ >= kPacketsPerAck &&
+                                  unacknowledged_packets_ >= egress().link().burst))) {
+    context.acks.Hurry(*this);  // Data that leaves in this poll can still carry it.
   } else {
-    context().acks.Hold(*this, now);
+    context.acks.Hold(*this, now);
   }
 }
 

@@ -51,7 +51,7 @@ class ConnectionTable {
   static uint64_t IdOf(const Connection& connection) { return connection.id(); }
 
   base::PointerTable<Connection, &AddressOf> by_address_;
-  base::PointerTable<Connection, &IdOf> by_id_;
+  base::PointerTable<Connection, &IdOf, &base::AsItIs> by_id_;
   Egress& egress_;
   Observer& observer_;
 };

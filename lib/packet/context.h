@@ -20,10 +20,13 @@
 namespace skua::packet {
 
 struct Context {
-  // No timer is due before this.
-  base::Time timers_due() const { return std::min(timers.next_due(), tails.next_due()); }
+  bool IsTimerDue(base::Time now) const {
+    return now >= timers.next_due() || now >= tails.next_due();
+  }
 
-  base::Time NextDeadline() const { return std::min(timers_due(), acks.FirstDue()); }
+  base::Time NextDeadline() const {
+    return std::min({timers.next_due(), tails.next_due(), acks.next_due()});
+  }
 
   void CheckInvariants() const {
     acks.CheckInvariants();

@@ -8,15 +8,15 @@ Outbox::Outbox(link::Link& link, base::Counters& counters)
     : link_(&link), counters_(counters), properties_(link.properties()) {}
 
 Outbox::~Outbox() {
-  link_->Free(std::span(spare_).first(spare_count_));
+  link_->Free({spare_.data(), spares_end_});
   for (const link::Outgoing& frame : std::span(frames_).first(frame_count_)) {
     link_->Free({&frame.buffer, 1});
   }
 }
 
 [[gnu::noinline]] bool Outbox::Refill() {
-  spare_count_ = link_->Allocate(spare_);
-  starved_ = spare_count_ == 0;
+  spares_end_ = spare_.data() + link_->Allocate(spare_);
+  starved_ = !HasBuffer();
   if (starved_) counters_.Add(base::Count::kLinkNoBuffer);
   return !starved_;
 }
@@ -26,8 +26,8 @@ void Outbox::ForgetRoutes() {
 }
 
 void Outbox::CheckInvariants() const {
-  SKUA_INVARIANT(frame_count_ < properties_.burst && spare_count_ <= kSpares);
-  SKUA_INVARIANT(!starved_ || spare_count_ == 0);
+  SKUA_INVARIANT(frame_count_ < properties_.burst && spares_end_ <= spare_.data() + kSpares);
+  SKUA_INVARIANT(!starved_ || !HasBuffer());
 }
 
 }  // namespace skua::packet

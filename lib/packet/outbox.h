@@ -1,6 +1,6 @@
 // The burst of frames that a worker is building for one link, in that link's own buffers.
 //
-// Write a frame into Buffer(), then Push it. A full burst leaves by itself; Flush sends the rest.
+// Reserve a buffer, write a frame into it, then Push it.
 
 #ifndef SKUA_PACKET_OUTBOX_H_
 #define SKUA_PACKET_OUTBOX_H_
@@ -12,6 +12,7 @@
 
 #include "base/bytes.h"
 #include "base/counters.h"
+#include "base/likely.h"
 #include "link/link.h"
 
 namespace skua::packet {
@@ -25,37 +26,37 @@ class Outbox {
 
   const link::Properties& properties() const { return properties_; }
 
-  // Room for the next frame, or null if the link is out of buffers. The same until a Push.
-  std::byte* Buffer() {
-    if (spare_count_ == 0 && !Refill()) [[unlikely]] {
-      return nullptr;
-    }
-    return current_buffer();
-  }
+  // False if the link is out of buffers. Otherwise buffer() is room for a frame, until a Push.
+  bool Reserve() { return SKUA_LIKELY(HasBuffer()) || Refill(); }
+  std::byte* buffer() const { return spares_end_[-1].data; }
 
-  // What Buffer last gave.
-  std::byte* current_buffer() const { return spare_[spare_count_ - 1].data; }
-
-  // `frame.buffer` is filled in here. A tail and a route hint must stay valid until the next Flush.
-  // With `ends_burst`, that is now.
-  void Push(base::Time now, const link::Outgoing& frame, bool ends_burst = false) {
-    const link::Buffer& spare = spare_[--spare_count_];
+  // Takes that buffer for `frame`, and returns it. A tail and a route hint must stay valid until
+  // the next Flush. Call FlushIfFull next; or SendAlone, for a frame with no tail that is `alone`.
+  std::byte* Push(const link::Outgoing& frame, bool alone = false) {
+    std::byte* data = buffer();
+    link::Outgoing& queued = alone ? lone_ : frames_[frame_count_++];
     // Field by field, so that `frame` need never be in memory.
-    link::Outgoing& queued = frames_[frame_count_++];
-    queued.buffer = spare;
+    queued.buffer = *--spares_end_;
     queued.destination = frame.destination;
     queued.size = frame.size;
     queued.source_port = frame.source_port;
     queued.ecn_capable = frame.ecn_capable;
-    queued.tail = {frame.tail.data(), frame.tail.size()};
-    queued.holds = frame.holds;
     queued.route = frame.route;
+    if (!alone) {
+      queued.tail = {frame.tail.data(), frame.tail.size()};
+      queued.holds = frame.holds;
+    }
     counters_.Add(base::Count::kLinkBytesSent, frame.size + frame.tail.size());
-    if (ends_burst || frame_count_ == properties_.burst) Send(now);
+    return data;
+  }
+  void SendAlone(base::Time now) { Send(now, {&lone_, 1}); }
+  void FlushIfFull(base::Time now) {
+    if (frame_count_ == properties_.burst) Flush(now);
   }
 
+  bool empty() const { return frame_count_ == 0; }
   void Flush(base::Time now) {
-    if (frame_count_ != 0) Send(now);
+    if (!empty()) Send(now, {frames_.data(), std::exchange(frame_count_, 0)});
   }
 
   // The frames that wait do without their route hints, one of which is about to be destroyed.
@@ -73,21 +74,22 @@ class Outbox {
   // Few, so that the buffers in use stay in the cache.
   static constexpr size_t kSpares = 16;
 
+  bool HasBuffer() const { return spares_end_ != spare_.data(); }
   bool Refill();
 
-  void Send(base::Time now) {
-    const size_t count = std::exchange(frame_count_, 0);
-    counters_.Add(base::Count::kLinkFramesSent, count);
-    link_->Send(now, {frames_.data(), count});
+  void Send(base::Time now, std::span<const link::Outgoing> frames) {
+    counters_.Add(base::Count::kLinkFramesSent, frames.size());
+    link_->Send(now, frames);
   }
 
   link::Link* link_;
   base::Counters& counters_;
   const link::Properties properties_;
-  size_t spare_count_ = 0;
   size_t frame_count_ = 0;
   bool starved_ = false;
   std::array<link::Buffer, kSpares> spare_{};
+  link::Buffer* spares_end_ = spare_.data();
+  link::Outgoing lone_{};
   std::array<link::Outgoing, link::kMaxBurst> frames_{};
 };
 

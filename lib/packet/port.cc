@@ -40,6 +40,12 @@ void Port::End(Connection& connection, Error cause, base::Time now) {
                                : counters().Add(Count::kDropChecksum);
 }
 
+[[gnu::noinline]] void Port::ReceiveFromStranger(const link::Incoming& frame,
+                                                 const link::Incoming* end, base::Time now) {
+  if (!context().look_ahead.Open(Protection(), frame, end)) return CountDamaged(frame);
+  ReceiveUnexpected(frame, nullptr, now);
+}
+
 [[gnu::noinline]] void Port::ReceiveUnexpected(const link::Incoming& frame, Connection* connection,
                                                base::Time now) {
   const wire::Packet packet = {base::Load<wire::Header>(frame.payload.data()),

@@ -15,6 +15,7 @@
 #include <span>
 #include <vector>
 
+#include "base/likely.h"
 #include "link/link.h"
 #include "packet/connection.h"
 #include "packet/connection_table.h"
@@ -30,6 +31,12 @@ class Port final : public Egress {
 
   Connection* Find(Address peer) const { return table_.Find(peer); }
 
+  // The connection that a frame claims to be for. Nothing has been checked.
+  const Connection* Peek(const link::Incoming& frame) const {
+    if (frame.payload.size() < wire::kHeaderBytes) return nullptr;
+    return table_.FindById(wire::HeaderView(frame.payload.data()).connection());
+  }
+
   // In the order of their addresses.
   std::vector<Connection*> Connections() const { return table_.Connections(); }
   bool empty() const { return table_.empty(); }
@@ -37,12 +44,17 @@ class Port final : public Egress {
   // A new connection, whose hello leaves at the next StartHandshakes. Null at the limit on peers.
   Connection* Connect(Address peer);
 
-  // `above` is the observer, by its own type so that its calls for each packet can be inlined.
+  // `frame` is one of a burst that stops before `end`. `above` is the observer, by its own type.
+  // For a packet that was predicted it has two more methods, which can be inlined:
+  //
+  //   OnExpectedAck(connection, ack)                  calls Connection::Advance
+  //   OnExpectedBody(connection, body, now, accept)   calls `accept()`, or Decline, or both
   template <typename Above>
-  void Receive(std::span<const link::Incoming> frames, base::Time now, Above& above) {
-    for (const link::Incoming& frame : frames)
-      ReceiveOne(frame, std::to_address(frames.end()), now, above);
-  }
+  void Receive(const link::Incoming& frame, const link::Incoming* end, base::Time now,
+               Above& above);
+
+  // For a body that was not taken. Returns whether the connection still exists.
+  bool Decline(Connection& connection, Receipt receipt, base::Time now);
 
   // A graceful close: newcomers are refused, and each connection is told to Leave when it has
   // nothing left to finish. That may end it at once, and may be repeated.
@@ -62,16 +74,13 @@ class Port final : public Egress {
  private:
   static Port& Of(const Connection& connection) { return static_cast<Port&>(connection.egress()); }
 
-  template <typename Above>
-  void ReceiveOne(const link::Incoming& frame, const link::Incoming* end, base::Time now,
-                  Above& above);
+  void ReceiveFromStranger(const link::Incoming& frame, const link::Incoming* end, base::Time now);
   void ReceiveUnexpected(const link::Incoming& frame, Connection* connection, base::Time now);
   void CountDamaged(const link::Incoming& frame);
   bool Admit(Connection* connection, const wire::Packet& packet, Address sender, base::Time now);
   bool OnNumbered(Connection& connection, const wire::Packet& packet, bool congestion_mark,
                   base::Time now);
   bool OnSignal(Connection& connection, const wire::Packet& packet, base::Time now);
-  bool Decline(Connection& connection, Receipt receipt, base::Time now);
   void OnReset(uint32_t remote_id, Address sender, base::Time now);
   void OnTimer(Connection& connection, base::Time now);
   void SendReset(Address to, uint32_t id, base::Time now);
@@ -83,34 +92,28 @@ class Port final : public Egress {
 };
 
 template <typename Above>
-void Port::ReceiveOne(const link::Incoming& frame, const link::Incoming* end, base::Time now,
-                      Above& above) {
+void Port::Receive(const link::Incoming& frame, const link::Incoming* end, base::Time now,
+                   Above& above) {
   const base::Bytes datagram = frame.payload;
-  if (datagram.size() < wire::kHeaderBytes) [[unlikely]] {
+  if (SKUA_UNLIKELY(datagram.size() < wire::kHeaderBytes)) return CountDamaged(frame);
+  const wire::HeaderView header(datagram.data());
+  Connection* connection = table_.FindById(header.connection());
+  if (SKUA_UNLIKELY(connection == nullptr)) return ReceiveFromStranger(frame, end, now);
+  if (SKUA_UNLIKELY(!context().look_ahead.Open(connection->protection(), frame, end))) {
     return CountDamaged(frame);
   }
-  const wire::Packet packet = {base::Load<wire::Header>(datagram.data()),
-                               datagram.subspan(wire::kHeaderBytes)};
-  Connection* connection = table_.FindById(packet.header.connection);
-  if (!context().look_ahead.Open(connection != nullptr ? connection->protection() : Protection(),
-                                 frame, end)) [[unlikely]] {
-    return CountDamaged(frame);
+  const base::Bytes body = datagram.subspan(wire::kHeaderBytes);
+  const auto on_news = [&](wire::PacketNumber ack) { above.OnExpectedAck(*connection, ack); };
+  if (SKUA_UNLIKELY(frame.congestion_mark || !connection->ExpectsData(header) ||
+                    !connection->TakeExpectedAck(header, now, on_news))) {
+    if (frame.congestion_mark || !connection->ExpectsBareAck(header, body) ||
+        !connection->TakeExpectedAck(header, now, on_news)) {
+      ReceiveUnexpected(frame, connection, now);
+    }
+    return;
   }
-  const bool is_data = connection != nullptr && connection->ExpectsData(packet.header);
-  if (frame.congestion_mark ||
-      (!is_data && (connection == nullptr || !connection->ExpectsBareAck(packet)))) [[unlikely]] {
-    return ReceiveUnexpected(frame, connection, now);
-  }
-  connection->OnExpectedPacket(packet.header, now, [&](const Content& content) {
-    above.OnAcknowledged(*connection, content, /*flags=*/0);
-  });
-  if (!is_data) return;
-  if (const Receipt receipt = above.OnBody(*connection, packet.body, now);
-      receipt == Receipt::kTaken) [[likely]] {
-    connection->AcceptExpected(packet.header, now);
-  } else {
-    Decline(*connection, receipt, now);
-  }
+  above.OnExpectedBody(*connection, body, now,
+                       [&] { connection->AcceptExpected(context(), header, now); });
 }
 
 }  // namespace skua::packet

@@ -9,6 +9,7 @@
 #include <cstdint>
 
 #include "base/bytes.h"
+#include "base/likely.h"
 
 namespace skua::wire {
 
@@ -20,7 +21,7 @@ class Crc32c {
   Crc32c() = default;
 
   Crc32c& Add(base::Bytes bytes) {
-    if (bytes.size() > kInlineBytes) [[unlikely]] {
+    if (SKUA_UNLIKELY(bytes.size() > kInlineBytes)) {
       state_ = AddLong(state(), bytes);
     } else {
       AddShort(bytes);
@@ -54,6 +55,7 @@ class Crc32c {
   // again.
   [[gnu::always_inline]] void AddShort(base::Bytes bytes) {
     const std::byte* at = bytes.data() + (bytes.size() & ~size_t{7});
+    asm("" : "+r"(state_));  // Or GCC gives each case its own copy of a known state, and a jump.
     // clang-format off
 #define SKUA_WORD(n) case n: Add(base::Load<uint64_t>(at - ptrdiff_t{8} * (n))); [[fallthrough]];
 #define SKUA_WORDS(n) SKUA_WORD(n) SKUA_WORD((n) - 1) SKUA_WORD((n) - 2) SKUA_WORD((n) - 3)

@@ -71,6 +71,31 @@ struct Header {
 inline constexpr size_t kHeaderBytes = 20;
 static_assert(sizeof(Header) == kHeaderBytes && std::has_unique_object_representations_v<Header>);
 
+// A header where it lies, for a receiver that needs few of its fields.
+class HeaderView {
+ public:
+  explicit HeaderView(const std::byte* at) : at_(at) {}
+
+  // Whether it has this version and type, and no flags but some of `allowed`.
+  bool Is(PacketType type, uint8_t allowed) const {
+    return (Field<uint16_t>(offsetof(Header, version_and_type)) & ~(allowed << 8U)) ==
+           VersionAndType(type);
+  }
+  bool Has(uint8_t flag) const { return (Field<uint8_t>(offsetof(Header, flags)) & flag) != 0; }
+  uint16_t ack_delay() const { return Field<uint16_t>(offsetof(Header, ack_delay)); }
+  uint32_t connection() const { return Field<uint32_t>(offsetof(Header, connection)); }
+  PacketNumber number() const { return PacketNumber(Field<uint32_t>(offsetof(Header, number))); }
+  PacketNumber ack() const { return PacketNumber(Field<uint32_t>(offsetof(Header, ack))); }
+
+ private:
+  template <typename T>
+  T Field(size_t offset) const {
+    return base::Load<T>(at_ + offset);
+  }
+
+  const std::byte* at_;
+};
+
 // One side's terms for a connection.
 struct Offer {
   uint64_t incarnation = 0;
@@ -124,18 +149,26 @@ Verdict CheckForm(const Packet& packet);
 // Both checks, for a packet that only its checksum protects.
 Verdict Parse(base::Bytes datagram, Packet& packet);
 
+// A header without its checksum, as the two words that a sender stores. They are put together in
+// registers, since loading what was just stored in pieces would stall.
+struct HeaderWords {
+  HeaderWords(const Header& header)  // NOLINT(google-explicit-constructor)
+      : first(header.version_and_type | uint64_t{header.flags} << 8U |
+              uint64_t{header.ack_delay} << 16U | uint64_t{header.connection} << 32U),
+        second(header.number.value() | uint64_t{header.ack.value()} << 32U) {}
+
+  uint64_t first;
+  uint64_t second;
+};
+
 // Writes the header and checksum in front of a body that is in place, and that `tail` continues.
 // With `copy_tail`, that is also copied into the room behind `frame`.
-inline void Seal(const Header& header, base::MutableBytes frame, base::Bytes tail = {},
+inline void Seal(HeaderWords header, base::MutableBytes frame, base::Bytes tail = {},
                  bool copy_tail = false) {
-  // Built in registers, since loading what was just stored in pieces would stall.
-  const uint64_t first = header.version_and_type | uint64_t{header.flags} << 8U |
-                         uint64_t{header.ack_delay} << 16U | uint64_t{header.connection} << 32U;
-  const uint64_t second = header.number.value() | uint64_t{header.ack.value()} << 32U;
-  base::Store(&frame[offsetof(Header, version_and_type)], first);
-  base::Store(&frame[offsetof(Header, number)], second);
+  base::Store(&frame[offsetof(Header, version_and_type)], header.first);
+  base::Store(&frame[offsetof(Header, number)], header.second);
   Crc32c crc;
-  crc.Add(first).Add(second).Add(frame.subspan(kHeaderBytes));
+  crc.Add(header.first).Add(header.second).Add(frame.subspan(kHeaderBytes));
   if (!tail.empty()) {
     // A copy, so that `crc` can stay in a register.
     crc = copy_tail ? Crc32c(crc).AddCopy(frame.data() + frame.size(), tail) : crc.Add(tail);

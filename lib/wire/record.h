@@ -11,6 +11,7 @@
 #include <cstdint>
 
 #include "base/bytes.h"
+#include "base/likely.h"
 #include "base/sequence.h"
 #include "wire/cursor.h"
 
@@ -161,24 +162,25 @@ struct WholeMessage {
   bool has_data = false;
 };
 
-// False if `records` starts with anything else, which ParseRecord can then judge.
-[[nodiscard]] inline bool PeekWholeMessage(base::Bytes records, WholeMessage& message) {
-  constexpr uint32_t kAllowed = 0xffff0000U | (kHasTag | kHasData | kHasChannel) << 8U;
-  if (records.size() < kRecordHeaderBytes[0]) return false;
-  Reader in(records.data());
-  const auto word = in.Take<uint32_t>();
-  const auto fields = static_cast<uint8_t>(word >> 8U);
-  const size_t body_bytes = word >> 16U;
-  if ((word & ~kAllowed) != 0 || kRecordHeaderBytes[fields] + body_bytes > records.size()) {
-    return false;
-  }
+// The first two bytes of a record, its kind and its fields.
+constexpr uint16_t FormOf(RecordKind kind, uint8_t fields) {
+  return static_cast<uint16_t>(static_cast<unsigned>(kind) | unsigned{fields} << 8U);
+}
+
+// `records` starts with the four bytes that every record has, of which `form` is the first two.
+// False if that is anything but a whole message, which ParseRecord can then judge.
+[[nodiscard]] inline bool PeekWholeMessage(base::Bytes records, uint16_t form,
+                                           WholeMessage& message) {
+  if ((form & ~FormOf(RecordKind::kMessage, kHasTag | kHasData | kHasChannel)) != 0) return false;
+  const auto fields = static_cast<uint8_t>(form >> 8U);
+  Reader in(records.data() + sizeof form);
+  const size_t body_bytes = in.Take<uint16_t>();
+  if (SKUA_UNLIKELY(kRecordHeaderBytes[fields] + body_bytes > records.size())) return false;
   message.tagged = (fields & kHasTag) != 0;
+  message.has_data = (fields & kHasData) != 0;
   if (message.tagged) message.tag = in.Take<uint64_t>();
-  if (fields > kHasTag) {
-    message.has_data = (fields & kHasData) != 0;
-    if (message.has_data) message.data = in.Take<uint64_t>();
-    if ((fields & kHasChannel) != 0) message.channel = in.Take<uint32_t>();
-  }
+  if (message.has_data) message.data = in.Take<uint64_t>();
+  if ((fields & kHasChannel) != 0) message.channel = in.Take<uint32_t>();
   message.payload = {in.at(), body_bytes};
   return true;
 }

@@ -11,6 +11,7 @@
 #include <cstdint>
 
 #include "base/clock_time.h"
+#include "base/likely.h"
 
 namespace skua::worker {
 
@@ -20,10 +21,9 @@ class Clock {
 
   base::Time Now() {
     const uint64_t ticks = __builtin_ia32_rdtsc() - anchor_ticks_;
-    if (ticks >= trusted_ticks_) [[unlikely]] {
-      return Anchor();
-    }
-    return last_ = std::max(last_, anchor_ + base::Duration((ticks * scale_) >> kScaleShift));
+    if (SKUA_UNLIKELY(ticks >= trusted_ticks_)) return Anchor();
+    const base::Time now = anchor_ + base::Duration((ticks * scale_) >> kScaleShift);
+    return SKUA_LIKELY(now >= last_) ? last_ = now : last_;
   }
 
  private:

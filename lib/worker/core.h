@@ -39,6 +39,7 @@ class Core {
   message::Engine& engine() { return engine_; }
   const base::Counters& counters() const { return publisher_.counters(); }
   WorkerReport Report(size_t max_peers) const { return publisher_.Report(engine_, max_peers); }
+  Clock& clock() { return clock_; }
   base::Time Now() { return clock_.Now(); }
 
   // This is a forked child, whose sockets and counters are still the parent's. Closing anything
@@ -65,8 +66,7 @@ class Core {
   // Returns the frames received and sent.
   size_t Poll(size_t budget = SIZE_MAX) {
     publisher_.Serve(engine_);
-    engine_.Gather(budget);
-    return engine_.Run(clock_.Now());
+    return engine_.Poll(clock_, budget);
   }
 
   void Flush() { engine_.Flush(clock_.Now()); }

@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "base/likely.h"
 #include "os/biased_lock.h"
 #include "worker/core.h"
 #include "worker/monitor.h"
@@ -38,12 +39,24 @@ class SharedCore final : public Monitor {
   void lock() { lock_.lock(); }
   bool try_lock() { return lock_.try_lock(); }
   void unlock() {
-    if (attention_) [[unlikely]] {
+    if (SKUA_UNLIKELY(attention_)) {
       AttendAndUnlock();
     } else {
       lock_.unlock();
     }
   }
+
+  // For the shortest paths: takes the lock only where that, and letting go, need no call. Not for
+  // a poll, which may leave work for the unlock.
+  [[gnu::always_inline]] bool TryLockQuickly() {
+    if (SKUA_UNLIKELY(!lock_.TryLockAsFavourite())) return false;
+    if (SKUA_UNLIKELY(attention_)) {
+      UnlockQuickly();
+      return false;
+    }
+    return true;
+  }
+  void UnlockQuickly() { lock_.UnlockAsFavourite(); }
 
   void AllowBias() { lock_.AllowBias(); }
 
@@ -57,9 +70,8 @@ class SharedCore final : public Monitor {
     polls_.store(polls_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
     if (core_->Poll() != 0) {
       empty_polls_ = 0;
-    } else if ((++empty_polls_ & look_mask_) == 0) [[unlikely]] {
+    } else if (SKUA_UNLIKELY((++empty_polls_ & look_mask_) == 0))
       ConsiderYielding();
-    }
   }
 
   // Changes whenever the application polls. Any thread may read it.

@@ -66,6 +66,11 @@ void Node::Freeze(bool frozen) {
   Wake();
 }
 
+bool Node::TryBegin(const message::Draft& draft) {
+  base::FixedClock clock{cluster_.now()};
+  return endpoint().TryStart(draft, clock);
+}
+
 Error Node::Submit(Error result) {
   if (engine_->urgent()) engine_->Transmit(cluster_.now());
   CheckInvariants();

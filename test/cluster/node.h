@@ -65,6 +65,12 @@ class Node {
   message::Endpoint& endpoint() { return Wake(), *endpoint_; }
   message::ReceiveQueue& queue() { return Wake(), *queue_; }
 
+  // Starts an operation as both APIs do: on the small-message path if it can.
+  bool TryBegin(const message::Draft& draft);
+  Error Begin(const message::Draft& draft) {
+    return TryBegin(draft) ? Error::kNone : endpoint().Start(draft);
+  }
+
   // Follows a call that starts an operation, and returns its result.
   Error Submit(Error result);
 

@@ -74,8 +74,8 @@ class Traffic {
 
   void Send(Node& from, size_t size) {
     const iovec buffer = {source_.data(), size};
-    Note(from.Submit(from.endpoint().SendTagged(
-        {.peer = receiver().address(), .buffers = {&buffer, 1}, .target = &from.target()}, size)));
+    Note(from.Submit(from.Begin(message::Draft::TaggedMessage(
+        {.peer = receiver().address(), .buffers = {&buffer, 1}, .target = &from.target()}, size))));
   }
 
   void OnCompletion(Node& node, const Completion& end) {

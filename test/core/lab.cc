@@ -5,6 +5,8 @@
 #include <string>
 
 namespace skua::test {
+
+using message::Draft;
 namespace {
 
 iovec SegmentOf(base::Bytes bytes) { return {const_cast<std::byte*>(bytes.data()), bytes.size()}; }
@@ -103,7 +105,7 @@ Transfer& Lab::Send(Node& from, Address to, size_t size, const How& how) {
   Transfer& transfer = Outgoing(size, how.segments);
   const message::Request request = MakeRequest(from, to, transfer, how);
   const Error result =
-      how.tag ? from.endpoint().SendTagged(request, *how.tag) : from.endpoint().Send(request);
+      from.Begin(how.tag ? Draft::TaggedMessage(request, *how.tag) : Draft::Message(request));
   return Started(from, transfer, result, how.inject);
 }
 
@@ -153,7 +155,7 @@ void Lab::Revoke(Node& node, Window& window) {
 
 Transfer& Lab::Write(Node& from, Node& to, RemoteAddress at, size_t size, const How& how) {
   Transfer& transfer = Outgoing(size, how.segments);
-  const Error result = from.endpoint().Write(MakeRequest(from, to.address(), transfer, how), at);
+  const Error result = from.Begin(Draft::Write(MakeRequest(from, to.address(), transfer, how), at));
   return Started(from, transfer, result, how.inject);
 }
 
@@ -176,13 +178,15 @@ Transfer& Lab::Apply(Node& from, Node& to, RemoteAddress at, const Atomic& atomi
       .compare = {&compare, atomic.compare.empty() ? 0U : 1U},
       .result = atomic.fetch ? transfer.buffer.segments() : message::Buffers(),
       .fetch = atomic.fetch};
-  return Started(from, transfer, from.endpoint().Atomic(request, at, details));
+  const bool small = from.TryBegin(Draft::Atomic(request, at, details));
+  return Started(from, transfer,
+                 small ? Error::kNone : from.endpoint().Atomic(request, at, details));
 }
 
 Transfer& Lab::SendActive(Node& from, Address to, const message::ActiveRequest& active, size_t size,
                           const How& how) {
   Transfer& transfer = Outgoing(size, how.segments);
-  const Error result = from.endpoint().SendActive(MakeRequest(from, to, transfer, how), active);
+  const Error result = from.Begin(Draft::Active(MakeRequest(from, to, transfer, how), active));
   return Started(from, transfer, result, how.inject);
 }
 

@@ -11,7 +11,7 @@ LIB = Path(__file__).resolve().parents[2] / "scripts" / "lib"
 sys.path.insert(0, str(LIB))
 from tally import Tally  # noqa: E402
 
-HEADERS = ["lib/base/bytes.h", "lib/packet/peer.h", "lib/include/skua/worker.h",
+HEADERS = ["lib/base/bytes.h", "lib/packet/port.h", "lib/include/skua/worker.h",
            "lib/include/skua/types.h", "lib/include/skua/dpdk.h", "drivers/udp/udp.h",
            "lib/os/address.h", "lib/fabric/object.h", "lib/fabric/info/info.h",
            "lib/fabric/endpoint/endpoint.h", "lib/fabric/fabric_ops.h"]
@@ -35,9 +35,9 @@ def allowed(source, include):
 
 class LayerTest(unittest.TestCase):
     def test_a_layer_sees_only_those_before_it(self):
-        self.assertTrue(allowed("lib/message/a.cc", '"packet/peer.h"'))
-        self.assertFalse(allowed("lib/wire/a.cc", '"packet/peer.h"'))
-        self.assertFalse(allowed("lib/wire/a.cc", '"../packet/peer.h"'))
+        self.assertTrue(allowed("lib/message/a.cc", '"packet/port.h"'))
+        self.assertFalse(allowed("lib/wire/a.cc", '"packet/port.h"'))
+        self.assertFalse(allowed("lib/wire/a.cc", '"../packet/port.h"'))
         self.assertFalse(allowed("lib/message/a.cc", "<skua/worker.h>"))
 
     def test_a_public_header_is_as_high_as_the_folder_that_it_speaks_for(self):
@@ -75,7 +75,7 @@ class LayerTest(unittest.TestCase):
 
     def test_drivers_see_neither_the_protocol_nor_each_other(self):
         self.assertTrue(allowed("drivers/sim/a.cc", '"base/bytes.h"'))
-        self.assertFalse(allowed("drivers/sim/a.cc", '"packet/peer.h"'))
+        self.assertFalse(allowed("drivers/sim/a.cc", '"packet/port.h"'))
         self.assertFalse(allowed("drivers/sim/a.cc", '"udp/udp.h"'))
 
     def test_programs_and_public_headers_see_only_public_headers(self):

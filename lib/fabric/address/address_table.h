@@ -26,6 +26,10 @@ class AddressTable {
     return index < entries_.size() ? entries_[index] : Address();
   }
 
+  // Whether it is the number of an entry, with no context; and that entry, which may be empty.
+  bool IsPlain(fi_addr_t number) const { return number < entries_.size(); }
+  Address At(fi_addr_t number) const { return entries_[number]; }
+
   uint32_t ContextOf(fi_addr_t number) const {
     return static_cast<uint32_t>((number >> 1U) >> (63 - context_bits_));
   }

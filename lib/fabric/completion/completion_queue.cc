@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/likely.h"
 #include "fabric/errors.h"
 #include "fabric/info/names.h"
 
@@ -65,8 +66,8 @@ ssize_t BlockingReadEntries(CompletionQueue& queue, void* buffer, size_t count,
 template <typename Format>
 fi_ops_cq completion_queue_ops = {
     .size = sizeof(fi_ops_cq),
-    .read = kEntry<&ReadEntries<Format>>,
-    .readfrom = kEntry<&CompletionQueue::Read<Format>>,
+    .read = kHotEntry<&ReadEntries<Format>>,
+    .readfrom = kHotEntry<&CompletionQueue::Read<Format>>,
     .readerr = kEntry<&CompletionQueue::ReadError>,
     .sread = kEntry<&BlockingReadEntries>,
     .sreadfrom = kEntry<&CompletionQueue::BlockingRead>,
@@ -129,15 +130,15 @@ message::CompletionQueue& CompletionQueue::LaneFor(std::shared_ptr<const Address
   return lane->queue;
 }
 
-fi_addr_t CompletionQueue::Lane::SourceOf(const Completion& completion) const {
+[[gnu::noinline]] fi_addr_t CompletionQueue::Lane::SourceOf(const Completion& completion) const {
   const bool incoming = completion.operation == Operation::kReceive ||
                         completion.operation == Operation::kRemoteWrite;
   return incoming && sources != nullptr ? sources->NumberOf(completion.peer) : FI_ADDR_NOTAVAIL;
 }
 
 inline bool CompletionQueue::Lane::Fails(const Completion& completion) const {
-  return completion.error != Error::kNone ||
-         (unknown_source_fails && completion.operation == Operation::kReceive &&
+  return SKUA_UNLIKELY(completion.error != Error::kNone) ||
+         (SKUA_UNLIKELY(unknown_source_fails) && completion.operation == Operation::kReceive &&
           SourceOf(completion) == FI_ADDR_NOTAVAIL);
 }
 
@@ -149,16 +150,19 @@ inline ssize_t CompletionQueue::Read(void* buffer, size_t count, fi_addr_t* sour
     if (!FindEntries()) return shared_.engine().stopped() ? -FI_ENOMEM : -FI_EAGAIN;
   }
   Lane& lane = *lane_;
+  const std::span<const Completion> entries = lane.queue.entries();
+  auto entry = entries.begin();
   size_t taken = 0;
-  for (; taken < count && !lane.queue.empty(); ++taken, lane.queue.Pop()) {
-    const Completion& completion = lane.queue.front();
-    if (lane.Fails(completion)) [[unlikely]] {
+  for (; taken != count && entry != entries.end(); ++taken, ++entry) {
+    if (SKUA_UNLIKELY(lane.Fails(*entry))) {
+      lane.queue.PopBefore(entry);
       return taken == 0 ? -FI_EAVAIL : static_cast<ssize_t>(taken);
     }
-    FillEntry(static_cast<Format*>(buffer)[taken], completion);
-    if (sources != nullptr) sources[taken] = lane.SourceOf(completion);
+    FillEntry(static_cast<Format*>(buffer)[taken], *entry);
+    if (sources != nullptr) sources[taken] = lane.SourceOf(*entry);
   }
-  if (lanes_.size() > 1) NextLane();
+  lane.queue.PopBefore(entry);
+  if (SKUA_UNLIKELY(lanes_.size() > 1)) NextLane();
   return static_cast<ssize_t>(taken);
 }
 
@@ -211,7 +215,7 @@ bool CompletionQueue::TakeNews() {
   return std::exchange(signaled_, false) || HasNews();
 }
 
-bool CompletionQueue::NextLane() {
+[[gnu::noinline]] bool CompletionQueue::NextLane() {
   for (size_t tried = 0; tried < lanes_.size(); ++tried) {
     if (++lane_ == lanes_.end()) lane_ = lanes_.begin();
     if (!lane_->queue.empty()) return true;

@@ -8,6 +8,7 @@
 #include <memory>
 #include <string>
 
+#include "base/likely.h"
 #include "fabric/address/address_table.h"
 #include "fabric/domain/domain.h"
 #include "message/completion/completion_queue.h"
@@ -53,7 +54,9 @@ class CompletionQueue final : public fid_cq, public Object, public Waitable {
   };
 
   // Moves on to a lane that has entries, if this one has none.
-  bool FindEntries() { return !lane_->queue.empty() || (lanes_.size() > 1 && NextLane()); }
+  bool FindEntries() {
+    return !lane_->queue.empty() || (SKUA_UNLIKELY(lanes_.size() > 1) && NextLane());
+  }
   bool NextLane();
   bool TakeSignal(uint64_t signals_before);
 

@@ -34,14 +34,26 @@ struct AtomicCall {
   uint64_t data = 0;
 };
 
-template <bool kFetches>
-struct AtomicAt {
-  static constexpr TxContext::Kind kKind = kFetches ? TxContext::kReads : TxContext::kWrites;
-  static void Describe(Completion& completion) {
-    completion.operation = kFetches ? Operation::kFetchAtomic : Operation::kAtomic;
-  }
+struct ApplyAt {
+  static constexpr TxContext::Kind kKind = TxContext::kWrites;
+  static void Describe(Completion& completion) { completion.operation = Operation::kAtomic; }
   Error operator()(message::Endpoint& port, const message::Request& request) const {
-    return port.Atomic(request, remote, {op, type, compares, results, kFetches});
+    return port.Atomic(request, remote, {op, type});
+  }
+  message::Draft DraftOf(const message::Request& request) const {
+    return message::Draft::Atomic(request, remote, {op, type});
+  }
+
+  RemoteAddress remote;
+  AtomicOp op;
+  AtomicType type;
+};
+
+struct FetchFrom {
+  static constexpr TxContext::Kind kKind = TxContext::kReads;
+  static void Describe(Completion& completion) { completion.operation = Operation::kFetchAtomic; }
+  Error operator()(message::Endpoint& port, const message::Request& request) const {
+    return port.Atomic(request, remote, {op, type, compares, results, /*fetch=*/true});
   }
 
   RemoteAddress remote;
@@ -62,12 +74,24 @@ size_t ElementBytes(Family family, fi_datatype type, fi_op op) {
 }
 
 // A count that would overflow is kept just over the limit.
+iovec ToSegment(const fi_ioc& run, size_t element_bytes) {
+  return {run.addr, std::min(run.count, kMaxAtomicBytes + 1) * element_bytes};
+}
+
 Segments ToSegments(Elements elements, size_t element_bytes) {
   Segments segments;
-  for (const fi_ioc& run : elements) {
-    segments.push_back({run.addr, std::min(run.count, kMaxAtomicBytes + 1) * element_bytes});
-  }
+  for (const fi_ioc& run : elements) segments.push_back(ToSegment(run, element_bytes));
   return segments;
+}
+
+template <uint64_t kFlags>
+ssize_t ApplyOne(Handle& handle, const fi_ioc& operands, fi_addr_t peer, RemoteAddress remote,
+                 fi_datatype type, fi_op op, void* context, uint64_t chosen) {
+  const size_t bytes = ElementBytes(Family::kPlain, type, op);
+  if (bytes == 0) return -FI_EOPNOTSUPP;
+  return handle.StartOne<kFlags>(
+      ToSegment(operands, bytes), peer, context, chosen, /*data=*/0,
+      ApplyAt{remote, static_cast<AtomicOp>(op), static_cast<AtomicType>(type)});
 }
 
 ssize_t StartAtomic(Handle& handle, const AtomicCall& atomic) {
@@ -83,11 +107,10 @@ ssize_t StartAtomic(Handle& handle, const AtomicCall& atomic) {
   const auto op = static_cast<AtomicOp>(atomic.op);
   const auto type = static_cast<AtomicType>(atomic.type);
   if (atomic.family == Family::kPlain) {
-    return handle.Start(call, AtomicAt<false>{atomic.remote, op, type});
+    return handle.Start(call, ApplyAt{atomic.remote, op, type});
   }
-  return handle.Start(call,
-                      AtomicAt<true>{atomic.remote, op, type, ToSegments(atomic.compares, bytes),
-                                     ToSegments(atomic.results, bytes)});
+  return handle.Start(call, FetchFrom{atomic.remote, op, type, ToSegments(atomic.compares, bytes),
+                                      ToSegments(atomic.results, bytes)});
 }
 
 ssize_t StartAtomicMessage(Handle& handle, Family family, const fi_msg_atomic& message,
@@ -125,8 +148,8 @@ ssize_t ApplyVector(Handle& handle, const fi_ioc* operands, void** /*descriptors
 ssize_t Apply(Handle& handle, const void* operands, size_t count, void* /*descriptor*/,
               fi_addr_t peer, uint64_t address, uint64_t key, fi_datatype type, fi_op op,
               void* context) {
-  const fi_ioc run = RunOf(operands, count);
-  return ApplyVector(handle, &run, nullptr, 1, peer, address, key, type, op, context);
+  return ApplyOne<0>(handle, RunOf(operands, count), peer, {key, address}, type, op, context,
+                     handle.transmit_flags());
 }
 
 ssize_t ApplyMessage(Handle& handle, const fi_msg_atomic* message, uint64_t flags) {
@@ -135,9 +158,8 @@ ssize_t ApplyMessage(Handle& handle, const fi_msg_atomic* message, uint64_t flag
 
 ssize_t ApplyInjected(Handle& handle, const void* operands, size_t count, fi_addr_t peer,
                       uint64_t address, uint64_t key, fi_datatype type, fi_op op) {
-  const fi_ioc run = RunOf(operands, count);
-  return StartAtomic(
-      handle, {Family::kPlain, type, op, peer, {key, address}, nullptr, kInjectFlags, {&run, 1}});
+  return ApplyOne<kInjectFlags>(handle, RunOf(operands, count), peer, {key, address}, type, op,
+                                nullptr, /*chosen=*/0);
 }
 
 ssize_t FetchVector(Handle& handle, const fi_ioc* operands, void** /*descriptors*/, size_t count,
@@ -226,10 +248,10 @@ int QueryAtomic(Domain& /*domain*/, fi_datatype type, fi_op op, fi_atomic_attr* 
 }
 
 fi_ops_atomic atomic_ops = {.size = sizeof(fi_ops_atomic),
-                            .write = kEntry<&Apply>,
+                            .write = kHotEntry<&Apply>,
                             .writev = kEntry<&ApplyVector>,
                             .writemsg = kEntry<&ApplyMessage>,
-                            .inject = kEntry<&ApplyInjected>,
+                            .inject = kHotEntry<&ApplyInjected>,
                             .readwrite = kEntry<&Fetch>,
                             .readwritev = kEntry<&FetchVector>,
                             .readwritemsg = kEntry<&FetchMessage>,

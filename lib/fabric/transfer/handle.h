@@ -7,6 +7,7 @@
 
 #include <rdma/fi_endpoint.h>
 
+#include "base/likely.h"
 #include "fabric/domain/domain.h"
 #include "fabric/transfer/rx_context.h"
 #include "fabric/transfer/tx_context.h"
@@ -25,11 +26,39 @@ class Handle : public fid_ep, public Object {
   uint64_t receive_flags() const { return receive_flags_; }
 
   template <typename Verb>
-  [[gnu::always_inline]] ssize_t Start(const Call& call, const Verb& verb) {
+  ssize_t Start(const Call& call, const Verb& verb) {
     return tx_ != nullptr ? tx_->Start(call, verb) : -FI_EOPNOTSUPP;
   }
-  [[gnu::always_inline]] ssize_t Post(const Posting& posting) {
+  ssize_t Post(const Posting& posting) {
     return rx_ != nullptr ? rx_->Post(posting) : -FI_EOPNOTSUPP;
+  }
+
+  // For a call with one buffer. The flags are `kFlags` and `chosen`, which need not be constant.
+  template <uint64_t kFlags, typename Verb>
+  [[gnu::always_inline]] ssize_t StartOne(iovec buffer, fi_addr_t peer, void* context,
+                                          uint64_t chosen, uint64_t data, Verb verb) {
+    if (SKUA_LIKELY(
+            tx_ != nullptr && (chosen & ~(FI_COMPLETION | FI_TRANSMIT_COMPLETE)) == 0 &&
+            tx_->TryStart({{&buffer, 1}, peer, context, kFlags | (chosen & FI_COMPLETION), data},
+                          verb))) {
+      return 0;
+    }
+    const iovec copy = buffer;  // So that the original need never be in memory.
+    return Start({{&copy, 1}, peer, context, kFlags | chosen, data}, Verb(verb));
+  }
+
+  // The same for a receive.
+  [[gnu::always_inline]] ssize_t PostOne(iovec buffer, Posting posting) {
+    posting.buffers = {&buffer, 1};
+    if (SKUA_LIKELY(rx_ != nullptr && rx_->TryPost(posting))) return 0;
+    const iovec copy = buffer;
+    return Post({{&copy, 1},
+                 posting.source,
+                 posting.context,
+                 posting.flags,
+                 posting.tagged,
+                 posting.tag,
+                 posting.ignore});
   }
 
   int Bind(fid_t other, uint64_t flags);

@@ -12,6 +12,9 @@ struct Untagged {
   Error operator()(message::Endpoint& port, const message::Request& request) const {
     return port.Send(request);
   }
+  static message::Draft DraftOf(const message::Request& request) {
+    return message::Draft::Message(request);
+  }
 };
 
 struct Tagged {
@@ -24,6 +27,9 @@ struct Tagged {
   Error operator()(message::Endpoint& port, const message::Request& request) const {
     return port.SendTagged(request, tag);
   }
+  message::Draft DraftOf(const message::Request& request) const {
+    return message::Draft::TaggedMessage(request, tag);
+  }
 
   uint64_t tag;
 };
@@ -33,8 +39,8 @@ template <typename Verb, typename... Tag>
 struct Sends {
   static ssize_t Plain(Handle& handle, const void* memory, size_t size, void* /*descriptor*/,
                        fi_addr_t peer, Tag... tag, void* context) {
-    const iovec buffer = BufferOf(memory, size);
-    return handle.Start({{&buffer, 1}, peer, context, handle.transmit_flags()}, Verb{tag...});
+    return handle.StartOne<0>(BufferOf(memory, size), peer, context, handle.transmit_flags(),
+                              /*data=*/0, Verb{tag...});
   }
 
   static ssize_t Vector(Handle& handle, const iovec* buffers, void** /*descriptors*/, size_t count,
@@ -44,22 +50,20 @@ struct Sends {
 
   static ssize_t WithData(Handle& handle, const void* memory, size_t size, void* /*descriptor*/,
                           uint64_t data, fi_addr_t peer, Tag... tag, void* context) {
-    const iovec buffer = BufferOf(memory, size);
-    const uint64_t flags = handle.transmit_flags() | FI_REMOTE_CQ_DATA;
-    return handle.Start({{&buffer, 1}, peer, context, flags, data}, Verb{tag...});
+    return handle.StartOne<FI_REMOTE_CQ_DATA>(BufferOf(memory, size), peer, context,
+                                              handle.transmit_flags(), data, Verb{tag...});
   }
 
   static ssize_t Inject(Handle& handle, const void* memory, size_t size, fi_addr_t peer,
                         Tag... tag) {
-    const iovec buffer = BufferOf(memory, size);
-    return handle.Start({{&buffer, 1}, peer, nullptr, kInjectFlags}, Verb{tag...});
+    return handle.StartOne<kInjectFlags>(BufferOf(memory, size), peer, nullptr, /*chosen=*/0,
+                                         /*data=*/0, Verb{tag...});
   }
 
   static ssize_t InjectWithData(Handle& handle, const void* memory, size_t size, uint64_t data,
                                 fi_addr_t peer, Tag... tag) {
-    const iovec buffer = BufferOf(memory, size);
-    return handle.Start({{&buffer, 1}, peer, nullptr, kInjectFlags | FI_REMOTE_CQ_DATA, data},
-                        Verb{tag...});
+    return handle.StartOne<kInjectFlags | FI_REMOTE_CQ_DATA>(BufferOf(memory, size), peer, nullptr,
+                                                             /*chosen=*/0, data, Verb{tag...});
   }
 };
 
@@ -89,16 +93,14 @@ ssize_t SendTaggedMessage(Handle& handle, const fi_msg_tagged* message, uint64_t
 // A null buffer has no room, whatever its size: it takes an empty message, and truncates others.
 iovec RoomAt(void* memory, size_t size) { return {memory, memory == nullptr ? 0 : size}; }
 
-[[gnu::always_inline]] inline ssize_t ReceiveVector(Handle& handle, const iovec* buffers,
-                                                    void** /*descriptors*/, size_t count,
-                                                    fi_addr_t source, void* context) {
+ssize_t ReceiveVector(Handle& handle, const iovec* buffers, void** /*descriptors*/, size_t count,
+                      fi_addr_t source, void* context) {
   return handle.Post({{buffers, count}, source, context, handle.receive_flags()});
 }
 
 ssize_t ReceivePlain(Handle& handle, void* memory, size_t size, void* /*descriptor*/,
                      fi_addr_t source, void* context) {
-  const iovec buffer = RoomAt(memory, size);
-  return ReceiveVector(handle, &buffer, nullptr, 1, source, context);
+  return handle.PostOne(RoomAt(memory, size), {{}, source, context, handle.receive_flags()});
 }
 
 ssize_t ReceiveMessage(Handle& handle, const fi_msg* message, uint64_t flags) {
@@ -108,18 +110,18 @@ ssize_t ReceiveMessage(Handle& handle, const fi_msg* message, uint64_t flags) {
 }
 
 // As a default flag, FI_MULTI_RECV is about untagged receives.
-[[gnu::always_inline]] inline ssize_t ReceiveTaggedVector(Handle& handle, const iovec* buffers,
-                                                          void** /*descriptors*/, size_t count,
-                                                          fi_addr_t source, uint64_t tag,
-                                                          uint64_t ignore, void* context) {
+ssize_t ReceiveTaggedVector(Handle& handle, const iovec* buffers, void** /*descriptors*/,
+                            size_t count, fi_addr_t source, uint64_t tag, uint64_t ignore,
+                            void* context) {
   const uint64_t flags = handle.receive_flags() & ~FI_MULTI_RECV;
   return handle.Post({{buffers, count}, source, context, flags, /*tagged=*/true, tag, ignore});
 }
 
 ssize_t ReceiveTagged(Handle& handle, void* memory, size_t size, void* /*descriptor*/,
                       fi_addr_t source, uint64_t tag, uint64_t ignore, void* context) {
-  const iovec buffer = RoomAt(memory, size);
-  return ReceiveTaggedVector(handle, &buffer, nullptr, 1, source, tag, ignore, context);
+  const uint64_t flags = handle.receive_flags() & ~FI_MULTI_RECV;
+  return handle.PostOne(RoomAt(memory, size),
+                        {{}, source, context, flags, /*tagged=*/true, tag, ignore});
 }
 
 ssize_t ReceiveTaggedMessage(Handle& handle, const fi_msg_tagged* message, uint64_t flags) {
@@ -137,25 +139,25 @@ ssize_t ReceiveTaggedMessage(Handle& handle, const fi_msg_tagged* message, uint6
 }  // namespace
 
 fi_ops_msg message_ops = {.size = sizeof(fi_ops_msg),
-                          .recv = kEntry<&ReceivePlain>,
+                          .recv = kHotEntry<&ReceivePlain>,
                           .recvv = kEntry<&ReceiveVector>,
                           .recvmsg = kEntry<&ReceiveMessage>,
-                          .send = kEntry<&UntaggedSends::Plain>,
+                          .send = kHotEntry<&UntaggedSends::Plain>,
                           .sendv = kEntry<&UntaggedSends::Vector>,
                           .sendmsg = kEntry<&SendMessage>,
-                          .inject = kEntry<&UntaggedSends::Inject>,
-                          .senddata = kEntry<&UntaggedSends::WithData>,
-                          .injectdata = kEntry<&UntaggedSends::InjectWithData>};
+                          .inject = kHotEntry<&UntaggedSends::Inject>,
+                          .senddata = kHotEntry<&UntaggedSends::WithData>,
+                          .injectdata = kHotEntry<&UntaggedSends::InjectWithData>};
 
 fi_ops_tagged tagged_ops = {.size = sizeof(fi_ops_tagged),
-                            .recv = kEntry<&ReceiveTagged>,
+                            .recv = kHotEntry<&ReceiveTagged>,
                             .recvv = kEntry<&ReceiveTaggedVector>,
                             .recvmsg = kEntry<&ReceiveTaggedMessage>,
-                            .send = kEntry<&TaggedSends::Plain>,
+                            .send = kHotEntry<&TaggedSends::Plain>,
                             .sendv = kEntry<&TaggedSends::Vector>,
                             .sendmsg = kEntry<&SendTaggedMessage>,
-                            .inject = kEntry<&TaggedSends::Inject>,
-                            .senddata = kEntry<&TaggedSends::WithData>,
-                            .injectdata = kEntry<&TaggedSends::InjectWithData>};
+                            .inject = kHotEntry<&TaggedSends::Inject>,
+                            .senddata = kHotEntry<&TaggedSends::WithData>,
+                            .injectdata = kHotEntry<&TaggedSends::InjectWithData>};
 
 }  // namespace skua::fabric

@@ -12,6 +12,9 @@ struct WriteTo {
   Error operator()(message::Endpoint& port, const message::Request& request) const {
     return port.Write(request, remote);
   }
+  message::Draft DraftOf(const message::Request& request) const {
+    return message::Draft::Write(request, remote);
+  }
 
   RemoteAddress remote;
 };
@@ -28,8 +31,7 @@ struct ReadFrom {
 };
 
 template <typename Verb>
-[[gnu::noinline]] ssize_t StartRma(Handle& handle, const Call& call, uint64_t address,
-                                   uint64_t key) {
+ssize_t StartRma(Handle& handle, const Call& call, uint64_t address, uint64_t key) {
   return handle.Start(call, Verb{{.key = key, .address = address}});
 }
 
@@ -40,11 +42,16 @@ ssize_t TransferVector(Handle& handle, const iovec* buffers, void** /*descriptor
                         key);
 }
 
-template <typename Verb, typename Memory>
-ssize_t Transfer(Handle& handle, Memory* memory, size_t size, void* /*descriptor*/, fi_addr_t peer,
-                 uint64_t address, uint64_t key, void* context) {
+ssize_t Read(Handle& handle, void* memory, size_t size, void* /*descriptor*/, fi_addr_t peer,
+             uint64_t address, uint64_t key, void* context) {
   const iovec buffer = BufferOf(memory, size);
-  return TransferVector<Verb>(handle, &buffer, nullptr, 1, peer, address, key, context);
+  return TransferVector<ReadFrom>(handle, &buffer, nullptr, 1, peer, address, key, context);
+}
+
+ssize_t Write(Handle& handle, const void* memory, size_t size, void* /*descriptor*/, fi_addr_t peer,
+              uint64_t address, uint64_t key, void* context) {
+  return handle.StartOne<0>(BufferOf(memory, size), peer, context, handle.transmit_flags(),
+                            /*data=*/0, WriteTo{{key, address}});
 }
 
 template <typename Verb>
@@ -64,35 +71,33 @@ ssize_t TransferMessage(Handle& handle, const fi_msg_rma* message, uint64_t flag
 ssize_t WriteWithData(Handle& handle, const void* memory, size_t size, void* /*descriptor*/,
                       uint64_t data, fi_addr_t peer, uint64_t address, uint64_t key,
                       void* context) {
-  const iovec buffer = BufferOf(memory, size);
-  const uint64_t flags = handle.transmit_flags() | FI_REMOTE_CQ_DATA;
-  return StartRma<WriteTo>(handle, {{&buffer, 1}, peer, context, flags, data}, address, key);
+  return handle.StartOne<FI_REMOTE_CQ_DATA>(BufferOf(memory, size), peer, context,
+                                            handle.transmit_flags(), data, WriteTo{{key, address}});
 }
 
 ssize_t InjectWrite(Handle& handle, const void* memory, size_t size, fi_addr_t peer,
                     uint64_t address, uint64_t key) {
-  const iovec buffer = BufferOf(memory, size);
-  return StartRma<WriteTo>(handle, {{&buffer, 1}, peer, nullptr, kInjectFlags}, address, key);
+  return handle.StartOne<kInjectFlags>(BufferOf(memory, size), peer, nullptr, /*chosen=*/0,
+                                       /*data=*/0, WriteTo{{key, address}});
 }
 
 ssize_t InjectWriteWithData(Handle& handle, const void* memory, size_t size, uint64_t data,
                             fi_addr_t peer, uint64_t address, uint64_t key) {
-  const iovec buffer = BufferOf(memory, size);
-  const uint64_t flags = kInjectFlags | FI_REMOTE_CQ_DATA;
-  return StartRma<WriteTo>(handle, {{&buffer, 1}, peer, nullptr, flags, data}, address, key);
+  return handle.StartOne<kInjectFlags | FI_REMOTE_CQ_DATA>(
+      BufferOf(memory, size), peer, nullptr, /*chosen=*/0, data, WriteTo{{key, address}});
 }
 
 }  // namespace
 
 fi_ops_rma rma_ops = {.size = sizeof(fi_ops_rma),
-                      .read = kEntry<&Transfer<ReadFrom, void>>,
+                      .read = kEntry<&Read>,
                       .readv = kEntry<&TransferVector<ReadFrom>>,
                       .readmsg = kEntry<&TransferMessage<ReadFrom>>,
-                      .write = kEntry<&Transfer<WriteTo, const void>>,
+                      .write = kHotEntry<&Write>,
                       .writev = kEntry<&TransferVector<WriteTo>>,
                       .writemsg = kEntry<&TransferMessage<WriteTo>>,
-                      .inject = kEntry<&InjectWrite>,
-                      .writedata = kEntry<&WriteWithData>,
-                      .injectdata = kEntry<&InjectWriteWithData>};
+                      .inject = kHotEntry<&InjectWrite>,
+                      .writedata = kHotEntry<&WriteWithData>,
+                      .injectdata = kHotEntry<&InjectWriteWithData>};
 
 }  // namespace skua::fabric

@@ -105,7 +105,12 @@ ssize_t RxContext::SizeLeft() const {
                                                 : owner_->own_datagrams_->room());
 }
 
-ssize_t RxContext::PostUnusual(message::Receive& receive, uint64_t flags) {
+[[gnu::noinline]] ssize_t RxContext::Post(const Posting& posting) {
+  const worker::SharedCore::Guard lock(shared_);
+  Address source;
+  if (!FindSource(posting, source)) return -FI_EINVAL;
+  message::Receive receive = ReceiveOf(posting, source);
+  const uint64_t flags = posting.flags;
   if (!enabled_) return wanted() ? -FI_EOPBADSTATE : -FI_EOPNOTSUPP;
   if (queue_ == nullptr) return PostDatagram(receive, flags);
   if ((flags & FI_MULTI_RECV) != 0) {

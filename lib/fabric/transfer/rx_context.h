@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "base/intrusive_list.h"
+#include "base/likely.h"
 #include "datagram/datagram.h"
 #include "fabric/address/address_table.h"
 #include "fabric/completion/reporting.h"
@@ -62,28 +63,38 @@ class RxContext : public base::ListNode<RxContext> {
   bool Cancel(void* context);
   ssize_t SizeLeft() const;
 
-  [[gnu::always_inline]] ssize_t Post(const Posting& posting) {
-    constexpr uint64_t kUnusual = FI_MULTI_RECV | FI_TRIGGER | FI_PEEK | FI_CLAIM | FI_DISCARD;
-    const worker::SharedCore::Guard lock(shared_);
-    message::Receive receive{
-        .pattern = {.tag = posting.tag, .ignore = posting.ignore, .tagged = posting.tagged},
-        .buffers = posting.buffers,
-        .context = posting.context,
-        .quiet = binding_.IsQuiet(posting.flags)};
-    if (directed_ != nullptr && posting.source != FI_ADDR_UNSPEC) {
-      receive.pattern.source = directed_->Find(posting.source);
-      if (receive.pattern.source.empty()) return -FI_EINVAL;
-    }
-    if (queue_ == nullptr || (posting.flags & kUnusual) != 0) [[unlikely]] {
-      return PostUnusual(receive, posting.flags);
-    }
-    const Error error = queue_->Post(receive);
-    shared_.core().Kick();
-    return ReturnCode(error);
+  ssize_t Post(const Posting& posting);
+
+  // The commonest case of that: a plain receive while no message waits, by the thread that has the
+  // domain to itself. It does nothing in any other case.
+  [[gnu::always_inline]] bool TryPost(const Posting& posting) {
+    worker::SharedCore& shared = shared_;
+    if (SKUA_UNLIKELY((posting.flags & kUnusualFlags) != 0 || !shared.TryLockQuickly()))
+      return false;
+    Address source;
+    const bool posted = SKUA_LIKELY(queue_ != nullptr && FindSource(posting, source)) &&
+                        queue_->TryPost(ReceiveOf(posting, source));
+    shared.UnlockQuickly();
+    return posted;
   }
 
  private:
-  ssize_t PostUnusual(message::Receive& receive, uint64_t flags);
+  static constexpr uint64_t kUnusualFlags =
+      FI_MULTI_RECV | FI_TRIGGER | FI_PEEK | FI_CLAIM | FI_DISCARD;
+
+  // Leaves `source` alone if any will do.
+  bool FindSource(const Posting& posting, Address& source) const {
+    if (posting.source == FI_ADDR_UNSPEC || directed_ == nullptr) return true;
+    source = directed_->Find(posting.source);
+    return !source.empty();
+  }
+  message::Receive ReceiveOf(const Posting& posting, Address source) const {
+    return {.pattern = {posting.tag, posting.ignore, source, posting.tagged},
+            .buffers = posting.buffers,
+            .context = posting.context,
+            .quiet = binding_.IsQuiet(posting.flags)};
+  }
+
   ssize_t PostDatagram(const message::Receive& receive, uint64_t flags);
   ssize_t Probe(const message::Receive& receive, uint64_t flags);
   ssize_t Defer(const message::Receive& receive);

@@ -34,6 +34,7 @@ void TxContext::ConnectTargets() {
 
 void TxContext::Enable(message::Endpoint& port, const AddressTable& table) {
   Enable(port, {}, 0);
+  addressed_port_ = port_;
   table_ = &table;
 }
 
@@ -53,7 +54,7 @@ void TxContext::Enable(message::Endpoint& port, Address peer, uint32_t channel) 
 }
 
 void TxContext::Disable() {
-  port_ = nullptr;
+  Disconnect();
   datagram_port_ = nullptr;
   table_ = nullptr;
   domain_.CancelTriggers(this);

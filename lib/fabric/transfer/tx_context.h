@@ -1,6 +1,6 @@
 // The sending half of an endpoint, or one transmit context: where its operations go and report.
 //
-// Start takes the domain's lock. The other calls need it held.
+// Start and TryStart take the domain's lock. The other calls need it held.
 
 #ifndef SKUA_FABRIC_TRANSFER_TX_CONTEXT_H_
 #define SKUA_FABRIC_TRANSFER_TX_CONTEXT_H_
@@ -8,6 +8,7 @@
 #include <array>
 #include <vector>
 
+#include "base/likely.h"
 #include "datagram/datagram.h"
 #include "fabric/address/address_table.h"
 #include "fabric/completion/reporting.h"
@@ -48,7 +49,7 @@ class TxContext {
   void Enable(message::Endpoint& port, Address peer, uint32_t channel);
 
   // Refuses new operations. It may be called inside a poll.
-  void Disconnect() { port_ = nullptr; }
+  void Disconnect() { port_ = addressed_port_ = nullptr; }
 
   // Also ends open ones with FI_ECANCELED.
   void Disable();
@@ -59,31 +60,50 @@ class TxContext {
   bool Cancel(void* context);
   ssize_t SizeLeft();
 
-  // A verb has a `kKind`, a `Describe` for its completion, and a call that starts the request.
+  // A verb has a `kKind`, a `Describe` for its completion, and a call that starts the request. One
+  // that can be small also has a `DraftOf`.
   template <typename Verb>
-  [[gnu::always_inline]] ssize_t Start(const Call& call, const Verb& verb) {
+  [[gnu::flatten, gnu::noinline]] ssize_t Start(const Call& call, const Verb& verb) {
     const worker::SharedCore::Guard lock(shared_);
-    message::Request request = MakeRequest(call, Verb::kKind);
-    if (port_ == nullptr || request.peer.empty() || (call.flags & FI_TRIGGER) != 0) [[unlikely]] {
-      return StartUnusual(request, call.flags, verb);
+    const message::Request request =
+        table_ != nullptr
+            ? MakeRequest(call, Verb::kKind, table_->Find(call.peer), table_->ContextOf(call.peer))
+            : MakeRequest(call, Verb::kKind, peer_, channel_);
+    if (SKUA_UNLIKELY(port_ == nullptr || request.peer.empty() || (call.flags & FI_TRIGGER) != 0)) {
+      return StartUnusual(message::Request(request), call.flags, verb);
     }
-    const Error error = verb(*port_, request);
-    if (error != Error::kNone) [[unlikely]] {
-      return Refuse(error);
+    if constexpr (requires { verb.DraftOf(request); }) {
+      if (port_->TryStart(verb.DraftOf(request), shared_.core().clock())) return 0;
     }
-    shared_.core().Kick();
-    return 0;
+    return StartLarge(message::Request(request), verb);
+  }
+
+  // The commonest case of that, with all else folded away: a small operation to a plain address,
+  // by the thread that has the domain to itself, with no flags but constants and FI_COMPLETION. It
+  // does nothing in any other case. It never throws, since a success at once needs a flag.
+  template <typename Verb>
+  [[gnu::always_inline]] bool TryStart(const Call& call, const Verb& verb) {
+    worker::SharedCore& shared = shared_;
+    if (!shared.TryLockQuickly()) return false;
+    const bool started =
+        SKUA_LIKELY(addressed_port_ != nullptr && table_->IsPlain(call.peer)) &&
+        addressed_port_->TryStart(
+            verb.DraftOf(MakeRequest(call, Verb::kKind, table_->At(call.peer), /*channel=*/0)),
+            shared.core().clock());
+    shared.UnlockQuickly();
+    return started;
   }
 
  private:
-  [[gnu::always_inline]] message::Request MakeRequest(const Call& call, Kind kind) {
+  [[gnu::always_inline]] message::Request MakeRequest(const Call& call, Kind kind, Address peer,
+                                                      uint32_t channel) {
     const uint64_t flags = call.flags;
-    return {.peer = table_ != nullptr ? table_->Find(call.peer) : peer_,
+    return {.peer = peer,
             .buffers = call.buffers,
             .target = &targets_[kind],
             .context = call.context,
             .data = call.data,
-            .channel = table_ != nullptr ? table_->ContextOf(call.peer) : channel_,
+            .channel = channel,
             .level = LevelOf(flags),
             .has_data = (flags & FI_REMOTE_CQ_DATA) != 0,
             .inject = (flags & FI_INJECT) != 0,
@@ -97,6 +117,14 @@ class TxContext {
     if ((flags & FI_DELIVERY_COMPLETE) != 0) return message::Level::kDelivery;
     const bool early = (flags & (FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE)) == FI_INJECT_COMPLETE;
     return early ? message::Level::kInject : message::Level::kTransmit;
+  }
+
+  template <typename Verb>
+  [[gnu::noinline]] ssize_t StartLarge(const message::Request& request, const Verb& verb) {
+    const Error error = verb(*port_, request);
+    if (error != Error::kNone) return Refuse(error);
+    shared_.core().Kick();
+    return 0;
   }
 
   template <typename Verb>
@@ -118,6 +146,7 @@ class TxContext {
 
   worker::SharedCore& shared_;
   message::Endpoint* port_ = nullptr;
+  message::Endpoint* addressed_port_ = nullptr;  // The same, if there is a table.
   const AddressTable* table_ = nullptr;
   QueueBinding binding_;
   std::array<bool, 3> after_writes_;

@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <new>
 
+#include "base/likely.h"
 #include "message/completion/completion_queue.h"
 #include "message/completion/counter.h"
 
@@ -26,8 +27,8 @@ struct CompletionTarget {
   // Report, for a success. `describe()` builds the completion in its place, and only if need be.
   template <typename Describer>
   void Succeed(bool quiet, Describer describe) const {
-    if (!quiet && queue != nullptr) new (&queue->Append()) Completion(describe());
-    if (counter != nullptr) counter->Add(1, 0);
+    if (!quiet && SKUA_LIKELY(queue != nullptr)) new (&queue->Append()) Completion(describe());
+    if (SKUA_UNLIKELY(counter != nullptr)) counter->Add(1, 0);
   }
 
   CompletionQueue* queue = nullptr;  // May be null, as may the counter.

@@ -18,7 +18,7 @@ bool FlowControl::CanOweMore(const PeerFlow& peer) const {
   // A peer to which we owe nothing is always served, so others cannot shut it out.
   const size_t debts = peer.Debts();
   if (debts == 0) return true;
-  const size_t everyones = outbound_.size() + transfers_.size() + sending_.notices.in_use();
+  const size_t everyones = outbound_.unlogged() + transfers_.size() + sending_.notices.in_use();
   return debts < kMaxDebts && everyones < 2 * kMaxOperations &&
          sending_.copies.bytes_in_use() < 2 * kMaxCopiedBytes;
 }

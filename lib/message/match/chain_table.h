@@ -14,6 +14,7 @@
 
 #include "base/intrusive_list.h"
 #include "base/invariant.h"
+#include "base/likely.h"
 
 namespace skua::message {
 
@@ -31,9 +32,7 @@ class ChainTable {
 
   // After this, one Insert does not allocate.
   void Reserve() {
-    if (size_ >= chains_.size()) [[unlikely]] {
-      Grow();
-    }
+    if (SKUA_UNLIKELY(size_ >= chains_.size())) Grow();
   }
 
   void Insert(T& element, uint64_t key) {

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "base/likely.h"
 #include "base/pointer_table.h"
 #include "message/completion/completion_target.h"
 
@@ -40,7 +41,7 @@ class ChannelTable {
   }
 
   Channel* Find(uint32_t id) const {
-    if (id == 0) return first_;
+    if (SKUA_LIKELY(id == 0)) return first_;
     const Entry* entry = entries_.Find(id);
     return entry != nullptr ? &entry->channel : nullptr;
   }

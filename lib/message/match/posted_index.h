@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "base/indexed_pool.h"
+#include "base/likely.h"
 #include "base/ring.h"
 #include "message/match/chain_table.h"
 #include "message/match/pattern.h"
@@ -61,6 +62,10 @@ class PostedIndex {
   size_t size() const { return fresh_.size() + by_context_.size(); }
   size_t unindexed() const { return fresh_.size(); }
 
+  void Prefetch() const {
+    if (by_context_.empty() && !fresh_.empty()) __builtin_prefetch(&fresh_.front());
+  }
+
   // Push needs room.
   bool has_room() const { return !fresh_.full(); }
   void MakeRoom();
@@ -73,8 +78,8 @@ class PostedIndex {
   // Takes out the oldest receive that matches, if that is plain and holds `bytes`. The result is
   // valid until the next call.
   const PlainReceive* TakePlain(const Label& label, size_t bytes) {
-    if (!by_context_.empty() || fresh_.empty() || !fresh_.front().pattern.Matches(label))
-        [[unlikely]] {
+    if (SKUA_UNLIKELY(!by_context_.empty() || fresh_.empty() ||
+                      !fresh_.front().pattern.Matches(label))) {
       return SearchAndTakePlain(label.source, label.tag, label.tagged, bytes);
     }
     return TakeOldestFresh(bytes);
@@ -107,9 +112,7 @@ class PostedIndex {
 
   const PlainReceive* TakeOldestFresh(size_t bytes) {
     const PlainReceive& oldest = fresh_.front();
-    if (bytes > oldest.size) [[unlikely]] {
-      return nullptr;
-    }
+    if (SKUA_UNLIKELY(bytes > oldest.size)) return nullptr;
     fresh_.Pop();
     return &oldest;
   }

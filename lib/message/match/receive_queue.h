@@ -14,6 +14,7 @@
 #include <optional>
 
 #include "base/counters.h"
+#include "base/likely.h"
 #include "message/bulk/transfers.h"
 #include "message/match/channel.h"
 #include "message/match/posted_index.h"
@@ -58,14 +59,17 @@ class ReceiveQueue : public base::ListNode<ReceiveQueue> {
   ~ReceiveQueue() { CancelAll({}); }
 
   // The receive is reported through the channel that its message comes in by.
-  [[gnu::always_inline]] Error Post(const Receive& receive) {
-    if (receive.buffers.size() != 1 || receive.multi_min_bytes != 0 ||
-        !IsValid(receive.buffers.front()) || !unexpected_.empty() || !posted_.has_room())
-        [[unlikely]] {
-      return PostAny(Receive(receive));
+  Error Post(const Receive& receive) { return TryPost(receive) ? Error::kNone : PostAny(receive); }
+
+  // The same for a plain receive while no message waits. Otherwise it does nothing.
+  [[gnu::always_inline]] bool TryPost(const Receive& receive) {
+    if (SKUA_UNLIKELY(receive.buffers.size() != 1 || receive.multi_min_bytes != 0 ||
+                      !IsValid(receive.buffers.front()) || !unexpected_.empty() ||
+                      !posted_.has_room())) {
+      return false;
     }
     PostPlain(receive);
-    return Error::kNone;
+    return true;
   }
 
   // Describes the first unexpected message that matches, and reports nothing. kClaim hides it from
@@ -82,6 +86,8 @@ class ReceiveQueue : public base::ListNode<ReceiveQueue> {
   size_t posted() const { return posted_.size(); }
 
   // The rest is for the engine.
+
+  void Prefetch() const { posted_.Prefetch(); }
 
   // Places a whole message, if the receive that it matches is a plain one that holds it.
   bool DeliverWhole(Address source, const Channel& channel, const wire::WholeMessage& message);
@@ -106,7 +112,7 @@ class ReceiveQueue : public base::ListNode<ReceiveQueue> {
             .tagged = pattern.tagged};
   }
 
-  void PostPlain(const Receive& receive) {
+  [[gnu::always_inline]] void PostPlain(const Receive& receive) {
     const iovec& buffer = receive.buffers.front();
     PlainReceive& plain = posted_.Push();
     plain.pattern = Normalize(receive.pattern);
@@ -149,9 +155,7 @@ inline bool ReceiveQueue::DeliverWhole(Address source, const Channel& channel,
                              .length = message.payload.size(),
                              .has_data = message.has_data};
   const PlainReceive* receive = posted_.TakePlain(envelope.label, envelope.length);
-  if (receive == nullptr) [[unlikely]] {
-    return false;
-  }
+  if (SKUA_UNLIKELY(receive == nullptr)) return false;
   std::byte* buffer = receive->buffer;
   channel.receives.Succeed(receive->quiet,
                            [&] { return envelope.Describe(receive->context, buffer); });

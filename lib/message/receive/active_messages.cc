@@ -4,6 +4,8 @@
 #include <array>
 #include <utility>
 
+#include "base/likely.h"
+
 namespace skua::message {
 
 void ActiveMessages::SetHandler(uint16_t id, Handler handler) {
@@ -21,7 +23,7 @@ Outcome ActiveMessages::Deliver(PeerTransfers& peer, const wire::ParsedRecord& r
   }
   const packet::Connection& connection = peer.sender().connection();
   uint64_t pending = 0;
-  if (record.Has(wire::kHasHandle)) [[unlikely]] {
+  if (SKUA_UNLIKELY(record.Has(wire::kHasHandle))) {
     UnexpectedStore& store = resources_.store;
     if (is_reply && !store.HasRoomForReply()) return Outcome::Reject(Error::kNoSpace);
     if (!is_reply && !store.HasRoomForHeader()) return {Outcome::kNoHeaders};

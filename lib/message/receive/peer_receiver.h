@@ -39,6 +39,12 @@ class PeerReceiver {
   PeerTransfers& transfers() { return transfers_; }
   PeerFlow& flow() { return flow_; }
 
+  // Whether `body` is the lane's next frame, and there is nothing to do but take its records.
+  bool Expects(wire::Lane lane, base::Bytes body) {
+    return body.size() > wire::kLaneHeaderBytes && static_cast<wire::Lane>(body.front()) == lane &&
+           stream(lane).Expects(base::Load<wire::Position>(&body[1]));
+  }
+
   bool IsIdle() const {
     return streams_[0].IsIdle() && streams_[1].IsIdle() && transfers_.IsIdle() &&
            !flow_.is_throttled();

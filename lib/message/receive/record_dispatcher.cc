@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/likely.h"
 #include "wire/notice.h"
 
 namespace skua::message {
@@ -24,34 +25,21 @@ RecordDispatcher::RecordDispatcher(MatchResources& matching, OutboundTable& outb
       active_messages_(matching, agenda) {}
 
 Receipt RecordDispatcher::OnBody(PeerReceiver& peer, base::Bytes body, base::Time now) {
-  if (body.size() <= wire::kLaneHeaderBytes) return OnUnexpectedBody(peer, body, now);
-  const auto lane = static_cast<wire::Lane>(body.front());
-  const auto position = base::Load<wire::Position>(&body[1]);
-  const base::Bytes records = body.subspan(wire::kLaneHeaderBytes);
-  ReceiveStream& requests = peer.stream(wire::Lane::kRequests);
-  if (lane == wire::Lane::kRequests && requests.Expects(position)) [[likely]] {
-    return ReceiptFor(TakeRecords(peer, requests, records));
+  if (peer.Expects(wire::Lane::kReplies, body)) {
+    return ReceiptFor(TakeAnyRecords(peer, peer.stream(wire::Lane::kReplies),
+                                     body.subspan(wire::kLaneHeaderBytes)));
   }
-  ReceiveStream& replies = peer.stream(wire::Lane::kReplies);
-  if (lane == wire::Lane::kReplies && replies.Expects(position)) {
-    return ReceiptFor(TakeAnyRecords(peer, replies, records));
-  }
-  return OnUnexpectedBody(peer, body, now);
-}
-
-[[gnu::noinline]] Receipt RecordDispatcher::OnUnexpectedBody(PeerReceiver& peer, base::Bytes body,
-                                                             base::Time now) {
   if (flow_.IsHoarding(peer.flow())) return Receipt::kViolation;
   const auto lane = static_cast<wire::Lane>(body.front());
-  if (lane <= wire::Lane::kReplies) return OnOutOfTurn(peer, peer.stream(lane), body);
+  if (lane <= wire::Lane::kReplies) return OnAnyFrame(peer, peer.stream(lane), body);
   if (lane == wire::Lane::kNotices) return ReceiptFor(TakeNotices(peer, body.subspan(1)));
   wire::Chunk chunk;
   return ReceiptFor(lane == wire::Lane::kChunk && wire::ParseChunk(body, chunk) &&
                     transfers_.OnChunk(peer.transfers(), chunk, now));
 }
 
-[[gnu::noinline]] Receipt RecordDispatcher::OnOutOfTurn(PeerReceiver& peer, ReceiveStream& stream,
-                                                        base::Bytes body) {
+[[gnu::noinline]] Receipt RecordDispatcher::OnAnyFrame(PeerReceiver& peer, ReceiveStream& stream,
+                                                       base::Bytes body) {
   if (body.size() <= wire::kLaneHeaderBytes) return Receipt::kViolation;
   auto position = base::Load<wire::Position>(&body[1]);
   const base::Bytes records = body.subspan(wire::kLaneHeaderBytes);
@@ -63,7 +51,7 @@ Receipt RecordDispatcher::OnBody(PeerReceiver& peer, base::Bytes body, base::Tim
   stream.Release(peer.sender().connection());
   if (position != stream.expected()) return KeepEarly(stream, position, records);
   const auto take = [&](base::Bytes frame) {
-    return stream.lane() == wire::Lane::kRequests ? TakeRecords(peer, stream, frame)
+    return stream.lane() == wire::Lane::kRequests ? TakeRequests(peer, frame)
                                                   : TakeAnyRecords(peer, stream, frame);
   };
   if (!take(records)) return Receipt::kViolation;
@@ -85,12 +73,13 @@ Receipt RecordDispatcher::KeepEarly(ReceiveStream& stream, wire::Position positi
 }
 
 // Takes the first record off `records`, if it is a whole message that a plain receive holds.
-bool RecordDispatcher::TakeWholeMessage(Address source, base::Bytes& records) {
+bool RecordDispatcher::TakeWholeMessage(const PeerReceiver& peer, uint16_t form,
+                                        base::Bytes& records) {
   wire::WholeMessage message;
-  if (!wire::PeekWholeMessage(records, message)) return false;
+  if (!wire::PeekWholeMessage(records, form, message)) return false;
   const Channel* channel = channels_.Find(message.channel);
-  if (channel == nullptr || channel->queue == nullptr ||
-      !channel->queue->DeliverWhole(source, *channel, message)) [[unlikely]] {
+  if (SKUA_UNLIKELY(channel == nullptr || channel->queue == nullptr ||
+                    !channel->queue->DeliverWhole(peer.address(), *channel, message))) {
     return false;
   }
   counters_.Add(base::Count::kMessagesReceived);
@@ -98,11 +87,19 @@ bool RecordDispatcher::TakeWholeMessage(Address source, base::Bytes& records) {
   return true;
 }
 
-bool RecordDispatcher::TakeRecords(PeerReceiver& peer, ReceiveStream& stream, base::Bytes records) {
-  if (!stream.assembly().is_open()) [[likely]] {
-    while (TakeWholeMessage(peer.address(), records)) {
+bool RecordDispatcher::TakeRequests(PeerReceiver& peer, base::Bytes records) {
+  ReceiveStream& stream = peer.stream(wire::Lane::kRequests);
+  constexpr uint16_t kTagged = wire::FormOf(wire::RecordKind::kMessage, wire::kHasTag);
+  if (SKUA_LIKELY(!stream.assembly().is_open())) {
+    while (SKUA_LIKELY(records.size() >= wire::kRecordHeaderBytes[0])) {
+      // The commonest form gets a copy of the code in which it is a constant.
+      const auto form = base::Load<uint16_t>(records.data());
+      if (SKUA_UNLIKELY(!(SKUA_LIKELY(form == kTagged) ? TakeWholeMessage(peer, kTagged, records)
+                                                       : TakeWholeMessage(peer, form, records)))) {
+        break;
+      }
       stream.OnRecordTaken();
-      if (records.empty()) return true;
+      if (SKUA_LIKELY(records.empty())) return true;
     }
   }
   return TakeAnyRecords(peer, stream, records);

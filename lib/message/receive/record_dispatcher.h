@@ -33,6 +33,9 @@ class RecordDispatcher {
   // `body` is not empty.
   packet::Receipt OnBody(PeerReceiver& peer, base::Bytes body, base::Time now);
 
+  // The same for the records of a frame that the request stream expects. False is a violation.
+  bool TakeRequests(PeerReceiver& peer, base::Bytes records);
+
   // Ends all that was on its way from the peer.
   void FailPeer(PeerReceiver& peer, Error cause);
 
@@ -41,15 +44,13 @@ class RecordDispatcher {
 
  private:
   // These return false if the peer has broken the protocol.
-  bool TakeRecords(PeerReceiver& peer, ReceiveStream& stream, base::Bytes records);
   bool TakeAnyRecords(PeerReceiver& peer, ReceiveStream& stream, base::Bytes records);
   bool TakeNotices(PeerReceiver& peer, base::Bytes notices);
   bool TakeAnswer(PeerSender& sender, const wire::Notice& notice);
 
-  packet::Receipt OnUnexpectedBody(PeerReceiver& peer, base::Bytes body, base::Time now);
-  packet::Receipt OnOutOfTurn(PeerReceiver& peer, ReceiveStream& stream, base::Bytes body);
+  packet::Receipt OnAnyFrame(PeerReceiver& peer, ReceiveStream& stream, base::Bytes body);
   packet::Receipt KeepEarly(ReceiveStream& stream, wire::Position position, base::Bytes records);
-  bool TakeWholeMessage(Address source, base::Bytes& records);
+  bool TakeWholeMessage(const PeerReceiver& peer, uint16_t form, base::Bytes& records);
   Outcome Take(PeerReceiver& peer, ReceiveStream& stream, const wire::ParsedRecord& record);
 
   base::Counters& counters_;

@@ -146,6 +146,11 @@ bool IsDefined(AtomicOp op, AtomicType type) {
   return (traits.integer || !IsBitwise(op)) && (traits.ordered || !NeedsOrder(op));
 }
 
+bool IsPlainAtomic(AtomicOp op, AtomicType type, size_t bytes) {
+  return op != AtomicOp::kRead && !NeedsCompare(op) && IsDefined(op, type) &&
+         bytes <= kMaxAtomicBytes && IsWholeElements(bytes, type);
+}
+
 void ApplyAtomic(AtomicOp op, AtomicType type, base::MutableBytes target, const std::byte* operands,
                  const std::byte* compare) {
   if (op != AtomicOp::kRead)

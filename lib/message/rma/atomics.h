@@ -24,6 +24,9 @@ bool IsDefined(AtomicOp op, AtomicType type);
 
 constexpr bool NeedsCompare(AtomicOp op) { return op >= AtomicOp::kSwapIfEqual; }
 
+// Whether this is a valid atomic that fetches nothing.
+bool IsPlainAtomic(AtomicOp op, AtomicType type, size_t bytes);
+
 // Applies a defined operation to each element of `target`. Nothing needs to be aligned. `operands`
 // and `compare` are as long as `target` where the operation uses them.
 void ApplyAtomic(AtomicOp op, AtomicType type, base::MutableBytes target, const std::byte* operands,

@@ -71,13 +71,13 @@ struct Draft {
   size_t RecordBytes(size_t bytes) const {
     return wire::kRecordHeaderBytes[record.fields] + arguments.size_bytes() + bytes;
   }
-  Ticket TicketFor(size_t bytes) const {
-    return {.target = target,
-            .context = context,
-            .flags = static_cast<uint16_t>(flags | Ticket::kLogged),
-            .record_bytes = static_cast<uint16_t>(RecordBytes(bytes)),
-            .payload_bytes = static_cast<uint16_t>(bytes),
-            .operation = operation};
+  void Fill(Ticket& ticket, size_t bytes) const {
+    ticket.target = target;
+    ticket.context = context;
+    ticket.flags = flags | Ticket::kLogged;
+    ticket.record_bytes = static_cast<uint16_t>(RecordBytes(bytes));
+    ticket.payload_bytes = static_cast<uint16_t>(bytes);
+    ticket.operation = operation;
   }
   std::byte* EncodeHeader(std::byte* to, size_t bytes) const {
     wire::Writer out(

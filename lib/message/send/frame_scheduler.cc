@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "base/likely.h"
 #include "message/send/packing.h"
 
 namespace skua::message {
@@ -15,9 +16,15 @@ constexpr uint32_t kAckRequestInjected = kMaxQueuedPerPeer / 2;
 
 bool NeedsAckSoon(SendStream& stream) {
   constexpr uint16_t kUnreported = Ticket::kInjected | Ticket::kQuiet;
-  return stream.size() >= kAckRequestOperations && !stream.has_unsent() &&
-         ((stream.back().flags & kUnreported) != kUnreported ||
-          stream.size() >= kAckRequestInjected);
+  if (SKUA_LIKELY(stream.size() < kAckRequestOperations)) return false;
+  return !stream.has_unsent() && ((stream.back().flags & kUnreported) != kUnreported ||
+                                  stream.size() >= kAckRequestInjected);
+}
+
+// A frame that is half full is reason to try for larger ones.
+bool WantsLargerFrames(const packet::Connection& connection, size_t bytes, base::Time now) {
+  return SKUA_UNLIKELY(2 * bytes > wire::kFirstFrameBytes - wire::kHeaderBytes) &&
+         2 * bytes > connection.max_body_bytes() && connection.IsFrameProbeDue(now);
 }
 
 void SendNotices(PeerSender& peer, base::MutableBytes room, base::Time now) {
@@ -43,29 +50,34 @@ SendStream* FrameScheduler::FindClearStream(PeerSender& peer) {
   return stream.has_unsent() && !stream.IsGated(stream.unsent()) ? &stream : nullptr;
 }
 
-bool FrameScheduler::SendLone(base::Time now) {
-  Ready* ready = ready_.peers().only();
-  if (ready == nullptr) return false;
-  auto& peer = static_cast<PeerSender&>(*ready);
-  SendStream* stream = FindClearStream(peer);
-  if (stream == nullptr || !stream->is_unsent_last()) return false;
-  std::byte* to = peer.connection().egress().BodyBuffer();
-  if (to == nullptr) return false;
-  ready_.OnTransmit();
-  // A reply leaves the request stream to look at.
-  const bool is_all = stream == &peer.requests() || !peer.requests().has_unsent();
-  if (is_all) ReadyQueue::List::Remove(peer);
-  SendLogged(peer, *stream, to, /*ends_burst=*/true, now);
-  return is_all;
+// Flattened, like Run, so that a frame's header and books stay in registers.
+[[gnu::flatten]] bool FrameScheduler::SendAlone(PeerSender& peer, SendStream& stream,
+                                                const Ticket& ticket, base::Time now) {
+  packet::Connection& connection = peer.connection();
+  if (SKUA_UNLIKELY(!connection.egress().outbox().Reserve() || peer.is_blocked() ||
+                    stream.IsGated(ticket) || !connection.is_clear() ||
+                    WantsLargerFrames(connection, ticket.record_bytes, now))) {
+    return false;
+  }
+  const packet::Content content = stream.TakeOne();
+  const packet::Body body = {.bytes = wire::kLaneHeaderBytes + ticket.record_bytes,
+                             .ack_request = ticket.Has(Ticket::kPrompt) || NeedsAckSoon(stream),
+                             .alone = true};
+  const wire::HeaderWords header = connection.Number(body, content, now);
+  std::byte* to = connection.egress().outbox().buffer() + wire::kHeaderBytes;
+  const base::Bytes record(ticket.record, body.bytes - wire::kLaneHeaderBytes);
+  stream.WriteLaneHeader(to, wire::Position(content.position));
+  base::Copy(to + wire::kLaneHeaderBytes, record.data(), record.size());
+  connection.Push(header, body, now);
+  return true;
 }
 
-// Flattened so that a frame's header and books stay in registers: it saves a third of a frame.
 [[gnu::flatten, gnu::noinline]] void FrameScheduler::Run(base::Time now) {
   ReadyQueue::List& peers = ready_.peers();
   starved_ = false;
   if (peers.empty()) return;
-  ready_.OnBatch(static_cast<PeerSender*>(peers.front())->connection().round_trip().smoothed(),
-                 now);
+  ready_.OnTransmit(static_cast<PeerSender*>(peers.front())->connection().round_trip().smoothed(),
+                    now);
   ReadyQueue::List later;
   size_t frames = 0;
   while (Ready* ready = peers.front()) {
@@ -92,7 +104,7 @@ FrameScheduler::Step FrameScheduler::Serve(PeerSender& peer, base::Time now, siz
     std::byte* to = peer.connection().egress().BodyBuffer();
     if (to == nullptr) return Step::kStarved;
     if (stream != nullptr) {
-      SendLogged(peer, *stream, to, /*ends_burst=*/false, now);
+      SendLogged(peer, *stream, to, now);
     } else if (const Step step = ChooseAndSend(peer, to, now); step != Step::kSent) {
       return step;
     }
@@ -100,7 +112,7 @@ FrameScheduler::Step FrameScheduler::Serve(PeerSender& peer, base::Time now, siz
 }
 
 void FrameScheduler::SendLogged(PeerSender& peer, SendStream& stream, std::byte* to,
-                                bool ends_burst, base::Time now) {
+                                base::Time now) {
   const size_t room = peer.connection().max_body_bytes();
   packet::Content content = stream.BeginFrame(to);
   size_t bytes = wire::kLaneHeaderBytes;
@@ -109,17 +121,15 @@ void FrameScheduler::SendLogged(PeerSender& peer, SendStream& stream, std::byte*
   // A run ends with each block of the log.
   do {
     const SendStream::Run run =
-        stream.CopyRun(to + bytes, room - bytes, ends_burst ? 1 : records_per_frame_ - records);
+        stream.CopyRun(to + bytes, room - bytes, records_per_frame_ - records);
     bytes += run.bytes;
     records += run.records;
     flags |= run.flags;
-  } while (!ends_burst && records < records_per_frame_ && stream.has_unsent() &&
+  } while (records < records_per_frame_ && stream.has_unsent() &&
            !stream.IsGated(stream.unsent()) && stream.unsent().record_bytes <= room - bytes);
   content.count = static_cast<uint8_t>(records);
-  FinishRecords(
-      peer, stream,
-      {.bytes = bytes, .ack_request = (flags & Ticket::kPrompt) != 0, .ends_burst = ends_burst},
-      content, now);
+  FinishRecords(peer, stream, {.bytes = bytes, .ack_request = (flags & Ticket::kPrompt) != 0},
+                content, now);
 }
 
 void FrameScheduler::FinishRecords(PeerSender& peer, SendStream& stream, packet::Body body,
@@ -127,9 +137,9 @@ void FrameScheduler::FinishRecords(PeerSender& peer, SendStream& stream, packet:
   packet::Connection& connection = peer.connection();
   body.ack_request |= NeedsAckSoon(stream);
   connection.Send(body, content, now);
-  if (2 * (body.bytes + body.tail.size()) <= connection.max_body_bytes()) return;
-  connection.WantLargerFrames(now);
-  if (body.ends_burst) connection.egress().outbox().Flush(now);
+  if (WantsLargerFrames(connection, body.bytes + body.tail.size(), now)) {
+    connection.WantLargerFrames(now);
+  }
 }
 
 [[gnu::flatten, gnu::noinline]] FrameScheduler::Step FrameScheduler::ChooseAndSend(PeerSender& peer,

@@ -24,9 +24,9 @@ class FrameScheduler {
   FrameScheduler(ReadyQueue& ready, OutboundTable& outbound, const Settings& settings,
                  base::Counters& counters);
 
-  // The usual case outside a poll: one peer is ready, with only logged records and nothing in their
-  // way. Then a frame of them leaves the link at once. Returns whether that was all there is to do.
-  bool SendLone(base::Time now);
+  // The usual case outside a poll: `ticket`, which is logged, is all that the worker has to send.
+  // If nothing is in its way, its frame leaves the link at once. If not, this does nothing.
+  static bool SendAlone(PeerSender& peer, SendStream& stream, const Ticket& ticket, base::Time now);
 
   // Builds up to about one burst, and leaves it in the outboxes.
   void Run(base::Time now);
@@ -46,8 +46,7 @@ class FrameScheduler {
   void SendChunk(PeerSender& peer, base::MutableBytes room, base::Time now);
 
   // The next ticket is logged, and may go.
-  void SendLogged(PeerSender& peer, SendStream& stream, std::byte* to, bool ends_burst,
-                  base::Time now);
+  void SendLogged(PeerSender& peer, SendStream& stream, std::byte* to, base::Time now);
   bool SendAnyRecords(PeerSender& peer, SendStream& stream, base::MutableBytes room,
                       base::Time now);
   bool PackOutbound(SendStream& stream, base::MutableBytes room, packet::Body& body);

@@ -25,6 +25,16 @@ OutboundTable::OutboundTable(SendResources& resources, base::Counters& counters,
                              std::function<void(uint64_t)> abandon)
     : resources_(resources), counters_(counters), abandon_(std::move(abandon)) {}
 
+size_t OutboundTable::Count() const {
+  size_t count = pool_.in_use();
+  for (PeerSender& peer : resources_.senders) {
+    for (const SendStream& stream : peer.streams()) {
+      stream.ForEach([&](const Ticket& ticket) { count += ticket.Has(Ticket::kLogged) ? 1 : 0; });
+    }
+  }
+  return count;
+}
+
 bool OutboundTable::HasRoom() const {
   return pool_.in_use() < kMaxOperations && resources_.copies.bytes_in_use() < kMaxCopiedBytes;
 }
@@ -55,7 +65,6 @@ void OutboundTable::Unlog(PeerSender& peer, Ticket& ticket) {
   operation.injected = ticket.Has(Ticket::kInjected);
   ticket.outbound = &operation;
   ticket.flags ^= Ticket::kLogged | Ticket::kOutbound;
-  --logged_;
 }
 
 void OutboundTable::ServeRead(PeerSender& peer, const wire::Record& read, Region& region,
@@ -171,10 +180,7 @@ void OutboundTable::Drain() {
 }
 
 void OutboundTable::Fail(PeerSender& peer, Ticket& ticket, Error error) {
-  if (ticket.Has(Ticket::kLogged)) {
-    --logged_;
-    return Report(ticket, peer.connection().address(), error);
-  }
+  if (ticket.Has(Ticket::kLogged)) return Report(ticket, peer.connection().address(), error);
   Outbound& operation = *ticket.outbound;
   if (operation.awaits_answer()) {
     Conclude(operation, error);
@@ -329,13 +335,12 @@ void OutboundTable::HandOver(PeerSender& from, PeerSender& to) {
 }
 
 void OutboundTable::CheckInvariants() const {
-  size_t logged = 0;
   size_t reachable = 0;
   for (PeerSender& peer : resources_.senders) {
     peer.CheckInvariants();
     for (const SendStream& stream : peer.streams()) {
       stream.ForEach([&](const Ticket& ticket) {
-        ++(ticket.Has(Ticket::kLogged) ? logged : reachable);
+        reachable += ticket.Has(Ticket::kOutbound) ? 1 : 0;
         SKUA_INVARIANT(TargetOf(ticket) == nullptr || TargetOf(ticket)->open != 0);
       });
     }
@@ -349,7 +354,7 @@ void OutboundTable::CheckInvariants() const {
                    (operation.transfer == 0 && operation.region == nullptr));
     reachable += is_draining || AwaitingList::IsLinked(operation) ? 1 : 0;
   });
-  SKUA_INVARIANT(logged == logged_ && reachable == pool_.in_use());
+  SKUA_INVARIANT(reachable == pool_.in_use());
 }
 
 }  // namespace skua::message

@@ -10,7 +10,9 @@
 #include <functional>
 
 #include "base/counters.h"
+#include "base/likely.h"
 #include "message/request.h"
+#include "message/send/draft.h"
 #include "message/send/outbound.h"
 #include "message/send/peer_sender.h"
 #include "wire/notice.h"
@@ -23,7 +25,8 @@ class OutboundTable {
   OutboundTable(SendResources& resources, base::Counters& counters,
                 std::function<void(uint64_t transfer)> abandon);
 
-  size_t size() const { return logged_ + pool_.in_use(); }
+  size_t unlogged() const { return pool_.in_use(); }
+  size_t Count() const;  // With the logged ones, for which it walks every stream.
   bool draining() const { return !draining_.empty(); }
 
   // Starting.
@@ -32,11 +35,12 @@ class OutboundTable {
   bool HasRoom() const;
   bool HasRoomToLog(const SendStream& stream) const;
 
-  // The stream has room. Returns where the caller is to encode the record.
-  std::byte* Log(SendStream& stream, const Ticket& ticket) {
-    ++ticket.target->open;
-    ++logged_;
-    return stream.Log(ticket);
+  // The stream has room. The caller is to encode the record where the result says.
+  static Ticket& Log(SendStream& stream, const Draft& draft, size_t payload_bytes) {
+    Ticket& ticket = stream.Log(draft.RecordBytes(payload_bytes));
+    draft.Fill(ticket, payload_bytes);
+    ++draft.target->open;
+    return ticket;
   }
 
   // The caller fills it in, and then pushes it on a stream or discards it.
@@ -117,7 +121,6 @@ class OutboundTable {
   // For a ticket that is leaving its stream unacknowledged.
   void Fail(PeerSender& peer, Ticket& ticket, Error error);
 
-  size_t logged_ = 0;
   SendResources& resources_;
   base::Counters& counters_;
   const std::function<void(uint64_t)> abandon_;
@@ -127,11 +130,8 @@ class OutboundTable {
 
 inline void OutboundTable::Retire(PeerSender& peer, SendStream& stream, wire::Position position) {
   stream.Retire(position, [&](const Ticket& ticket) {
-    if (!ticket.Has(Ticket::kLogged)) [[unlikely]] {
-      return OnAcknowledged(*ticket.outbound);
-    }
-    --logged_;
-    if (CompletionTarget* target = ticket.target) [[likely]] {
+    if (SKUA_UNLIKELY(!ticket.Has(Ticket::kLogged))) return OnAcknowledged(*ticket.outbound);
+    if (CompletionTarget* target = ticket.target; SKUA_LIKELY(target != nullptr)) {
       --target->open;
       target->Succeed(ticket.Has(Ticket::kQuiet),
                       [&] { return Describe(ticket, peer.connection().address()); });

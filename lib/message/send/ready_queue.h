@@ -16,6 +16,7 @@
 #include "base/clock_time.h"
 #include "base/intrusive_list.h"
 #include "base/invariant.h"
+#include "base/likely.h"
 #include "message/agenda.h"
 
 namespace skua::message {
@@ -55,21 +56,21 @@ class ReadyQueue {
     if (weight_ >= (more ? kBatchWeight : due_weight_)) agenda_.Urge();
   }
 
+  // Whether a new operation may skip the queue. The second question needs a reading of the clock.
+  bool MaySkip() const { return sends_ < kSendsAtOnce && peers_.empty(); }
+  bool IsStreaming(base::Time now) const { return now < stream_ends_; }
+  void OnSkipped() { ++sends_; }
+
   // For a transmission outside a poll: whether what is queued should wait for a fuller batch.
   bool ShouldHold(base::Time now) {
-    if (sends_ <= kSendsAtOnce && now >= stream_ends_) [[likely]] {
-      return false;
-    }
+    if (SKUA_LIKELY(sends_ <= kSendsAtOnce && !IsStreaming(now))) return false;
     due_weight_ = kBatchWeight;
     return weight_ < kBatchWeight;
   }
 
-  // What is queued is about to leave.
-  void OnTransmit() { weight_ = 0; }
-
-  // The same, where it may be a batch. A sender may wait a round trip before its next one.
-  void OnBatch(base::Duration round_trip, base::Time now) {
-    OnTransmit();
+  // What is queued is about to leave. A sender may wait a round trip before its next batch.
+  void OnTransmit(base::Duration round_trip, base::Time now) {
+    weight_ = 0;
     if (due_weight_ == 0 || sends_ < kLeastBatch) return;
     stream_ends_ = now + std::min(kStreamGap + 2 * round_trip, kLongestStreamGap);
   }

@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/likely.h"
 #include "base/ring.h"
 #include "base/size_class_pool.h"
 #include "message/send/ticket.h"
@@ -31,10 +32,8 @@ class RecordLog {
 
   // Tickets have left the front of the stream.
   void OnRetired(const base::Ring<Ticket>& tickets) {
-    if (tickets.empty()) cursor_ = last_.data();
-    if (!earlier_.empty()) [[unlikely]] {
-      FreeBefore(tickets.head());
-    }
+    if (SKUA_LIKELY(tickets.empty())) cursor_ = last_.data();
+    if (SKUA_UNLIKELY(!earlier_.empty())) FreeBefore(tickets.head());
   }
 
   // Tickets have left from anywhere, and the others may have new indexes.

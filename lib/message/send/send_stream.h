@@ -17,6 +17,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/likely.h"
 #include "base/ring.h"
 #include "message/send/outbound.h"
 #include "message/send/record_log.h"
@@ -55,11 +56,11 @@ class SendStream {
   }
   void MakeRoom(size_t record_bytes, base::SizeClassPool& pool);
 
-  // Returns where the record goes.
-  std::byte* Log(Ticket ticket) {
-    ticket.record = log_.Take(ticket.record_bytes);
-    tickets_.Push() = ticket;
-    return ticket.record;
+  // The result says where the record goes. The caller fills in the rest of it.
+  Ticket& Log(size_t record_bytes) {
+    Ticket& ticket = tickets_.Push();
+    ticket.record = log_.Take(record_bytes);
+    return ticket;
   }
   void Push(Outbound& operation, uint16_t flags) {
     tickets_.Push() = {.outbound = &operation,
@@ -84,17 +85,30 @@ class SendStream {
     return announce_only_ || ticket.Has(Ticket::kMustAnnounce);
   }
 
-  // Writes the lane header of the next frame, and says how to find its records again.
-  packet::Content BeginFrame(std::byte* to) const {
-    WriteLaneHeader(to, next_);
+  // Says how to find the records of the next frame again.
+  packet::Content NextFrame() const {
     return {.reference = uint64_t{rewinds_} << 32U | unsent_,
             .offset = unsent_offset_,
             .position = next_.value(),
             .lane = static_cast<uint8_t>(lane_)};
   }
+  packet::Content BeginFrame(std::byte* to) const {
+    WriteLaneHeader(to, next_);
+    return NextFrame();
+  }
   void WriteLaneHeader(std::byte* to, wire::Position position) const {
     base::Store(to, lane_);
     base::Store(to + sizeof lane_, position);
+  }
+
+  // The next ticket, which is logged, is to be a frame by itself.
+  packet::Content TakeOne() {
+    packet::Content content = NextFrame();
+    content.offset = 0;
+    content.count = 1;
+    ++unsent_;
+    ++next_;
+    return content;
   }
 
   // Copies the next ticket's record, which is logged and fits. So do those that follow it in the
@@ -189,16 +203,16 @@ inline SendStream::Run SendStream::CopyRun(std::byte* to, size_t most_bytes,
   }
   unsent_ += run.records;
   next_ = next_ + run.records;
-  std::memcpy(to, first.record, run.bytes);
+  base::Copy(to, first.record, run.bytes);
   return run;
 }
 
 template <typename Retirer>
 void SendStream::Retire(wire::Position position, Retirer retire) {
-  if (position - oldest_ > next_ - oldest_) return;
-  while (oldest_ != position) {
+  if (SKUA_UNLIKELY(position - oldest_ - 1 >= next_ - oldest_)) return;
+  do {
     Ticket& ticket = tickets_.front();
-    if (ticket.Has(Ticket::kLogged)) [[likely]] {
+    if (SKUA_LIKELY(ticket.Has(Ticket::kLogged))) {
       ++oldest_;
     } else if (has_unacknowledged() && ticket.outbound->end <= position) {
       oldest_ = ticket.outbound->end;
@@ -207,7 +221,7 @@ void SendStream::Retire(wire::Position position, Retirer retire) {
     }
     tickets_.Pop();
     retire(ticket);
-  }
+  } while (oldest_ != position);
   log_.OnRetired(tickets_);
 }
 

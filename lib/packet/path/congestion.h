@@ -18,6 +18,7 @@
 
 #include "base/clock_time.h"
 #include "base/counters.h"
+#include "base/likely.h"
 #include "link/link.h"
 #include "packet/path/round_trip.h"
 
@@ -40,15 +41,13 @@ class Congestion {
   base::Time paced_until() const { return paced_until_; }
 
   bool Admits(uint32_t in_flight_bytes, base::Time now) {
-    if (in_flight_bytes < window_bytes_ && now >= paced_until_) [[likely]] {
-      return true;
-    }
+    if (SKUA_LIKELY(in_flight_bytes < window_bytes_ && now >= paced_until_)) return true;
     was_limited_ = true;
     return false;
   }
 
   void OnSent(uint32_t bytes, const RoundTrip& round_trip, base::Time now) {
-    if (bytes > window_bytes_) [[unlikely]] {
+    if (SKUA_UNLIKELY(bytes > window_bytes_)) {
       paced_until_ = now + round_trip.smoothed() * bytes / window_bytes_;
     }
   }

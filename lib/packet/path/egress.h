@@ -22,7 +22,7 @@ struct Body {
   base::Bytes tail;  // Continues it; see link::Outgoing.
   uint32_t* holds = nullptr;
   bool ack_request = false;
-  bool ends_burst = false;  // So the burst leaves now, and the books are kept while it flies.
+  bool alone = false;  // It has no tail, and leaves now.
 };
 
 struct Destination {
@@ -48,25 +48,26 @@ class Egress {
 
   // Where to write the next packet's body, or null if the link has no buffer.
   std::byte* BodyBuffer() {
-    std::byte* buffer = outbox_.Buffer();
-    return buffer != nullptr ? buffer + wire::kHeaderBytes : nullptr;
+    return outbox_.Reserve() ? outbox_.buffer() + wire::kHeaderBytes : nullptr;
   }
 
   // Follows a BodyBuffer that gave room.
-  void Push(const Destination& to, const Protection& protection, const wire::Header& header,
+  void Push(const Destination& to, const Protection& protection, wire::HeaderWords header,
             const Body& body, base::Time now) {
     const size_t size = wire::kHeaderBytes + body.bytes;
     const bool copy = !body.tail.empty() && link().copies_tails;
-    protection.Seal(header, {outbox_.current_buffer(), size}, body.tail, copy);
-    outbox_.Push(now,
-                 {.destination = to.address,
-                  .size = static_cast<uint32_t>(copy ? size + body.tail.size() : size),
-                  .source_port = address_.port(),
-                  .ecn_capable = true,
-                  .tail = copy ? base::Bytes() : body.tail,
-                  .holds = body.holds,
-                  .route = to.route},
-                 body.ends_burst);
+    Outbox& outbox = outbox_;
+    std::byte* buffer =
+        outbox.Push({.destination = to.address,
+                     .size = static_cast<uint32_t>(copy ? size + body.tail.size() : size),
+                     .source_port = address_.port(),
+                     .ecn_capable = true,
+                     .tail = copy ? base::Bytes() : body.tail,
+                     .holds = body.holds,
+                     .route = to.route},
+                    body.alone);
+    protection.Seal(header, {buffer, size}, body.tail, copy);
+    body.alone ? outbox.SendAlone(now) : outbox.FlushIfFull(now);
   }
 
   // A packet with no body, to a stranger. With no buffer it is as good as lost.

@@ -32,7 +32,7 @@ class Path {
     return {round_trip_, egress_.link(), egress_.counters(), frame_size_.bytes(), now};
   }
 
-  void Push(const Protection& protection, const wire::Header& header, const Body& body,
+  void Push(const Protection& protection, wire::HeaderWords header, const Body& body,
             base::Time now) {
     egress_.Push({remote_, &route_}, protection, header, body, now);
   }

@@ -18,6 +18,7 @@
 
 #include "base/clock_time.h"
 #include "base/invariant.h"
+#include "base/likely.h"
 #include "packet/ack_queue.h"
 
 namespace skua::packet {
@@ -37,8 +38,8 @@ class RoundTrip {
 
   void Add(base::Duration sample, const base::Duration& link_allowance, base::Time now) {
     const auto sample_ns = static_cast<uint64_t>(sample.count());
-    if (sample_ns > kJumpNs + smoothed_ns_ || sample_ns <= smoothed_ns_ / 4 ||
-        PeriodOf(now) != period_) [[unlikely]] {
+    if (SKUA_UNLIKELY(sample_ns > kJumpNs + smoothed_ns_ || sample_ns <= smoothed_ns_ / 4 ||
+                      PeriodOf(now) != period_)) {
       return AddUnusual(sample, link_allowance, now);
     }
     TrackMinimum(static_cast<uint32_t>(sample_ns));
@@ -64,7 +65,7 @@ class RoundTrip {
   void AddUnusual(base::Duration sample, base::Duration link_allowance, base::Time now);
 
   void TrackMinimum(uint32_t sample_ns) {
-    if (sample_ns < period_minimum_ns_) [[unlikely]] {
+    if (SKUA_UNLIKELY(sample_ns < period_minimum_ns_)) {
       period_minimum_ns_ = sample_ns;
       minimum_ns_ = std::min(minimum_ns_, sample_ns);
     }

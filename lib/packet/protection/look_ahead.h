@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "base/bytes.h"
+#include "base/likely.h"
 #include "link/link.h"
 #include "packet/protection/protection.h"
 
@@ -22,9 +23,7 @@ class LookAhead {
   // As Protection::Open. Every frame of a burst, which stops before `end`, comes here in turn.
   [[nodiscard]] bool Open(const Protection& protection, const link::Incoming& frame,
                           const link::Incoming* end) {
-    if (!IsLong(frame)) [[likely]] {
-      return protection.Open(frame.payload);
-    }
+    if (SKUA_LIKELY(!IsLong(frame))) return protection.Open(frame.payload);
     return OpenLong(protection, frame, end);
   }
 

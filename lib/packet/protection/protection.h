@@ -16,7 +16,7 @@ class Protection {
  public:
   // Writes `header` in front of a body that is in place in `frame`, and that `tail` continues.
   // With `copy_tail`, that is also copied into the room behind `frame`.
-  void Seal(const wire::Header& header, base::MutableBytes frame, base::Bytes tail,
+  void Seal(wire::HeaderWords header, base::MutableBytes frame, base::Bytes tail,
             bool copy_tail) const {
     wire::Seal(header, frame, tail, copy_tail);
   }

@@ -20,7 +20,7 @@ bool LossRecovery::OnAck(const wire::Packet& packet, Path& path, base::Time now,
   window_.TakeRanges(packet, progress, now);
   if (progress.packets != 0) {
     OnProgress(progress, header.ack_delay, path, now);
-    probes_ = 0;
+    RestartProbeClock(now);
     probe_wanted_ = false;
     if (progress.false_losses != 0) OnFalseLosses(progress.false_losses, path, now);
   }
@@ -29,13 +29,23 @@ bool LossRecovery::OnAck(const wire::Packet& packet, Path& path, base::Time now,
   return progress.packets != 0;
 }
 
-[[gnu::noinline]] void LossRecovery::Steer(uint32_t bytes, uint32_t packets, base::Duration sample,
-                                           uint16_t ack_delay, Path& path, base::Time now) {
-  const base::Duration delay =
-      ack_delay == wire::kNoRoundTripSample
-          ? base::Duration::zero()
-          : std::max(sample - ack_delay * wire::kAckDelayUnit, path.round_trip().minimum());
-  path.congestion().OnAcknowledged(path.ConditionsAt(now), bytes, packets, delay);
+bool LossRecovery::MeasureCalmAck(wire::PacketNumber ack, uint16_t ack_delay, Path& path,
+                                  base::Time now) {
+  return OnProgress(window_.Preview(ack), ack_delay, path, now);
+}
+
+inline bool LossRecovery::OnProgress(const SendWindow::Progress& progress, uint16_t ack_delay,
+                                     Path& path, base::Time now) {
+  base::Duration delay{};
+  base::Duration sample{};
+  if (ack_delay != wire::kNoRoundTripSample) {
+    sample = now - progress.newest_sent;
+    path.AddRoundTripSample(sample, now);
+    delay = std::max(sample - ack_delay * wire::kAckDelayUnit, path.round_trip().minimum());
+  }
+  if (path.IsUneventful(sample)) return false;
+  path.congestion().OnAcknowledged(path.ConditionsAt(now), progress.bytes, progress.packets, delay);
+  return true;
 }
 
 void LossRecovery::OnTotals(const wire::AckTotals& totals, Path& path, base::Time now) {

@@ -26,29 +26,35 @@ class LossRecovery {
   const SendWindow& window() const { return window_; }
   uint32_t resends() const { return resends_; }
 
-  // Nothing is lost, suspected or being probed for.
-  bool is_calm() const { return probes_ == 0 && !has_resend() && !window_.suspects_loss(); }
+  // Nothing is lost, overtaken, suspected or being probed for.
+  bool is_calm() const {
+    return probes_ == 0 && !probe_wanted_ && window_.is_all_in_flight() && !window_.suspects_loss();
+  }
 
   bool Admits(Path& path, base::Time now) const {
     return path.congestion().Admits(window_.in_flight_bytes(), now);
   }
 
-  void OnSent(const Content& content, base::Time now) {
+  void OnSent(const Content& content, uint16_t size, base::Time now) {
     quiet_since_ = now;
-    window_.Add(content, now);
+    window_.Add(content, size, now);
   }
 
   // For a packet whose ack is plausible. Returns whether it acknowledged anything new.
   bool OnAck(const wire::Packet& packet, Path& path, base::Time now, Releaser release);
 
-  // The part of that which applies when all is calm, and the ack is cumulative and has news.
-  // Returns whether the congestion window may have changed.
-  template <typename Release>
-  bool OnCalmAck(const wire::Header& header, Path& path, base::Time now, Release release) {
-    SendWindow::Progress progress;
-    window_.Advance(header.ack, progress, release);
-    return progress.packets != 0 && OnProgress(progress, header.ack_delay, path, now);
+  // The part of that which applies when all is calm, and the ack is cumulative and has news. If the
+  // first says no, call the second, which returns whether the congestion window may have changed.
+  // Then advance the window.
+  //
+  // While no queue shows and the window limits nothing, only the probe timer needs the round trip,
+  // and one packet in eight gives a sample.
+  bool OnCalmAck(wire::PacketNumber ack, const Path& path, base::Time now) {
+    quiet_since_ = now;
+    return (ack.value() ^ window_.oldest().value()) < kPacketsPerSample &&
+           path.IsUneventful(now - window_.FirstSent(window_.oldest()));
   }
+  bool MeasureCalmAck(wire::PacketNumber ack, uint16_t ack_delay, Path& path, base::Time now);
 
   // Whether an ack with these totals reports no mark or duplicate.
   bool HasSeen(const wire::AckTotals& totals) const {
@@ -79,23 +85,10 @@ class LossRecovery {
   void CheckInvariants() const;
 
  private:
-  bool OnProgress(const SendWindow::Progress& progress, uint16_t ack_delay, Path& path,
-                  base::Time now) {
-    quiet_since_ = now;
-    base::Duration sample{};
-    if (ack_delay != wire::kNoRoundTripSample) [[likely]] {
-      sample = now - progress.newest_sent;
-      path.AddRoundTripSample(sample, now);
-    }
-    if (path.IsUneventful(sample)) [[likely]] {
-      return false;
-    }
-    Steer(progress.bytes, progress.packets, sample, ack_delay, path, now);
-    return true;
-  }
+  static constexpr uint32_t kPacketsPerSample = 8;
 
-  static void Steer(uint32_t bytes, uint32_t packets, base::Duration sample, uint16_t ack_delay,
-                    Path& path, base::Time now);
+  static bool OnProgress(const SendWindow::Progress& progress, uint16_t ack_delay, Path& path,
+                         base::Time now);
   void OnTotals(const wire::AckTotals& totals, Path& path, base::Time now);
   void OnFalseLosses(uint32_t packets, Path& path, base::Time now);
 

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "base/clock_time.h"
+#include "base/likely.h"
 #include "wire/packet.h"
 
 namespace skua::packet {
@@ -37,8 +38,8 @@ class ReceiveWindow {
 
   // The same for the first transmission of next(), when there is no gap.
   void AddNext(base::Time now) {
+    end_ = next_ = next_ + 1;
     newest_arrival_ = now;
-    end_ = ++next_;
   }
 
   // Notes what the sender should hear of, for any data packet that reaches us.
@@ -56,9 +57,7 @@ class ReceiveWindow {
     const uint64_t held = static_cast<uint64_t>((now - newest_arrival_).count()) /
                           static_cast<uint64_t>(wire::kAckDelayUnit.count());
     const bool is_sample = std::exchange(newest_arrival_, base::kNever) != base::kNever;
-    if (held < wire::kNoRoundTripSample) [[likely]] {
-      return static_cast<uint16_t>(held);
-    }
+    if (SKUA_LIKELY(held < wire::kNoRoundTripSample)) return static_cast<uint16_t>(held);
     return is_sample ? wire::kNoRoundTripSample - 1 : wire::kNoRoundTripSample;
   }
 

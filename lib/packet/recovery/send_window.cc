@@ -47,7 +47,7 @@ void SendWindow::TakeRanges(const wire::Packet& packet, Progress& progress, base
     // The oldest packet is left to the cumulative ack, so that there is always one to probe with.
     for (auto number = std::max(oldest() + 1, ack + range.offset); number < end; ++number) {
       Credit(At(number), progress);
-      At(number).state = kAcknowledged;
+      if (std::exchange(At(number).state, kAcknowledged) != kAcknowledged) ++overtakers_;
     }
     if (oldest() < end - 1) NoteArrival(end - 1, At(end - 1).first_sent, now);
   }
@@ -110,14 +110,16 @@ void SendWindow::CheckInvariants() const {
   SKUA_INVARIANT(outstanding() <= wire::kWindowPackets);
   uint32_t in_flight_bytes = 0;
   uint32_t lost = 0;
+  uint32_t overtakers = 0;
   for (wire::PacketNumber number = oldest(); number != next(); ++number) {
     const Sent& sent = At(number);
     in_flight_bytes += sent.is_in_flight() ? Weight(sent.content.size) : 0;
     lost += sent.state == kLost ? 1 : 0;
+    overtakers += sent.state == kAcknowledged ? 1 : 0;
     SKUA_INVARIANT(sent.state != kLost || resend_from_ <= number);
     SKUA_INVARIANT(number == oldest() || At(number - 1).first_sent <= sent.first_sent);
   }
-  SKUA_INVARIANT(in_flight_bytes == in_flight_bytes_ && lost == lost_);
+  SKUA_INVARIANT(in_flight_bytes == in_flight_bytes_ && lost == lost_ && overtakers == overtakers_);
 }
 
 }  // namespace skua::packet

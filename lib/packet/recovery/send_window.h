@@ -13,6 +13,7 @@
 #include <cstdint>
 
 #include "base/clock_time.h"
+#include "base/likely.h"
 #include "base/ring.h"
 #include "wire/packet.h"
 
@@ -61,15 +62,20 @@ class SendWindow {
   uint32_t outstanding() const { return sent_.size(); }
   uint32_t in_flight_bytes() const { return in_flight_bytes_; }
   bool has_lost() const { return lost_ != 0; }
+  bool is_all_in_flight() const { return lost_ == 0 && overtakers_ == 0; }
+  base::Time FirstSent(wire::PacketNumber number) const { return At(number).first_sent; }
   const Content& content(wire::PacketNumber number) const { return At(number).content; }
 
   // Add needs room. MakeRoom fails only when no further packet may be numbered.
   bool has_room() const { return !sent_.full(); }
   bool MakeRoom();
 
-  void Add(const Content& content, base::Time now) {
-    sent_.Push() = {content, now, kInFlight};
-    in_flight_bytes_ += Weight(content.size);
+  void Add(const Content& content, uint16_t size, base::Time now) {
+    in_flight_bytes_ += Weight(size);
+    sent_.Push() = {
+        {content.reference, content.offset, content.position, size, content.count, content.lane},
+        now,
+        kInFlight};
   }
 
   // Whether the packet acknowledges only what was sent.
@@ -81,9 +87,28 @@ class SendWindow {
     while (oldest() < ack) {
       Sent& sent = sent_.front();
       sent_.Pop();
+      if (sent.state == kAcknowledged) --overtakers_;
       Credit(sent, progress);
       release(sent.content);
     }
+  }
+
+  // The same in two steps, for an ack with news while all packets are in flight.
+  Progress Preview(wire::PacketNumber ack) const {
+    Progress progress = {.packets = ack - oldest(), .newest_sent = FirstSent(ack - 1)};
+    for (wire::PacketNumber number = oldest(); number != ack; ++number) {
+      progress.bytes += Weight(At(number).content.size);
+    }
+    return progress;
+  }
+  template <typename Releaser>
+  void AdvanceCalmly(wire::PacketNumber ack, Releaser release) {
+    do {
+      const Content& content = sent_.front().content;
+      sent_.Pop();
+      in_flight_bytes_ -= Weight(content.size);
+      release(content);
+    } while (SKUA_UNLIKELY(oldest() != ack));
   }
 
   // Take the rest of an ack packet: its echo before Advance, and its ranges after.
@@ -126,7 +151,7 @@ class SendWindow {
   const Sent& At(wire::PacketNumber number) const { return sent_[number.value()]; }
 
   void Credit(const Sent& sent, Progress& progress) {
-    if (sent.is_in_flight()) [[likely]] {
+    if (SKUA_LIKELY(sent.is_in_flight())) {
       in_flight_bytes_ -= Weight(sent.content.size);
     } else if (sent.state == kLost) {
       --lost_;
@@ -143,7 +168,8 @@ class SendWindow {
 
   base::Ring<Sent> sent_;  // Indexed by packet number.
   uint32_t in_flight_bytes_ = 0;
-  uint32_t lost_ = 0;
+  uint16_t lost_ = 0;
+  uint16_t overtakers_ = 0;         // Acknowledged by a range, and not yet cumulatively.
   wire::PacketNumber resend_from_;  // No packet before this is lost.
 
   // The latest transmission known to have arrived, while an earlier one may not have.
