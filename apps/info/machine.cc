@@ -109,6 +109,11 @@ uint64_t FreeHugepageBytes(const fs::path& folder) {
 }
 
 bool RunsUnderHypervisor(const fs::path& root) {
+  // An arm64 processor has no flag for it.
+  const std::string vendor = FirstLine(root / "sys/class/dmi/id/sys_vendor");
+  for (const char* cloud : {"Amazon EC2", "Google", "Microsoft Corporation", "QEMU"}) {
+    if (vendor == cloud) return true;
+  }
   std::ifstream processors(root / "proc/cpuinfo");
   for (std::string word; processors >> word;) {
     if (word == "hypervisor") return true;

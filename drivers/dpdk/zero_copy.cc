@@ -4,6 +4,8 @@
 #include <chrono>
 #include <thread>
 
+#include "os/cpu.h"
+
 namespace skua::dpdk {
 namespace {
 
@@ -19,8 +21,10 @@ constexpr base::Duration kLongestStall = std::chrono::seconds(2);
 // Empty unless worth mapping.
 base::Bytes WholePagesOf(base::Bytes memory) {
   if (memory.size() < kLeastMappedBytes || memory.size() > kMostMappedBytes) return {};
-  memory = memory.subspan(-reinterpret_cast<uintptr_t>(memory.data()) % MbufPool::kPageBytes);
-  return memory.first(memory.size() - memory.size() % MbufPool::kPageBytes);
+  const size_t page_bytes = os::PageBytes();
+  const size_t skipped = -reinterpret_cast<uintptr_t>(memory.data()) % page_bytes;
+  memory = memory.subspan(std::min(skipped, memory.size()));
+  return memory.first(memory.size() - memory.size() % page_bytes);
 }
 
 bool SpansPages(base::Bytes memory) {
@@ -45,8 +49,7 @@ void ZeroCopy::Register(base::Bytes memory) {
   } else {
     device_.SayOnce(
         "sends from a region are copied: it is read-only, overlaps another, or exceeds the limit "
-        "on "
-        "locked memory; raise ulimit -l");
+        "on locked memory; raise ulimit -l");
   }
 }
 

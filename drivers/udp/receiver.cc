@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "os/address.h"
+#include "os/cpu.h"
 
 namespace skua::udp {
 
@@ -33,9 +34,10 @@ Receiver::Receiver(SocketSet& sockets, base::Counters& counters, size_t max_data
 size_t Receiver::Receive(std::span<link::Incoming> frames) {
   // Right after an empty poll a second train is unlikely, and looking for one delays the first.
   // The caller's time will not do for this: it may date from before we were descheduled.
-  constexpr uint64_t kJustNowTicks = 1U << 14U;
-  const uint64_t ticks = __builtin_ia32_rdtsc();
-  const bool expect_one = ticks - std::exchange(idle_ticks_, 0) < kJustNowTicks;
+  constexpr uint64_t kJustNowUs = 5;
+  const uint64_t ticks = os::Ticks();
+  const bool expect_one =
+      ticks - std::exchange(idle_ticks_, 0) < kJustNowUs * os::RoughTicksPerMicrosecond();
 
   const size_t bank = has_waiting() && next_ < kBankSlots ? kBankSlots : 0;
   size_t count = HandOut(frames);

@@ -31,7 +31,8 @@ namespace skua::inspect {
 
 inline constexpr std::string_view kStatusFileName = "skua-worker";
 
-inline constexpr size_t kStatusPageBytes = 4096;
+// The ring is mapped from here, so this is the largest page of any system.
+inline constexpr size_t kStatusPageBytes = size_t{64} << 10U;
 inline constexpr size_t kCaptureRingBytes = size_t{32} << 20U;
 inline constexpr size_t kPeerRecordsOffset = kStatusPageBytes + kCaptureRingBytes;
 inline constexpr size_t kMaxPeerRecords = size_t{1} << 18U;
@@ -85,8 +86,8 @@ struct StatusPage {
 static_assert(sizeof(StatusPage) <= kStatusPageBytes);
 
 // Tells apart builds of one version that differ.
-inline constexpr uint64_t kStatusLayout =
-    uint64_t{sizeof(StatusPage)} << 32U | base::kCountKinds << 16U | sizeof(PeerRecord);
+inline constexpr uint64_t kStatusLayout = uint64_t{kStatusPageBytes + sizeof(StatusPage)} << 32U |
+                                          base::kCountKinds << 16U | sizeof(PeerRecord);
 
 enum class Turn : uint8_t { kQuestion, kCapture };
 

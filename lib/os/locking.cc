@@ -7,6 +7,8 @@
 #include <chrono>
 #include <thread>
 
+#include "os/cpu.h"
+
 namespace skua::os {
 
 void WaitWhileSet(const std::atomic<bool>& flag) {
@@ -14,7 +16,7 @@ void WaitWhileSet(const std::atomic<bool>& flag) {
   constexpr unsigned kYields = 50;
   for (unsigned tries = 0; flag.load(std::memory_order_acquire); ++tries) {
     if (tries < kSpins) {
-      __builtin_ia32_pause();
+      Pause();
     } else if (tries < kSpins + kYields) {
       std::this_thread::yield();
     } else {

@@ -54,6 +54,12 @@ class MadeUpMachine : public testing::Test {
   fs::path root_;
 };
 
+TEST_F(MadeUpMachine, AnArmInstanceIsKnownByItsVendor) {
+  Put("proc/cpuinfo", "Features : fp asimd crc32");
+  Put("sys/class/dmi/id/sys_vendor", "Amazon EC2");
+  EXPECT_TRUE(Says(Check("vfio"), "note", "enable_unsafe_noiommu_mode"));
+}
+
 TEST_F(MadeUpMachine, ACloudInstanceIsNotToldToTurnAnIommuOn) {
   Put("proc/cpuinfo", "flags : fpu hypervisor sse4_2");
   EXPECT_TRUE(Says(Check("vfio"), "note", "enable_unsafe_noiommu_mode"));

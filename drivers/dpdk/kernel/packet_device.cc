@@ -28,6 +28,7 @@
 #include "dpdk/eal.h"
 #include "dpdk/kernel/kernel_device.h"
 #include "dpdk/kinds.h"
+#include "os/cpu.h"
 #include "os/socket.h"
 #include "os/system_error.h"
 
@@ -201,7 +202,7 @@ absl::Status PacketDevice::StartPort() {
 
   absl::StatusOr<std::unique_ptr<Port>> created = CreateTapPort(
       absl::StrCat("iface=", interface().name(), ",framesz=", slot_bytes,
-                   ",blocksz=", std::max(slot_bytes, MbufPool::kPageBytes), ",framecnt=", slots));
+                   ",blocksz=", std::max(slot_bytes, os::PageBytes()), ",framecnt=", slots));
   if (!created.ok()) return created.status();
   set_port(*std::move(created));
   Port::Options options{.descriptors = 0, .pool = {.buffers = 1024, .frame_bytes = slot_bytes}};

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <iterator>
 
-#include "dpdk/mbuf_pool.h"
+#include "os/cpu.h"
 
 namespace skua::dpdk {
 namespace {
@@ -18,7 +18,7 @@ bool IsEalMemory(base::Bytes pages) {
 
 bool MapForDevice(rte_device& device, base::Bytes pages) {
   void* start = const_cast<std::byte*>(pages.data());
-  if (rte_extmem_register(start, pages.size(), nullptr, 0, MbufPool::kPageBytes) != 0) return false;
+  if (rte_extmem_register(start, pages.size(), nullptr, 0, os::PageBytes()) != 0) return false;
   if (rte_dev_dma_map(&device, start, reinterpret_cast<uintptr_t>(start), pages.size()) == 0) {
     return true;
   }
