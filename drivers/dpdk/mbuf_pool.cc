@@ -17,6 +17,18 @@ namespace {
 
 constexpr char kStackHandler[] = "skua_stack";
 
+std::string NewPoolName() {
+  static std::atomic<unsigned> serial = 0;
+  return absl::StrCat("skua", serial++);
+}
+
+absl::Status NoRoomForPool(const MbufPool::Options& options, size_t room_bytes, int error) {
+  return DpdkError(
+      absl::StrCat("allocate ", (options.buffers * room_bytes >> 20U) + 1, " MiB of packet buffers",
+                   options.dma_socket ? " in hugepages" : ""),
+      error);
+}
+
 }  // namespace
 
 // Drivers mostly take and give one buffer at a time.
@@ -51,11 +63,11 @@ bool MbufPool::RegisterHandler() {
 }
 
 absl::StatusOr<std::unique_ptr<MbufPool>> MbufPool::Create(const Options& options) {
+  if (options.locked) return CreateLocked(options);
   static const bool registered =
       base::memcheck::kRunning ? RegisterHandler<false>() : RegisterHandler<true>();
   if (!registered) return DpdkError("register a mempool handler", ENOSPC);
 
-  static std::atomic<unsigned> serial = 0;
   std::unique_ptr<MbufPool> self(new MbufPool);
   self->free_.resize(options.buffers);
   self->top_ = self->free_.data();
@@ -64,18 +76,24 @@ absl::StatusOr<std::unique_ptr<MbufPool>> MbufPool::Create(const Options& option
       (options.page_each ? kPageFrameBytes : RTE_CACHE_LINE_ROUNDUP(options.frame_bytes));
   unsigned flags = options.dma_socket ? 0 : RTE_MEMPOOL_F_NO_IOVA_CONTIG;
   if (options.page_each) flags |= RTE_MEMPOOL_F_NO_SPREAD;
-  self->pool_ = rte_mempool_create_empty(absl::StrCat("skua", serial++).c_str(), options.buffers,
+  self->pool_ = rte_mempool_create_empty(NewPoolName().c_str(), options.buffers,
                                          sizeof(rte_mbuf) + self->room_bytes_,
                                          /*cache_size=*/0, sizeof(rte_pktmbuf_pool_private),
                                          options.dma_socket.value_or(SOCKET_ID_ANY), flags);
   const int result = self->pool_ == nullptr ? -rte_errno : self->Populate(options);
-  if (result < 0) {
-    return DpdkError(
-        absl::StrCat("allocate ", (options.buffers * self->room_bytes_ >> 20U) + 1,
-                     " MiB of packet buffers", options.dma_socket ? " in hugepages" : ""),
-        result);
-  }
+  if (result < 0) return NoRoomForPool(options, self->room_bytes_, result);
   rte_mempool_obj_iter(self->pool_, rte_pktmbuf_init, nullptr);
+  return self;
+}
+
+absl::StatusOr<std::unique_ptr<MbufPool>> MbufPool::CreateLocked(const Options& options) {
+  const size_t room_bytes = RTE_PKTMBUF_HEADROOM + options.frame_bytes;
+  rte_mempool* pool = rte_pktmbuf_pool_create(
+      NewPoolName().c_str(), options.buffers, /*cache_size=*/0,
+      /*priv_size=*/0, room_bytes, options.dma_socket.value_or(SOCKET_ID_ANY));
+  if (pool == nullptr) return NoRoomForPool(options, room_bytes, rte_errno);
+  std::unique_ptr<MbufPool> self = Borrow(pool);
+  self->frees_borrowed_ = true;
   return self;
 }
 
@@ -106,7 +124,7 @@ std::unique_ptr<MbufPool> MbufPool::Borrow(rte_mempool* pool) {
 void MbufPool::LendToDriver(bool lent) {
   // More than the backlog of a queue that is down, and a burst.
   constexpr size_t kSetAside = 3 * link::kMaxBurst;
-  if (std::exchange(lent_, lent) == lent) return;
+  if (borrowed_ || std::exchange(lent_, lent) == lent) return;
   if (lent) {
     set_aside_.reserve(free_.size());
     while (set_aside_.size() < kSetAside && free_count() > 0) set_aside_.push_back(Pop());
@@ -125,7 +143,7 @@ rte_mbuf* MbufPool::TakeSetAside() {
 
 MbufPool::~MbufPool() {
   LendToDriver(false);
-  if (borrowed_) return;
+  if (borrowed_ && !frees_borrowed_) return;
   while (free_count() > 0) Pop();  // Lifts the poison.
   rte_mempool_free(pool_);
   if (!mapping_.empty()) munmap(mapping_.data(), mapping_.size());

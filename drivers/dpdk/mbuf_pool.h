@@ -27,6 +27,7 @@ namespace skua::dpdk {
 
 class MbufPool {
  public:
+  // The smallest of any system.
   static constexpr size_t kPageBytes = 4096;
 
   // The largest frame in a buffer of one page.
@@ -43,6 +44,9 @@ class MbufPool {
     // The NUMA node for memory that a NIC can reach. Without one, the pool is ordinary memory in
     // one piece, which costs a host's EAL nothing.
     std::optional<int> dma_socket;
+
+    // One of DPDK's own pools, which is slower, and which any thread may use. With `dma_socket`.
+    bool locked = false;
   };
 
   static absl::StatusOr<std::unique_ptr<MbufPool>> Create(const Options& options);
@@ -107,6 +111,7 @@ class MbufPool {
 
   template <bool kPlain>
   static bool RegisterHandler();
+  static absl::StatusOr<std::unique_ptr<MbufPool>> CreateLocked(const Options& options);
   int Populate(const Options& options);
   rte_mbuf* TakeSetAside();
 
@@ -133,7 +138,8 @@ class MbufPool {
 
   rte_mbuf** top_ = nullptr;  // The end of the used part of `free_`.
   std::vector<rte_mbuf*> free_;
-  bool borrowed_ = false;
+  bool borrowed_ = false;  // The pool is DPDK's own kind.
+  bool frees_borrowed_ = false;
   bool lent_ = false;
   std::vector<rte_mbuf*> set_aside_;
   std::vector<rte_mbuf*> chains_set_aside_;

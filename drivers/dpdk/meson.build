@@ -34,6 +34,7 @@ dpdk_sources = files(
   'nic/nic_device.cc',
   'nic/probe.cc',
   'nic/profile.cc',
+  'nic/removal_watch.cc',
   'nic/rss_steering.cc',
   'nic/setup.cc',
   'nic/sharing.cc',

@@ -129,10 +129,12 @@ void Port::Stop() {
   if (std::exchange(started_, false)) rte_eth_dev_stop(id_);
 }
 
-bool Port::LinkIsUp() const {
+std::optional<uint32_t> Port::LinkSpeed() const {
   rte_eth_link link{};
   const int result = rte_eth_link_get_nowait(id_, &link);
-  return started_ && (result == -ENOTSUP || (result == 0 && link.link_status == RTE_ETH_LINK_UP));
+  const bool is_up = result == -ENOTSUP || (result == 0 && link.link_status == RTE_ETH_LINK_UP);
+  if (!started_ || !is_up) return std::nullopt;
+  return link.link_speed == RTE_ETH_SPEED_NUM_UNKNOWN ? 0 : link.link_speed;
 }
 
 }  // namespace skua::dpdk

@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -70,7 +71,9 @@ class Port {
   absl::Status Start();
   void Stop();
 
-  bool LinkIsUp() const;
+  // In Mbit/s, and zero if it is not known. Nothing while the link is down.
+  std::optional<uint32_t> LinkSpeed() const;
+  bool LinkIsUp() const { return LinkSpeed().has_value(); }
 
   uint16_t id() const { return id_; }
   const rte_eth_dev_info& info() const { return info_; }

@@ -23,7 +23,8 @@ base::Duration WiredDevice::ReportCarrier(bool carrier) {
   if (std::exchange(carrier_, carrier) != carrier) {
     for (const auto& queue : port_->queues()) SetQueueUp(*queue, carrier);
     Say(carrier ? LogLevel::kInfo : LogLevel::kWarning,
-        carrier ? "the link is up" : "the link is down");
+        carrier ? "the link is up"
+                : "the link is down; a NIC takes seconds to start, and after that check the cable");
   }
   return std::chrono::milliseconds(carrier ? 100 : 10);
 }

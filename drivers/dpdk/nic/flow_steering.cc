@@ -12,8 +12,8 @@ namespace {
 
 class FlowSteering final : public Steering {
  public:
-  FlowSteering(uint16_t port_id, const net::Interface& interface)
-      : port_id_(port_id), interface_(interface) {}
+  FlowSteering(uint16_t port_id, const net::Interface& interface, bool is_isolated)
+      : port_id_(port_id), interface_(interface), is_isolated_(is_isolated) {}
 
   bool Add(uint16_t udp_port, uint16_t queue) override {
     Rule& rule = rules_[udp_port] = {.queue = queue};
@@ -49,13 +49,15 @@ class FlowSteering final : public Steering {
 
   bool Install(uint16_t udp_port, Rule& rule) const {
     rule.flow = Create(udp_port, rule.queue);
-    return rule.flow != nullptr;
+    // bnxt refuses a rule for queue 0, where frames with no rule go anyway.
+    return rule.flow != nullptr || (rule.queue == 0 && !is_isolated_);
   }
 
   rte_flow* Create(uint16_t udp_port, uint16_t queue) const;
 
   uint16_t port_id_;
   net::Interface interface_;
+  bool is_isolated_;
   bool lost_ = false;
   std::map<uint16_t, Rule> rules_;
 };
@@ -87,8 +89,9 @@ rte_flow* FlowSteering::Create(uint16_t udp_port, uint16_t queue) const {
 
 }  // namespace
 
-std::unique_ptr<Steering> SteerByFlowRules(const Port& port, const net::Interface& interface) {
-  auto steering = std::make_unique<FlowSteering>(port.id(), interface);
+std::unique_ptr<Steering> SteerByFlowRules(const Port& port, const net::Interface& interface,
+                                           bool is_isolated) {
+  auto steering = std::make_unique<FlowSteering>(port.id(), interface, is_isolated);
   // Some drivers validate rules that they then cannot create.
   constexpr uint16_t kTrialPort = 1;
   if (!steering->Add(kTrialPort, port.queues().size() - 1)) return nullptr;

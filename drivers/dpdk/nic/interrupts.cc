@@ -21,16 +21,18 @@ Interrupts::Interrupts(uint16_t port_id, size_t queues) : port_id_(port_id) {
   while (edges_.size() < queues) edges_.emplace_back(epoll_create1(EPOLL_CLOEXEC));
 }
 
-void Interrupts::Connect() {
+bool Interrupts::Connect() {
   connected_ = false;
   for (size_t queue = 0; queue < edges_.size(); ++queue) {
     const int own = rte_eth_dev_rx_intr_ctl_q_get_fd(port_id_, queue);
     // Under UIO it is the device's one interrupt, which blocks and which the EAL reads too.
-    if (own < 0 || (fcntl(own, F_GETFL) & O_NONBLOCK) == 0) return;
+    if (own < 0 || (fcntl(own, F_GETFL) & O_NONBLOCK) == 0) return false;
     epoll_event event{.events = EPOLLIN | EPOLLET};
-    if (epoll_ctl(descriptor(queue), EPOLL_CTL_ADD, own, &event) != 0 && errno != EEXIST) return;
+    if (epoll_ctl(descriptor(queue), EPOLL_CTL_ADD, own, &event) != 0 && errno != EEXIST)
+      return false;
   }
   connected_ = true;
+  return true;
 }
 
 base::Duration Interrupts::Arm(uint16_t queue) {

@@ -20,8 +20,8 @@ class Interrupts {
  public:
   Interrupts(uint16_t port_id, size_t queues);
 
-  // After each start of a port that was configured with interrupts.
-  void Connect();
+  // After each start of a port that was configured with interrupts. False if it has none to use.
+  [[nodiscard]] bool Connect();
 
   int descriptor(uint16_t queue) const { return edges_[queue].get(); }
 

@@ -15,6 +15,7 @@
 #include "dpdk/nic/control_thread.h"
 #include "dpdk/nic/dma_map.h"
 #include "dpdk/nic/interrupts.h"
+#include "dpdk/nic/removal_watch.h"
 #include "dpdk/wired_device.h"
 
 namespace skua::dpdk {
@@ -99,7 +100,9 @@ class NicDevice final : public WiredDevice {
   std::unique_ptr<KernelInterface> kernel_;
   std::optional<Interrupts> interrupts_;
   bool runs_timers_ = false;
+  bool said_speed_ = false;
   std::unique_ptr<ControlThread> thread_;
+  std::optional<RemovalWatch> removal_;
 
   // Held for any call on the port that is not on one queue: ethdev leaves that locking to us. An
   // event does not take it, since a driver may raise one from within such a call.
@@ -117,6 +120,7 @@ NicDevice::~NicDevice() {
   if (profile_ == nullptr) return;
   // A recovery that is under way would use the port after it is closed. Its driver bounds it.
   while (state_ == State::kRecovering) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  removal_.reset();
   for (const rte_eth_event_type event : kEvents) {
     while (rte_eth_dev_callback_unregister(port().id(), event, OnEvent, this) == -EAGAIN) {
       std::this_thread::yield();
@@ -148,19 +152,25 @@ absl::Status NicDevice::Start(const link::DeviceSpec& spec, const ProbeFunction&
   kernel_ = std::move(nic->kernel);
   runs_timers_ = nic->runs_timers;
   if (nic->interrupts) interrupts_.emplace(port().id(), port().queues().size());
-  PrepareInterrupts();
   Say(LogLevel::kInfo, nic->summary);
+  PrepareInterrupts();
   for (const std::string& fallback : nic->fallbacks) Say(LogLevel::kWarning, fallback);
   for (const rte_eth_event_type event : kEvents) {
     rte_eth_dev_callback_register(port().id(), event, OnEvent, this);
   }
+  removal_.emplace(rte_dev_name(port().info().device),
+                   [this] { OnEvent(port().id(), RTE_ETH_EVENT_INTR_RMV, this, nullptr); });
   thread_->SetRound([this] { return Watch(); });
   return absl::OkStatus();
 }
 
 void NicDevice::PrepareInterrupts() {
   if (!interrupts_) return;
-  interrupts_->Connect();
+  if (!interrupts_->Connect()) {
+    SayOnce(
+        "a sleeping worker wakes by a timer: the queues have no interrupts of their own; bind the "
+        "NIC to vfio-pci, or give interrupts=0");
+  }
   if (!profile_->disarms_after_start) return;
   for (const auto& queue : port().queues())
     rte_eth_dev_rx_intr_disable(port().id(), queue->index());
@@ -269,7 +279,12 @@ base::Duration NicDevice::LookAtRunningPort() {
       ReportMissed(counts.imissed);
     }
   }
-  return ReportCarrier(!profile_->reports_carrier || port().LinkIsUp());
+  if (!profile_->reports_carrier) return ReportCarrier(true);
+  const std::optional<uint32_t> speed = port().LinkSpeed();
+  if (speed.value_or(0) != 0 && !std::exchange(said_speed_, true)) {
+    Say(LogLevel::kInfo, absl::StrCat("the link runs at ", *speed, " Mbit/s"));
+  }
+  return ReportCarrier(speed.has_value());
 }
 
 // A virtual function's reset fails for as long as its parent is away.

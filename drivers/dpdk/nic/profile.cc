@@ -29,7 +29,10 @@ constexpr std::array kProfiles = {
     Profile{.driver = "net_ixgbe_vf", .has_flow_rules = false, .zero_copy = kIfAsked},
     // With receive interrupts, iavf_config_rx_queues_irqs sets no write-back timer; only
     // iavf_dev_rx_queue_intr_disable does. iavf_tx_done_cleanup_full can keep the last frame.
-    Profile{.driver = "net_iavf", .disarms_after_start = true},
+    // From DPDK 23.11, auto_reset has iavf_handle_hw_reset restart the port on a thread of its own.
+    Profile{.driver = "net_iavf",
+            .disarms_after_start = true,
+            .locked_pools_argument = "arg.auto_reset"},
     // igb_tx_done_cleanup rewrites last_id, by which transmit finds free descriptors, and transmit
     // then stops after one lap of the ring. So there is no zero copy. It has eight filters at
     // most, so RSS serves more ports.
@@ -63,11 +66,16 @@ constexpr std::array kProfiles = {
                           "build Skua with that, or use xdp or udp on the interface"},
     // hn_dev_tx_done_cleanup does not reach the VF that carries the frames. hn_attach fixes the MTU
     // at 1500, and only later versions have a call to change it. It has no receive interrupts.
+    // hn_rndis_exec1, as for the link's state, receives queue 0's frames on the caller's thread,
+    // and hn_vf_add fills the rings of a VF that is plugged in on DPDK's.
     Profile{.driver = "net_netvsc",
             .is_virtual = true,
             .has_flow_rules = false,
             .interrupts = kNever,
-            .sets_mtu_apart = true},
+            .sets_mtu_apart = true,
+            .needs_locked_pools = true},
+    // fs_hotplug_alarm starts a port that is plugged in on DPDK's thread.
+    Profile{.driver = "net_failsafe", .needs_locked_pools = true},
     // It has no tx_done_cleanup.
     Profile{.driver = "net_virtio", .is_virtual = true, .has_flow_rules = false},
     // vmxnet3_xmit_pkts frees what has been sent, even if it is given an empty burst.

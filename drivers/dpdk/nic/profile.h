@@ -34,6 +34,11 @@ struct Profile {
   // The driver counts on rte_timer_manage, on the lcore that started the port.
   bool uses_timers = false;
 
+  // The driver takes or frees buffers on threads that hold no queue's lock, with no event to say
+  // so: always, or if it is given that argument.
+  bool needs_locked_pools = false;
+  std::string_view locked_pools_argument;
+
   // Whether asking for the link's state tells anything.
   bool reports_carrier = true;
 

@@ -3,8 +3,10 @@
 #include <rte_eal.h>
 #include <rte_ethdev.h>
 #include <rte_lcore.h>
+#include <rte_version.h>
 
 #include <algorithm>
+#include <array>
 #include <thread>
 #include <utility>
 
@@ -43,6 +45,13 @@ struct Mode {
 bool IsWanted(Profile::Choice choice, uint32_t wish) {
   return choice != Profile::Choice::kNever &&
          (wish == kUnsaid ? choice == Profile::Choice::kByDefault : wish == 1);
+}
+
+// Empty if the driver does not tell.
+std::string FirmwareOf(const Port& port) {
+  std::array<char, 128> version{};
+  const bool tells = rte_eth_dev_fw_version_get(port.id(), version.data(), version.size()) == 0;
+  return tells ? StrCat(", firmware ", version.data()) : "";
 }
 
 class NicStarter {
@@ -125,14 +134,14 @@ absl::Status NicStarter::Probe() {
 }
 
 absl::Status NicStarter::SettleAddressAndMtu() {
-  uint16_t present = RTE_ETHER_MTU;
+  uint32_t present = RTE_ETHER_MTU;
   if (profile().shares_with_kernel) {
     absl::StatusOr<std::unique_ptr<KernelInterface>> kernel =
         ShareWithKernel(info().if_index, nic_.traits, nic_.fallbacks);
     if (!kernel.ok()) return kernel.status();
     nic_.kernel = *std::move(kernel);
     // The port's MTU is the kernel's too, and stays as it is left.
-    rte_eth_dev_get_mtu(nic_.port->id(), &present);
+    present = KernelMtu(info().if_index).value_or(present);
   }
   if (nic_.traits.interface.host == 0) {
     return absl::InvalidArgumentError(
@@ -201,6 +210,8 @@ Port::Options NicStarter::PortOptions() const {
                         .pool = {.buffers = 1024,
                                  .frame_bytes = frame_bytes,
                                  .dma_socket = rte_eth_dev_socket_id(nic_.port->id())}};
+  options.pool.locked = profile().needs_locked_pools ||
+                        spec_.options.contains(std::string(profile().locked_pools_argument));
   rte_eth_conf& conf = options.conf;
   conf.rxmode.mtu = port_mtu_;
   conf.rxmode.offloads = info().rx_offload_capa & RTE_ETH_RX_OFFLOAD_UDP_CKSUM;
@@ -225,7 +236,7 @@ absl::Status NicStarter::Try() {
   if (!status.ok() || mode_.steer == Mode::Steer::kNot) return status;
   nic_.steering = mode_.steer == Mode::Steer::kByRss
                       ? SteerByRss(*nic_.port)
-                      : SteerByFlowRules(*nic_.port, nic_.traits.interface);
+                      : SteerByFlowRules(*nic_.port, nic_.traits.interface, is_isolated());
   steering_refused_ = nic_.steering == nullptr;
   return steering_refused_ ? DpdkError("lead a UDP port to a queue", ENOTSUP) : status;
 }
@@ -273,13 +284,14 @@ void NicStarter::Describe() {
   nic_.interrupts = mode_.interrupts;
 
   constexpr std::array kSteeringNames = {"", " steered by flow rules", " steered by RSS"};
-  nic_.summary = StrCat("driver ", info().driver_name, ", MTU ", mtu(), ", ", mode_.queues,
-                        mode_.queues == 1 ? " queue pair" : " queue pairs",
-                        kSteeringNames.at(static_cast<size_t>(mode_.steer)),
-                        is_isolated() ? ", shared with the kernel" : "",
-                        mode_.zero_copy ? ", zero copy" : ", sends are copied",
-                        traits.checksums ? ", UDP checksums" : ", no UDP checksums",
-                        mode_.interrupts ? ", receive interrupts" : ", no receive interrupts");
+  nic_.summary =
+      StrCat("driver ", info().driver_name, " of ", rte_version(), FirmwareOf(*nic_.port), ", MTU ",
+             mtu(), ", ", mode_.queues, mode_.queues == 1 ? " queue pair" : " queue pairs",
+             kSteeringNames.at(static_cast<size_t>(mode_.steer)),
+             is_isolated() ? ", shared with the kernel" : "",
+             mode_.zero_copy ? ", zero copy" : ", sends are copied",
+             traits.checksums ? ", UDP checksums" : ", no UDP checksums",
+             mode_.interrupts ? ", receive interrupts" : ", no receive interrupts");
   std::vector<std::string>& fallbacks = nic_.fallbacks;
   if (mode_.queues < first_.queues) {
     fallbacks.push_back(
@@ -287,9 +299,8 @@ void NicStarter::Describe() {
   }
   if (mode_.queues > 1 && mode_.steer == Mode::Steer::kNot) {
     fallbacks.emplace_back(
-        "every worker polls every queue: the NIC takes neither flow rules nor an RSS key; leave "
-        "out "
-        "queues=");
+        "every worker polls every queue: the NIC takes neither flow rules nor an RSS key; "
+        "leave out queues=");
   }
   if (!mode_.interrupts && !lost_interrupts_.empty()) {
     fallbacks.push_back(

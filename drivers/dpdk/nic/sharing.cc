@@ -1,12 +1,15 @@
 #include "dpdk/nic/sharing.h"
 
 #include <net/if.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
 
 #include <array>
 #include <filesystem>
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
+#include "dpdk/fork.h"
 #include "os/address.h"
 
 namespace skua::dpdk {
@@ -24,6 +27,16 @@ std::string UpperInterface(const std::string& name) {
 }
 
 }  // namespace
+
+std::optional<uint32_t> KernelMtu(unsigned interface_index) {
+  ifreq request{};
+  const Descriptor any_socket(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  if (if_indextoname(interface_index, request.ifr_name) == nullptr ||
+      ioctl(any_socket.get(), SIOCGIFMTU, &request) != 0) {
+    return std::nullopt;
+  }
+  return request.ifr_mtu;
+}
 
 absl::StatusOr<std::unique_ptr<KernelInterface>> ShareWithKernel(
     unsigned interface_index, Traits& traits, std::vector<std::string>& fallbacks) {

@@ -4,6 +4,7 @@
 #define SKUA_DRIVERS_DPDK_NIC_SHARING_H_
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,9 @@ namespace skua::dpdk {
 // if the kernel has no use for the interface. Refuses whatever would cut the kernel off.
 absl::StatusOr<std::unique_ptr<KernelInterface>> ShareWithKernel(
     unsigned interface_index, Traits& traits, std::vector<std::string>& fallbacks);
+
+// ethdev does not know it: mlx5_dev_spawn keeps it to itself. Nothing, if there is no interface.
+std::optional<uint32_t> KernelMtu(unsigned interface_index);
 
 }  // namespace skua::dpdk
 

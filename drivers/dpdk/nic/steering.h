@@ -36,8 +36,9 @@ class Steering {
 
 // Each takes a started port, which outlives the result, and returns null if the NIC refuses.
 
-// With one rte_flow rule for each port.
-std::unique_ptr<Steering> SteerByFlowRules(const Port& port, const net::Interface& interface);
+// With one rte_flow rule for each port. An isolated port gets no frame that lacks a rule.
+std::unique_ptr<Steering> SteerByFlowRules(const Port& port, const net::Interface& interface,
+                                           bool is_isolated);
 
 // With an RSS key under which the hash depends on the destination port alone.
 std::unique_ptr<Steering> SteerByRss(const Port& port);

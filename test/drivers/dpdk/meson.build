@@ -13,6 +13,7 @@ test('dpdk_shared_port', dpdk_test, args: '--gtest_filter=SharedPort.*',
 # The contract suite and cases of its own, with models in place of DPDK's ports.
 model_test = executable('model_test', 'model/ethdev.cc', 'model/model_test.cc', 'model/nic.cc',
   objects: contract_test.extract_all_objects(recursive: false),
+  cpp_args: '-DALLOW_EXPERIMENTAL_API',
   link_args: '-Wl,-u,skua_dpdk_driver', dependencies: [gtest_dep, dpdk_dep, driver_table_dep, sim_dep],
   override_options: ['optimization=0'])
 foreach part : ['contract', 'cases']

@@ -7,14 +7,15 @@
 #include <rte_flow.h>
 
 #include <algorithm>
+#include <cstdio>
 
 #include "absl/strings/str_split.h"
 #include "drivers/dpdk/model/nic.h"
 
-using skua::test::Habits;
-using skua::test::ModelNic;
-
 namespace {
+
+using Habits = skua::test::Habits;
+using ModelNic = skua::test::ModelNic;
 
 // A model, with the mutex held.
 class Locked {
@@ -45,7 +46,7 @@ int rte_dev_probe(const char* text) {
   auto nic = std::make_unique<ModelNic>();
   for (const std::string& field : std::span(fields).subspan(1)) {
     const std::pair<std::string, std::string> argument = absl::StrSplit(field, '=');
-    if (!std::set<std::string>{"interface", "starts", "fixed_key", "dqo"}.contains(
+    if (!std::set<std::string>{"interface", "starts", "fixed_key", "dqo", "uio"}.contains(
             argument.first)) {
       return -EINVAL;
     }
@@ -132,11 +133,6 @@ int rte_eth_dev_configure(uint16_t id, uint16_t queues, uint16_t /*same*/,
   return 0;
 }
 
-int rte_eth_dev_get_mtu(uint16_t id, uint16_t* mtu) {
-  *mtu = Locked(id)->mtu;
-  return 0;
-}
-
 int rte_eth_dev_set_mtu(uint16_t id, uint16_t mtu) {
   const Locked nic(id);
   if (!nic->habits->has_mtu_call) return -ENOTSUP;
@@ -198,6 +194,17 @@ int rte_eth_link_get_nowait(uint16_t id, rte_eth_link* link) {
   const Locked nic(id);
   nic->NoteSlowCall("a look at the link");
   link->link_status = nic->carrier ? RTE_ETH_LINK_UP : RTE_ETH_LINK_DOWN;
+  link->link_speed = RTE_ETH_SPEED_NUM_25G;
+  if (nic->habits->receives_in_link_call &&
+      std::string_view(rte_mempool_get_ops(nic->queues.at(0).pool->ops_index)->name) !=
+          "ring_mp_mc") {
+    nic->Misuse("a look at the link, with a pool that is for one thread");
+  }
+  return 0;
+}
+
+int rte_eth_dev_fw_version_get(uint16_t /*id*/, char* version, size_t size) {
+  std::snprintf(version, size, "1.2.3");
   return 0;
 }
 
@@ -229,7 +236,8 @@ int rte_eth_dev_callback_unregister(uint16_t id, rte_eth_event_type event,
 }
 
 int rte_eth_dev_rx_intr_ctl_q_get_fd(uint16_t id, uint16_t queue) {
-  return Locked(id)->queues.at(queue).interrupt.get();
+  const Locked nic(id);
+  return nic->arguments.contains("uio") ? -1 : nic->queues.at(queue).interrupt.get();
 }
 
 int rte_eth_dev_rx_intr_enable(uint16_t id, uint16_t queue) {
@@ -280,10 +288,12 @@ rte_flow* rte_flow_create(uint16_t id, const rte_flow_attr* /*attributes*/,
   const Locked nic(id);
   if (!nic->started) nic->Misuse("a rule on a stopped port");
   if (nic->rules.size() == nic->habits->most_rules) return nullptr;
+  const uint16_t queue = static_cast<const rte_flow_action_queue*>(actions->conf)->index;
+  if (queue == 0 && nic->habits->refuses_rule_for_queue_0) return nullptr;
   while (pattern->type != RTE_FLOW_ITEM_TYPE_UDP) ++pattern;
   nic->rules.push_back(
       {rte_be_to_cpu_16(static_cast<const rte_flow_item_udp*>(pattern->spec)->hdr.dst_port),
-       static_cast<const rte_flow_action_queue*>(actions->conf)->index});
+       queue});
   return reinterpret_cast<rte_flow*>(&nic->rules.back());
 }
 

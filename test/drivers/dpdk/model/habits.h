@@ -31,6 +31,8 @@ struct Habits {
   bool batches_until_disarmed = false;  // With interrupts, it shows frames four at a time.
   bool has_watchdog = false;
   bool survives_one_probe = false;
+  bool refuses_rule_for_queue_0 = false;
+  bool receives_in_link_call = false;  // From the pool of queue 0.
 };
 
 inline constexpr auto kHabits = [] {
@@ -65,7 +67,11 @@ inline constexpr auto kHabits = [] {
              .most_queues = 4,
              .most_rules = 8,
              .cleanup = kHarms},
-      Habits{.name = "bnxt", .driver = "net_bnxt", .most_rules = 1000, .has_reset = false},
+      Habits{.name = "bnxt",
+             .driver = "net_bnxt",
+             .most_rules = 1000,
+             .has_reset = false,
+             .refuses_rule_for_queue_0 = true},
       Habits{.name = "ena",
              .driver = "net_ena",
              .most_queues = 8,
@@ -86,7 +92,8 @@ inline constexpr auto kHabits = [] {
              .has_interrupts = false,
              .has_reset = false,
              .has_mtu_call = false,
-             .ignores_configured_mtu = true},
+             .ignores_configured_mtu = true,
+             .receives_in_link_call = true},
       Habits{.name = "virtio",
              .driver = "net_virtio",
              .most_queues = 4,

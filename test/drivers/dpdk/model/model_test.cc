@@ -2,6 +2,7 @@
 // contract suite on each model.
 
 #include <net/if.h>
+#include <rte_dev.h>
 #include <rte_malloc.h>
 
 #include <atomic>
@@ -135,12 +136,14 @@ TEST_F(Model, TakesFewerQueuesWhenMemoryIsShort) {
 
 TEST_F(Model, WorkersGetAQueuePairEachByRulesOrByRss) {
   for (const auto& [model, how] : {std::pair("ice", "by flow rules"),
+                                   {"bnxt", "by flow rules"},
                                    {"i40e", "by RSS"},
                                    {"ena", "by RSS"},
                                    {"netvsc", "by RSS"}}) {
     std::list<Station> workers = Workers(model, 4);
     EXPECT_TRUE(HasSaid(workers.front(), how));
     ExpectSteered(workers);
+    for (const Station& worker : workers) EXPECT_FALSE(HasSaid(worker, "detour")) << model;
   }
 }
 
@@ -221,7 +224,7 @@ TEST_F(Model, PausesUnderLoadWhileTheDriverRecoversOnItsOwnThread) {
       EXPECT_EQ(free_buffers(), before) << "the pool is the driver's for now";
       Lock{ModelNic::Mutex()}, nic.Stop(), nic.rules.clear(), nic.Start();
       nic.Raise(RTE_ETH_EVENT_RECOVERY_SUCCESS);
-      EXPECT_TRUE(Eventually([&] { return Lock{ModelNic::Mutex()}, nic.rules.size() == 2; }));
+      EXPECT_TRUE(Eventually([&] { return Lock{ModelNic::Mutex()}, nic.rules.size() == 1; }));
       std::this_thread::sleep_for(std::chrono::milliseconds(2));
     }
     done = true;
@@ -271,6 +274,25 @@ TEST_F(Model, GivesBackLentMemoryWhenTheNicStallsOrIsRemoved) {
     }
     EXPECT_EQ(near.count(base::Count::kDropLinkDown), 2000U);
   }
+}
+
+TEST_F(Model, HearsThatTheKernelWantsItsDeviceBack) {
+  Station near(Device("iavf"));
+  { const Station closed("dpdk:ena_3,eal=-m 256,ip=10.5.0.3/24,queues=1"); }
+  rte_dev_event_callback_process("ena_3", RTE_DEV_EVENT_REMOVE);
+  ASSERT_TRUE(Reaches(near, far_));
+  rte_dev_event_callback_process("iavf_1", RTE_DEV_EVENT_REMOVE);
+  EXPECT_TRUE(Says(near, "was removed"));
+  far_.Poll();
+  EXPECT_FALSE(HasSaid(far_, "was removed"));
+}
+
+TEST_F(Model, NamesItsFirmwareAndSpeedAndALackOfInterrupts) {
+  Station near(Device("ice", ",arg.uio=1"));
+  EXPECT_TRUE(HasSaid(near, "firmware 1.2.3"));
+  EXPECT_TRUE(HasSaid(near, "wakes by a timer"));
+  EXPECT_TRUE(Says(near, "runs at 25000 Mbit/s"));
+  EXPECT_FALSE(HasSaid(far_, "wakes by a timer"));
 }
 
 TEST_F(Model, FollowsTheCarrierAndCountsOverrunsOffThePollingThread) {
