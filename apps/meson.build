@@ -1,9 +1,10 @@
 subdir('common')
 subdir('perf')
 subdir('info')
+subdir('perf/qualify')
 subdir('blk')
 
-skua_perf = executable('skua-perf', files('perf/main.cc'), dependencies: perf_dep,
+skua_perf = executable('skua-perf', files('perf/main.cc'), dependencies: qualify_dep,
   install: true, install_rpath: installed_rpath)
 skua_info = executable('skua-info', files('info/main.cc'), dependencies: info_dep,
   install: true, install_rpath: installed_rpath)

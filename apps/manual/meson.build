@@ -8,6 +8,7 @@ commands = [
   [skua_perf, 'load', 'offer messages at a set rate'],
   [skua_perf, 'packets', 'send plain frames at a set rate, and count their loss'],
   [skua_perf, 'rfc2544', 'run the benchmarks of RFC 2544'],
+  [skua_perf, 'qualify', 'check two hosts and their NICs, and say what to cure'],
   [skua_perf, 'report', 'turn result files into a page or CSV, and compare two'],
   [skua_info, '', 'check a machine, and look inside programs that use Skua'],
 ]

@@ -22,6 +22,7 @@ int Serve(std::span<char* const> arguments);
 int Measure(const std::string& command, std::span<char* const> arguments);
 int Packets(std::span<char* const> arguments);
 int Rfc2544(std::span<char* const> arguments);
+int Qualify(std::span<char* const> arguments);
 int Report(std::span<char* const> arguments);
 
 }  // namespace skua::perf

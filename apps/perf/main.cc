@@ -20,6 +20,7 @@ int main(int count, char** words) {
        {"load", "Open-loop traffic at a set rate", measure("load")},
        {"packets", "Plain frames at a set rate, with true loss", perf::Packets},
        {"rfc2544", "Throughput, latency, loss and bursts, as RFC 2544 has them", perf::Rfc2544},
+       {"qualify", "Check two hosts and their NICs, and say what to cure", perf::Qualify},
        {"report", "Turn result files into a page or CSV, and compare two", perf::Report}},
       {words + 1, words + count});
 }

@@ -57,6 +57,19 @@ foreach name : [
     depends: [skua_perf, skua_info, man_pages], suite: 'system', env: system_env)
 endforeach
 
+foreach name : [
+  'a_sound_link_passes',
+  'a_narrow_path_is_diagnosed',
+  'damaged_frames_fail',
+  'a_plain_server_gives_part_of_the_checks',
+  'a_run_that_ends_early_writes_its_file',
+  'mistakes_get_a_message',
+]
+  test('skua-perf qualify ' + name.replace('_', ' '), find_program('qualify_cases.sh'), args: name,
+    depends: [skua_perf, dpdk_module],
+    suite: 'system', env: system_env, timeout: 240, is_parallel: false)
+endforeach
+
 mixed_run = executable('mixed-run', 'mixed_run.cc', dependencies: skua_dep,
   override_options: ['optimization=1'])
 foreach name, suite : {

@@ -1,0 +1,61 @@
+#include "perf/qualify/recorder.h"
+
+#include <algorithm>
+#include <fstream>
+
+#include "absl/strings/str_cat.h"
+#include "perf/qualify/survey.h"
+
+namespace skua::perf::qualify {
+
+Recorder::Recorder(const std::string& device, const std::string& core, const Settings& settings)
+    : options_{.device = device,
+               .settings = settings,
+               .log = [this](LogLevel level,
+                             std::string_view text) { Log(level, std::string(text)); }},
+      side_{.device = device} {
+  side_.facts = {{"core", core.empty() ? "not pinned" : core},
+                 {"peer_timeout_ms", absl::StrCat(settings.peer_timeout.count())},
+                 {"eager_bytes", absl::StrCat(settings.eager_bytes)}};
+  SurveyMachine(side_);
+}
+
+absl::Status Recorder::Inspect(Worker& worker) {
+  const absl::StatusOr<DatagramEndpoint> endpoint = worker.OpenDatagramEndpoint();
+  if (!endpoint.ok()) return endpoint.status();
+  side_.mtu = endpoint->max_payload_bytes() + kIpAndUdpBytes;
+  SurveyInterface(endpoint->address().ipv4(), side_);
+  return absl::OkStatus();
+}
+
+void Recorder::Log(LogLevel level, const std::string& text) {
+  constexpr size_t kMostLines = 40;
+  const auto is_this = [&](const Advice& advice) { return advice.problem == text; };
+  if (side_.log.size() < kMostLines) side_.log.push_back(text);
+  // The loss of a peer fails the check that was using it.
+  if (level != LogLevel::kInfo && !text.starts_with("peer ") && side_.advice.size() < kMostLines &&
+      std::ranges::none_of(side_.advice, is_this)) {
+    side_.advice.push_back({text});
+  }
+}
+
+void Recorder::NoteContact() {
+  std::erase_if(side_.advice, [](const Advice& advice) {
+    return advice.problem.starts_with("the link is down");
+  });
+}
+
+Side Recorder::SideWithCounters(const Worker& worker) const {
+  Side side = side_;
+  side.counters = CountersOf(worker);
+  std::ifstream("/proc/thread-self/schedstat") >> side.running_ns >> side.waiting_ns;
+  return side;
+}
+
+Counters CountersOf(const Worker& worker) {
+  Counters counters;
+  for (const Reading& reading : worker.Statistics()) counters.emplace(reading.name, reading.value);
+  return counters;
+}
+
+}  // namespace skua::perf::qualify

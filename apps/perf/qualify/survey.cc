@@ -1,0 +1,125 @@
+#include "perf/qualify/survey.h"
+
+#include <ifaddrs.h>
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
+#include <net/if.h>
+#include <netinet/in.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <thread>
+
+#include "absl/strings/str_cat.h"
+#include "info/checks.h"
+
+namespace skua::perf::qualify {
+namespace {
+
+// The rest of the first line that starts with `key`, without the marks around it.
+std::string ValueIn(const std::string& file, const std::string& key) {
+  std::ifstream stream(file);
+  for (std::string line; std::getline(stream, line);) {
+    const size_t first = line.find_first_not_of(" \t:=\"", key.size());
+    if (!line.starts_with(key) || first == std::string::npos) continue;
+    return line.substr(first, line.find_last_not_of(" \"") + 1 - first);
+  }
+  return "";
+}
+
+void AddFact(Side& side, const char* name, const std::string& value) {
+  if (!value.empty()) side.facts.emplace_back(name, value);
+}
+
+bool BearsOn(const Side& side, const info::Finding& finding) {
+  const bool takes_nic = side.is_kind("pci") || side.is_kind("dpdk");
+  if (finding.subject == "socket buffers") return side.is_kind("udp");
+  if (finding.verdict != info::Verdict::kProblem) return false;
+  return takes_nic || (side.is_kind("verbs") && finding.subject != "hugepages");
+}
+
+// The NAME of KIND:NAME.
+std::string DeviceNameOf(const Side& side) {
+  const size_t start = side.device.find(':') + 1;
+  return side.device.substr(start, side.device.find(',') - start);
+}
+
+std::string InterfaceOf(uint32_t host, const Side& side) {
+  if (side.is_kind("memif")) return "";
+  if (side.is_kind("xdp") || side.is_kind("packet")) return DeviceNameOf(side);
+  ifaddrs* list = nullptr;
+  if (getifaddrs(&list) != 0) return "";
+  std::string name;
+  for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
+    if (entry->ifa_addr != nullptr && entry->ifa_addr->sa_family == AF_INET &&
+        reinterpret_cast<const sockaddr_in*>(entry->ifa_addr)->sin_addr.s_addr == htonl(host)) {
+      name = entry->ifa_name;
+    }
+  }
+  freeifaddrs(list);
+  return name;
+}
+
+bool AskEthtool(const std::string& interface, void* command) {
+  ifreq request{};
+  interface.copy(request.ifr_name, sizeof request.ifr_name - 1);
+  request.ifr_data = static_cast<char*>(command);
+  const int any_socket = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+  if (any_socket < 0) return false;
+  const bool answered = ioctl(any_socket, SIOCETHTOOL, &request) == 0;
+  close(any_socket);
+  return answered;
+}
+
+}  // namespace
+
+void SurveyMachine(Side& side) {
+  utsname system{};
+  uname(&system);
+  AddFact(side, "skua_version", SKUA_VERSION);
+  AddFact(side, "host", system.nodename);
+  AddFact(side, "system", ValueIn("/etc/os-release", "PRETTY_NAME"));
+  AddFact(side, "kernel", absl::StrCat(system.release, " ", system.machine));
+  AddFact(side, "cpu", ValueIn("/proc/cpuinfo", "model name"));
+  AddFact(side, "cpus", absl::StrCat(std::thread::hardware_concurrency()));
+  AddFact(side, "governor", ValueIn("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor", ""));
+  AddFact(side, "page_bytes", absl::StrCat(sysconf(_SC_PAGESIZE)));
+  const info::Machine machine = info::Machine::Survey();
+  AddFact(side, "virtual_machine", machine.is_virtual ? "yes" : "no");
+  for (const info::Finding& finding : info::CheckMachine(machine)) {
+    std::string name = finding.subject;
+    std::ranges::replace(name, ' ', '_');
+    side.facts.emplace_back(name, finding.text);
+    if (finding.verdict != info::Verdict::kOk && BearsOn(side, finding)) {
+      side.advice.push_back({finding.subject + ": " + finding.text, finding.cure});
+    }
+  }
+}
+
+void SurveyInterface(uint32_t host, Side& side) {
+  if (side.is_kind("verbs")) {
+    const std::string folder = "/sys/class/infiniband/" + DeviceNameOf(side);
+    AddFact(side, "rdma_driver", ValueIn(folder + "/device/uevent", "DRIVER"));
+    AddFact(side, "rdma_firmware", ValueIn(folder + "/fw_ver", ""));
+    AddFact(side, "rdma_board", ValueIn(folder + "/board_id", ""));
+  }
+  const std::string interface = InterfaceOf(host, side);
+  if (interface.empty()) return;
+  AddFact(side, "interface", interface);
+  if (ethtool_drvinfo driver = {.cmd = ETHTOOL_GDRVINFO}; AskEthtool(interface, &driver)) {
+    AddFact(side, "driver", driver.driver);
+    AddFact(side, "driver_version", driver.version);
+    AddFact(side, "firmware", driver.fw_version);
+    AddFact(side, "bus", driver.bus_info);
+  }
+  if (ethtool_cmd link = {.cmd = ETHTOOL_GSET}; AskEthtool(interface, &link)) {
+    const auto speed = static_cast<int32_t>(ethtool_cmd_speed(&link));
+    if (speed > 0) AddFact(side, "speed", absl::StrCat(speed, " Mbit/s"));
+  }
+}
+
+}  // namespace skua::perf::qualify
