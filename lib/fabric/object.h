@@ -109,7 +109,7 @@ template <auto kFunction>
 inline constexpr decltype(EntryFor<kFunction>(kFunction)) kEntry{};
 
 // The same for the small-message path. All that is not marked noinline becomes one function, in
-// which the call's constant flags fold away: that halves the instructions of a send.
+// which the call's constant flags fold away.
 template <typename Plain>
 struct HotEntry {
   template <typename Result, typename... Arguments>

@@ -77,8 +77,7 @@ void EndpointCore::Prefetch(const link::Incoming& frame) const {
 }
 
 // A predicted packet takes three flattened functions: one of these two, OnExpectedAck and
-// TakeRequests. As one function they would need more registers than there are, and a quarter more
-// instructions.
+// TakeRequests. As one function they would need more registers than there are.
 [[gnu::flatten]] void EndpointCore::OnFrames(std::span<const link::Incoming> frames,
                                              base::Time now) {
   for (const link::Incoming& frame : frames) {

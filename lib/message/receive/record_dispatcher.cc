@@ -105,7 +105,7 @@ bool RecordDispatcher::TakeRequests(PeerReceiver& peer, base::Bytes records) {
   return TakeAnyRecords(peer, stream, records);
 }
 
-// Flattened so that a parsed record stays in registers: it saves a fifth of a small write.
+// Flattened so that a parsed record stays in registers.
 [[gnu::flatten, gnu::noinline]] bool RecordDispatcher::TakeAnyRecords(PeerReceiver& peer,
                                                                       ReceiveStream& stream,
                                                                       base::Bytes records) {
