@@ -236,7 +236,7 @@ struct Settings {
   size_t unexpected_bytes = size_t{64} << 20U;
   size_t unexpected_messages = 65'536;
   size_t max_peers = 262'144;
-  // Whether small messages to a busy peer share frames.
+  // Whether a stream of small messages shares frames.
   bool coalesce = true;
 };
 
