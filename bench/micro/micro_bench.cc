@@ -23,7 +23,8 @@ void SealAndParse(State& state) {
   std::vector<std::byte> frame(state.range(0));
   wire::Packet packet;
   while (state.KeepRunning()) {
-    wire::Seal({.version_and_type = wire::VersionAndType(wire::PacketType::kData)}, frame);
+    wire::Seal(wire::Header{.version_and_type = wire::VersionAndType(wire::PacketType::kData)},
+               frame);
     benchmark::ClobberMemory();
     DoNotOptimize(wire::Parse(frame, packet));
   }

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "base/clock_time.h"
+#include "base/invariant.h"
 #include "base/likely.h"
 
 namespace skua::message {
@@ -84,6 +85,11 @@ class Agenda {
     Log(LogLevel::kError, "out of memory: this worker has stopped, and can only be closed");
   }
   bool stopped() const { return stopped_; }
+
+  void CheckInvariants() const {
+    SKUA_INVARIANT(!stopped_ || running_);
+    SKUA_INVARIANT(!running_ || !urgent_);
+  }
 
  private:
   bool running_ = false;

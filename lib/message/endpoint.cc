@@ -77,6 +77,7 @@ Error Endpoint::Start(const Draft& draft) {
   if (draft.arguments.size() > kMaxArguments) return Error::kTooLarge;
   size_t bytes = 0;
   if (const Error error = MeasurePayload(draft, bytes); error != Error::kNone) return error;
+  if (draft.succeeds_at_once) draft.target->Reserve();
   if (bytes > MostLogged(draft)) return StartOutbound(draft, bytes, {}, {});
   PeerSender* sender = nullptr;
   if (const Error error = FindSender(draft, sender); error != Error::kNone) return error;
@@ -154,7 +155,9 @@ Error Endpoint::Pull(uint64_t pending, Buffers buffers, CompletionTarget& target
 }
 
 bool Endpoint::Cancel(const CompletionTarget& target, void* context) {
-  return target.open != 0 && core_.outbound().Cancel(target, context);
+  if (target.open == 0) return false;
+  target.Reserve();
+  return core_.outbound().Cancel(target, context);
 }
 
 void Endpoint::Unpin(Address peer) {

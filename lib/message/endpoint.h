@@ -125,6 +125,7 @@ template <typename Clock>
   PeerSender& sender = exchange->sender;
   SendStream& stream = draft.is_reply() ? sender.replies() : sender.requests();
   if (SKUA_UNLIKELY(!stream.HasRoomFor(draft.RecordBytes(bytes)))) return false;
+  if (SKUA_UNLIKELY(draft.succeeds_at_once)) draft.target->Reserve();
   Ticket& ticket = OutboundTable::Log(stream, draft, bytes);
   base::Copy(draft.EncodeHeader(ticket.record, bytes),
              static_cast<const std::byte*>(payload.iov_base), bytes);

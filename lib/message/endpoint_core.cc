@@ -231,11 +231,9 @@ std::vector<PeerStatus> EndpointCore::Peers() const {
 void EndpointCore::CheckInvariants() const {
   if (engine_.agenda_.running()) return;
   port_.CheckInvariants();
-  dispatcher_.channels().CheckInvariants();
+  dispatcher_.CheckInvariants();
   for (const packet::Connection* connection : port_.Connections()) {
-    if (const Exchange* exchange = Peer::Of(*connection).exchange()) {
-      exchange->receiver.CheckInvariants();
-    }
+    Peer::Of(*connection).CheckInvariants();
   }
 }
 

@@ -179,6 +179,7 @@ Usage Engine::usage() const {
 }
 
 void Engine::CheckInvariants() const {
+  agenda_.CheckInvariants();
   if (agenda_.running()) return;
   packets_.CheckInvariants();
   sending_.ready.CheckInvariants();

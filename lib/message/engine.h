@@ -11,6 +11,7 @@
 
 #include <skua/types.h>
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -189,8 +190,9 @@ inline bool Engine::SendAlone(PeerSender& peer, SendStream& stream, const Ticket
 template <typename Clock>
 size_t Engine::Poll(Clock& clock, size_t budget) try {
   // A poll that has received something leaves the timers to a later one, so that its reply goes
-  // first. That is bounded.
+  // first. That is bounded in polls, and in time for a program that polls seldom.
   constexpr unsigned kMostBusyPolls = 16;
+  constexpr base::Duration kLongestDeferral = std::chrono::microseconds(100);
   if (SKUA_UNLIKELY(agenda_.running())) return 0;
   size_t frames = 0;
   if (Device* device = sole_device_; SKUA_LIKELY(device != nullptr)) {
@@ -204,7 +206,8 @@ size_t Engine::Poll(Clock& clock, size_t budget) try {
   }
   const base::Time now = agenda_.now();
   const bool fire =
-      packets_.IsTimerDue(now) && (++timers_passed_over_ > kMostBusyPolls || frames == 0);
+      packets_.IsTimerDue(now) && (++timers_passed_over_ > kMostBusyPolls || frames == 0 ||
+                                   packets_.IsTimerDue(now - kLongestDeferral));
   if (SKUA_UNLIKELY(fire || sole_device_ == nullptr || !sole_device_->outbox().empty() ||
                     agenda_.has_chores() || !sending_.ready.empty() || packets_.acks.IsDue(now))) {
     frames += FinishPoll(fire, now);

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "base/invariant.h"
+
 namespace skua::message {
 
 Exchange& Peer::Wake(std::unique_ptr<Exchange> exchange) {
@@ -26,6 +28,13 @@ void Peer::Rest() {
   sending_ = exchange_->sender.marks();
   receiving_ = exchange_->receiver.marks();
   exchange_.reset();
+}
+
+void Peer::CheckInvariants() const {
+  SKUA_INVARIANT(connection_.owner() == this);
+  if (exchange_ == nullptr) return;
+  SKUA_INVARIANT(&exchange_->sender.connection() == &connection_);
+  exchange_->receiver.CheckInvariants();
 }
 
 bool Peer::IsBusy() const {

@@ -46,6 +46,8 @@ class Peer {
   void Unpin() { pins_ -= pins_ != 0 ? 1 : 0; }
   bool IsBusy() const;
 
+  void CheckInvariants() const;
+
  private:
   void PlaceStreams();
 

@@ -31,6 +31,7 @@ struct Context {
   void CheckInvariants() const {
     acks.CheckInvariants();
     tails.CheckInvariants();
+    look_ahead.CheckInvariants();
     SKUA_INVARIANT(connections <= settings.max_peers);
   }
 

@@ -121,6 +121,7 @@ void Core::CloseEndpoint(std::unique_ptr<message::Endpoint> endpoint) {
 }
 
 void Core::Release(message::CompletionTarget& target) {
+  Flush();  // A send that only waits for its batch is not to be cancelled.
   engine_.Release(target);
   Kick();
   WaitForDevices();

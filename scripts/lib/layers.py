@@ -24,8 +24,8 @@ LAYERS: dict[str, list[str]] = {
     "net": FLAT,
     "os": FLAT,
     "packet": [
-        "ack_queue context outbox tail_watch",
         "protection/",
+        "ack_queue context outbox tail_watch",
         "path/",
         "recovery/",
         "connection connection_table observer",

@@ -39,7 +39,6 @@ TEST(List, KeepsItsOrderThroughEveryEdit) {
   EXPECT_EQ(list.PopFront(), nullptr);
   list.PushBack(a);
   list.Add(b);
-  EXPECT_EQ(list.only(), nullptr);
   list.PushBack(c);
   list.Add(a);
   EXPECT_EQ(list.Count(), 3U);

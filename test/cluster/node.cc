@@ -106,6 +106,7 @@ void Node::CheckInvariants() {
   if (!cluster_.checks_invariants() || (checks_to_skip_ != 0 && checks_to_skip_-- != 0)) return;
   engine_->CheckInvariants();
   endpoint_->CheckInvariants();
+  target_.CheckInvariants();
   const message::Usage held = usage();
   const size_t items = held.peers + held.outbound + held.inbound + held.notices + held.posted +
                        held.unexpected_messages;

@@ -126,6 +126,22 @@ TEST(Congestion, ACutForLossesThatWereOnlyLateIsUndone) {
   EXPECT_GE(sender.peers().at(0).window_bytes, window);
 }
 
+TEST(Congestion, AMarkIsForgottenUnderLightTraffic) {
+  packet::RoundTrip round_trip;
+  const link::Properties link;
+  base::Counters counters;
+  const auto at = [&](base::Duration time) {
+    return packet::Congestion::Conditions{round_trip, link, counters, 1200, base::Time() + time};
+  };
+  round_trip.Add(10us, link.delay_allowance, at(1s).now);
+  packet::Congestion congestion;
+  congestion.OnCongestionMark(at(1s));
+  congestion.OnAcknowledged(at(2s), 100, 1, 10us);
+  const uint32_t window_bytes = congestion.window_bytes();
+  congestion.OnSilence(at(3s));
+  EXPECT_EQ(congestion.window_bytes(), window_bytes);
+}
+
 TEST(Congestion, MoreGapsThanOneAckCanListAreAllRepaired) {
   Lab lab(1, {.delay = 1ms});
   Node& sender = lab.Add();

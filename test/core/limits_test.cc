@@ -177,6 +177,30 @@ TEST(Scale, AnIdlePeerIsSmallAndHoldsNothingElse) {
   EXPECT_LT(lab.polls() - polls, 10U) << "idle peers woke their worker";
 }
 
+TEST(Scale, IdleStreamsKeepAtMostHalfOfTheMemoryForCopies) {
+  base::SizeClassPool pool;
+  const base::Ring<message::Ticket> no_tickets;
+  std::vector<message::RecordLog> logs(20'000);
+  for (message::RecordLog& log : logs) {
+    log.Extend(base::SizeClassPool::kLargestClass, no_tickets, pool);
+    log.OnRetired(no_tickets);
+    log.CheckInvariants(no_tickets);
+  }
+  EXPECT_EQ(pool.bytes_in_use(), message::kMaxCopiedBytes / 2);
+}
+
+TEST(Limits, PostedReceivesStopExactlyAtTheirs) {
+  Lab lab;
+  Node& node = lab.Add();
+  message::ReceiveQueue queue(node.engine().matching());
+  const iovec buffer{};
+  size_t posted = 0;
+  while (posted <= message::kMaxPosted && queue.Post({.buffers = {&buffer, 1}}) == Error::kNone) {
+    ++posted;
+  }
+  EXPECT_EQ(posted, message::kMaxPosted);
+}
+
 TEST(Limits, ACallBeyondOneIsRefusedAtOnceAndStartsNothing) {
   Lab lab;
   Node& sender = lab.Add();

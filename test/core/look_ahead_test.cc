@@ -22,7 +22,7 @@ TEST(LookAhead, OpensExactlyTheIntactPacketsOfABurst) {
     std::array<link::Incoming, kSizes.size()> frames{};
     for (size_t i = 0; i < frames.size(); ++i) {
       datagrams[i].assign(kSizes[i], static_cast<std::byte>(i + 1));
-      wire::Seal({}, datagrams[i]);
+      wire::Seal(wire::Header{}, datagrams[i]);
       if (is_damaged(i)) datagrams[i][choice % kSizes[i]] ^= std::byte{1};
       frames[i].payload = datagrams[i];
     }

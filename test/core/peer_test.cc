@@ -314,6 +314,27 @@ TEST(Death, APeerThatStallsForLessThanTheDeadlineLosesNothing) {
   EXPECT_TRUE(Delivered(sent, received));
 }
 
+TEST(Death, IsNoticedInTimeByAWorkerThatPollsSeldomAndAlwaysFindsAFrame) {
+  Lab lab;
+  Node& slow = lab.Add();
+  Node& chatty = lab.Add();
+  Node& dead = lab.Add();
+  lab.Connect(slow, chatty);
+  lab.Connect(slow, dead);
+  dead.Kill();
+  const Transfer& send = lab.Send(slow, dead, 64);
+  slow.Freeze(true);
+  for (const base::Time end = lab.now() + Settings().peer_timeout * 3 / 2; lab.now() < end;) {
+    lab.Receive(slow, 8);
+    lab.Send(chatty, slow, 8);
+    lab.RunFor(10ms);
+    slow.engine().Poll(lab.now());
+  }
+  EXPECT_EQ(slow.count(Count::kPeersFailed), 1U);
+  slow.Freeze(false);
+  EXPECT_EQ(lab.Await(send), Error::kPeerTimeout);
+}
+
 TEST(Death, OfAPinnedPeerReachesTheHookThoughNothingIsOwed) {
   Lab lab;
   Node& watcher = lab.Add({.settings = {.idle_timeout = 1s}});

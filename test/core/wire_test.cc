@@ -35,7 +35,7 @@ Content Sealed(uint8_t version_and_type, const Fields&... fields) {
   Content frame(kHeaderBytes + (sizeof(Fields) + ... + 0));
   [[maybe_unused]] Writer out(frame.data() + kHeaderBytes);
   (out.Put(fields), ...);
-  Seal({.version_and_type = version_and_type}, frame);
+  Seal(Header{.version_and_type = version_and_type}, frame);
   return frame;
 }
 
@@ -80,7 +80,8 @@ TEST(Wire, TheChecksumIsCrc32cAtEveryLengthAndSplit) {
 
 TEST(Wire, TheBytesOfEachFormatArePinned) {
   Content frame(kHeaderBytes);
-  Seal({0, VersionAndType(PacketType::kPart), kResent, 0x0102, 3, PacketNumber(4), PacketNumber(5)},
+  Seal(Header{0, VersionAndType(PacketType::kPart), kResent, 0x0102, 3, PacketNumber(4),
+              PacketNumber(5)},
        frame);
   EXPECT_EQ(Hex(std::span(frame).subspan(4)), "17020201030000000400000005000000");
   EXPECT_EQ(base::Load<uint32_t>(frame.data()), BitwiseCrc32c(std::span(frame).subspan(4)));
@@ -96,7 +97,7 @@ TEST(Wire, TheBytesOfEachFormatArePinned) {
 
 TEST(Wire, ATailIsCoveredByTheChecksum) {
   Content frame = MakeContent(900, 1);
-  Seal({.version_and_type = VersionAndType(PacketType::kData)}, std::span(frame).first(50),
+  Seal(Header{.version_and_type = VersionAndType(PacketType::kData)}, std::span(frame).first(50),
        std::span(frame).subspan(50));
   EXPECT_EQ(Judge(frame), Verdict::kValid);
   frame.back() ^= std::byte{1};

@@ -107,6 +107,22 @@ TEST_F(Connections, EndByShutdownOrCloseAfterWhatWasSent) {
   }
 }
 
+TEST_F(Connections, SendWhatWaitedForItsBatchBeforeTheyEnd) {
+  constexpr int kMessages = 20;
+  client_.endpoint = client_.OpenEndpoint();
+  server_.endpoint = Connect(client_, client_.endpoint, server_, listener_);
+  const std::string sent = "bye";
+  for (int i = 0; i < kMessages; ++i) Send(client_, sent);
+  MUST(fi_shutdown(client_.endpoint, 0));
+  ASSERT_EQ(NextEvent(server_.events).type, FI_SHUTDOWN);
+  for (int i = 0; i < kMessages; ++i) {
+    std::string room(3, '.');
+    Post(server_, room);
+    Next(server_.receives);
+    EXPECT_EQ(room, sent);
+  }
+}
+
 TEST_F(Connections, ShareOnePeerAndStayApart) {
   std::vector<std::pair<fid_ep*, fid_ep*>> ends;
   uint64_t handshakes = 0;

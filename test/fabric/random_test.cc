@@ -244,6 +244,36 @@ TEST(Objects, ADomainThatRunsOutOfMemoryInAPollSaysSoAndCloses) {
   }));
 }
 
+TEST(Objects, ASendWhoseAllocationFailsIsNotDeliveredAndHarmsNoOther) {
+  for (const size_t size : {8, 2000}) {
+    Pair pair({.queue_size = 2});
+    ExpectDelivery(pair.a, pair.b);
+    std::vector<std::string> accepted;
+    for (unsigned seed = 0; seed < 40; ++seed) {
+      std::string bytes = Payload(size, seed);
+      const iovec buffer{bytes.data(), bytes.size()};
+      const fi_msg message{.msg_iov = &buffer, .iov_count = 1, .addr = pair.a.peer};
+      ssize_t result = 0;
+      const auto send = [&] { result = fi_sendmsg(pair.a.endpoint, &message, FI_INJECT_COMPLETE); };
+      // The queue of unread completions must grow for these two.
+      if (seed == 8 || seed == 17) {
+        EXPECT_TRUE(FailAllocation(1, send));
+        EXPECT_EQ(result, -FI_ENOMEM);
+      } else {
+        send();
+        MUST(result);
+        accepted.push_back(bytes);
+      }
+    }
+    for (const std::string& bytes : accepted) {
+      std::string room(size, '.');
+      Post(pair.b, room);
+      Next(pair.b.receives);
+      EXPECT_TRUE(room == bytes);
+    }
+  }
+}
+
 // --gtest_random_seed=N runs other seeds, from N on.
 TEST(Objects, OpenedAndClosedAtRandomWhileAllocationsFailLeaveNothing) {
   const Setting linger("FI_SKUA_LINGER_MS", "2");

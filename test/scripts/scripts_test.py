@@ -35,10 +35,10 @@ def allowed(source, include):
 
 class LayerTest(unittest.TestCase):
     def test_a_layer_sees_only_those_before_it(self):
-        self.assertTrue(allowed("lib/message/a.cc", '"packet/port.h"'))
+        self.assertTrue(allowed("lib/cm/a.cc", '"packet/port.h"'))
         self.assertFalse(allowed("lib/wire/a.cc", '"packet/port.h"'))
         self.assertFalse(allowed("lib/wire/a.cc", '"../packet/port.h"'))
-        self.assertFalse(allowed("lib/message/a.cc", "<skua/worker.h>"))
+        self.assertFalse(allowed("lib/cm/a.cc", "<skua/worker.h>"))
 
     def test_a_public_header_is_as_high_as_the_folder_that_it_speaks_for(self):
         self.assertTrue(allowed("lib/wire/a.cc", "<skua/types.h>"))

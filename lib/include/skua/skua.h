@@ -129,7 +129,8 @@ skua_error skua_worker_close(skua_worker* worker);
  * -SKUA_ERROR_FATAL. */
 int skua_worker_poll(skua_worker* worker, size_t budget);
 
-/* Sends what was held back for company: small messages and acknowledgements. */
+/* Sends what is held back: acknowledgements, and the batch that sends join from the 17th after a
+ * poll. Call it before leaving the worker alone for long. */
 skua_error skua_worker_flush(skua_worker* worker);
 
 /* To sleep: call skua_worker_prepare_sleep, wait until the descriptor is readable or the returned

@@ -163,7 +163,8 @@ class Worker {
   // Moves waiting completions into a prefix of `completions`, and returns its length.
   size_t TakeCompletions(std::span<Completion> completions);
 
-  // Sends what was held back for company: small messages and acknowledgements.
+  // Sends what is held back: acknowledgements, and the batch that sends join from the 17th after a
+  // poll. Call it before leaving the worker alone for long.
   void Flush();
 
   // To sleep in an event loop: call PrepareSleep, wait until the descriptor is readable or the

@@ -13,6 +13,7 @@
 #include <span>
 #include <vector>
 
+#include "base/invariant.h"
 #include "base/likely.h"
 
 namespace skua::message {
@@ -35,10 +36,21 @@ class CompletionQueue {
     if (empty()) first_ = end_ = storage_.data();
   }
 
+  // The next Append will not allocate.
+  void Reserve() {
+    if (SKUA_UNLIKELY(end_ == std::to_address(storage_.end()))) MakeRoom();
+  }
+
   // Returns the new last entry, for the caller to fill.
   Completion& Append() {
-    if (SKUA_UNLIKELY(end_ == std::to_address(storage_.end()))) MakeRoom();
+    Reserve();
     return *end_++;
+  }
+
+  void CheckInvariants() const {
+    SKUA_INVARIANT(storage_.data() <= first_ && first_ <= end_);
+    SKUA_INVARIANT(end_ <= std::to_address(storage_.end()));
+    SKUA_INVARIANT(!empty() || first_ == storage_.data());
   }
 
  private:

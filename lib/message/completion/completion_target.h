@@ -31,6 +31,17 @@ struct CompletionTarget {
     if (SKUA_UNLIKELY(counter != nullptr)) counter->Add(1, 0);
   }
 
+  // The next report will not throw. A call that reports by itself does this before it changes
+  // anything.
+  void Reserve() const {
+    if (queue != nullptr) queue->Reserve();
+  }
+
+  void CheckInvariants() const {
+    if (queue != nullptr) queue->CheckInvariants();
+    if (counter != nullptr) counter->CheckInvariants();
+  }
+
   CompletionQueue* queue = nullptr;  // May be null, as may the counter.
   Counter* counter = nullptr;
   size_t open = 0;  // Operations under way, posted receives aside. Kept by the engine.

@@ -17,6 +17,10 @@ void TriggerQueue::Fire() {
 
 void TriggerQueue::CheckInvariants() const { SKUA_INVARIANT(empty() || agenda_.has_chores()); }
 
+void Counter::CheckInvariants() const {
+  SKUA_INVARIANT(!IsDue() || base::List<Counter>::IsLinked(*this));
+}
+
 bool Counter::IsDue() const {
   return !triggers_.empty() && triggers_.begin()->first <= successes_ + errors_;
 }

@@ -63,6 +63,8 @@ class Counter : public base::ListNode<Counter> {
 
   bool has_triggers() const { return !triggers_.empty(); }
 
+  void CheckInvariants() const;
+
  private:
   friend class TriggerQueue;
 

@@ -54,7 +54,7 @@ Error ReceiveQueue::PostAny(const Receive& receive) {
   store_.set_receive_posted(true);
   if (Unexpected* message = is_multi ? nullptr : unexpected_.Find(Normalize(receive.pattern))) {
     Consume(Create(receive, bytes), *message);
-  } else if (!is_multi && receive.buffers.size() == 1 && posted() < kMaxPosted - kMaxUnindexed) {
+  } else if (!is_multi && receive.buffers.size() == 1) {
     posted_.MakeRoom();
     PostPlain(receive);
   } else {

@@ -65,7 +65,7 @@ class ReceiveQueue : public base::ListNode<ReceiveQueue> {
   [[gnu::always_inline]] bool TryPost(const Receive& receive) {
     if (SKUA_UNLIKELY(receive.buffers.size() != 1 || receive.multi_min_bytes != 0 ||
                       !IsValid(receive.buffers.front()) || !unexpected_.empty() ||
-                      !posted_.has_room())) {
+                      !posted_.has_room() || posted() >= kMaxPosted)) {
       return false;
     }
     PostPlain(receive);

@@ -9,6 +9,7 @@
 #include <memory>
 #include <vector>
 
+#include "base/invariant.h"
 #include "message/agenda.h"
 #include "message/match/receive_queue.h"
 #include "message/outcome.h"
@@ -24,6 +25,11 @@ class ActiveMessages {
   void SetHandler(uint16_t id, Handler handler);
   Outcome Deliver(PeerTransfers& peer, const wire::ParsedRecord& record, bool is_reply);
   Error Pull(uint64_t pending, Buffers buffers, CompletionTarget& target, void* context);
+
+  // Between polls, no handler is running or kept alive for that.
+  void CheckInvariants() const {
+    SKUA_INVARIANT(running_ == nullptr && replaced_while_running_ == nullptr);
+  }
 
  private:
   MatchResources& resources_;

@@ -42,6 +42,11 @@ class RecordDispatcher {
   // Stops the transfers into a channel that has left the table, and drops its stored messages.
   void OnChannelClosed(const Channel& channel);
 
+  void CheckInvariants() const {
+    channels_.CheckInvariants();
+    active_messages_.CheckInvariants();
+  }
+
  private:
   // These return false if the peer has broken the protocol.
   bool TakeAnyRecords(PeerReceiver& peer, ReceiveStream& stream, base::Bytes records);

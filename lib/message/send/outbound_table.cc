@@ -39,7 +39,7 @@ bool OutboundTable::HasRoom() const {
   return pool_.in_use() < kMaxOperations && resources_.copies.bytes_in_use() < kMaxCopiedBytes;
 }
 
-// The blocks that idle streams keep must not shut a peer out for good.
+// Peers that do not answer must not shut the others out.
 bool OutboundTable::HasRoomToLog(const SendStream& stream) const {
   return stream.empty() || resources_.copies.bytes_in_use() < kMaxCopiedBytes;
 }

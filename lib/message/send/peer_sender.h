@@ -26,7 +26,6 @@ namespace skua::message {
 // Outbound operations of one worker, and the bytes of its logs and copied payloads. More gets
 // kAgain.
 inline constexpr size_t kMaxOperations = size_t{1} << 18U;
-inline constexpr size_t kMaxCopiedBytes = size_t{256} << 20U;
 
 // What the senders of one worker draw on. It outlives them.
 struct SendResources {

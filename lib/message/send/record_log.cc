@@ -26,13 +26,22 @@ void RecordLog::Extend(size_t bytes, const base::Ring<Ticket>& tickets, base::Si
   last_ = std::move(block);
   cursor_ = last_.data();
   limit_ = cursor_ + last_.size();
+  keeps_last_ = pool.bytes_in_use() <= kMaxCopiedBytes / 2;
+  has_surplus_ = !keeps_last_ || !earlier_.empty();
 }
 
-[[gnu::noinline]] void RecordLog::FreeBefore(uint32_t index) {
+[[gnu::noinline]] void RecordLog::FreeSurplus(const base::Ring<Ticket>& tickets) {
+  const uint32_t index = tickets.head();
   const auto kept = std::find_if(earlier_.begin(), earlier_.end(), [index](const Earlier& earlier) {
     return static_cast<int32_t>(earlier.end - index) > 0;
   });
   earlier_.erase(earlier_.begin(), kept);
+  if (!keeps_last_ && tickets.empty()) {
+    last_ = {};
+    cursor_ = limit_ = nullptr;
+    keeps_last_ = true;
+  }
+  has_surplus_ = !keeps_last_ || !earlier_.empty();
 }
 
 void RecordLog::OnErased(const base::Ring<Ticket>& tickets) {
@@ -54,6 +63,7 @@ void RecordLog::OnErased(const base::Ring<Ticket>& tickets) {
 void RecordLog::CheckInvariants(const base::Ring<Ticket>& tickets) const {
   SKUA_INVARIANT(last_.data() <= cursor_ && cursor_ <= limit_);
   SKUA_INVARIANT(!tickets.empty() || (earlier_.empty() && cursor_ == last_.data()));
+  SKUA_INVARIANT(has_surplus_ == (!keeps_last_ || !earlier_.empty()));
   auto earlier = earlier_.begin();
   for (uint32_t index = tickets.head(); index != tickets.tail(); ++index) {
     const Ticket& ticket = tickets[index];

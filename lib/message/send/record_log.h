@@ -3,7 +3,8 @@
 //
 // It is a chain of blocks, and no record straddles two. Records never move. The last block stays
 // when the log empties, so a stream that keeps up takes no memory from the pool and gives none
-// back.
+// back. But a block that was taken while the pool was half full does not stay, so idle streams
+// cannot fill it.
 
 #ifndef SKUA_MESSAGE_SEND_RECORD_LOG_H_
 #define SKUA_MESSAGE_SEND_RECORD_LOG_H_
@@ -20,6 +21,9 @@
 
 namespace skua::message {
 
+// For a worker's logs and other copies together.
+inline constexpr size_t kMaxCopiedBytes = size_t{256} << 20U;
+
 class RecordLog {
  public:
   bool HasRoomFor(size_t bytes) const { return bytes <= static_cast<size_t>(limit_ - cursor_); }
@@ -33,7 +37,7 @@ class RecordLog {
   // Tickets have left the front of the stream.
   void OnRetired(const base::Ring<Ticket>& tickets) {
     if (SKUA_LIKELY(tickets.empty())) cursor_ = last_.data();
-    if (SKUA_UNLIKELY(!earlier_.empty())) FreeBefore(tickets.head());
+    if (SKUA_UNLIKELY(has_surplus_)) FreeSurplus(tickets);
   }
 
   // Tickets have left from anywhere, and the others may have new indexes.
@@ -47,10 +51,12 @@ class RecordLog {
     uint32_t end;  // No ticket from this index on has its record here.
   };
 
-  void FreeBefore(uint32_t index);
+  void FreeSurplus(const base::Ring<Ticket>& tickets);
 
   std::byte* cursor_ = nullptr;
   std::byte* limit_ = nullptr;
+  bool has_surplus_ = false;  // There may be a block to give back.
+  bool keeps_last_ = true;
   base::SizeClassPool::Block last_;
   std::vector<Earlier> earlier_;  // Oldest first.
 };

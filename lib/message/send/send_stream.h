@@ -17,6 +17,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "absl/cleanup/cleanup.h"
 #include "base/likely.h"
 #include "base/ring.h"
 #include "message/send/outbound.h"
@@ -228,12 +229,18 @@ void SendStream::Retire(wire::Position position, Retirer retire) {
 template <typename Eraser>
 void SendStream::EraseUnsentIf(Eraser erase) {
   uint32_t kept = unsent_ + (unsent_offset_ != 0 ? 1 : 0);
-  for (uint32_t index = kept; index != tickets_.tail(); ++index) {
-    if (!erase(tickets_[index])) tickets_[kept++] = tickets_[index];
+  uint32_t next = kept;
+  // If `erase` throws, it has ended that ticket's operation, so the ticket goes too.
+  const absl::Cleanup close_gap = [&] {
+    if (kept == next) return;
+    while (next != tickets_.tail()) tickets_[kept++] = tickets_[next++];
+    tickets_.Truncate(kept);
+    log_.OnErased(tickets_);
+  };
+  while (next != tickets_.tail()) {
+    Ticket& ticket = tickets_[next++];
+    if (!erase(ticket)) tickets_[kept++] = ticket;
   }
-  if (kept == tickets_.tail()) return;
-  tickets_.Truncate(kept);
-  log_.OnErased(tickets_);
 }
 
 }  // namespace skua::message

@@ -53,7 +53,7 @@ class Congestion {
   }
 
   // An ack with no more delay than the link allows would change nothing.
-  bool is_settled() const { return !was_limited_ && recent_lost_ == 0; }
+  bool is_settled() const { return !was_limited_ && recent_lost_ == 0 && !overflowed(); }
 
   // `delay` is the round trip less the ack's hold, or zero if the ack gave no sample.
   void OnAcknowledged(const Conditions& path, uint32_t bytes, uint32_t packets,

@@ -1,4 +1,5 @@
-// Opens the next packet of a burst while the payload of this one is placed.
+// Checks the CRC of the next packet of a burst while the payload of this one is placed. What that
+// is worth is for the packet's own Protection to say.
 //
 // A long packet is read twice: to check it, and only then to copy it to the user. The check keeps
 // the multiplier busy and the copy the memory, so one packet's copy and the next one's check
@@ -12,6 +13,7 @@
 #include <utility>
 
 #include "base/bytes.h"
+#include "base/invariant.h"
 #include "base/likely.h"
 #include "link/link.h"
 #include "packet/protection/protection.h"
@@ -30,8 +32,14 @@ class LookAhead {
   // Copies from a packet that has been opened.
   void Place(std::byte* to, base::Bytes from) {
     if (next_.empty()) return base::Copy(to, from.data(), from.size());
-    next_is_open_ = Protection().OpenWhileCopying(std::exchange(next_, {}), to, from);
+    const base::Bytes next = std::exchange(next_, {});
+    const uint32_t sum =
+        wire::Crc32c().AddWhileCopying(next.subspan(sizeof(uint32_t)), to, from).value();
+    next_checksum_holds_ = sum == base::Load<uint32_t>(next.data());
   }
+
+  // Between bursts.
+  void CheckInvariants() const { SKUA_INVARIANT(next_.empty() && !next_checksum_holds_); }
 
  private:
   static bool IsLong(const link::Incoming& frame) {
@@ -42,11 +50,12 @@ class LookAhead {
                                   const link::Incoming* end) {
     const link::Incoming* next = &frame + 1;
     next_ = next != end && IsLong(*next) ? next->payload : base::Bytes();
-    return std::exchange(next_is_open_, false) || protection.Open(frame.payload);
+    return std::exchange(next_checksum_holds_, false) ? protection.OpenChecksummed(frame.payload)
+                                                      : protection.Open(frame.payload);
   }
 
   base::Bytes next_;  // Always a long packet, so the next call of Open replaces both of these.
-  bool next_is_open_ = false;
+  bool next_checksum_holds_ = false;
 };
 
 }  // namespace skua::packet

@@ -24,11 +24,8 @@ class Protection {
   // Whether `datagram`, which is at least a header long, is as its sender sealed it.
   [[nodiscard]] bool Open(base::Bytes datagram) const { return wire::HasValidChecksum(datagram); }
 
-  // The same, and an unrelated copy in the same pass.
-  [[nodiscard]] bool OpenWhileCopying(base::Bytes datagram, std::byte* to, base::Bytes from) const {
-    return wire::Crc32c().AddWhileCopying(datagram.subspan(sizeof(uint32_t)), to, from).value() ==
-           base::Load<uint32_t>(datagram.data());
-  }
+  // The same for a packet whose checksum has been found right in advance.
+  [[nodiscard]] bool OpenChecksummed(base::Bytes /*datagram*/) const { return true; }
 };
 
 }  // namespace skua::packet
