@@ -127,7 +127,11 @@ class Device {
   void SayOnce(const std::string& warning);
   void CountOverruns(uint64_t frames) { overruns_.fetch_add(frames, std::memory_order_relaxed); }
 
-  // Called by every link as it opens, and about each millisecond while it is polled.
+  // Brings the overruns up to date with the port's own count, which is otherwise read by a timer.
+  virtual void CollectMissed() {}
+
+  // Called by every link as it opens, as it unbinds a port, and about each millisecond while it is
+  // polled.
   void Report(const link::Environment& environment);
 
   // With the queue locked: makes an arrival on it wake the links, and returns how long they may

@@ -193,6 +193,9 @@ void EthdevLink::Unbind(uint16_t port) {
   if (in_forked_child || ports_.erase(port) == 0) return;
   device_.Unreserve(port);
   ReleasePort(port);
+  // So that the counters then hold all that the port's traffic lost here.
+  device_.CollectMissed();
+  device_.Report(environment_);
 }
 
 void EthdevLink::ReleasePort(uint16_t port) {

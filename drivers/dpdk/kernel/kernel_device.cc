@@ -53,10 +53,15 @@ absl::Status KernelDevice::StartWatching() {
   return watching_ ? absl::OkStatus() : DpdkError("set an alarm to watch the interface", ENOMEM);
 }
 
+void KernelDevice::CollectMissed() {
+  const std::lock_guard lock(missed_mutex_);
+  ReportMissed(CountMissed());
+}
+
 // Asking for the carrier takes the kernel's lock for all network settings.
 void KernelDevice::OnAlarm(void* context) {
   auto& self = *static_cast<KernelDevice*>(context);
-  self.ReportMissed(self.CountMissed());
+  self.CollectMissed();
   const std::chrono::microseconds pause = std::chrono::ceil<std::chrono::microseconds>(
       self.ReportCarrier(self.interface_->HasCarrier()));
   rte_eal_alarm_set(pause.count(), OnAlarm, context);

@@ -7,6 +7,7 @@
 #define SKUA_DRIVERS_DPDK_KERNEL_KERNEL_DEVICE_H_
 
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -47,10 +48,12 @@ class KernelDevice : public WiredDevice {
   static void OnAlarm(void* context);
   base::Duration Arm(Queue& queue) final;
   void Disarm(Queue& queue) final;
+  void CollectMissed() final;
 
   std::unique_ptr<KernelInterface> interface_;
   std::vector<LibrarySocket> sockets_;
   bool watching_ = false;
+  std::mutex missed_mutex_;
 };
 
 }  // namespace skua::dpdk

@@ -72,6 +72,7 @@ class NicDevice final : public WiredDevice {
   }
 
   void AbandonTransmits() override;
+  void CollectMissed() override;
 
  private:
   // The queues are suspended in every state but the first.
@@ -87,11 +88,15 @@ class NicDevice final : public WiredDevice {
   static int OnEvent(uint16_t port_id, rte_eth_event_type event, void* context, void* result);
   void Enter(State state);
   std::unique_lock<std::mutex> LockSteering();
+  bool AreStatisticsNewerThan(base::Duration age) const {
+    return std::chrono::steady_clock::now() < statistics_read_at_.load() + age;
+  }
 
   // On the control thread.
   absl::Status Start(const link::DeviceSpec& spec, const ProbeFunction& probe);
   base::Duration Watch();
   base::Duration LookAtRunningPort();
+  void ReadMissed();
   base::Duration TryReset();
   void PrepareInterrupts();
   void Resume(State from);
@@ -109,8 +114,9 @@ class NicDevice final : public WiredDevice {
   std::mutex control_mutex_;
   std::unique_ptr<Steering> steering_;
   DmaMap dma_;
-  std::chrono::steady_clock::time_point statistics_at_;
   base::Duration reset_retry_ = kFirstResetRetry;
+
+  std::atomic<std::chrono::steady_clock::time_point> statistics_read_at_{};
 
   std::mutex state_mutex_;  // For changing it. Taken before the lock of any queue.
   std::atomic<State> state_ = State::kRunning;
@@ -270,15 +276,26 @@ base::Duration NicDevice::Watch() {
   return std::chrono::hours(1);
 }
 
+void NicDevice::ReadMissed() {
+  if (rte_eth_stats counts{}; rte_eth_stats_get(port().id(), &counts) == 0) {
+    ReportMissed(counts.imissed);
+  }
+  statistics_read_at_ = std::chrono::steady_clock::now();
+}
+
+// A reading may be a message to the firmware, and thousands of ports may close in a row.
+void NicDevice::CollectMissed() {
+  if (AreStatisticsNewerThan(std::chrono::milliseconds(10))) return;
+  thread_->Run([this] {
+    const std::lock_guard lock(control_mutex_);
+    if (state_ == State::kRunning) ReadMissed();
+  });
+}
+
 base::Duration NicDevice::LookAtRunningPort() {
   if (runs_timers_) rte_timer_manage();
   if (state_ != State::kRunning) return {};
-  if (const auto now = std::chrono::steady_clock::now(); now >= statistics_at_) {
-    statistics_at_ = now + kStatisticsPeriod;
-    if (rte_eth_stats counts{}; rte_eth_stats_get(port().id(), &counts) == 0) {
-      ReportMissed(counts.imissed);
-    }
-  }
+  if (!AreStatisticsNewerThan(kStatisticsPeriod)) ReadMissed();
   if (!profile_->reports_carrier) return ReportCarrier(true);
   const std::optional<uint32_t> speed = port().LinkSpeed();
   if (speed.value_or(0) != 0 && !std::exchange(said_speed_, true)) {
