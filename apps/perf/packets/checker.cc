@@ -77,13 +77,16 @@ void Checker::Sample(int64_t transit_ns) {
 }
 
 bool Checker::HasSettled(uint64_t expected, int64_t since_ns, int64_t wait_ns, int64_t now_ns) {
-  // If we were not running, time has passed while frames wait in our own queue.
+  // If we were not running, time has passed while frames wait in our own queue. So only the polls
+  // after the wait count.
   constexpr unsigned kLeastQuietPolls = 256;
   constexpr int64_t kWaitForDuplicatesNs = 10'000'000;
   since_ns = std::max(since_ns, run_now_ns_);
   if (std::exchange(settling_since_ns_, since_ns) != since_ns) quiet_polls_ = 0;
   if (counts_.received >= expected) wait_ns = std::min(wait_ns, kWaitForDuplicatesNs);
-  return ++quiet_polls_ >= kLeastQuietPolls && now_ns - since_ns >= wait_ns;
+  if (now_ns - since_ns < wait_ns || ++quiet_polls_ < kLeastQuietPolls) return false;
+  quiet_polls_ = 0;
+  return true;
 }
 
 Reception Checker::Finish(uint64_t sent, int64_t last_sent_ns) {

@@ -79,7 +79,8 @@ class Checker {
   void CountForeign() { ++counts_.foreign; }
 
   // Call it after each poll once all has been sent. True when all `expected` frames are here, or
-  // nothing has come for `wait_ns`, counted from `since_ns` at the earliest.
+  // nothing has come for `wait_ns`, counted from `since_ns` at the earliest. To be true again
+  // it needs further polls, but no further wait.
   bool HasSettled(uint64_t expected, int64_t since_ns, int64_t wait_ns, int64_t now_ns);
 
   // The sender sent that many, and the last at that time by its own clock.

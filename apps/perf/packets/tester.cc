@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "common/interrupt.h"
 #include "perf/native_transport.h"
@@ -42,9 +43,13 @@ Tester::Tester(const PacketPlan& plan, Worker& worker, Share share, Crew& crew, 
       transport_(OpenNativeTransport(worker)),
       control_(*transport_) {}
 
-absl::Status Tester::Connect() { return Join({.status = ConnectAlone()}).status; }
+absl::Status Tester::Connect() {
+  // Open until every core has chosen its ports, or a slower one could be given the same.
+  absl::StatusOr<DatagramEndpoint> endpoint;
+  return Join({.status = ConnectAlone(endpoint)}).status;
+}
 
-absl::Status Tester::ConnectAlone() {
+absl::Status Tester::ConnectAlone(absl::StatusOr<DatagramEndpoint>& endpoint) {
   const size_t servers = plan_.servers.size();
   const std::string& server = plan_.servers[share_.index % servers];
   const PortRange sources = plan_.source_ports.value_or(PortRange{0, share_.count});
@@ -72,7 +77,7 @@ absl::Status Tester::ConnectAlone() {
   // Before any traffic, find out whether every step can be taken.
   uint64_t longest = 0;
   for (const Mix& sizes : plan_.sizes) longest = std::max(longest, LargestOf(sizes));
-  absl::StatusOr<DatagramEndpoint> endpoint = OpenPorts(worker_, sources_, longest);
+  endpoint = OpenPorts(worker_, sources_, longest);
   if (!endpoint.ok()) return endpoint.status();
   if (plan_.far_end == FarEnd::kSkua) return control_.Open(server, plan_.timeout);
   return plan_.far_end == FarEnd::kEcho ? AwaitFirstEcho(*endpoint) : absl::OkStatus();
@@ -89,6 +94,7 @@ absl::Status Tester::AwaitFirstEcho(DatagramEndpoint& endpoint) {
           answered || format.Read(datagram.payload, header) != FrameFormat::Reading::kForeign;
     }
   });
+  const absl::Cleanup forget = [&] { endpoint.SetHandler([](std::span<const Datagram>) {}); };
   const Clock::time_point deadline = Clock::now() + plan_.timeout;
   for (Clock::time_point next; !answered; control_.Poll()) {
     const Clock::time_point now = Clock::now();
@@ -125,14 +131,21 @@ Trial Tester::Run(const TrialSpec& spec) {
 
     endpoint->SetHandler(std::bind_front(&Returns::OnDatagrams, &returns));
     Transmit(*endpoint, stream, returns, trial);
-    AwaitReturns(returns, trial);
-    if (controlled) trial.status = StopReflector(trial);
+    const int64_t ended_ns = returns.ReadClock();
+    AwaitReturns(returns, trial, ended_ns);
+    if (controlled) {
+      trial.status = StopReflector(trial);
+      // The report of a reflector that was held up can overtake its echoes.
+      returns.TakeCount();
+      AwaitReturns(returns, trial, ended_ns);
+    }
     returns.Publish(trial.out.sent, monitor_, trial.round_trip_ns);
     trial.out.timeline.Merge(returns.timeline());
     if (plan_.far_end != FarEnd::kNone) {
       trial.near = returns.checker().Finish(trial.out.sent, trial.out.last_sent_ns);
     }
   }
+  Join({});  // The overruns of a shared device go to any core that polls, even one that is done.
   trial.near_drops = LinkDrops::Of(worker_).Since(drops_before);
   return Join(std::move(trial));
 }
@@ -167,12 +180,12 @@ void Tester::Transmit(DatagramEndpoint& endpoint, Stream& stream, Returns& retur
   trial.out = stream.Finish();
 }
 
-void Tester::AwaitReturns(Returns& returns, const Trial& trial) {
+void Tester::AwaitReturns(Returns& returns, const Trial& trial, int64_t ended_ns) {
   const uint64_t expected = trial.echoes_all ? trial.out.sent : trial.out.samples;
-  const int64_t ended_ns = returns.ReadClock();
+  const int64_t began_ns = returns.ReadClock();
   // Duplicates in a loop would never let it settle.
-  const int64_t deadline_ns = ended_ns + (plan_.wait + plan_.timeout).count();
-  for (int64_t now_ns = ended_ns;
+  const int64_t deadline_ns = began_ns + (plan_.wait + plan_.timeout).count();
+  for (int64_t now_ns = began_ns;
        now_ns < deadline_ns &&
        !returns.checker().HasSettled(expected, ended_ns, plan_.wait.count(), now_ns);
        now_ns = returns.ReadClock()) {

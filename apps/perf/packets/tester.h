@@ -45,12 +45,12 @@ class Tester {
   bool is_first() const { return share_.index == 0; }
 
  private:
-  absl::Status ConnectAlone();
+  absl::Status ConnectAlone(absl::StatusOr<DatagramEndpoint>& endpoint);
   absl::Status AwaitFirstEcho(DatagramEndpoint& endpoint);
   absl::Status StartReflector(const TrialSpec& spec, uint64_t key);
   absl::Status StopReflector(Trial& trial);
   void Transmit(DatagramEndpoint& endpoint, Stream& stream, Returns& returns, Trial& trial);
-  void AwaitReturns(Returns& returns, const Trial& trial);
+  void AwaitReturns(Returns& returns, const Trial& trial, int64_t ended_ns);
   std::vector<PacketFlow> ListFlows() const;
   Trial Join(Trial part);
 
