@@ -30,9 +30,15 @@ void Responder::OnMessage(const Message& message) {
   const uint32_t id = message.header.channel;
   if (kind == Kind::kHello) return OnHello(message);
   if (id >= sessions_.size() || sessions_[id] == nullptr || sessions_[id]->closing) return;
+  // Session numbers are easily guessed, and a restarted server gives out the same ones again.
+  const bool is_of_trial = kind == Kind::kStartTrial || kind == Kind::kStopTrial;
+  if ((is_of_trial || sessions_[id]->hello.traffic == Traffic::kPackets) &&
+      (!message.knows_peer || message.from.peer != sessions_[id]->control.peer)) {
+    return;
+  }
   if (kind == Kind::kData) return OnData(id, message);
   if (kind == Kind::kGather) return OnGather(id, message.payload);
-  if (kind == Kind::kStartTrial || kind == Kind::kStopTrial) {
+  if (is_of_trial) {
     const absl::Status status =
         kind == Kind::kStartTrial ? StartTrial(id, message) : StopTrial(id, message.payload);
     if (!status.ok()) Queue(id, {.kind = Kind::kRefusal, .text = std::string(status.message())});

@@ -27,6 +27,7 @@ class Loopback final : public Transport, private Listener {
   void Conceal(uint64_t) override {}
   void Doze() override {}
   Counters ReadCounters() const override { return {}; }
+  size_t on_the_wire() const { return wire_.size(); }
 
   bool Send(Traffic, Route route, Header header, Bytes payload, bool) override {
     if (++calls_ % 7 == 0) return false;
@@ -115,6 +116,22 @@ TEST(Verification, CatchesThePayloadOfAnotherMessage) {
   const Pattern pattern(64);
   EXPECT_TRUE(pattern.Matches(5, pattern.Payload(5, 64)));
   EXPECT_FALSE(pattern.Matches(6, pattern.Payload(5, 64)));
+}
+
+TEST(Responder, HearsOfATrialOnlyFromTheSessionsPeer) {
+  Loopback transport(Loopback::Spoil::kNothing);
+  Responder responder(transport);
+  const auto count_answers = [&](Kind kind, uint64_t peer, const std::string& payload) {
+    const size_t before = transport.on_the_wire();
+    responder.OnMessage({{kind}, std::as_bytes(std::span(payload)), {.peer = peer}, true});
+    responder.AfterPoll();
+    return transport.on_the_wire() - before;
+  };
+  ASSERT_EQ(count_answers(Kind::kHello, 1, Hello{.name = "name"}.Encode()), 1U);
+  for (const Kind kind : {Kind::kStartTrial, Kind::kStopTrial}) {
+    EXPECT_EQ(count_answers(kind, 2, ""), 0U);
+    EXPECT_EQ(count_answers(kind, 1, ""), 1U);
+  }
 }
 
 TEST(Protocol, AHelloCutShortIsRefused) {
