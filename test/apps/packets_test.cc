@@ -93,6 +93,17 @@ TEST(Checker, JitterIsTheChangeInTransitTime) {
   EXPECT_EQ(Receive({0, 2, 1, 3}, 1, 4).jitter_sum_ns, 2000U);
 }
 
+TEST(Checker, PollsAgainAfterAStallThatOutlastsTheWait) {
+  Checker checker(FrameFormat(kKey), 1);
+  for (int poll = 0; poll < 1000; ++poll) ASSERT_FALSE(checker.HasSettled(1, 0, 5000, poll));
+  for (int round = 0; round < 2; ++round) {
+    int polls = 0;
+    while (polls < 1000 && !checker.HasSettled(1, 0, 5000, 9000)) ++polls;
+    EXPECT_GT(polls, 100);
+    EXPECT_LT(polls, 1000);
+  }
+}
+
 TEST(FrameRates, CountThePreambleAndTheGap) {
   const PacketPlan plan = {.line_bits_per_s = 10e9};
   const auto frames = [&](const char* text, const Mix& sizes) {
@@ -227,6 +238,43 @@ TEST(Rfc2544, ADeepQueueDoesNotPassForTheLineRate) {
   EXPECT_EQ(slow.throughput->limit, Limit::kNetwork);
   EXPECT_EQ(slow.missed.size(), 1U);
   EXPECT_EQ(run({.device_per_s = 20e6}).missed.size(), 0U);
+}
+
+SizeResult RunPlan(const PacketPlan& plan, const Rfc2544Suite::Runner& path) {
+  return Rfc2544Suite(plan, path, [](const Progress&) {}).Run().sizes.at(0);
+}
+
+TEST(Rfc2544, NearlyTheLineRateIsJudgedAsItIs) {
+  PacketPlan plan = PlanAt10G({Benchmark::kThroughput});
+  plan.min_rate = *ParseFrameRate("99.9%");
+  const ModelPath path = {.device_per_s = 14'880'952 * 0.991, .queue = 100'000'000};
+  EXPECT_EQ(RunPlan(plan, path).missed.size(), 1U);
+}
+
+TEST(Rfc2544, LossThatIsAllowedIsStillCalledLoss) {
+  PacketPlan plan = PlanAt10G({Benchmark::kThroughput});
+  plan.thresholds.max_loss = 0.05;
+  const std::string remark = RunPlan(plan, ModelPath{14'880'952 * 0.98}).throughput->remark;
+  EXPECT_TRUE(remark.ends_with("which --max-loss allows")) << remark;
+}
+
+TEST(Rfc2544, ALinkThatRefusesEveryFrameIsTheTesters) {
+  const SizeResult size = RunPlan(PlanAt10G({Benchmark::kThroughput}), [](const TrialSpec& spec) {
+    Trial trial = ModelPath{.device_per_s = 1e-3, .queue = 0}(spec);
+    trial.near_drops.sending = trial.out.sent;
+    return trial;
+  });
+  EXPECT_EQ(size.throughput->limit, Limit::kTester);
+  EXPECT_TRUE(size.throughput->remark.ends_with("refused frames"));
+}
+
+TEST(Rfc2544, LatencyIsGivenAtTheRateThatWasReached) {
+  const PacketPlan plan = PlanAt10G({Benchmark::kThroughput, Benchmark::kLatency});
+  const SizeResult size = RunPlan(plan, [&](const TrialSpec& spec) {
+    return ModelPath{20e6, spec.duration > plan.duration ? 1e6 : 1e9}(spec);
+  });
+  EXPECT_NEAR(size.latency->rate_per_s, 1e6, 1);
+  EXPECT_TRUE(ListDepartures(plan, {{size}})[0].starts_with("The latency of 64 B was timed at"));
 }
 
 TEST(Rfc2544, ADeadPathHasNoThroughputAndFails) {

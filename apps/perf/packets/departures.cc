@@ -71,6 +71,13 @@ std::vector<std::string> ListDepartures(const PacketPlan& plan, const Rfc2544Res
         ", so searches, loss curves and bursts start from the most that the tester sent: ",
         absl::StrJoin(slow, ", "), "."));
   }
+  for (const SizeResult& size : result.sizes) {
+    if (!size.latency || size.latency->unsent == 0) continue;
+    list.push_back(absl::StrCat("The latency of ", DescribeFrames(size.sizes), " was timed at ",
+                                apps::FormatRate(size.latency->rate_per_s), ", since ",
+                                size.latency->unsent,
+                                " frames were never sent; section 26.2 asks for the throughput."));
+  }
   ListShortcuts(plan, list);
   ListOmissions(plan, list);
   list.emplace_back(plan.direction == Direction::kBoth

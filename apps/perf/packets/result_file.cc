@@ -94,6 +94,7 @@ Json TrialToJson(const PacketPlan& plan, const Trial& trial) {
 Json LatencyToJson(const Latency& latency) {
   Json json = {{"rate_per_s", latency.rate_per_s},
                {"sent", latency.sent},
+               {"unsent", latency.unsent},
                {"lost", latency.lost},
                {"answered", latency.round_trip_ns.count()},
                {"jitter_us", latency.jitter_ns / 1e3}};

@@ -26,7 +26,9 @@ bool Holds(const Trial& trial, double tolerance) {
 // Whether a trial that failed would have held, but for the tester's own shortfall and drops.
 bool FailsByTester(const Trial& trial, double tolerance) {
   const Leg leg = *trial.Whole();
-  return leg.received > 0 && !ExceedsShare(leg.lost_in_network(), leg.sent, tolerance);
+  if (leg.sent == 0) return true;
+  return leg.lost_in_network() < leg.sent &&
+         !ExceedsShare(leg.lost_in_network(), leg.sent, tolerance);
 }
 
 // After a pause the generator catches up in a burst, which a queue on the path may not hold.
@@ -41,8 +43,9 @@ void ExplainFailure(const Trial& trial, double tolerance, Throughput& throughput
   const std::string at = absl::StrCat("at ", apps::FormatRate(trial.OfferedPerSecond()), " ");
   throughput.limit = FailsByTester(trial, tolerance) ? Limit::kTester : Limit::kNetwork;
   if (throughput.limit == Limit::kTester) {
-    throughput.remark = at + (trial.out.unsent > 0 ? "the generator could not keep up"
-                                                   : "the tester's own queues overflowed");
+    throughput.remark = at + (trial.CountRefused() > 0 ? "the generator's own link refused frames"
+                              : trial.out.unsent > 0   ? "the generator could not keep up"
+                                                       : "the tester's own queues overflowed");
   } else if (PauseExplainsLoss(trial)) {
     throughput.remark =
         absl::StrCat(at, "the generator paused for ",
@@ -51,6 +54,28 @@ void ExplainFailure(const Trial& trial, double tolerance, Throughput& throughput
   } else {
     throughput.remark.clear();
   }
+}
+
+// For a trial that held at the line rate, and whose frames came out slower than that.
+void ExplainShortfall(const Leg& leg, Throughput& throughput) {
+  if (leg.lost == 0) {
+    // A deep queue holds the excess of a short trial.
+    throughput.limit = Limit::kNetwork;
+    throughput.remark = "nothing was lost at the line rate, but a queue was still growing";
+    return;
+  }
+  throughput.limit = leg.lost_in_network() > 0 ? Limit::kNetwork : Limit::kTester;
+  throughput.remark = absl::StrCat(apps::FormatShare(leg.loss()),
+                                   " was lost at the line rate, which --max-loss allows");
+}
+
+// A trial at the line rate ends a moment late, which must not fail a limit of 100%.
+double RateToJudge(const SizeResult& size, const Trial& at_top) {
+  constexpr double kMoment = 0.0005;  // As a share of the trial.
+  if (!size.throughput) return 0;
+  const bool fills_line = size.throughput->limit == Limit::kLineRate && at_top.Whole()->lost == 0 &&
+                          size.throughput->per_s >= (1 - kMoment) * size.top_per_s;
+  return fills_line ? size.top_per_s : size.throughput->per_s;
 }
 
 }  // namespace
@@ -92,13 +117,9 @@ void Rfc2544Suite::RunSize(SizeResult& size) {
   if (size.throughput && !has_throughput) {
     size.missed = {"no rate was found that the path carries without loss"};
   } else if (!stopped()) {
-    // A trial at the line rate ends a moment late, which must not fail a limit of 100%.
-    const double rate = !size.throughput                             ? 0
-                        : size.throughput->limit == Limit::kLineRate ? size.top_per_s
-                                                                     : size.throughput->per_s;
     size.missed = Missed(thresholds, {.round_trip_ns = latency.round_trip_ns,
                                       .untimed = latency.untimed,
-                                      .achieved_per_s = rate});
+                                      .achieved_per_s = RateToJudge(size, *at_top)});
   }
 }
 
@@ -167,10 +188,8 @@ std::optional<Throughput> Rfc2544Suite::FindThroughput(const SizeResult& size,
     }
     search.Report(held, trial->AchievedPerSecond());
     if (search.next()) continue;
-    // A deep queue holds the excess of a short trial, so that nothing is lost.
     if (throughput.limit == Limit::kLineRate && throughput.per_s < 0.99 * size.top_per_s) {
-      throughput.limit = Limit::kNetwork;
-      throughput.remark = "nothing was lost at the line rate, but a queue was still growing";
+      ExplainShortfall(*trial->Whole(), throughput);
     }
     return throughput;
   }
@@ -187,8 +206,13 @@ std::optional<Latency> Rfc2544Suite::MeasureLatency(const SizeResult& size) {
     latency.jitter_ns +=
         trial->RoundTripJitterNs().value_or(0) / static_cast<double>(plan_.repeats);
     latency.sent += trial->out.sent;
+    latency.unsent += trial->out.unsent;
     latency.lost += trial->Whole()->lost;
     if (run == 0) latency.timeline = trial->OverTime();
+  }
+  if (latency.unsent > 0) {
+    latency.rate_per_s *=
+        static_cast<double>(latency.sent) / static_cast<double>(latency.sent + latency.unsent);
   }
   return latency;
 }

@@ -24,11 +24,12 @@ struct Throughput {
 };
 
 struct Latency {
-  double rate_per_s = 0;
+  double rate_per_s = 0;  // The throughput, less the share that was never sent.
   apps::Histogram round_trip_ns;
   uint64_t untimed = 0;
   double jitter_ns = 0;
   uint64_t sent = 0;
+  uint64_t unsent = 0;
   uint64_t lost = 0;
   Timeline timeline;  // Of the first run.
 };
