@@ -31,7 +31,7 @@ a_file_of_the_first_release_opens() {
 
 a_label_stays_text() {
   local label
-  for label in '=1+1' '+1' '-1' '@A1' $'\t=1' '007' '1/2' 1e5 Mar-1 '5 PM' '(5)' TRUE; do
+  for label in '=1+1' '+1' '-1' '@A1' $'\t=1' '007' '1/2' 1e5 Mar-1 '5 PM' '(5)' TRUE '#N/A'; do
     jq --arg text "$label" '.label = $text' "$OLD" >"$RESULT"
     report "$RESULT" --csv "$TMP/page.csv"
     [[ $(cell steps label) == "'$label" ]] || fail "$label became $(cell steps label)"
@@ -64,6 +64,22 @@ a_regression_sets_the_exit_status() {
   jq '.steps[] += {achieved_per_s: 0, answered: 0}' "$OLD" >"$RESULT"
   expect_exit 3 "nothing arrived" report "$RESULT" "$RESULT" --max-regression 5%
   expect_exit 2 "needs two files" report "$OLD" --max-regression 5%
+
+  # A search of two sizes, whose headline is of the second.
+  jq '.configuration.search = true | .steps += [.steps[] | .sizes[0].bytes = 4096] |
+    .headline_step = 3' "$OLD" >"$TMP/search.json"
+  OLD=$TMP/search.json expect_exit 0 "No regression" against '.steps[0].achieved_per_s /= 2'
+  OLD=$TMP/search.json expect_exit 3 "64 B at its best: rate" against '.steps[1].missed = ["slow"]'
+
+  curve() {
+    jq --argjson losses "$1" '.configuration.command = "rfc2544" | .departures = [] |
+      .interrupted = false | .results = [{sizes: .steps[0].sizes, missed: [], loss_curve:
+        [$losses | to_entries[] | {load_percent: (100 - 10 * .key), loss_percent: .value}]}]' "$OLD"
+  }
+  curve '[9, 0, 0]' >"$TMP/good.json"
+  curve '[9, 1, 0, 0]' >"$TMP/bad.json"
+  expect_exit 3 "at 90%: loss went from 0%" report "$TMP"/{good,bad}.json --max-regression 5%
+  expect_exit 0 "No regression" report "$TMP"/{bad,good}.json --max-regression 5%
 }
 
 outsize_files_are_refused() {

@@ -20,19 +20,46 @@ constexpr Compared kCompared[] = {{"steps", "achieved_per_s", "rate", Aspect::kR
                                   {"throughput", "achieved_per_s", "throughput", Aspect::kRate},
                                   {"latency", "p50_us", "p50", Aspect::kLatency},
                                   {"latency", "p99_us", "p99", Aspect::kLatency},
+                                  {"loss", "loss_percent", "loss", Aspect::kLoss},
                                   {"back_to_back", "frames", "back-to-back", Aspect::kRate}};
 
+using Figures = std::vector<std::pair<std::string, double>>;
+
+// By size and load. A curve ends once it loses nothing, which then stands for the lower loads too.
+Figures LossCurvesOf(const std::vector<Row>& points, const char* key) {
+  Figures figures;
+  for (size_t index = 0; index < points.size(); ++index) {
+    const std::string step = TextIn(points[index], "step");
+    const auto add = [&](double load, double loss) {
+      figures.emplace_back(absl::StrCat(step, " at ", load, "%"), loss);
+    };
+    const std::optional<double> load = NumberIn(points[index], "load_percent");
+    const std::optional<double> loss = NumberIn(points[index], key);
+    if (!load || !loss) continue;
+    add(*load, *loss);
+    const bool is_last = index + 1 == points.size() || TextIn(points[index + 1], "step") != step;
+    if (!is_last || *loss > 0) continue;
+    for (int lower = 90; lower > 0; lower -= 10) {
+      if (lower < *load) add(lower, 0);
+    }
+  }
+  return figures;
+}
+
 // By step, in order. Two searches try different rates, so only their outcomes are compared.
-std::vector<std::pair<std::string, double>> FiguresOf(const SavedRun& run, const char* table,
-                                                      const char* key) {
-  const std::vector<Row>& steps = run.RowsOf("steps");
-  const std::string best = run.headline < steps.size() ? TextIn(steps[run.headline], "step") : "";
-  std::vector<std::pair<std::string, double>> figures;
-  for (const Row& row : run.RowsOf(table)) {
+Figures FiguresOf(const SavedRun& run, std::string_view table, const char* key) {
+  const std::vector<Row>& rows = run.RowsOf(std::string(table));
+  if (table == "loss") return LossCurvesOf(rows, key);
+  std::map<std::string, std::string> outcomes;
+  for (const auto& [sizes, index] : run.best_steps) {
+    outcomes[TextIn(run.RowsOf("steps")[index], "step")] = sizes + " at its best";
+  }
+  Figures figures;
+  for (const Row& row : rows) {
     const std::string step = TextIn(row, "step");
     const std::optional<double> figure = NumberIn(row, key);
-    if (!figure || (run.is_search && step != best)) continue;
-    figures.emplace_back(run.is_search ? "best" : step, *figure);
+    if (!figure || (run.is_search && !outcomes.contains(step))) continue;
+    figures.emplace_back(run.is_search ? outcomes[step] : step, *figure);
   }
   return figures;
 }

@@ -30,12 +30,13 @@ bool LooksLikeValue(const std::string& text) {
   });
 }
 
-// A spreadsheet takes some text for a formula, a number or a date, even in quotes. An apostrophe
-// in front keeps it text.
+// A spreadsheet takes some text for a formula, a number, a date or an error such as #N/A, even in
+// quotes. An apostrophe in front keeps it text.
 std::string CsvText(const std::string& text) {
   if (text.empty()) return text;
   const size_t first = text.find_first_not_of(" \t\r\n");
-  const bool is_formula = first != 0 || std::string_view("=+-@").find(text[0]) != std::string::npos;
+  const bool is_formula =
+      first != 0 || std::string_view("=+-@#").find(text[0]) != std::string::npos;
   return absl::StrCat(is_formula || LooksLikeValue(text) ? "\"'" : "\"",
                       absl::StrReplaceAll(text, {{"\"", "\"\""}}), "\"");
 }

@@ -93,9 +93,17 @@ class RunReader {
     for (const char* direction : {"forward", "return"}) {
       if (json.contains(direction)) Add("directions", json[direction])["direction"] = direction;
     }
+    if (!json.contains("forward") && json.contains("duplicated")) {
+      Add("directions", json)["direction"] = "there and back";
+    }
     if (json.contains("frames_sent")) Add("wire", json);
     ReadLatency(json, NumberIn(row, "loss_percent"));
-    if (!run_.is_search) ReadMissed(json);
+    if (!run_.is_search) {
+      ReadMissed(json);
+    } else if (json.at("missed").empty() && json.at("interrupted") != true) {
+      // After a rate that passed, a search tries only higher ones.
+      run_.best_steps[sizes] = run_.RowsOf("steps").size() - 1;
+    }
     if (json.at("interrupted") == true) run_.failures.push_back(step_ + ": interrupted");
     // A path may damage frames, but the transport must not deliver a damaged message.
     const bool frames = run_.command == "packets";
@@ -123,6 +131,7 @@ class RunReader {
       const Json& latency = json["latency"];
       const double sent = std::max(latency.at("sent").get<double>(), 1.0);
       ReadLatency(latency, 100 * latency.at("lost").get<double>() / sent);
+      Tell(latency, "unsent", " frames were never sent while latency was timed", run_.cautions);
     }
     for (const Json& point : json.value("loss_curve", Json::array())) Add("loss", point);
     if (json.contains("back_to_back")) Add("back_to_back", json["back_to_back"]);

@@ -23,6 +23,7 @@ struct SavedRun {
   std::string kind;  // Runs can be compared only if this is the same.
   bool is_search = false;
   size_t headline = 0;
+  std::map<std::string, size_t> best_steps;  // Of a search, by sizes: the fastest that passed.
   bool has_thresholds = false;
   std::vector<std::string> failures;
   std::vector<std::string> cautions;
