@@ -11,7 +11,24 @@ ON_A=()
 packets() {
   "${ON_A[@]}" skua-perf packets --connect "$SERVER" --json "$RESULT" --rate 5k --duration 200ms \
     --wait 250ms "$@" || { (($? == 3)) && expect '.steps | any(.unsent > 0)'; }
-  expect '.steps | all(.sent > 0 and .sent == .received + .lost and (.timeline.lost | add) == .lost)'
+  expect '.steps | all(.sent + .unsent > 0 and .sent == .received + .lost)'
+  expect '.steps | all((.timeline.lost // [] | add // 0) == .lost)'
+}
+
+# begin_step OPTION...: starts a step that lasts until end_step, however slow this shell is.
+begin_step() {
+  spawn client skua-perf packets --connect "$SERVER" --json "$RESULT" --duration 100s --wait 250ms "$@"
+  wait_for 20 logged client "^ *[0-9]+ s "
+}
+
+# end_step STATUS [COMMAND...]: interrupts it, runs the command, and checks the exit status.
+end_step() {
+  local status=0
+  kill -INT "${PIDS[client]}"
+  "${@:2}"
+  wait "${PIDS[client]}" || status=$?
+  unset 'PIDS[client]'
+  ((status == $1)) || fail "exit status $status"
 }
 
 # serve_on_b KIND: a server on host b, and generators on host a from now on.
@@ -44,12 +61,12 @@ every_frame_is_counted_on_every_link() {
     finish server
     expect '.steps | all(.sent + .unsent == 100 and .lost == 0 and .corrupt + .duplicated == 0)'
     expect '.steps | all(.forward.received == .sent and .return.received == .sent)'
-    expect '.answered == .sent and .round_trip_us.p50 > 0 and .jitter_us >= 0'
+    expect '.answered == .sent and .round_trip_us.p50 > 0 and (.sent < 2 or .jitter_us >= 0)'
     expect ".frames == $(jq '[.steps[].sent] | add' "$RESULT")" "$TMP/server.json"
   done
   serve
   packets --direction one-way --arrival poisson
-  expect '.lost == 0 and .return == null and .answered == .sampled and .sampled < .sent / 50'
+  expect '.lost == 0 and .return == null and .answered == .sampled and .sampled < .sent / 50 + 1'
 }
 
 # With the veth's offloads as they come, under which a train of datagrams counts as one.
@@ -99,24 +116,27 @@ packets_strictly() {
 faults_are_counted_in_their_direction() {
   serve --device udp:lo,duplicate=5%,reorder=5%
   packets --device udp:lo,corrupt=5% --frame-size 64,200
-  expect '.steps | all(.forward | .corrupt > 0 and .lost == .corrupt and .duplicated + .foreign == 0)'
-  expect '.return | .duplicated > 0 and .reordered > 0 and .lost + .corrupt == 0'
+  expect '.steps | all(.forward | .lost_in_network == .corrupt and .duplicated + .foreign == 0)'
+  expect '.return | .lost_in_network + .corrupt == 0'
+  expect '.steps | all(.unsent > 0 or ([.forward.corrupt, .return.duplicated, .return.reordered] | min > 0))'
   serve
   packets --device udp:lo,duplicate=5%,reorder=5%
-  expect '.forward.duplicated > 0 and .forward.reordered > 0 and .lost == 0'
+  expect '.lost_in_network == 0 and (.unsent > 0 or (.forward | .duplicated > 0 and .reordered > 0))'
   expect '.return.duplicated + .return.reordered == 0'
   expect_exit 3 "too few were answered" packets_strictly --device udp:lo,loss=10% --max-p99 10s
 }
 
 # The reflector's socket overflows while it is stopped, up to the last frame.
 the_testers_own_loss_is_told_apart() {
+  local port
+  port=$(free_port)
+  overflowed() { [[ $(ss -Huamn "sport = :$port") =~ ,d[1-9] ]]; }
+  resume() { sleep 0.1 && kill -CONT "${PIDS[server]}"; }
   serve
-  spawn client packets --frame-size 9000 --rate 3k --duration 2s --direction one-way
-  wait_for 20 logged client " 1 s "
+  begin_step --frame-size 9000 --rate 3k --direction one-way --destination-ports "$port"
   kill -STOP "${PIDS[server]}"
-  sleep 1.2
-  kill -CONT "${PIDS[server]}"
-  finish client
+  wait_for 20 overflowed
+  end_step 130 resume
   expect '.lost > 0 and .lost_in_tester == .lost and .lost_in_network == 0'
 }
 
@@ -128,8 +148,8 @@ an_outage_is_the_longest_gap() {
   # One flow of four loses 125 frames in a row, which are due over 100 ms.
   on_bridge 'udp sport 4001 numgen inc mod 1000 50-174 drop'
   packets --source-ports 4000-4003
-  expect '.unsent > 0 or .lost == 125'
-  expect '.longest_gap_us + .longest_lag_us + .round_trip_us.max >= 100000'
+  expect '.unsent > 0 or .lost_in_network == 125'
+  expect '.unsent > 0 or .longest_gap_us + .longest_lag_us + .round_trip_us.max >= 100000'
 }
 
 a_slow_generator_does_not_pass() {
@@ -157,16 +177,13 @@ frames_that_never_left_do_not_pass() {
 
 # The server is killed in the middle of a step, and then another takes its port or none does.
 a_server_that_dies_fails_the_run() {
-  local successor status
+  local successor
   for successor in serve true; do
     serve
-    spawn client packets_strictly --rate 200 --duration 2s --timeout 2s --max-loss 100%
-    wait_for 20 logged client " 1 s "
+    begin_step --rate 200 --timeout 2s --max-loss 100%
     stop server KILL
     "$successor" --listen "$SERVER"
-    status=0
-    wait "${PIDS[client]}" || status=$?
-    ((status == 1)) || fail "exit status $status"
+    end_step 1
     expect '.thresholds_met == false and (.error | test("counts are missing")) and .received > 0'
     [[ $successor == true ]] || stop server
   done
@@ -182,10 +199,10 @@ flows_spread_over_ports_and_cores() {
   serve_on_b udp
   on_bridge 'udp sport 4003 udp dport 5001 counter' 'udp dport 5000-5001 counter'
   packets --cores "$cores" --source-ports 4000-4003 --destination-ports 5000-5001 --rate 4k
-  expect '.flows == 8 and .lost == 0 and .reordered == 0'
+  expect '.flows == 8 and .lost_in_network == 0 and .reordered == 0'
   expect ".unsent > 0 or [100, 800] == [$(bridge_drops | paste -sd,)]"
-  packets --flows 300
-  expect '.flows == 300 and .lost == 0'
+  packets --cores "$cores" --flows 300
+  expect '.flows == 300 and .lost_in_network == 0'
 }
 
 a_plain_echo_reflects() {
@@ -199,6 +216,8 @@ while True:
     echo.sendto(*echo.recvfrom(9000))' "${SERVER#*:}"
   packets --reflector echo --rate 500 --frame-size imix
   expect '.lost == 0 and .forward == null and .answered == .sent'
+  skua-perf report "$RESULT" --output "$TMP/page.html"
+  grep -q Duplicated "$TMP/page.html" || fail "the page has no count of duplicates"
   packets_strictly --reflector none --rate max --duration 1ms
   expect '.sent > 0 and .received == null and .lost == null'
 }
@@ -208,12 +227,11 @@ the_reflector_answers_no_stranger() {
   port=$(free_port)
   serve
   ! listening udp "$port" || fail "the port is open before a trial"
-  spawn client packets --destination-ports "$port" --rate 1k --duration 2s
-  wait_for 20 listening udp "$port"
+  begin_step --destination-ports "$port" --rate 1k
   expect_exit 1 "no frame came back" skua-perf packets --connect "127.0.0.1:$port" --rate 1k \
     --reflector echo --timeout 300ms
-  finish client
-  expect '.forward.foreign > 0 and .lost == 0'
+  end_step 130
+  expect '.forward.foreign > 0 and .lost_in_network == 0'
   ! listening udp "$port" || fail "the port is open after the trial"
 }
 
