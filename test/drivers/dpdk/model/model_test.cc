@@ -311,6 +311,16 @@ TEST_F(Model, FollowsTheCarrierAndCountsOverrunsOffThePollingThread) {
       Eventually([&] { return near.Poll(), near.count(base::Count::kDropLinkOverrun) == 7; }));
 }
 
+TEST_F(Model, TheOverrunsAreUpToDateOnceAPortIsClosed) {
+  Station near(Device("iavf"));
+  ASSERT_TRUE(Reaches(near, far_));
+  ModelNic::Named("iavf_1").missed = 7;
+  // A reading that is newer than this may be used again.
+  std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  near.link->Unbind(near.address.port());
+  EXPECT_EQ(near.count(base::Count::kDropLinkOverrun), 7U);
+}
+
 TEST_F(Model, ReachesAGatewayOutsideItsSubnet) {
   Station near("dpdk:gve_1,ip=10.5.0.1/32,gateway=10.5.0.2");
   EXPECT_TRUE(Reaches(near, far_));
