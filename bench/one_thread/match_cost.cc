@@ -148,7 +148,7 @@ double TimeSearch(const Search& search, size_t depth, uint64_t ignore,
   for (const uint64_t tag : tags) (queue.*search.add)(tag);
   const std::span batch = std::span(tags).first(std::min<size_t>(depth, 64));
   std::mt19937_64 random;  // NOLINT(cert-msc32-c, cert-msc51-cpp): every run takes the same tags.
-  return MedianOver(duration, [&] {
+  const auto time_batch = [&] {
     queue.Settle();
     for (size_t index = 0; index < batch.size(); ++index) {
       std::swap(tags[index], tags[index + random() % (depth - index)]);
@@ -159,7 +159,10 @@ double TimeSearch(const Search& search, size_t depth, uint64_t ignore,
       (queue.*search.add)(tag);
     }
     return time_ns;
-  });
+  };
+  // Until each of the link's buffers has been used once, a send costs a page fault.
+  for (int round = 0; round < 128; ++round) time_batch();
+  return MedianOver(duration, time_batch);
 }
 
 int RunMatchCost(std::span<char* const> arguments) {

@@ -52,6 +52,8 @@ class ChainTable {
   T* Find(uint64_t key, Acceptor accept) const {
     if (empty()) return nullptr;
     for (Link& link : chains_[key & mask_]) {
+      base::Prefetch(
+          static_cast<T&>(link));  // In a deep queue, its cache lines then miss together.
       if (link.key == key && accept(static_cast<T&>(link))) return static_cast<T*>(&link);
     }
     return nullptr;

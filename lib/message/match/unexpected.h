@@ -54,6 +54,7 @@ struct Unexpected : Announcement, base::ListNode<Unexpected>, ChainLink<ClaimTag
 
   explicit Unexpected(const Envelope& about) : envelope(about) {}
 
+  MaskLink first_link;  // Beside the label, so that a search with one mask misses the cache once.
   Envelope envelope;
   base::SizeClassPool::Block payload;
   Inbound* assembly = nullptr;  // Still arriving into `payload`.

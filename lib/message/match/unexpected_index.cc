@@ -48,7 +48,7 @@ void UnexpectedIndex::Link(Unexpected& message, size_t table) {
   auto& [mask, links] = tables_[table];
   if (mask.tagged != label.tagged) return;
   links.Reserve();
-  MaskLink& link = links_.Create();
+  MaskLink& link = message.links == nullptr ? message.first_link : links_.Create();
   link.message = &message;
   link.table = table;
   link.next = std::exchange(message.links, &link);
@@ -59,7 +59,7 @@ void UnexpectedIndex::Unlink(Unexpected& message) {
   while (MaskLink* link = message.links) {
     message.links = link->next;
     tables_[link->table].links.Remove(*link);
-    links_.Destroy(*link);
+    if (link != &message.first_link) links_.Destroy(*link);
   }
 }
 
@@ -127,6 +127,7 @@ Unexpected* UnexpectedIndex::FindIndexed(const Pattern& pattern) {
   if (table == nullptr) return Walk(pattern);
   const MaskLink* link =
       table->links.Find(table->mask.KeyOf(tag, pattern.source), [&](const MaskLink& candidate) {
+        base::Prefetch(*candidate.message);
         return pattern.Matches(candidate.message->envelope.label);
       });
   return link != nullptr ? link->message : nullptr;
