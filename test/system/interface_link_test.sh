@@ -70,6 +70,18 @@ done
 probe a echo "$IP_B" "$kernels_port"
 stop bystander
 
+echo "The interface keeps its static neighbours and its flags"
+ip -n b neighbour add 10.77.0.77 lladdr 02:00:00:00:00:77 dev "$IFACE_B"
+ip -n b link set "$IFACE_B" promisc on
+reflect "$far"
+stop reflector
+[[ $(ip -n b neighbour show 10.77.0.77) == *PERMANENT* ]] || fail "the neighbour was deleted"
+[[ $(ip -n b link show "$IFACE_B") == *PROMISC* ]] || fail "promiscuous mode was turned off"
+ip -n b link set "$IFACE_B" promisc off
+if [[ $kind == packet ]]; then
+  expect_exit 0 "packet:$IFACE_B" on b setpriv --bounding-set=-net_admin skua-info --device "$far"
+fi
+
 echo "Reopening leaks nothing"
 add_wire a loop0 a loop1
 SKUA_TEST_NEAR=$kind:loop0,ip=10.9.0.1/24 SKUA_TEST_FAR=$kind:loop1,ip=10.9.0.2/24 \

@@ -14,6 +14,7 @@ xdp_filter_object = custom_target(input: 'xdp_filter.bpf.c', output: 'xdp_filter
             '-idirafter', '/usr/include' / multiarch, '-c', '@INPUT@', '-o', '@OUTPUT@'])
 
 dpdk_sources += files(
+  'ignored_calls.cc',
   'kernel_device.cc',
   'library_sockets.cc',
   'packet_device.cc',

@@ -7,25 +7,22 @@
 
 #include <linux/filter.h>
 #include <linux/if_packet.h>
-#include <linux/seccomp.h>
 #include <netinet/in.h>
-#include <sys/prctl.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cerrno>
 #include <mutex>
 #include <set>
 #include <string>
-#include <system_error>
-#include <thread>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "dpdk/eal.h"
+#include "dpdk/kernel/ignored_calls.h"
 #include "dpdk/kernel/kernel_device.h"
 #include "dpdk/kinds.h"
 #include "os/cpu.h"
@@ -94,37 +91,25 @@ TapFilter MakeTapFilter(const Traits& traits, const std::set<uint16_t>& ports) {
   return filter;
 }
 
-// From here on, this thread's requests to join a fanout group succeed and do nothing.
-bool IgnoreFanoutRequests() {
-  std::array<sock_filter, 8> code = {{
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_setsockopt, 0, 5),
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args[1])),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SOL_PACKET, 0, 3),
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args[2])),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, PACKET_FANOUT, 0, 1),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-  }};
-  const sock_fprog program{code.size(), code.data()};
-  return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-         prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
-}
-
 // DPDK 22.11 joins the fanout group numbered `pid ^ ifindex`, and fails if another interface has
 // it, as happens to neighbouring processes on neighbouring interfaces. One queue needs no group, so
-// a second attempt goes without, on a thread that takes its filter with it when it ends.
+// a second attempt goes without.
 absl::StatusOr<std::unique_ptr<Port>> CreateTapPort(const std::string& arguments) {
   absl::StatusOr<std::unique_ptr<Port>> port = Port::CreateVirtual("net_af_packet", arguments);
   if (port.ok()) return port;
-  try {
-    std::thread([&] {
-      if (IgnoreFanoutRequests()) port = Port::CreateVirtual("net_af_packet", arguments);
-    }).join();
-  } catch (const std::system_error&) {
-    return port.status();
-  }
+  RunIgnoring({{SYS_setsockopt, SOL_PACKET, PACKET_FANOUT}},
+              [&] { port = Port::CreateVirtual("net_af_packet", arguments); });
   return port;
+}
+
+// As a port starts, DPDK writes the interface's MAC address and flags. That needs CAP_NET_ADMIN,
+// empties the kernel's neighbour table, and ends promiscuous mode, on an interface that is not
+// ours.
+absl::Status StartTapPort(Port& port) {
+  absl::Status status;
+  const bool ran = RunIgnoring({{SYS_ioctl, SIOCSIFHWADDR}, {SYS_ioctl, SIOCSIFFLAGS}},
+                               [&] { status = port.Start(); });
+  return ran ? status : port.Start();
 }
 
 class PacketDevice final : public KernelDevice {
@@ -208,7 +193,7 @@ absl::Status PacketDevice::StartPort() {
   Port::Options options{.descriptors = 0, .pool = {.buffers = 1024, .frame_bytes = slot_bytes}};
   options.conf.txmode.offloads = RTE_ETH_TX_OFFLOAD_MULTI_SEGS;
   const absl::Status status = port().Configure(options);
-  return status.ok() ? port().Start() : status;
+  return status.ok() ? StartTapPort(port()) : status;
 }
 
 }  // namespace
