@@ -1,7 +1,7 @@
 // Keeps a DPDK driver from making system calls that it has no option to leave out.
 
-#ifndef SKUA_DPDK_KERNEL_IGNORED_CALLS_H_
-#define SKUA_DPDK_KERNEL_IGNORED_CALLS_H_
+#ifndef SKUA_DRIVERS_DPDK_KERNEL_IGNORED_CALLS_H_
+#define SKUA_DRIVERS_DPDK_KERNEL_IGNORED_CALLS_H_
 
 #include <cstdint>
 #include <functional>
@@ -23,4 +23,4 @@ bool RunIgnoring(std::initializer_list<IgnoredCall> calls, const std::function<v
 
 }  // namespace skua::dpdk
 
-#endif  // SKUA_DPDK_KERNEL_IGNORED_CALLS_H_
+#endif  // SKUA_DRIVERS_DPDK_KERNEL_IGNORED_CALLS_H_

@@ -1,12 +1,15 @@
 #include "dpdk/kernel/kernel_device.h"
 
 #include <rte_alarm.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 #include <utility>
 
 #include "dpdk/eal.h"
+#include "dpdk/kernel/ignored_calls.h"
 
 namespace skua::dpdk {
 namespace {
@@ -35,6 +38,15 @@ absl::Status KernelDevice::Describe(const link::DeviceSpec& spec) {
 Route KernelDevice::FindRoute(uint32_t destination, base::Time now) {
   if (traits().owns_address) return Device::FindRoute(destination, now);
   return interface_->FindRoute(traits().interface.host, destination);
+}
+
+// As a port starts, DPDK writes the interface's MAC address and flags. That needs CAP_NET_ADMIN,
+// empties the kernel's neighbour table and ends promiscuous mode.
+absl::Status KernelDevice::StartConfiguredPort() {
+  absl::Status status;
+  const bool ran = RunIgnoring({{SYS_ioctl, SIOCSIFHWADDR}, {SYS_ioctl, SIOCSIFFLAGS}},
+                               [&] { status = port().Start(); });
+  return ran ? status : port().Start();
 }
 
 absl::Status KernelDevice::AdoptSockets(const std::vector<int>& candidates, int family,

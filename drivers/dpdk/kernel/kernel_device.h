@@ -28,6 +28,9 @@ class KernelDevice : public WiredDevice {
 
   KernelInterface& interface() const { return *interface_; }
 
+  // Port::Start, with the interface left as it is.
+  absl::Status StartConfiguredPort();
+
   // DPDK's drivers keep their sockets to themselves, and we need them to sleep on. Finds those of
   // `family` among `candidates`, and fails unless each queue has one. Fewer are adopted all the
   // same, so that ClosePort closes what a failed start has left.

@@ -8,7 +8,6 @@
 #include <linux/filter.h>
 #include <linux/if_packet.h>
 #include <netinet/in.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -102,16 +101,6 @@ absl::StatusOr<std::unique_ptr<Port>> CreateTapPort(const std::string& arguments
   return port;
 }
 
-// As a port starts, DPDK writes the interface's MAC address and flags. That needs CAP_NET_ADMIN,
-// empties the kernel's neighbour table, and ends promiscuous mode, on an interface that is not
-// ours.
-absl::Status StartTapPort(Port& port) {
-  absl::Status status;
-  const bool ran = RunIgnoring({{SYS_ioctl, SIOCSIFHWADDR}, {SYS_ioctl, SIOCSIFFLAGS}},
-                               [&] { status = port.Start(); });
-  return ran ? status : port.Start();
-}
-
 class PacketDevice final : public KernelDevice {
  public:
   ~PacketDevice() override { ClosePort(); }
@@ -193,7 +182,7 @@ absl::Status PacketDevice::StartPort() {
   Port::Options options{.descriptors = 0, .pool = {.buffers = 1024, .frame_bytes = slot_bytes}};
   options.conf.txmode.offloads = RTE_ETH_TX_OFFLOAD_MULTI_SEGS;
   const absl::Status status = port().Configure(options);
-  return status.ok() ? StartTapPort(port()) : status;
+  return status.ok() ? StartConfiguredPort() : status;
 }
 
 }  // namespace

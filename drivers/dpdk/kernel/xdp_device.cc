@@ -203,7 +203,7 @@ absl::Status XdpDevice::StartPort(uint16_t queues) {
   const absl::Status status = port().Configure({.queues = queues,
                                                 .descriptors = kXdpDescriptors,
                                                 .pool = {.buffers = 2047, .page_each = true}});
-  return status.ok() ? port().Start() : status;
+  return status.ok() ? StartConfiguredPort() : status;
 }
 
 }  // namespace
