@@ -30,7 +30,8 @@ std::string FormatFigure(const std::string& key, double value) {
   if (key.ends_with("_us")) return value == 0 ? "0" : apps::FormatDuration(value * 1e3);
   if (key.ends_with("_s")) return value == 0 ? "0" : apps::FormatDuration(value * 1e9);
   if (key.starts_with("wire_bytes")) return apps::FormatSize(static_cast<uint64_t>(value));
-  return absl::StrFormat(value >= 100 || value == std::round(value) ? "%.0f" : "%.3g", value);
+  if (value >= 100 || value == std::round(value)) return absl::StrFormat("%.0f", value);
+  return absl::StrFormat("%.3g", value);
 }
 
 bool Table::HasAny(const Column& column) const {
