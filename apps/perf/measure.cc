@@ -82,7 +82,7 @@ class Course {
     const absl::Status status = member_.Run(step);
     result_.error = std::string(status.message());
     stopped_ = !status.ok() || step.tally.interruptions > 0;
-    step.missed = step.tally.Judge(plan_.thresholds);
+    step.missed = step.tally.Judge(plan_.thresholds, rate);
     if (speaks_) PrintStep(plan_, step);
     return true;
   }

@@ -53,12 +53,13 @@ bool Tally::MergeEncoded(const std::string& encoded) {
   return reader.ok() && round_trip_ns.MergeWords(words);
 }
 
-std::vector<std::string> Tally::Judge(const Thresholds& thresholds) const {
+std::vector<std::string> Tally::Judge(const Thresholds& thresholds, double asked_per_s) const {
   return Missed(thresholds, {.round_trip_ns = round_trip_ns,
                              .untimed = CountMissing(),
                              .offered = sent + unsent,
                              .missing = CountMissing(),
-                             .achieved_per_s = PerSecond(completed)});
+                             .achieved_per_s = PerSecond(completed),
+                             .asked_per_s = asked_per_s});
 }
 
 double Tally::PerSecond(uint64_t count) const {

@@ -26,7 +26,8 @@ struct Tally {
   // Were due in the measured time and got no answer, for whatever reason.
   uint64_t CountMissing() const { return sent + unsent - std::min(sent, round_trip_ns.count()); }
 
-  std::vector<std::string> Judge(const Thresholds& thresholds) const;
+  // `asked_per_s` is zero in a closed loop.
+  std::vector<std::string> Judge(const Thresholds& thresholds, double asked_per_s = 0) const;
 
   apps::Histogram round_trip_ns;  // Of messages that were due in the measured time.
   uint64_t sent = 0;              // Of those.

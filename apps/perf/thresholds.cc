@@ -27,17 +27,25 @@ std::string JudgeLatency(std::chrono::nanoseconds limit, const Evidence& evidenc
 
 std::string JudgeRate(double limit, const Evidence& evidence) {
   if (evidence.achieved_per_s <= 0) return "nothing arrived, so there is no rate";
-  if (evidence.achieved_per_s >= limit) return "";
-  return StrCat("the rate is ", apps::FormatRate(evidence.achieved_per_s), ", under the limit of ",
-                apps::FormatRate(limit));
+  const std::string under = ", under the limit of " + apps::FormatRate(limit);
+  if (evidence.achieved_per_s < limit) {
+    return StrCat("the rate is ", apps::FormatRate(evidence.achieved_per_s), under);
+  }
+  if (evidence.asked_per_s == 0 || evidence.offered == 0) return "";
+  // A step may end before the pause that pays for its last burst, and so seem faster than its pace.
+  const double credited = evidence.asked_per_s * (1 - static_cast<double>(evidence.missing) /
+                                                          static_cast<double>(evidence.offered));
+  if (credited >= limit * (1 - 1e-12)) return "";
+  return StrCat("the rate that was asked for, less what was lost, is ", apps::FormatRate(credited),
+                under);
 }
 
 std::string JudgeLoss(double limit, const Evidence& evidence) {
   if (evidence.offered == 0) return "nothing was sent, so the loss is unknown";
-  if (evidence.missing < evidence.offered &&
-      !ExceedsShare(evidence.missing, evidence.offered, limit)) {
-    return "";
+  if (evidence.missing >= evidence.offered) {
+    return StrCat("nothing arrived: all ", evidence.offered, " were lost or never sent");
   }
+  if (!ExceedsShare(evidence.missing, evidence.offered, limit)) return "";
   const double share =
       static_cast<double>(evidence.missing) / static_cast<double>(evidence.offered);
   return StrCat(evidence.missing, " of ", evidence.offered, " were lost or never sent, which is ",

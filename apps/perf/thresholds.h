@@ -27,6 +27,7 @@ struct Evidence {
   uint64_t offered = 0;
   uint64_t missing = 0;  // Of those: lost, or never sent.
   double achieved_per_s = 0;
+  double asked_per_s = 0;  // Zero unless it was paced.
 };
 
 // Each threshold that was not held, in words.

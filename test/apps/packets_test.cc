@@ -140,6 +140,19 @@ TEST(Trial, LossThatMissesEverySampleStillCountsAgainstTheP99) {
   EXPECT_EQ(judge(980).size(), 1U);
 }
 
+TEST(Trial, ABurstIsCreditedWithNoMoreThanTheRateAskedFor) {
+  const auto judge = [](uint64_t received, const Thresholds& thresholds) {
+    const Trial trial = {.spec = {.rate = 100},
+                         .out = {.sent = 1000, .duration_ns = 2'000'000'000},
+                         .near = Reception{.received = received}};
+    return trial.Judge(thresholds);
+  };
+  EXPECT_EQ(judge(1000, {.min_rate = 100}).size(), 0U);
+  EXPECT_EQ(judge(1000, {.min_rate = 101}).size(), 1U);
+  EXPECT_EQ(judge(500, {.min_rate = 51}).size(), 1U);
+  EXPECT_TRUE(judge(0, {.max_loss = 1}).at(0).starts_with("nothing arrived"));
+}
+
 // A device that forwards so many frames a second from a queue, and a generator with a top speed.
 struct ModelPath {
   Trial operator()(const TrialSpec& spec) {

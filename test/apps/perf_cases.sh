@@ -77,6 +77,7 @@ thresholds_and_searches_set_the_exit_status() {
   expect_exit 3 "over the limit of 1 ns" measure load --rate 1k --max-p99 1ns
   expect '.thresholds_met == false'
   expect_exit 3 "under the limit" measure load --rate 1k --min-rate 1M
+  expect_exit 3 "under the limit|nothing arrived" measure load --rate 100 --burst 1000 --warm-up 0 --min-rate 101
   expect_exit 3 "none of those tried" measure load --search --max-p99 1ns --duration 10ms
 }
 

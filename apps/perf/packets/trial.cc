@@ -155,7 +155,8 @@ std::vector<std::string> Trial::Judge(const Thresholds& thresholds) const {
                           .untimed = CountUntimed(),
                           .offered = out.sent + out.unsent,
                           .missing = (whole ? whole->lost : out.sent) + out.unsent,
-                          .achieved_per_s = whole || status.ok() ? AchievedPerSecond() : 0});
+                          .achieved_per_s = whole || status.ok() ? AchievedPerSecond() : 0,
+                          .asked_per_s = spec.rate});
   if (const uint64_t refused = CountRefused(); refused > 0) {
     missed.insert(missed.begin(),
                   absl::StrCat("the generator could not reach its rate: its own link refused ",
