@@ -295,6 +295,8 @@ TEST(Rfc2544, ADeadPathHasNoThroughputAndFails) {
   const SizeResult size = RunSuite(dead, Benchmark::kThroughput);
   EXPECT_EQ(size.throughput->per_s, 0);
   EXPECT_EQ(size.missed.size(), 1U);
+  EXPECT_EQ(RunSuite(dead, Benchmark::kLoss).missed.size(), 1U);
+  EXPECT_EQ(RunSuite(dead, Benchmark::kBackToBack).missed.size(), 1U);
 }
 
 TEST(Rfc2544, TheLossCurveEndsAfterTwoCleanTrials) {

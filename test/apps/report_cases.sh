@@ -80,6 +80,8 @@ a_regression_sets_the_exit_status() {
   curve '[9, 1, 0, 0]' >"$TMP/bad.json"
   expect_exit 3 "at 90%: loss went from 0%" report "$TMP"/{good,bad}.json --max-regression 5%
   expect_exit 0 "No regression" report "$TMP"/{bad,good}.json --max-regression 5%
+  curve '[100, 100]' >"$RESULT"
+  expect_exit 3 "nothing arrived" report "$RESULT" "$RESULT" --max-regression 5%
 }
 
 outsize_files_are_refused() {

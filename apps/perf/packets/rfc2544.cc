@@ -102,6 +102,7 @@ Rfc2544Result Rfc2544Suite::Run() && {
 }
 
 void Rfc2544Suite::RunSize(SizeResult& size) {
+  received_ = 0;
   Begin(Benchmark::kThroughput);
   const std::optional<Trial> at_top = FindTop(size);
   if (!at_top) return;
@@ -116,6 +117,8 @@ void Rfc2544Suite::RunSize(SizeResult& size) {
   const Latency latency = size.latency.value_or(Latency());
   if (size.throughput && !has_throughput) {
     size.missed = {"no rate was found that the path carries without loss"};
+  } else if (!stopped() && received_ == 0) {
+    size.missed = {"nothing arrived in any trial"};
   } else if (!stopped()) {
     size.missed = Missed(thresholds, {.round_trip_ns = latency.round_trip_ns,
                                       .untimed = latency.untimed,
@@ -134,6 +137,7 @@ std::optional<Trial> Rfc2544Suite::Take(const TrialSpec& spec) {
   result_.status = trial.status;
   result_.interrupted = trial.out.interrupted;
   if (stopped()) return std::nullopt;
+  received_ += trial.Whole()->received;
   const double spent_s = SecondsOf(Clock::now() - started_);
   const double spent_here_s = SecondsOf(Clock::now() - benchmark_started_);
   const size_t sizes_done = result_.sizes.size() - 1;

@@ -110,6 +110,7 @@ class Rfc2544Suite {
   const Runner run_;
   const Watcher watch_;
   Rfc2544Result result_;
+  uint64_t received_ = 0;  // In all trials of the present size.
   Benchmark benchmark_ = Benchmark::kThroughput;
   Clock::time_point started_ = Clock::now();
   Clock::time_point benchmark_started_ = started_;

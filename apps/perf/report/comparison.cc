@@ -106,6 +106,13 @@ void RefuseFlattery(const SavedRun& baseline, const SavedRun& run, Comparison& c
       if (rate <= 0) comparison.failures.push_back(step + ": nothing arrived in the new run");
     }
   }
+  for (const auto& [step, loss] : FiguresOf(run, "loss", "loss_percent")) {
+    if (loss >= 100) comparison.failures.push_back(step + ": nothing arrived in the new run");
+  }
+  for (const auto& [step, frames] : FiguresOf(run, "back_to_back", "frames")) {
+    if (frames <= 0)
+      comparison.failures.push_back(step + ": no burst arrived whole in the new run");
+  }
   if (std::ranges::count(comparison.limit->aspects, Aspect::kLatency) == 0) return;
   const auto listed = FiguresOf(baseline, "latency", "loss_percent");
   const std::map<std::string, double> before(listed.begin(), listed.end());
