@@ -264,6 +264,22 @@ TEST(Rfc2544, NearlyTheLineRateIsJudgedAsItIs) {
   EXPECT_EQ(RunPlan(plan, path).missed.size(), 1U);
 }
 
+TEST(Rfc2544, AStallAtATrialsEndIsNotAQueue) {
+  const auto limit_after = [](int stalls) {
+    const auto path = [&](const TrialSpec& spec) {
+      Trial trial = ModelPath{20e6}(spec);
+      for (int64_t sent_ns = 0; sent_ns < trial.out.duration_ns; sent_ns += 10'000'000) {
+        trial.out.timeline.At(sent_ns).Add({.samples = 1, .round_trip_sum_ns = 1000});
+      }
+      if (stalls-- > 0) trial.far->reception.last_arrival_ns = trial.out.duration_ns / 10 * 11;
+      return trial;
+    };
+    return RunPlan(PlanAt10G({Benchmark::kThroughput}), path).throughput->limit;
+  };
+  EXPECT_EQ(limit_after(4), Limit::kLineRate);
+  EXPECT_EQ(limit_after(5), Limit::kTester);
+}
+
 TEST(Rfc2544, LossThatIsAllowedIsStillCalledLoss) {
   PacketPlan plan = PlanAt10G({Benchmark::kThroughput});
   plan.thresholds.max_loss = 0.05;

@@ -39,6 +39,29 @@ bool PauseExplainsLoss(const Trial& trial) {
              trial.spec.rate * static_cast<double>(trial.out.longest_lag_ns) / 1e9;
 }
 
+// Whether its frames came out over 1% slower than its rate and its loss account for.
+bool EndsLate(const Trial& trial) {
+  return trial.SustainedPerSecond() < 0.99 * trial.spec.rate * (1 - trial.Whole()->loss());
+}
+
+// A growing queue delays all of a trial's last quarter. A host that stalls leaves some of it as
+// quick as the quickest part.
+bool LooksLikeStall(const Trial& trial) {
+  const Timeline& timeline = trial.out.timeline;
+  int64_t least_ns = INT64_MAX;
+  int64_t least_late_ns = INT64_MAX;
+  int64_t end_ns = 0;
+  for (const Timeline::Interval& interval : timeline.intervals()) {
+    end_ns += timeline.interval_ns();
+    if (interval.samples == 0) continue;
+    const int64_t mean_ns = interval.round_trip_sum_ns / interval.samples;
+    least_ns = std::min(least_ns, mean_ns);
+    if (end_ns > trial.spec.duration.count() / 4 * 3)
+      least_late_ns = std::min(least_late_ns, mean_ns);
+  }
+  return least_late_ns != INT64_MAX && least_late_ns - least_ns < trial.spec.duration.count() / 400;
+}
+
 void ExplainFailure(const Trial& trial, double tolerance, Throughput& throughput) {
   const std::string at = absl::StrCat("at ", apps::FormatRate(trial.OfferedPerSecond()), " ");
   throughput.limit = FailsByTester(trial, tolerance) ? Limit::kTester : Limit::kNetwork;
@@ -57,7 +80,14 @@ void ExplainFailure(const Trial& trial, double tolerance, Throughput& throughput
 }
 
 // For a trial that held at the line rate, and whose frames came out slower than that.
-void ExplainShortfall(const Leg& leg, Throughput& throughput) {
+void ExplainShortfall(const Trial& trial, Throughput& throughput) {
+  const Leg leg = *trial.Whole();
+  if (leg.lost == 0 && LooksLikeStall(trial)) {
+    throughput.limit = Limit::kTester;
+    throughput.remark =
+        "nothing was lost at the line rate, but the last frames were late, as when a host stalls";
+    return;
+  }
   if (leg.lost == 0) {
     // A deep queue holds the excess of a short trial.
     throughput.limit = Limit::kNetwork;
@@ -163,12 +193,28 @@ std::optional<Trial> Rfc2544Suite::TakeFairly(const TrialSpec& spec, double tole
   return trial;
 }
 
+// A queue grows in every trial, and a stall can only lower a rate, so the fastest is the truest.
+// Below the top rate, a queue is what the search expects, and only a stall earns a repeat.
+std::optional<Trial> Rfc2544Suite::RepeatIfLate(std::optional<Trial> best, bool at_top) {
+  const double tolerance = plan_.thresholds.max_loss.value_or(0);
+  for (int repeats = 0; best && Holds(*best, tolerance) && EndsLate(*best); ++repeats) {
+    if (repeats >= (LooksLikeStall(*best) ? 4 : at_top ? 2 : 0)) break;
+    std::optional<Trial> trial = Take(best->spec);
+    if (!trial ||
+        (Holds(*trial, tolerance) && trial->SustainedPerSecond() > best->SustainedPerSecond())) {
+      best = std::move(trial);
+    }
+  }
+  return best;
+}
+
 std::optional<Trial> Rfc2544Suite::FindTop(SizeResult& size) {
   if (plan_.line_bits_per_s)
     size.theoretical_per_s = *plan_.line_bits_per_s / LineBitsOf(size.sizes);
   std::optional<Trial> trial =
       TakeFairly({size.sizes, size.theoretical_per_s.value_or(0), plan_.duration},
                  plan_.thresholds.max_loss.value_or(0));
+  if (plan_.Includes(Benchmark::kThroughput)) trial = RepeatIfLate(std::move(trial), true);
   if (!trial) return trial;
   const bool reached = size.theoretical_per_s && trial->out.unsent == 0;
   size.top_per_s = reached ? *size.theoretical_per_s : std::max(trial->SentPerSecond(), 1.0);
@@ -183,7 +229,8 @@ std::optional<Throughput> Rfc2544Suite::FindThroughput(const SizeResult& size,
   if (!size.theoretical_per_s) throughput.remark = "the generator could send no faster";
   LimitSearch search(size.top_per_s, plan_.resolution, kLeastFrames / SecondsOf(plan_.duration));
   for (std::optional<Trial> trial = at_top; trial;
-       trial = TakeFairly({size.sizes, *search.next(), plan_.duration}, tolerance)) {
+       trial = RepeatIfLate(TakeFairly({size.sizes, *search.next(), plan_.duration}, tolerance),
+                            false)) {
     const bool held = Holds(*trial, tolerance);
     if (held) {
       throughput.per_s = std::min(trial->SustainedPerSecond(), *search.next());
@@ -193,7 +240,7 @@ std::optional<Throughput> Rfc2544Suite::FindThroughput(const SizeResult& size,
     search.Report(held, trial->AchievedPerSecond());
     if (search.next()) continue;
     if (throughput.limit == Limit::kLineRate && throughput.per_s < 0.99 * size.top_per_s) {
-      ExplainShortfall(*trial->Whole(), throughput);
+      ExplainShortfall(*trial, throughput);
     }
     return throughput;
   }

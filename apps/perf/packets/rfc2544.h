@@ -93,6 +93,7 @@ class Rfc2544Suite {
   // Each of these gives nothing if the run was cut short.
   std::optional<Trial> Take(const TrialSpec& spec);
   std::optional<Trial> TakeFairly(const TrialSpec& spec, double tolerance);
+  std::optional<Trial> RepeatIfLate(std::optional<Trial> best, bool at_top);
   std::optional<Trial> FindTop(SizeResult& size);
   std::optional<Throughput> FindThroughput(const SizeResult& size, const Trial& at_top);
   std::optional<Latency> MeasureLatency(const SizeResult& size);
