@@ -17,6 +17,9 @@ _skua_complete() {
   if [[ $value == FILE || $value == PATH ]] ||
     [[ -z $value && $word != -* && ${help%%$'\n'*} == *FILE* ]]; then
     compopt -o default 2>/dev/null
+  elif [[ $value == *'|'*,... ]]; then
+    value=${value%,...}
+    offers=$(compgen -P "${word%"${word##*,}"}" -W "${value//|/ }")
   elif [[ $value == *'|'* ]]; then
     offers=${value//|/ }
   elif [[ -z $value ]]; then

@@ -258,6 +258,9 @@ mistakes_get_a_message() {
   expect_exit 2 "from 64 to 9234 bytes" packets_strictly --frame-size 60
   expect_exit 2 "needs --line-rate" packets_strictly --rate 50%
   expect_exit 2 "write it as 10Gbps" packets_strictly --rate 10G
+  expect_exit 2 "write it as 1Gbps" packets_strictly --rate 1G
+  expect_exit 2 "list the sizes" packets_strictly --frame-size 64-1518
+  expect_exit 2 "list the sizes" packets_strictly --frame-size 64..256
   expect_exit 2 "'0.1' is ambiguous" packets_strictly --max-loss 0.1
   expect_exit 2 "not a port" packets_strictly --source-ports 6000-5000
   expect_exit 2 "no threshold can hold" packets_strictly --reflector none --max-loss 1%

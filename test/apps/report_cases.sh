@@ -108,6 +108,9 @@ man_pages_and_completion_follow_the_help() {
   offers "rate rfc2544 report" skua-perf r
   offers "--frame-size --flows" skua-perf packets --quiet --f
   offers "both one-way" skua-perf packets --direction ""
+  offers "throughput" skua-perf rfc2544 --tests th
+  offers "loss,latency" skua-perf rfc2544 --tests loss,la
+  offers "rate" skua-perf report --compare r
   offers "" skua-perf packets --rate ""
   offers "json" skua-info --format = j
   need help2man

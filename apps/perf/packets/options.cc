@@ -203,7 +203,7 @@ std::optional<int> ParseRfc2544Plan(std::span<char* const> arguments, PacketPlan
       "throughput\n"
       "  skua-perf rfc2544 --connect 10.0.0.2:7000 --device xdp:eth1 --duration 60s --repeat 50\n");
   AddFrameOptions(line, plan, "64,128,256,512,1024,1280,1518");
-  line.Add("tests", "NAME,...", "Of throughput, latency, loss and back-to-back (default all)",
+  line.Add("tests", "throughput|latency|loss|back-to-back,...", "Which to run (default all)",
            EachItem(plan.benchmarks, [&plan](std::string_view text) {
              return AddBenchmark(text, plan.benchmarks);
            }));

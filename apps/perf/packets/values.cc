@@ -19,6 +19,10 @@ namespace skua::perf {
 
 absl::StatusOr<uint64_t> ParseFrameSize(std::string_view text) {
   absl::StatusOr<uint64_t> size = apps::ParseSize(text);
+  if (!size.ok() && (text.find('-', 1) != text.npos || text.find("..") != text.npos)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("'", std::string(text), "' is a range: list the sizes, as in 64,512,1518"));
+  }
   if (!size.ok() || (*size >= kShortestFrameBytes && *size <= kLongestFrameBytes)) return size;
   return absl::OutOfRangeError(absl::StrCat("a frame has from ", kShortestFrameBytes, " to ",
                                             kLongestFrameBytes,
@@ -42,8 +46,8 @@ absl::StatusOr<FrameRate> ParseFrameRate(std::string_view text) {
   }
   if (*value == 0) return absl::OutOfRangeError("a rate must not be zero");
   if (unit == Unit::kFrames && *value >= 1e9) {
-    return absl::OutOfRangeError(
-        absl::StrCat("'", word, "' counts frames; for bits a second, write it as 10Gbps"));
+    return absl::OutOfRangeError(absl::StrCat(
+        "'", word, "' counts frames; for bits a second, write it as ", *value / 1e9, "Gbps"));
   }
   return FrameRate{*value, unit};
 }

@@ -44,7 +44,7 @@ std::optional<int> ParseReportOptions(std::span<char* const> arguments, ReportOp
   line.Add("max-regression", "SHARE",
            "Exit with status 3 if a figure of the second file is worse by more, as in 5%",
            apps::Into(share, apps::ParseShare));
-  line.Add("compare", "NAME,...", "Which of rate, latency and loss that holds for (default all)",
+  line.Add("compare", "rate|latency|loss,...", "The figures that it holds for (default all)",
            EachItem(aspects, [&aspects](std::string_view text) {
              const absl::StatusOr<size_t> index = apps::ParseChoice(text, kAspectNames);
              if (index.ok()) aspects.push_back(static_cast<Aspect>(*index));
