@@ -26,6 +26,9 @@ print(next(row for row in rows if row["table"] == sys.argv[2])[sys.argv[3]])' "$
 a_file_of_the_first_release_opens() {
   report "$OLD" --csv "$TMP/page.csv"
   grep -q '<td>64 B at 2 k/s' "$TMP/page.html" || fail "the page lacks a step"
+  jq '.flows = 16 | .configuration += {flows: 4, max_p99_us: 1e5}' "$OLD" >"$RESULT"
+  report "$RESULT"
+  grep -q 'source ports <b>4<.*max p99 <b>100 ms<.*flows <b>16<' "$TMP/page.html" || fail "raw setup"
   expect ".steps[0].round_trip_us.p99 == $(cell latency p99_us)" "$OLD"
 }
 

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <set>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "common/units.h"
 #include "perf/report/chart.h"
 #include "perf/report/plots.h"
@@ -52,7 +55,13 @@ summary { cursor: pointer; margin: .3rem 0 }
 @media (max-width: 30rem) {
   svg { font-size: 10px }
   .plot { padding-left: 3.4rem }
-  th { white-space: nowrap }
+  table, tbody { display: block }
+  tr { display: grid; grid-template-columns: repeat(3, minmax(0, 1fr)); padding: .3rem 0;
+       border-bottom: 1px solid #ddd }
+  tr:first-child, td:empty { display: none }
+  td { text-align: left; white-space: normal; border: 0 }
+  td:first-child { grid-column: 1 / -1; position: static; font-weight: 600 }
+  td[data-title]::before { content: attr(data-title); display: block; font-size: 12px; color: #555 }
 }
 </style>
 )";
@@ -73,7 +82,12 @@ std::string TableHtml(const Table& table) {
   for (const Column& column : columns) html += "<th>" + EscapeHtml(column.title);
   for (const Row& row : table.rows) {
     html += TextIn(row, "verdict") == "regressed" ? "\n<tr class=\"regressed\">" : "\n<tr>";
-    for (const Column& column : columns) html += "<td>" + CellText(row, column.key);
+    // A narrow screen has no row of titles, and shows each above its figure.
+    for (const Column& column : columns) {
+      html += &column == &columns.front() ? "<td>"
+                                          : "<td data-title=\"" + EscapeHtml(column.title) + "\">";
+      html += CellText(row, column.key) + "</td>";
+    }
   }
   return html + "\n</table></div>\n";
 }
@@ -117,11 +131,29 @@ std::string HeadlineHtml(const SavedRun& run) {
   return "<p>" + EscapeHtml(absl::StrJoin(parts, ", ")) + "</p>\n";
 }
 
+// In words, with the unit that ends its key moved to the value.
+std::string SettingHtml(const std::string& key, std::string value) {
+  static const std::map<std::string, std::string> kNames = {
+      {"flows", "source ports"}, {"total_flows", "flows"}, {"line_bits_per_s", "line rate"}};
+  std::string name = key;
+  for (const std::string_view unit : {"_bits_per_s", "_per_s", "_percent", "_us", "_s"}) {
+    if (!key.ends_with(unit)) continue;
+    name.resize(key.size() - unit.size());
+    std::vector<std::string> items = absl::StrSplit(value, ", ");
+    for (std::string& item : items) {
+      double number = 0;
+      if (absl::SimpleAtod(item, &number) && number >= 0) item = FormatFigure(key, number);
+    }
+    value = absl::StrJoin(items, ", ");
+    break;
+  }
+  name = kNames.contains(key) ? kNames.at(key) : absl::StrReplaceAll(name, {{"_", " "}});
+  return absl::StrCat("<span>", EscapeHtml(name), " <b>", EscapeHtml(value), "</b></span> ");
+}
+
 std::string RunVerdict(const SavedRun& run) {
   std::string more = HeadlineHtml(run) + ListHtml(run.cautions) + "<p class=\"settings\">";
-  for (const auto& [name, value] : run.settings) {
-    absl::StrAppend(&more, "<span>", EscapeHtml(name), " <b>", EscapeHtml(value), "</b></span> ");
-  }
+  for (const auto& [name, value] : run.settings) more += SettingHtml(name, value);
   more += "</p>\n";
   if (!run.departures.empty()) {
     absl::StrAppend(&more, "<details open><summary>Departures from RFC 2544</summary>",

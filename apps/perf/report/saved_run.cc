@@ -262,6 +262,8 @@ SavedRun RunFromJson(const Json& json, const std::string& path) {
     if (std::string text = SettingText(value); !text.empty()) run.settings.emplace_back(name, text);
     run.has_thresholds = run.has_thresholds || name.starts_with("max_") || name.starts_with("min_");
   }
+  // The configuration's flows are source ports, which the destination ports multiply.
+  if (json.contains("flows")) run.settings.emplace_back("total_flows", SettingText(json["flows"]));
   if (const std::string error = json.at("error"); !error.empty()) run.failures.push_back(error);
 
   RunReader reader(run);
