@@ -66,6 +66,8 @@ a_regression_sets_the_exit_status() {
   expect_exit 3 "p99 leaves out the 50%" against '.steps[0].answered /= 2' --compare latency
   jq '.steps[] += {achieved_per_s: 0, answered: 0}' "$OLD" >"$RESULT"
   expect_exit 3 "nothing arrived" report "$RESULT" "$RESULT" --max-regression 5%
+  expect_exit 1 'damaged: .steps.1..sent is of type string' against '.steps[1].sent = "x"'
+  expect_exit 1 "damaged: key 'unsent' not found" against 'del(.steps[1].unsent)'
   expect_exit 2 "needs two files" report "$OLD" --max-regression 5%
 
   # A search of two sizes, whose headline is of the second.

@@ -1,5 +1,7 @@
 #include "perf/report/saved_run.h"
 
+#include <set>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -280,6 +282,65 @@ SavedRun RunFromJson(const Json& json, const std::string& path) {
   return run;
 }
 
+// Of the fields that the reader insists on. "[]" stands for any entry of a list.
+const char* TypeOfField(const std::string& name) {
+  static const std::map<std::string, std::set<std::string>> kFields = {
+      {"string", {"label", "error", "command", "reflector", "remark", "missed[]", "departures[]"}},
+      {"boolean", {"search"}},
+      {"object",
+       {"configuration", "steps[]", "results[]", "sizes[]", "throughput", "latency", "timeline"}},
+      {"array",
+       {"steps", "results", "sizes", "missed", "departures", "round_trip_curve",
+        "round_trip_curve[]"}},
+      {"number",
+       {"headline_step",
+        "rate_per_s",
+        "achieved_per_s",
+        "theoretical_per_s",
+        "duration_s",
+        "interval_s",
+        "bytes",
+        "weight",
+        "sent",
+        "unsent",
+        "answered",
+        "lost",
+        "corrupt",
+        "lost_in_tester",
+        "round_trip_curve[][]",
+        "sent[]",
+        "arrived[]",
+        "lost[]",
+        "mean_us[]",
+        "max_us[]"}}};
+  for (const auto& [type, names] : kFields) {
+    if (names.contains(name)) return type.c_str();
+  }
+  return nullptr;
+}
+
+// The library's exception does not say where it was. Empty if no field has a wrong type.
+std::string FindWrongType(const Json& json, const std::string& path, const std::string& name) {
+  const bool in_timeline = path.find(".timeline.") != std::string::npos;
+  const bool is_series = in_timeline && json.is_array() && TypeOfField(name + "[]") != nullptr;
+  const bool is_unknown = json.is_null() && (in_timeline || name == "lost");
+  const char* type = is_series || is_unknown ? nullptr : TypeOfField(name);
+  if (type != nullptr && std::string_view(type) != json.type_name()) {
+    return absl::StrCat(path, " is of type ", json.type_name(), ", and must be ", type);
+  }
+  if (!json.is_structured()) return "";
+  for (const auto& item : json.items()) {
+    const std::string& key = item.key();
+    std::string fault =
+        json.is_array()
+            ? FindWrongType(item.value(), absl::StrCat(path, "[", key, "]"), name + "[]")
+            : FindWrongType(item.value(), absl::StrCat(path, ".", key.substr(0, 40)),
+                            key.substr(0, 40));
+    if (!fault.empty()) return fault;
+  }
+  return "";
+}
+
 }  // namespace
 
 const std::vector<Row>& SavedRun::RowsOf(const std::string& table) const {
@@ -304,7 +365,11 @@ absl::StatusOr<SavedRun> ReadResult(const std::string& path) {
                                       ", and this skua-perf reads " +
                                       std::to_string(kFormatVersion));
   } catch (const Json::exception& fault) {
-    return absl::InvalidArgumentError(path + " is damaged: " + fault.what());
+    std::string why = FindWrongType(json, "", "");
+    // For a missing field, the library's words do name it, after a code in brackets.
+    const std::string words = fault.what();
+    if (why.empty()) why = words.substr(words.find(' ') + 1);
+    return absl::InvalidArgumentError(path + " is damaged: " + why);
   }
 }
 
