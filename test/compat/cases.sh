@@ -86,8 +86,8 @@ case_dpdk_example() {
     --no-huge --no-pci --no-shconf --no-telemetry --vdev=net_ring0 -- 10.0.0.1/24 10.0.0.1
 }
 
-# The text of each cell of a page's tables, one to a line.
-cells_of() { grep -Eo '<td[^>]*>[^<]+' "$1" | sed 's/.*>//' | sort -u; }
+# The text of each cell of a page's tables, one to a line. "64 B at 1 k/s" counts as two.
+cells_of() { grep -Eo '<td[^>]*>[^<]+' "$1" | sed 's/.*>//; s/ at /\n/' | sort -u; }
 
 case_results() {
   local address run files=()
