@@ -79,6 +79,8 @@ def main() -> int:
     # Headers are reached by relative paths, so they are told by their folder and name.
     names = "|".join(re.escape(f"{file.parent.name}/{file.name}") for file in files)
     common = [f"--header-filter=(^|/)({names})$", "--extra-arg=-Wno-unknown-warning-option"]
+    # The bodies of the many library templates that nothing instantiates need no checking.
+    common.append("--extra-arg=-fdelayed-template-parsing")
     (build / "tidy").mkdir(exist_ok=True)
     jobs = []
     for number, unit in enumerate(units):

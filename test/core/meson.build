@@ -10,4 +10,8 @@ core_test = executable('core_test',
         'remote_memory_test.cc', 'wire_test.cc', 'workload/workload_test.cc'),
   link_with: core_lab, dependencies: [cluster_dep, cm_dep, gtest_dep],
   override_options: ['optimization=0'])
-test('core', core_test, protocol: 'gtest', timeout: 180)
+# Two halves of about equal length, to run side by side.
+long_cases = 'RandomWorkload.*:Congestion.*'
+test('core', core_test, args: '--gtest_filter=-' + long_cases, protocol: 'gtest', timeout: 300)
+test('core_workloads', core_test, args: '--gtest_filter=' + long_cases, protocol: 'gtest',
+  timeout: 300)
