@@ -147,13 +147,16 @@ class Workload {
     lab_.RunFor(1us);
     const base::Time heal_at = lab_.now() + world_.Below(20'000) * 1us;
     const base::Time deadline = lab_.now() + 60s;
-    for (base::Duration pause = 100us; Busy() && lab_.now() < deadline; pause += pause / 8) {
+    for (base::Duration pause = 100us; Busy() && lab_.now() < deadline;) {
       if (lab_.now() >= heal_at) lab_.network().Heal();
       for (Node& node : lab_.nodes()) {
         messages_.Drain(node);
         active_.PullAll(node);
       }
+      // A node that stores one message takes one a round, so only idle rounds lengthen the pause.
+      const uint64_t received = lab_.Total(Count::kMessagesReceived);
       lab_.RunFor(pause);
+      if (lab_.Total(Count::kMessagesReceived) == received) pause += pause / 8;
     }
     EXPECT_FALSE(Busy()) << "no progress on a healed network" << lab_.Holdings();
     lab_.network().Heal();
