@@ -52,6 +52,11 @@ void SizeClassPool::Release(MutableBytes bytes) {
   cached_ += cost;
 }
 
+void SizeClassPool::Free(MutableBytes bytes) {
+  in_use_ -= Cost(bytes.size());
+  delete[] bytes.data();
+}
+
 void SizeClassPool::Trim() {
   for (size_t cost = kSmallestClass; cost <= kLargestClass; cost *= 2) {
     for (std::byte* memory : std::exchange(FreeList(cost), {})) {

@@ -38,6 +38,11 @@ class SizeClassPool {
     size_t size() const { return bytes_.size(); }
     MutableBytes bytes() const { return bytes_; }
 
+    // Gives the memory to the heap instead, for an owner that will not soon want it again.
+    void Free() {
+      if (pool_ != nullptr) std::exchange(pool_, nullptr)->Free(std::exchange(bytes_, {}));
+    }
+
    private:
     friend class SizeClassPool;
 
@@ -83,6 +88,7 @@ class SizeClassPool {
   }
   void Refill(size_t cost);
   void Release(MutableBytes bytes);
+  void Free(MutableBytes bytes);
 
   std::array<std::vector<std::byte*>, kClasses> free_;
   size_t in_use_ = 0;

@@ -164,6 +164,10 @@ TEST(Scale, AnIdlePeerIsSmallAndHoldsNothingElse) {
       EXPECT_TRUE(puppet.Connect());
       EXPECT_EQ(server.queue().Post({.quiet = true}), Error::kNone);
       puppet.SendRecord(wire::Lane::kRequests, {});
+      const message::Request request = {
+          .peer = Address::FromIpv4(host, 9), .target = &server.target(), .quiet = true};
+      EXPECT_EQ(server.Submit(server.endpoint().Send(request)), Error::kNone);
+      puppet.AcknowledgeAll();
     }
     lab.RunFor(5s);
     const struct mallinfo2 heap = mallinfo2();

@@ -26,6 +26,13 @@ inline constexpr size_t kMaxCopiedBytes = size_t{256} << 20U;
 
 class RecordLog {
  public:
+  RecordLog() = default;
+  RecordLog(RecordLog&&) noexcept = default;
+  RecordLog& operator=(RecordLog&&) noexcept = default;
+
+  // A log ends when its peer rests. The pool is not to keep a block for each of those.
+  ~RecordLog() { last_.Free(); }
+
   bool HasRoomFor(size_t bytes) const { return bytes <= static_cast<size_t>(limit_ - cursor_); }
 
   // Needs room.
