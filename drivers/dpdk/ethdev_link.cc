@@ -86,6 +86,7 @@ class EthdevLink final : public link::Link {
     if (ZeroCopy* lender = zero_copy()) lender->Deregister(memory);
   }
 
+  bool HasCarrier() override;
   link::Sleep PrepareSleep(base::Time now) override;
 
  private:
@@ -251,6 +252,14 @@ void EthdevLink::PollNeglectedQueues(base::Time now) {
   } else {
     next_watched_ = (next_watched_ + 1) % watched.size();
   }
+}
+
+bool EthdevLink::HasCarrier() {
+  if (in_forked_child) return false;
+  return std::ranges::all_of(parts_->membership.queues().polled, [this](Queue* queue) {
+    const Queue::Guard guard(*queue, seat_);
+    return queue->up();
+  });
 }
 
 link::Sleep EthdevLink::PrepareSleep(base::Time now) {

@@ -50,6 +50,8 @@ class FaultLink final : public link::Link {
     Release(now);
   }
 
+  bool HasCarrier() override { return inner_->HasCarrier(); }
+
   link::Sleep PrepareSleep(base::Time now) override {
     link::Sleep sleep = inner_->PrepareSleep(now);
     for (const Queue* queue : {&delayed_, &overtaken_}) {

@@ -38,6 +38,8 @@ Address DatagramEndpoint::address() const { return state_->port.address(); }
 
 size_t DatagramEndpoint::max_payload_bytes() const { return state_->port.max_payload_bytes(); }
 
+bool DatagramEndpoint::HasCarrier() const { return state_->port.HasCarrier(); }
+
 absl::StatusOr<Address> DatagramEndpoint::AddPort(Address wanted) {
   return state_->port.Bind(wanted);
 }

@@ -32,6 +32,7 @@ class BurstPort final {
   // The first that was bound.
   Address address() const { return first_; }
   size_t max_payload_bytes() const { return max_payload_bytes_; }
+  bool HasCarrier() const { return device_.link().HasCarrier(); }
 
   void SetHandler(DatagramHandler handler) { handler_ = std::move(handler); }
 

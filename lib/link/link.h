@@ -149,6 +149,9 @@ class Link {
   virtual absl::Status RegisterMemory(base::Bytes /*memory*/) { return absl::OkStatus(); }
   virtual void DeregisterMemory(base::Bytes /*memory*/) {}
 
+  // False if the link knows that frames cannot leave just now. Receive keeps that up to date.
+  virtual bool HasCarrier() { return true; }
+
   // Arms the interrupt, if any, until the next Receive. An arrival since the last Receive is never
   // missed: it gives a readable descriptor or a zero `at_most`.
   virtual Sleep PrepareSleep(base::Time now) = 0;

@@ -38,6 +38,7 @@ foreach name : [
   'flows_spread_over_ports_and_cores',
   'a_plain_echo_reflects',
   'the_reflector_answers_no_stranger',
+  'no_step_begins_without_a_carrier',
   'rfc2544_runs_every_benchmark',
   'mistakes_get_a_message',
 ]

@@ -175,6 +175,12 @@ frames_that_never_left_do_not_pass() {
   expect_exit 3 "its own link refused" packets_strictly --reflector none --connect "$IP_B:5000"
 }
 
+no_step_begins_without_a_carrier() {
+  [[ -f $SKUA_BUILD/drivers/dpdk/libskua-dpdk.so ]] || skip "the DPDK driver was not built"
+  expect_exit 1 "the link has no carrier" skua-perf packets --reflector none --rate 1k \
+    --device "memif:$UNIQUE" --connect 127.0.0.1:5000 --timeout 100ms
+}
+
 # The server is killed in the middle of a step, and then another takes its port or none does.
 a_server_that_dies_fails_the_run() {
   local successor

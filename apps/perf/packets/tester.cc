@@ -80,7 +80,18 @@ absl::Status Tester::ConnectAlone(absl::StatusOr<DatagramEndpoint>& endpoint) {
   endpoint = OpenPorts(worker_, sources_, longest);
   if (!endpoint.ok()) return endpoint.status();
   if (plan_.far_end == FarEnd::kSkua) return control_.Open(server, plan_.timeout);
-  return plan_.far_end == FarEnd::kEcho ? AwaitFirstEcho(*endpoint) : absl::OkStatus();
+  return plan_.far_end == FarEnd::kEcho ? AwaitFirstEcho(*endpoint) : AwaitCarrier(*endpoint);
+}
+
+absl::Status Tester::AwaitCarrier(const DatagramEndpoint& endpoint) {
+  const Clock::time_point deadline = Clock::now() + plan_.timeout;
+  for (; !endpoint.HasCarrier(); control_.Poll()) {
+    if (apps::IsInterrupted()) return absl::CancelledError("interrupted");
+    if (Clock::now() > deadline) {
+      return absl::DeadlineExceededError("the link has no carrier. Is its other end up?");
+    }
+  }
+  return absl::OkStatus();
 }
 
 // So a wrong address gets a few frames and no flood, and switches and neighbours have learnt ours.

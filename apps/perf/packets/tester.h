@@ -46,6 +46,7 @@ class Tester {
 
  private:
   absl::Status ConnectAlone(absl::StatusOr<DatagramEndpoint>& endpoint);
+  absl::Status AwaitCarrier(const DatagramEndpoint& endpoint);
   absl::Status AwaitFirstEcho(DatagramEndpoint& endpoint);
   absl::Status StartReflector(const TrialSpec& spec, uint64_t key);
   absl::Status StopReflector(Trial& trial);

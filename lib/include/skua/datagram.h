@@ -52,6 +52,9 @@ class DatagramEndpoint {
   Address address() const;
   size_t max_payload_bytes() const;
 
+  // False while a DPDK link is down, as it often is just after it has opened. Poll, and ask again.
+  bool HasCarrier() const;
+
   // Binds a further port, which shares the handler and the bursts. `wanted` is as in
   // EndpointOptions.
   absl::StatusOr<Address> AddPort(Address wanted = {});
