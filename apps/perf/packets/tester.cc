@@ -80,16 +80,19 @@ absl::Status Tester::ConnectAlone(absl::StatusOr<DatagramEndpoint>& endpoint) {
   endpoint = OpenPorts(worker_, sources_, longest);
   if (!endpoint.ok()) return endpoint.status();
   if (plan_.far_end == FarEnd::kSkua) return control_.Open(server, plan_.timeout);
-  return plan_.far_end == FarEnd::kEcho ? AwaitFirstEcho(*endpoint) : AwaitCarrier(*endpoint);
+  if (plan_.far_end == FarEnd::kEcho) return AwaitFirstEcho(*endpoint);
+  return PollUntil([&] { return endpoint->HasCarrier(); },
+                   "the link has no carrier. Is its other end up?", [](Clock::time_point) {});
 }
 
-absl::Status Tester::AwaitCarrier(const DatagramEndpoint& endpoint) {
+absl::Status Tester::PollUntil(absl::FunctionRef<bool()> done, const std::string& if_late,
+                               absl::FunctionRef<void(Clock::time_point)> before_poll) {
   const Clock::time_point deadline = Clock::now() + plan_.timeout;
-  for (; !endpoint.HasCarrier(); control_.Poll()) {
+  for (; !done(); control_.Poll()) {
+    const Clock::time_point now = Clock::now();
     if (apps::IsInterrupted()) return absl::CancelledError("interrupted");
-    if (Clock::now() > deadline) {
-      return absl::DeadlineExceededError("the link has no carrier. Is its other end up?");
-    }
+    if (now > deadline) return absl::DeadlineExceededError(if_late);
+    before_poll(now);
   }
   return absl::OkStatus();
 }
@@ -106,15 +109,9 @@ absl::Status Tester::AwaitFirstEcho(DatagramEndpoint& endpoint) {
     }
   });
   const absl::Cleanup forget = [&] { endpoint.SetHandler([](std::span<const Datagram>) {}); };
-  const Clock::time_point deadline = Clock::now() + plan_.timeout;
-  for (Clock::time_point next; !answered; control_.Poll()) {
-    const Clock::time_point now = Clock::now();
-    if (apps::IsInterrupted()) return absl::CancelledError("interrupted");
-    if (now > deadline) {
-      return absl::DeadlineExceededError("no frame came back from " + peer.ToString() +
-                                         ". Does it return each UDP datagram to its sender?");
-    }
-    if (now < next) continue;
+  Clock::time_point next;
+  const auto probe_if_due = [&](Clock::time_point now) {
+    if (now < next) return;
     next = now + std::chrono::milliseconds(200);
     const std::span<DatagramBuffer> probe = endpoint.Reserve(1);
     for (DatagramBuffer& buffer : probe) {
@@ -122,8 +119,10 @@ absl::Status Tester::AwaitFirstEcho(DatagramEndpoint& endpoint) {
       format.Write({}, buffer.data, buffer.length);
     }
     static_cast<void>(endpoint.Send(probe.size()));
-  }
-  return absl::OkStatus();
+  };
+  const std::string if_late = "no frame came back from " + peer.ToString() +
+                              ". Does it return each UDP datagram to its sender?";
+  return PollUntil([&] { return answered; }, if_late, probe_if_due);
 }
 
 Trial Tester::Run(const TrialSpec& spec) {

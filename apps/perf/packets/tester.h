@@ -10,6 +10,7 @@
 #include <mutex>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "perf/monitor.h"
 #include "perf/packets/control_channel.h"
 #include "perf/packets/returns.h"
@@ -46,7 +47,9 @@ class Tester {
 
  private:
   absl::Status ConnectAlone(absl::StatusOr<DatagramEndpoint>& endpoint);
-  absl::Status AwaitCarrier(const DatagramEndpoint& endpoint);
+  // Gives up at an interrupt, or after the plan's timeout with the message `if_late`.
+  absl::Status PollUntil(absl::FunctionRef<bool()> done, const std::string& if_late,
+                         absl::FunctionRef<void(Clock::time_point)> before_poll);
   absl::Status AwaitFirstEcho(DatagramEndpoint& endpoint);
   absl::Status StartReflector(const TrialSpec& spec, uint64_t key);
   absl::Status StopReflector(Trial& trial);
