@@ -43,12 +43,12 @@ void SizeClassPool::Refill(size_t cost) {
 
 void SizeClassPool::Release(MutableBytes bytes) {
   const size_t cost = Cost(bytes.size());
-  in_use_ -= cost;
   if (cost > kLargestClass || !BestEffort([&] { FreeList(cost).push_back(bytes.data()); })) {
-    delete[] bytes.data();
+    Free(bytes);
     return;
   }
   Poison(bytes.data(), cost);
+  in_use_ -= cost;
   cached_ += cost;
 }
 
