@@ -15,6 +15,7 @@
 #include <skua/address.h>
 #include <skua/log.h>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -33,6 +34,24 @@ inline constexpr size_t kMaxBurst = 128;
 
 // Every link carries datagrams of this size.
 inline constexpr size_t kMinDatagramBytes = 1200;
+
+// The DSCP that a datagram carries: by default, the one that its link was opened with.
+class Mark {
+ public:
+  static constexpr uint8_t kMostDscp = 63;
+
+  Mark() = default;
+  explicit constexpr Mark(uint8_t dscp) : value_(kChosen | dscp) {}
+
+  bool is_default() const { return value_ == 0; }
+  uint8_t DscpOr(uint8_t of_link) const { return is_default() ? of_link : value_ & kMostDscp; }
+  bool operator==(const Mark&) const = default;
+
+ private:
+  static constexpr uint8_t kChosen = 0x40;
+
+  uint8_t value_ = 0;
+};
 
 // Fixed for the life of a link.
 struct Properties {
@@ -55,6 +74,9 @@ struct Properties {
   // Queueing delay that is no sign of congestion. A link whose ends are software queues at the
   // receiver's CPU, and needs far more than a NIC.
   base::Duration delay_allowance = std::chrono::microseconds(20);
+
+  // What the packets of each Priority carry, lowest first.
+  std::array<Mark, 4> marks{};
 };
 
 // Room for one outgoing datagram. The driver keeps its own headers in front of `data`.
@@ -91,6 +113,8 @@ struct Outgoing {
 
   // May be null. Valid only during Send, which may change it.
   RouteHint* route;
+
+  Mark mark;
 };
 
 struct Incoming {
