@@ -7,9 +7,17 @@ project('skua', 'cpp', 'c',
 
 cxx = meson.get_compiler('cpp')
 
-# SSE4.2 is DPDK's own baseline, and gives the CRC32C instruction.
-add_project_arguments(
-  cxx.get_supported_arguments('-msse4.2', '-Wshadow=local', '-Wno-missing-field-initializers'),
+# Each is DPDK's own baseline, and gives the CRC32C instruction.
+if host_machine.cpu_family() == 'x86_64'
+  baseline = ['-msse4.2']
+elif host_machine.cpu_family() == 'aarch64'
+  baseline = cxx.get_define('__ARM_FEATURE_CRC32') == '' ? ['-march=armv8-a+crc'] : []
+else
+  error('Skua runs on x86-64 and arm64, and not on ' + host_machine.cpu_family())
+endif
+
+add_project_arguments(baseline,
+  cxx.get_supported_arguments('-Wshadow=local', '-Wno-missing-field-initializers'),
   '-fvisibility=hidden', '-fvisibility-inlines-hidden',
   '-DSKUA_VERSION="@0@"'.format(meson.project_version()),
   language: 'cpp')

@@ -1,13 +1,24 @@
 #include "wire/crc32c.h"
 
-#include <immintrin.h>
 #include <isa-l/crc.h>
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
 
 #include <algorithm>
 #include <array>
 #include <cstring>
 
 namespace skua::wire {
+
+static uint32_t AddByLibrary(uint32_t state, base::Bytes bytes) {
+  // ISA-L only reads the buffer, but does not declare it const.
+  auto* data = reinterpret_cast<unsigned char*>(const_cast<std::byte*>(bytes.data()));
+  return crc32_iscsi(data, static_cast<int>(bytes.size()), state);
+}
+
+#if defined(__x86_64__)
+
 namespace {
 
 constexpr size_t kMostMixedWords = 1200;
@@ -161,9 +172,7 @@ uint32_t Crc32c::AddLong(uint32_t state, base::Bytes bytes) {
     crc.AddShort(bytes);
     return crc.state();
   }
-  // ISA-L only reads the buffer, but does not declare it const.
-  auto* data = reinterpret_cast<unsigned char*>(const_cast<std::byte*>(bytes.data()));
-  return crc32_iscsi(data, static_cast<int>(bytes.size()), state);
+  return AddByLibrary(state, bytes);
 }
 
 Crc32c& Crc32c::AddCopy(std::byte* to, base::Bytes from) {
@@ -193,5 +202,21 @@ Crc32c& Crc32c::AddWhileCopying(base::Bytes bytes, std::byte* to, base::Bytes fr
   base::Copy(to + before + shared, after.data(), after.size());
   return *this;
 }
+
+#else  // On arm64, ISA-L chooses among the CRC and PMULL instructions.
+
+uint32_t Crc32c::AddLong(uint32_t state, base::Bytes bytes) { return AddByLibrary(state, bytes); }
+
+Crc32c& Crc32c::AddCopy(std::byte* to, base::Bytes from) {
+  base::Copy(to, from.data(), from.size());
+  return Add({to, from.size()});
+}
+
+Crc32c& Crc32c::AddWhileCopying(base::Bytes bytes, std::byte* to, base::Bytes from) {
+  base::Copy(to, from.data(), from.size());
+  return Add(bytes);
+}
+
+#endif
 
 }  // namespace skua::wire

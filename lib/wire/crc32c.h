@@ -3,13 +3,12 @@
 #ifndef SKUA_WIRE_CRC32C_H_
 #define SKUA_WIRE_CRC32C_H_
 
-#include <nmmintrin.h>
-
 #include <cstddef>
 #include <cstdint>
 
 #include "base/bytes.h"
 #include "base/likely.h"
+#include "wire/crc32c_step.h"
 
 namespace skua::wire {
 
@@ -30,7 +29,7 @@ class Crc32c {
   }
 
   Crc32c& Add(uint64_t word) {
-    state_ = _mm_crc32_u64(state_, word);
+    state_ = Crc32cStep(state_, word);
     return *this;
   }
 
@@ -72,15 +71,15 @@ class Crc32c {
     uint32_t sum = state();
     if ((bytes.size() & 6U) != 0) {
       if ((bytes.size() & 4U) != 0) {
-        sum = _mm_crc32_u32(sum, base::Load<uint32_t>(at));
+        sum = Crc32cStep(sum, base::Load<uint32_t>(at));
         at += 4;
       }
       if ((bytes.size() & 2U) != 0) {
-        sum = _mm_crc32_u16(sum, base::Load<uint16_t>(at));
+        sum = Crc32cStep(sum, base::Load<uint16_t>(at));
         at += 2;
       }
     }
-    if ((bytes.size() & 1U) != 0) sum = _mm_crc32_u8(sum, static_cast<uint8_t>(*at));
+    if ((bytes.size() & 1U) != 0) sum = Crc32cStep(sum, static_cast<uint8_t>(*at));
     state_ = sum;
   }
 
