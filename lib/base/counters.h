@@ -95,9 +95,14 @@ const std::array<CountInfo, kCountKinds>& CountTable();
 class Counters {
  public:
   void Add(Count count, uint64_t amount = 1) {
-    // There is one writer, so this needs no lock prefix. No compiler makes one instruction of an
-    // atomic load and store, and a small message counts eight times.
-    asm("addq %1, %0" : "+m"(values_[static_cast<size_t>(count)]) : "er"(amount));
+    std::atomic<uint64_t>& value = values_[static_cast<size_t>(count)];  // It has one writer.
+#if defined(__x86_64__)
+    // No compiler makes one instruction of an atomic load and store, and a small message counts
+    // eight times.
+    asm("addq %1, %0" : "+m"(value) : "er"(amount));
+#else
+    value.store(value.load(std::memory_order_relaxed) + amount, std::memory_order_relaxed);
+#endif
   }
 
   uint64_t operator[](Count count) const {

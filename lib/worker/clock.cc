@@ -13,22 +13,20 @@ base::Time KernelTime() { return base::Time(std::chrono::steady_clock::now().tim
 bool KernelTrustsCounter() {
   std::string source;
   std::ifstream("/sys/devices/system/clocksource/clocksource0/current_clocksource") >> source;
-  return source == "tsc";
+  return source == "tsc" || source == "arch_sys_counter";
 }
 
 }  // namespace
 
 Clock::Clock()
-    : counter_usable_(KernelTrustsCounter()),
-      first_ticks_(__builtin_ia32_rdtsc()),
-      first_(KernelTime()) {}
+    : counter_usable_(KernelTrustsCounter()), first_ticks_(os::Ticks()), first_(KernelTime()) {}
 
 base::Time Clock::Anchor() {
   constexpr base::Duration kLeastBaseline = std::chrono::milliseconds(5);
   constexpr base::Duration kMostBaseline = std::chrono::seconds(10);
   constexpr double kTrustedNs = 1e6;
   anchor_ = KernelTime();
-  anchor_ticks_ = __builtin_ia32_rdtsc();
+  anchor_ticks_ = os::Ticks();
   trusted_ticks_ = 0;
   const base::Duration baseline = anchor_ - first_;
   if (counter_usable_ && baseline >= kLeastBaseline && anchor_ticks_ > first_ticks_) {

@@ -1,6 +1,6 @@
 // A monotonic clock that is cheap enough to read on every poll.
 //
-// It scales the time-stamp counter, and checks itself against the kernel's clock about once a
+// It scales the processor's counter, and checks itself against the kernel's clock about once a
 // millisecond. Where the kernel does not trust that counter, it asks the kernel every time. Each
 // worker has its own, so there is no shared state.
 
@@ -12,6 +12,7 @@
 
 #include "base/clock_time.h"
 #include "base/likely.h"
+#include "os/cpu.h"
 
 namespace skua::worker {
 
@@ -20,7 +21,7 @@ class Clock {
   Clock();
 
   base::Time Now() {
-    const uint64_t ticks = __builtin_ia32_rdtsc() - anchor_ticks_;
+    const uint64_t ticks = os::Ticks() - anchor_ticks_;
     if (SKUA_UNLIKELY(ticks >= trusted_ticks_)) return Anchor();
     const base::Time now = anchor_ + base::Duration((ticks * scale_) >> kScaleShift);
     return SKUA_LIKELY(now >= last_) ? last_ = now : last_;
