@@ -241,6 +241,8 @@ struct TypeCase {
     using enum AtomicOp;
     const bool bits = op == kBitOr || op == kBitAnd || op == kBitXor || op == kMaskedSwap;
     const bool order = op <= kMax || (op >= kSwapIfLessOrEqual && op <= kSwapIfGreater);
+    const bool x87 = type == AtomicType::kLongDouble || type == AtomicType::kLongDoubleComplex;
+    if (x87 && std::numeric_limits<long double>::digits != 64) return false;
     return !(bits && kind >= kReal) && !(order && kind == kComplex);
   }
 

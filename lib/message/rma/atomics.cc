@@ -4,6 +4,7 @@
 #include <complex>
 #include <cstdint>
 #include <cstring>
+#include <limits>
 #include <type_traits>
 
 namespace skua::message {
@@ -142,6 +143,11 @@ size_t SizeOf(AtomicType type) {
 
 bool IsDefined(AtomicOp op, AtomicType type) {
   if (op > AtomicOp::kMaskedSwap || type > AtomicType::kUint128) return false;
+  // The wire's long double is x87's, and arm64 has another.
+  if (std::numeric_limits<long double>::digits != 64 &&
+      (type == AtomicType::kLongDouble || type == AtomicType::kLongDoubleComplex)) {
+    return false;
+  }
   const TypeTraits& traits = kTypeTraits[static_cast<size_t>(type)];
   return (traits.integer || !IsBitwise(op)) && (traits.ordered || !NeedsOrder(op));
 }
