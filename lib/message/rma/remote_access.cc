@@ -1,5 +1,7 @@
 #include "message/rma/remote_access.h"
 
+#include <atomic>
+
 #include "absl/strings/str_cat.h"
 #include "message/rma/atomics.h"
 
@@ -98,6 +100,10 @@ RemoteAccess::Target RemoteAccess::Resolve(RemoteAddress address, uint64_t lengt
   if (address.address < region.base || offset > region.size || length > region.size - offset) {
     return {Error::kOutOfRange};
   }
+#if !defined(__x86_64__)
+  // Another thread may watch a flag that a peer writes after its data, or set one that it reads.
+  std::atomic_thread_fence(std::memory_order_acq_rel);
+#endif
   return {Error::kNone, &region, MemoryAt(region.memory + offset, length)};
 }
 
