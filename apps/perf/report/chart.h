@@ -4,6 +4,7 @@
 #ifndef SKUA_APPS_PERF_REPORT_CHART_H_
 #define SKUA_APPS_PERF_REPORT_CHART_H_
 
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <utility>

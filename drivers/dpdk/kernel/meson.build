@@ -8,7 +8,7 @@ endif
 summary('dpdk', 'DPDK ' + libdpdk.version(), section: 'Drivers')
 
 # The kernel's headers include <asm/...>, which Debian keeps in a folder for each architecture.
-multiarch = run_command(bpf_compiler, '-print-multiarch', check: false).stdout().strip()
+multiarch = build_machine.cpu_family() + '-linux-gnu'
 xdp_filter_object = custom_target(input: 'xdp_filter.bpf.c', output: 'xdp_filter.o',
   command: [bpf_compiler, '-target', 'bpf', '-O2', '-g', '-Wall', '-fdebug-compilation-dir=.',
             '-idirafter', '/usr/include' / multiarch, '-c', '@INPUT@', '-o', '@OUTPUT@'])
