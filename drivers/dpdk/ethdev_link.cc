@@ -139,7 +139,8 @@ EthdevLink::EthdevLink(std::shared_ptr<Device> device, Seat seat,
       properties_{.address = Address::FromIpv4(device->host(), 0),
                   .max_datagram_bytes = device->traits().interface.mtu - net::kIpv4AndUdpBytes,
                   .receive_capacity_bytes = device->traits().receive_capacity_bytes,
-                  .delay_allowance = device->traits().delay_allowance} {
+                  .delay_allowance = device->traits().delay_allowance,
+                  .marks = device->traits().interface.marks} {
   device_.Report(environment_);
 }
 

@@ -89,8 +89,8 @@ void KernelPorts::Send(const link::Outgoing& frame, base::Time now) {
                                  {const_cast<std::byte*>(frame.tail.data()), frame.tail.size()}}};
   TrafficClassMessage control;
   base::Store(control.bytes.data(), cmsghdr{CMSG_LEN(sizeof(int)), IPPROTO_IP, IP_TOS});
-  base::Store(&control.bytes[CMSG_LEN(0)],
-              interface.dscp << 2U | (frame.ecn_capable ? net::kEcnCapable : 0U));
+  base::Store(&control.bytes[CMSG_LEN(0)], frame.mark.DscpOr(interface.dscp) << 2U |
+                                               (frame.ecn_capable ? net::kEcnCapable : 0U));
   const msghdr message{&destination, sizeof destination,   parts.data(),
                        parts.size(), control.bytes.data(), control.bytes.size()};
   if (sendmsg(socket->second.get(), &message, 0) < 0) counters_.Add(os::DropReasonFor(errno));

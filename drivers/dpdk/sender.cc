@@ -19,6 +19,9 @@ constexpr size_t kLeastGatheredBytes = 256;
 
 rte_mbuf* MbufOf(const link::Buffer& buffer) { return static_cast<rte_mbuf*>(buffer.handle); }
 
+// Whether the ready-made header is all that it lacks.
+bool IsPlain(const link::Outgoing& frame) { return frame.tail.empty() && frame.mark.is_default(); }
+
 // Copies a gathered tail, which will not outlive the call, into the frame's own buffer.
 void Ungather(rte_mbuf& head) {
   if (head.next == nullptr) return;
@@ -107,7 +110,7 @@ void Sender::Send(base::Time now, std::span<const link::Outgoing> frames) {
   if (frames.size() != 1) return SendBurst(now, frames);
   const link::Outgoing& frame = frames.front();
   const Way* way = routes_.Follow(HintOf(frame), frame.destination.ipv4(), now);
-  if (way == nullptr || !frame.tail.empty() || !LeadsToWire(*way, frame.destination.port()) ||
+  if (way == nullptr || !IsPlain(frame) || !LeadsToWire(*way, frame.destination.port()) ||
       !home_.TryLockPlain(user_)) [[unlikely]] {
     return SendBurst(now, {&frame, 1});
   }
@@ -132,7 +135,7 @@ void Sender::Send(base::Time now, std::span<const link::Outgoing> frames) {
   size_t count = 0;
   for (const link::Outgoing& frame : frames) {
     const Way* way = routes_.Follow(HintOf(frame), frame.destination.ipv4(), now);
-    if (way != nullptr && frame.tail.empty() && LeadsToWire(*way, frame.destination.port()))
+    if (way != nullptr && IsPlain(frame) && LeadsToWire(*way, frame.destination.port()))
         [[likely]] {
       burst_[count++] = Encapsulate(*way, frame, frame.size);
     } else if (rte_mbuf* mbuf = SendUnusual(frame, now, count)) {
@@ -156,6 +159,7 @@ void Sender::Send(base::Time now, std::span<const link::Outgoing> frames) {
   const uint16_t port = frame.destination.port();
   if (LeadsToWire(way, port)) {
     rte_mbuf* mbuf = Encapsulate(way, frame, frame.size + frame.tail.size());
+    if (!frame.mark.is_default()) net::ApplyMark(frame.buffer.data, frame.mark);
     if (rte_mbuf* segment = SegmentForTail(frame, position)) {
       mbuf->data_len = header_bytes_ + frame.size;
       mbuf->next = segment;

@@ -1,5 +1,6 @@
 #include "udp/sender.h"
 
+#include <netinet/ip.h>
 #include <netinet/udp.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -19,6 +20,11 @@ namespace {
 constexpr size_t kCopiedTailBytes = 256;
 
 size_t SizeOf(const link::Outgoing& frame) { return frame.size + frame.tail.size(); }
+
+// Whether its traffic class is the one that every socket is set to.
+bool HasSocketsClass(const link::Outgoing& frame) {
+  return frame.ecn_capable && frame.mark.is_default();
+}
 
 // Lists the frames' memory from `first` on, with neighbours as one piece. Returns the list's end.
 iovec* ListPieces(std::span<const link::Outgoing> frames, iovec* first) {
@@ -48,13 +54,13 @@ void AddControl(msghdr& message, int level, int type, T value) {
 }  // namespace
 
 Sender::Sender(SocketSet& sockets, const link::Environment& environment, size_t max_datagram_bytes,
-               bool can_segment, uint8_t service)
+               bool can_segment, uint8_t dscp)
     : sockets_(sockets),
       counters_(environment.counters),
       log_(environment.log),
       pool_(max_datagram_bytes),
       can_segment_(can_segment),
-      service_(service),
+      dscp_(dscp),
       joined_(std::make_unique_for_overwrite<std::byte[]>(link::kMaxBurst * kJoinedFrameBytes)) {
   backlog_.reserve(FrameArena::kBuffers);
 }
@@ -100,7 +106,7 @@ size_t Sender::WriteSingly(int socket, Frames frames) {
   for (size_t i = 0; i < frames.size(); ++i) {
     const link::Outgoing& frame = frames[i];
     int64_t result = 0;
-    if (frame.ecn_capable && frame.tail.size() <= kCopiedTailBytes) {
+    if (HasSocketsClass(frame) && frame.tail.size() <= kCopiedTailBytes) {
       // The cheapest call there is: the kernel has no message header or vector to fetch.
       link::CopyTail(frame);
       const sockaddr_in to = os::ToSocketAddress(frame.destination);
@@ -148,7 +154,7 @@ size_t Sender::TrainLength(Frames frames) const {
     const size_t size = SizeOf(frame);
     total += size;
     if (frame.destination != first.destination || frame.ecn_capable != first.ecn_capable ||
-        size == 0 || size > segment_bytes || total > kMaxTrainBytes) {
+        frame.mark != first.mark || size == 0 || size > segment_bytes || total > kMaxTrainBytes) {
       break;
     }
     ++length;
@@ -185,7 +191,10 @@ iovec* Sender::Describe(Frames frames, iovec* pieces, Train& train, msghdr& mess
   if (frames.size() > 1) {
     AddControl(message, SOL_UDP, UDP_SEGMENT, static_cast<uint16_t>(SizeOf(frames[0])));
   }
-  if (!frames[0].ecn_capable) AddControl(message, IPPROTO_IP, IP_TOS, service_);
+  if (!HasSocketsClass(frames[0])) {
+    const int ecn = frames[0].ecn_capable ? IPTOS_ECN_ECT0 : 0;
+    AddControl(message, IPPROTO_IP, IP_TOS, frames[0].mark.DscpOr(dscp_) << 2U | ecn);
+  }
   return pieces + message.msg_iovlen;
 }
 

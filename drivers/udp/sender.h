@@ -1,10 +1,10 @@
 // Writes bursts to sockets, in as few system calls and kernel packets as their shapes allow.
 //
-// Neighbouring frames of one size for one destination form a train, which the kernel carries as a
-// single packet and segments as late as it can (GSO). The kernel fetches one piece much faster
-// than many. Full frames lie end to end already, and other trains are first copied into one piece,
-// unless their frames are jumbo. What a full
-// socket refuses waits, in order, in a backlog.
+// Neighbouring frames of one size and one mark for one destination form a train, which the kernel
+// carries as a single packet and segments as late as it can (GSO). The kernel fetches one piece
+// much faster than many. Full frames lie end to end already, and other trains are first copied into
+// one piece, unless their frames are jumbo. What a full socket refuses waits, in order, in a
+// backlog.
 
 #ifndef SKUA_UDP_SENDER_H_
 #define SKUA_UDP_SENDER_H_
@@ -30,7 +30,7 @@ class Sender {
   static constexpr size_t kJoinedFrameBytes = 2048;
 
   Sender(SocketSet& sockets, const link::Environment& environment, size_t max_datagram_bytes,
-         bool can_segment, uint8_t service);
+         bool can_segment, uint8_t dscp);
 
   size_t Allocate(std::span<link::Buffer> buffers) {
     return backlog_.size() < link::kMaxBurst ? pool_.Allocate(buffers) : 0;
@@ -65,7 +65,7 @@ class Sender {
   const LogHook& log_;
   FrameArena pool_;
   bool can_segment_;
-  const int service_;  // The traffic class, without ECN.
+  const uint8_t dscp_;  // The link's own.
   int logged_error_ = 0;
   std::vector<link::Outgoing> backlog_;
 

@@ -3,11 +3,13 @@
 #include <sys/epoll.h>
 
 #include <algorithm>
+#include <array>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "link/traffic_classes.h"
 #include "os/address.h"
 #include "os/socket.h"
 #include "os/system_error.h"
@@ -23,14 +25,14 @@ constexpr size_t kLargestMtu = 9000;
 
 class UdpLink final : public link::Link {
  public:
-  UdpLink(std::string interface, const link::Properties& properties, bool can_segment,
-          uint8_t service, os::Descriptor epoll, const link::Environment& environment)
+  UdpLink(std::string interface, const link::Properties& properties, bool can_segment, uint8_t dscp,
+          os::Descriptor epoll, const link::Environment& environment)
       : interface_(std::move(interface)),
         properties_(properties),
-        service_(service),
+        dscp_(dscp),
         sockets_(std::move(epoll)),
         receiver_(sockets_, environment.counters, properties.max_datagram_bytes),
-        sender_(sockets_, environment, properties.max_datagram_bytes, can_segment, service) {}
+        sender_(sockets_, environment, properties.max_datagram_bytes, can_segment, dscp) {}
 
   const link::Properties& properties() const override { return properties_; }
   absl::StatusOr<Address> Bind(Address wanted) override;
@@ -70,7 +72,7 @@ class UdpLink final : public link::Link {
 
   const std::string interface_;  // Empty: any.
   const link::Properties properties_;
-  const uint8_t service_;
+  const uint8_t dscp_;
   SocketSet sockets_;
   Receiver receiver_;
   Sender sender_;
@@ -99,7 +101,7 @@ absl::StatusOr<Address> UdpLink::Bind(Address wanted) {
   // makes it pick a different one.
   std::vector<Socket> clashes;
   for (;;) {
-    absl::StatusOr<Socket> socket = Socket::Open(service_);
+    absl::StatusOr<Socket> socket = Socket::Open(dscp_ << 2U);
     if (!socket.ok()) return socket.status();
     absl::StatusOr<Address> bound = os::BindSocket(socket->descriptor.get(), wanted);
     if (!bound.ok()) return bound;
@@ -128,7 +130,8 @@ absl::StatusOr<size_t> ChooseMtu(const link::DeviceSpec& spec, const Socket& soc
   return chosen;
 }
 
-link::Properties Describe(uint32_t host, size_t mtu, const Socket& socket) {
+link::Properties Describe(uint32_t host, size_t mtu, const Socket& socket,
+                          const std::array<link::Mark, 4>& marks) {
   const size_t datagram_bytes = mtu - kHeaderBytes;
   const size_t train_length = kMaxTrainBytes / datagram_bytes;
   return {.address = Address::FromIpv4(host, 0),
@@ -138,16 +141,21 @@ link::Properties Describe(uint32_t host, size_t mtu, const Socket& socket) {
           .copies_tails = datagram_bytes <= Sender::kJoinedFrameBytes,
           // The kernel charges a datagram up to twice its size, and gives room back late.
           .receive_capacity_bytes = socket.ReceiveBufferBytes() / 3,
-          .delay_allowance = std::chrono::microseconds(300)};
+          .delay_allowance = std::chrono::microseconds(300),
+          .marks = marks};
 }
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<link::Link>> Open(const link::DeviceSpec& spec,
                                                  const link::Environment& environment) {
-  if (absl::Status known = spec.CheckOptions({"mtu", "dscp"}); !known.ok()) return known;
+  if (absl::Status known =
+          spec.CheckOptions({"mtu", "dscp", "dscp_low", "dscp_high", "dscp_urgent"});
+      !known.ok())
+    return known;
   uint32_t dscp = 0;
-  if (absl::Status read = spec.ReadNumber("dscp", 0, 63, dscp); !read.ok()) return read;
+  std::array<link::Mark, 4> marks;
+  if (absl::Status read = link::ReadTrafficClasses(spec, dscp, marks); !read.ok()) return read;
   const absl::StatusOr<Socket> sample = Socket::Open(0);
   if (!sample.ok()) return sample.status();
   const absl::StatusOr<os::InterfaceAddress> address = os::FindInterfaceAddress(spec.name);
@@ -156,8 +164,8 @@ absl::StatusOr<std::unique_ptr<link::Link>> Open(const link::DeviceSpec& spec,
   if (!mtu.ok()) return mtu.status();
   os::Descriptor epoll(epoll_create1(EPOLL_CLOEXEC));
   if (!epoll.valid()) return os::SystemError("create an epoll descriptor", errno);
-  return std::make_unique<UdpLink>(spec.name, Describe(address->host, *mtu, *sample),
-                                   sample->CanSegment(), dscp << 2U, std::move(epoll), environment);
+  return std::make_unique<UdpLink>(spec.name, Describe(address->host, *mtu, *sample, marks),
+                                   sample->CanSegment(), dscp, std::move(epoll), environment);
 }
 
 }  // namespace skua::udp

@@ -8,6 +8,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "link/traffic_classes.h"
 #include "os/address.h"
 #include "verbs/frame.h"
 
@@ -35,7 +36,8 @@ absl::Status CheckSupported(const ibv_device_attr& limits) {
 absl::StatusOr<Device> Device::Open(const link::DeviceSpec& spec) {
   Device device;
   device.name_ = spec.name;
-  absl::Status status = spec.CheckOptions({"port", "gid", "ip", "dscp", "sl", "pkey"});
+  absl::Status status = spec.CheckOptions(
+      {"port", "gid", "ip", "dscp", "dscp_low", "dscp_high", "dscp_urgent", "sl", "pkey"});
   if (status.ok()) status = device.OpenContext();
   if (status.ok()) status = CheckSupported(device.limits_);
   if (status.ok()) status = device.ApplyOptions(spec);
@@ -75,7 +77,7 @@ absl::Status Device::OpenContext() {
 absl::Status Device::ApplyOptions(const link::DeviceSpec& spec) {
   uint32_t port = 0;
   absl::Status status = spec.ReadNumber("port", 1, limits_.phys_port_cnt, port);
-  status.Update(spec.ReadNumber("dscp", 0, 63, service_.dscp));
+  status.Update(link::ReadTrafficClasses(spec, service_.dscp, marks_));
   status.Update(spec.ReadNumber("sl", 0, 15, service_.level));
   if (spec.options.contains("gid")) {
     status.Update(spec.ReadNumber("gid", 0, UINT8_MAX, wanted_gid_.emplace()));

@@ -14,6 +14,7 @@
 
 #include "absl/status/statusor.h"
 #include "link/device_spec.h"
+#include "link/link.h"
 #include "verbs/handles.h"
 #include "verbs/location.h"
 #include "verbs/route_header.h"
@@ -44,6 +45,7 @@ class Device {
   uint8_t port() const { return port_; }
   uint8_t gid_index() const { return static_cast<uint8_t>(gid_.gid_index); }
   Service service() const { return service_; }
+  const std::array<link::Mark, 4>& marks() const { return marks_; }
   uint16_t partition_index() const { return partition_index_; }
   uint32_t host() const { return host_; }
   bool up() const { return up_; }
@@ -71,6 +73,7 @@ class Device {
   ibv_gid_entry gid_{};
   uint32_t host_ = 0;
   Service service_;
+  std::array<link::Mark, 4> marks_{};
   uint16_t partition_index_ = 0;
   Location location_;
   bool up_ = false;

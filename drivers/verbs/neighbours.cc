@@ -29,7 +29,7 @@ void Neighbours::Send(base::Time now, const link::Outgoing& frame) {
     Ask(now, frame, *neighbour);
   }
   if (neighbour->path.handle != nullptr || MakePath(*neighbour)) [[likely]] {
-    queue_.Add(frame, neighbour->path);
+    Add(frame, *neighbour);
   } else {
     Keep(now, frame, *neighbour);
   }
@@ -49,13 +49,13 @@ void Neighbours::NoteNotice(base::Time now, uint16_t port, Address source, const
   neighbour->unanswered_since = base::kNever;
   if (neighbour->location != notice.location) {
     neighbour->location = notice.location;
-    queue_.Retire(std::exchange(neighbour->path, {}).handle);
+    RetirePaths(*neighbour);
   }
   if (neighbour->waiting == 0 || !MakePath(*neighbour)) return;
   neighbour->waiting = 0;
   std::erase_if(waiting_, [&](const Waiting& waiting) {
     if (waiting.frame.destination != source) return false;
-    queue_.Add(waiting.frame, neighbour->path);
+    Add(waiting.frame, *neighbour);
     return true;
   });
 }
@@ -76,7 +76,7 @@ void Neighbours::Retry(base::Time now) {
 void Neighbours::ForgetPaths() {
   handles_.clear();
   for (auto& [key, neighbour] : table_) {
-    queue_.Retire(std::exchange(neighbour.path, {}).handle);
+    RetirePaths(neighbour);
     neighbour.unanswered_since = base::Time();
   }
 }
@@ -106,7 +106,7 @@ void Neighbours::Sweep() {
     if (std::exchange(neighbour.used, false) || neighbour.waiting != 0) {
       ++entry;
     } else {
-      queue_.Retire(std::move(neighbour.path.handle));
+      RetirePaths(neighbour);
       entry = table_.erase(entry);
     }
   }
@@ -128,26 +128,52 @@ void Neighbours::Keep(base::Time now, const link::Outgoing& frame, Neighbour& ne
   waiting_.push_back({link::WithTailCopied(frame), now});
 }
 
+void Neighbours::Add(const link::Outgoing& frame, Neighbour& neighbour) {
+  queue_.Add(frame, frame.mark.is_default() ? neighbour.path : MarkedPath(neighbour, frame.mark));
+}
+
 bool Neighbours::MakePath(Neighbour& neighbour) {
   if (!neighbour.location) return false;
   const Location& remote = *neighbour.location;
-  const std::pair key(remote.gid, remote.lid);
-  std::shared_ptr<ibv_ah> handle = handles_[key].lock();
+  std::shared_ptr<ibv_ah> handle = HandleFor(remote, link::Mark());
   if (handle == nullptr) {
-    // On RoCE this looks up the next hop, which the notices have just left in the kernel's cache.
-    ibv_ah_attr route = RouteTo(remote, device_.port(), device_.gid_index(), device_.service());
-    handle = Owned<ibv_ah>(ibv_create_ah(device_.domain(), &route));
-    if (handle == nullptr) {
-      // Trying again with every frame could block each time. The next answer allows another try.
-      handles_.erase(key);
-      neighbour.location.reset();
-      return false;
-    }
-    handles_[key] = handle;
+    // Trying again with every frame could block each time. The next answer allows another try.
+    neighbour.location.reset();
+    return false;
   }
   neighbour.path = {std::move(handle), remote.queue_pair,
                     std::min(remote.mtu, device_.location().mtu)};
   return true;
+}
+
+// If the device has no further handle to give, the frames go in the link's own class.
+const Path& Neighbours::MarkedPath(Neighbour& neighbour, link::Mark mark) {
+  for (const auto& [known, path] : neighbour.marked_paths) {
+    if (known == mark) return path;
+  }
+  Path path = neighbour.path;
+  if (neighbour.location) {
+    if (auto handle = HandleFor(*neighbour.location, mark)) path.handle = std::move(handle);
+  }
+  return neighbour.marked_paths.emplace_back(mark, std::move(path)).second;
+}
+
+std::shared_ptr<ibv_ah> Neighbours::HandleFor(const Location& remote, link::Mark mark) {
+  Service service = device_.service();
+  service.dscp = mark.DscpOr(service.dscp);
+  std::weak_ptr<ibv_ah>& known = handles_[{remote.gid, remote.lid, service.dscp}];
+  std::shared_ptr<ibv_ah> handle = known.lock();
+  if (handle != nullptr) return handle;
+  // On RoCE this looks up the next hop, which the notices have left in the kernel's cache.
+  ibv_ah_attr route = RouteTo(remote, device_.port(), device_.gid_index(), service);
+  known = handle = Owned<ibv_ah>(ibv_create_ah(device_.domain(), &route));
+  return handle;
+}
+
+void Neighbours::RetirePaths(Neighbour& neighbour) {
+  queue_.Retire(std::exchange(neighbour.path, {}).handle);
+  for (auto& [mark, path] : neighbour.marked_paths) queue_.Retire(std::move(path.handle));
+  neighbour.marked_paths.clear();
 }
 
 Location Neighbours::OwnLocation() const {

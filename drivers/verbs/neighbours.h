@@ -3,7 +3,8 @@
 // The first frame for an address waits while a question goes to that address through the kernel.
 // Both ends learn from it. A peer that restarts has a new queue pair, and its old one is silent; so
 // the question is repeated whenever frames have gone unanswered for a while, and meanwhile they
-// keep going to the last known place. Address handles are shared by all peers behind one port.
+// keep going to the last known place. An address handle holds the traffic class, so there is
+// one for each port and DSCP in use, which all peers behind that port share.
 
 #ifndef SKUA_VERBS_NEIGHBOURS_H_
 #define SKUA_VERBS_NEIGHBOURS_H_
@@ -12,7 +13,9 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <tuple>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "link/link.h"
@@ -44,6 +47,7 @@ class Neighbours {
   struct Neighbour {
     std::optional<Location> location;
     Path path;
+    std::vector<std::pair<link::Mark, Path>> marked_paths;  // Empty unless `path` is made.
     base::Time unanswered_since = base::kNever;
     base::Time next_question;
     uint32_t waiting = 0;
@@ -60,7 +64,11 @@ class Neighbours {
   void Sweep();
   void Ask(base::Time now, const link::Outgoing& frame, Neighbour& neighbour);
   void Keep(base::Time now, const link::Outgoing& frame, Neighbour& neighbour);
+  void Add(const link::Outgoing& frame, Neighbour& neighbour);
   bool MakePath(Neighbour& neighbour);
+  const Path& MarkedPath(Neighbour& neighbour, link::Mark mark);
+  std::shared_ptr<ibv_ah> HandleFor(const Location& remote, link::Mark mark);
+  void RetirePaths(Neighbour& neighbour);
   Location OwnLocation() const;
 
   const Device& device_;
@@ -72,7 +80,8 @@ class Neighbours {
   Address last_address_;
   Neighbour* last_ = nullptr;
   base::Time next_sweep_;
-  std::map<std::pair<std::array<uint8_t, 16>, uint16_t>, std::weak_ptr<ibv_ah>> handles_;
+  // By GID, LID and DSCP.
+  std::map<std::tuple<std::array<uint8_t, 16>, uint16_t, uint32_t>, std::weak_ptr<ibv_ah>> handles_;
   std::vector<Waiting> waiting_;
 };
 

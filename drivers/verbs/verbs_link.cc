@@ -118,7 +118,8 @@ absl::Status VerbsLink::Start() {
   properties_ = {.address = Address::FromIpv4(device_.host(), 0),
                  .max_datagram_bytes = FrameLimit(mtu) - sizeof(Header),
                  // The rest of the queue is for small frames, and for buffers not yet posted again.
-                 .receive_capacity_bytes = arrivals_.depth() / 4 * mtu};
+                 .receive_capacity_bytes = arrivals_.depth() / 4 * mtu,
+                 .marks = device_.marks()};
   // Soft-RoCE is the kernel's work, and queues as a socket does.
   constexpr uint32_t kSoftwareVendor = 0xffffff;
   if (device_.limits().vendor_id == kSoftwareVendor)

@@ -50,10 +50,11 @@ size_t CaptureLink::Receive(base::Time now, std::span<link::Incoming> frames) {
   const size_t count = inner_.Receive(now, frames);
   if (count != 0) recorder_.Stamp();
   for (const link::Incoming& frame : frames.first(count)) {
-    recorder_.Record({.source = frame.source,
-                      .destination = Local(frame.port),
-                      .ecn = static_cast<uint8_t>(frame.congestion_mark ? IPTOS_ECN_CE : 0)},
-                     frame.payload, {});
+    recorder_.Record(
+        {.source = frame.source,
+         .destination = Local(frame.port),
+         .traffic_class = static_cast<uint8_t>(frame.congestion_mark ? IPTOS_ECN_CE : 0)},
+        frame.payload, {});
   }
   return count;
 }
@@ -61,9 +62,10 @@ size_t CaptureLink::Receive(base::Time now, std::span<link::Incoming> frames) {
 void CaptureLink::Send(base::Time now, std::span<const link::Outgoing> frames) {
   recorder_.Stamp();
   for (const link::Outgoing& frame : frames) {
+    const int ecn = frame.ecn_capable ? IPTOS_ECN_ECT0 : 0;
     recorder_.Record({.source = Local(frame.source_port),
                       .destination = frame.destination,
-                      .ecn = static_cast<uint8_t>(frame.ecn_capable ? IPTOS_ECN_ECT0 : 0),
+                      .traffic_class = static_cast<uint8_t>(frame.mark.DscpOr(0) << 2U | ecn),
                       .outbound = 1},
                      {frame.buffer.data, frame.size}, frame.tail);
   }

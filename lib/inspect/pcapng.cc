@@ -56,7 +56,7 @@ iphdr IpHeaderFor(const FrameRecord& record) {
   iphdr header{};
   header.version = IPVERSION;
   header.ihl = sizeof header / 4;
-  header.tos = IPTOS_ECN(record.ecn);
+  header.tos = record.traffic_class;
   header.tot_len = htons(sizeof header + sizeof(udphdr) + record.bytes);
   header.frag_off = htons(IP_DF);
   header.ttl = IPDEFTTL;

@@ -53,7 +53,7 @@ struct FrameRecord {
   Address destination;
   uint16_t bytes;
   uint16_t captured_bytes;
-  uint8_t ecn;
+  uint8_t traffic_class;  // ECN, and the DSCP of a frame that was sent with a mark.
   uint8_t outbound;
 };
 

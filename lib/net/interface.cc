@@ -7,6 +7,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "link/traffic_classes.h"
 
 namespace skua::net {
 
@@ -39,7 +40,7 @@ absl::Status Interface::ApplyOptions(const link::DeviceSpec& spec) {
     next_hop_mac = std::bit_cast<Mac>(parsed);
   }
   absl::Status status = spec.ReadNumber("vlan", 1, kVlanIdMask - 1, vlan);
-  status.Update(spec.ReadNumber("dscp", 0, 63, dscp));
+  status.Update(link::ReadTrafficClasses(spec, dscp, marks));
   status.Update(spec.ReadNumber("mtu", kMinMtu, kMaxMtu, mtu));
   return status;
 }

@@ -3,6 +3,7 @@
 #ifndef SKUA_NET_INTERFACE_H_
 #define SKUA_NET_INTERFACE_H_
 
+#include <array>
 #include <cstdint>
 #include <optional>
 
@@ -26,7 +27,7 @@ constexpr bool IsUnicast(uint32_t host) {
 }
 
 struct Interface {
-  // Takes whichever of ip=, gateway=, next_hop=, vlan=, dscp= and mtu= are present.
+  // Takes whichever of ip=, gateway=, next_hop=, vlan=, mtu= and the DSCP options are present.
   absl::Status ApplyOptions(const link::DeviceSpec& spec);
 
   // Whether `other` is a single machine in our subnet.
@@ -46,6 +47,7 @@ struct Interface {
   uint32_t gateway = 0;  // Zero: none.
   uint32_t vlan = 0;     // Zero: untagged.
   uint32_t dscp = 0;
+  std::array<link::Mark, 4> marks{};
   uint32_t mtu = 1500;
   std::optional<Mac> next_hop_mac;  // If set, every frame goes there, and no neighbour is asked.
 };

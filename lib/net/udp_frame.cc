@@ -28,6 +28,16 @@ HeaderTemplate::HeaderTemplate(const Interface& interface, const Mac& next_hop,
   base::Store(interface.WriteEthernet(start, next_hop, kTypeIpv4), header);
 }
 
+void ApplyMark(std::byte* payload, link::Mark mark) {
+  std::byte* ip = payload - kIpv4AndUdpBytes;
+  auto header = base::Load<Ipv4Header>(ip);
+  const uint8_t dscp = mark.DscpOr(header.traffic_class >> 2U);
+  header.traffic_class = dscp << 2U | (header.traffic_class & kEcnCongested);
+  header.checksum = Big16(0);
+  header.checksum = Big16(InternetChecksum(std::as_bytes(std::span(&header, 1))));
+  base::Store(ip, header);
+}
+
 FrameKind ParseFrame(const Interface& interface, base::Bytes frame, link::Incoming& parsed) {
   // Nothing that we understand is shorter, so the reads up to the IPv4 header's end are safe.
   if (frame.size() < sizeof(EthernetHeader) + kIpv4AndUdpBytes) return FrameKind::kMalformed;

@@ -48,6 +48,9 @@ class HeaderTemplate {
   std::array<std::byte, kRoomBytes> bytes_{};  // The headers fill its end.
 };
 
+// Gives `mark` to the datagram whose headers HeaderTemplate has written in front of `payload`.
+void ApplyMark(std::byte* payload, link::Mark mark);
+
 // Puts the sum of the pseudo-header into the UDP checksum of what HeaderTemplate wrote, for a NIC
 // to finish.
 inline void StartUdpChecksum(std::byte* ip) {

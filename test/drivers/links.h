@@ -52,9 +52,12 @@ inline Address MustBind(link::Link& link, Address wanted = {}) {
 
 // False if the link has no buffer.
 inline bool SendText(link::Link& link, base::Time now, Address from, Address to,
-                     std::string_view text) {
-  link::Outgoing frame{
-      .destination = to, .source_port = from.port(), .ecn_capable = true, .tail = AsBytes(text)};
+                     std::string_view text, link::Mark mark = {}) {
+  link::Outgoing frame{.destination = to,
+                       .source_port = from.port(),
+                       .ecn_capable = true,
+                       .tail = AsBytes(text),
+                       .mark = mark};
   if (link.Allocate({&frame.buffer, 1}) == 0) return false;
   link.Send(now, {&frame, 1});
   return true;

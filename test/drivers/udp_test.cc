@@ -81,7 +81,7 @@ struct PlainSocket {
     alignas(cmsghdr) std::array<char, 64> control{};
     msghdr message{.msg_control = control.data(), .msg_controllen = control.size()};
     const ssize_t size = recvmsg(descriptor.get(), &message, MSG_TRUNC | MSG_DONTWAIT);
-    return {size, control[CMSG_LEN(0)]};
+    return {size, static_cast<uint8_t>(control[CMSG_LEN(0)])};
   }
 
   os::Descriptor descriptor{socket(AF_INET, SOCK_DGRAM, 0)};
@@ -103,6 +103,27 @@ TEST_F(Udp, SendsItsClassOfServiceAndSeesEcn) {
     plain.Set(IPPROTO_IP, IP_TOS, bits);
     plain.SendTo(home_, "x");
     EXPECT_EQ(Await(1).at(0).congestion_mark, bits == IPTOS_ECN_CE);
+  }
+}
+
+TEST_F(Udp, EachFrameKeepsItsMarkAloneInATrainAndWhenDelayed) {
+  const PlainSocket plain;
+  plain.Set(IPPROTO_IP, IP_RECVTOS, 1);
+  for (const char* device : {"udp:lo,dscp=26", "udp:lo,dscp=26,delay=1us"}) {
+    ASSERT_TRUE(Open(device).ok());
+    std::vector<link::Outgoing> frames;
+    for (const link::Mark mark : {link::Mark(46), link::Mark(), link::Mark(), link::Mark(8),
+                                  link::Mark(8), link::Mark(0), link::Mark()}) {
+      frames.push_back({{}, plain.address, 0, home_.port(), true, false, AsBytes("abc")});
+      frames.back().mark = mark;
+      ASSERT_EQ(link_->Allocate({&frames.back().buffer, 1}), 1U);
+    }
+    link_->Send(RealTime(), std::span(frames).first(1));
+    link_->Send(RealTime(), std::span(frames).subspan(1));
+    link_->Receive(RealTime() + 1s, {});
+    for (const int dscp : {46, 26, 26, 8, 8, 0, 26}) {
+      EXPECT_EQ(plain.Next(), (std::pair<ssize_t, int>(3, dscp * 4 + IPTOS_ECN_ECT0))) << device;
+    }
   }
 }
 

@@ -48,7 +48,9 @@ TEST(OpenLink, AnErrorQuotesTheDeviceAndNamesTheCause) {
   for (const auto& [text, cause] :
        Cases{{"udp:nowhere0", "no interface is named \"nowhere0\"; with IPv4 there are: lo"},
              {"udp:lo,los=1%",
-              "unknown option \"los\"; udp takes mtu= dscp=, and every kind takes loss="},
+              "unknown option \"los\"; udp takes mtu= dscp= dscp_low= dscp_high= dscp_urgent=, "
+              "and every kind takes loss="},
+             {"udp:lo,dscp_high=64", "dscp_high=64 is not a number from 0 to 63"},
              {"udp:lo,mtu=100", "mtu=100 is not a number from 1228 to 9000"},
              {"udp:lo,mtu=big", "mtu=big is not a number"},
              {"udp:lo,loss=1", "write loss=2% or loss=0.02"},
@@ -64,6 +66,20 @@ TEST(OpenLink, AnErrorQuotesTheDeviceAndNamesTheCause) {
     EXPECT_TRUE(FailsWith(status, cause));
     EXPECT_TRUE(FailsWith(status, "device \"" + std::string(text) + "\": "));
   }
+}
+
+TEST(OpenLink, PrioritiesHaveTheUsualClassesUnlessTheLinkNamesItsOwn) {
+  using Marks = std::array<Mark, 4>;
+  test::Owner owner;
+  const auto marks = [&](const std::string& options) {
+    return worker::OpenLink("udp:lo" + options, owner.environment()).value()->properties().marks;
+  };
+  EXPECT_EQ(marks(""), (Marks{Mark(8), Mark(), Mark(34), Mark(46)}));
+  EXPECT_EQ(marks(",dscp_low=0,dscp_high=10,loss=1%"), (Marks{Mark(), Mark(), Mark(10), Mark(46)}));
+  EXPECT_EQ(marks(",dscp=0"), Marks());
+  EXPECT_EQ(marks(",dscp=26"), Marks());
+  EXPECT_EQ(marks(",dscp=26,dscp_low=0,dscp_urgent=48"),
+            (Marks{Mark(0), Mark(), Mark(), Mark(48)}));
 }
 
 TEST(BufferPool, GrowsToItsLimitAndRegistersEachSlab) {

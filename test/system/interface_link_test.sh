@@ -82,10 +82,14 @@ if [[ $kind == packet ]]; then
   expect_exit 0 "packet:$IFACE_B" on b setpriv --bounding-set=-net_admin skua-info --device "$far"
 fi
 
+echo "A datagram that goes by the kernel keeps its mark"
+SKUA_TEST_SHARED=$far \
+  on b "$drivers/dpdk/dpdk_test" --gtest_brief=1 --gtest_filter='*AnInterfaceMarks*'
+
 echo "Reopening leaks nothing"
 add_wire a loop0 a loop1
 SKUA_TEST_NEAR=$kind:loop0,ip=10.9.0.1/24 SKUA_TEST_FAR=$kind:loop1,ip=10.9.0.2/24 \
-  on a "$drivers/dpdk/dpdk_test" --gtest_brief=1 --gtest_filter='*AnInterface*'
+  on a "$drivers/dpdk/dpdk_test" --gtest_brief=1 --gtest_filter='*ReopensAnInterface*'
 
 echo "An address of its own"
 ip -n b address flush dev "$IFACE_B"

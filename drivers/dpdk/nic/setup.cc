@@ -110,9 +110,9 @@ absl::StatusOr<StartedNic> NicStarter::Start() {
 }
 
 absl::Status NicStarter::ReadOptions() {
-  absl::Status status =
-      spec_.CheckOptions({"ip", "gateway", "next_hop", "vlan", "dscp", "mtu", "queues", "zero_copy",
-                          "interrupts", "udp_checksum", "arg.KEY"});
+  absl::Status status = spec_.CheckOptions({"ip", "gateway", "next_hop", "vlan", "dscp", "dscp_low",
+                                            "dscp_high", "dscp_urgent", "mtu", "queues",
+                                            "zero_copy", "interrupts", "udp_checksum", "arg.KEY"});
   mtu() = 0;
   status.Update(nic_.traits.interface.ApplyOptions(spec_));
   status.Update(spec_.ReadNumber("queues", 1, 256, wishes_.queues));

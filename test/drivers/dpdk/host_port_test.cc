@@ -98,6 +98,33 @@ TEST_F(HostPort, IsPolledOnTheQueuesThatItWasGiven) {
   EXPECT_EQ(near.count(base::Count::kDropForeignFrame), 1U);
 }
 
+TEST_F(HostPort, EachFrameCarriesItsMarkUnderASoundChecksum) {
+  LendNear(0);
+  Station near(std::string(kNear) + ",dscp=26,dscp_urgent=46");
+  Station far(kFar);
+  ASSERT_TRUE(Reaches(near, far));
+  const link::Mark urgent = near.link->properties().marks[3];
+  const auto note = [](uint16_t, uint16_t, rte_mbuf** frames, uint16_t count, uint16_t,
+                       void* seen) {
+    for (const rte_mbuf* frame : std::span(frames, count)) {
+      static_cast<std::vector<int>*>(seen)->push_back(
+          *rte_pktmbuf_mtod_offset(frame, uint8_t*, 15));
+    }
+    return count;
+  };
+  std::vector<int> classes;
+  const rte_eth_rxtx_callback* tap = rte_eth_add_rx_callback(id_, 1, note, &classes);
+  for (const char* tail : {"", "tail"}) {
+    for (const link::Mark mark : {urgent, link::Mark(), link::Mark(0)}) {
+      ASSERT_TRUE(SendText(*near.link, RealTime(), near.address, far.address, tail, mark));
+    }
+  }
+  EXPECT_TRUE(Eventually([&] { return far.Poll(), far.arrived.size() == 6; }));
+  EXPECT_EQ(classes, (std::vector{46 * 4 + 2, 26 * 4 + 2, 2, 46 * 4 + 2, 26 * 4 + 2, 2}));
+  rte_eth_remove_rx_callback(id_, 1, tap);
+  rte_free(const_cast<rte_eth_rxtx_callback*>(tap));
+}
+
 TEST_F(HostPort, IsAlwaysAskedForAMultipleOfEightAsVectorDriversNeed) {
   LendNear(0);
   Station near(kNear);

@@ -7,6 +7,7 @@
 #include <rte_malloc.h>
 #include <sched.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -17,6 +18,8 @@
 #include <iterator>
 
 #include "drivers/dpdk/station.h"
+#include "os/descriptor.h"
+#include "os/socket.h"
 
 namespace skua::test {
 namespace {
@@ -137,6 +140,22 @@ TEST(InProcess, ReopensAnInterfaceWithoutLeaking) {
   const char* far = secure_getenv("SKUA_TEST_FAR");
   if (near == nullptr || far == nullptr) GTEST_SKIP() << "needs SKUA_TEST_NEAR and SKUA_TEST_FAR";
   ExpectReopeningLeaksNothing(5, [&] { return Wire{"", Station(near), Station(far)}; });
+}
+
+TEST(InProcess, AnInterfaceMarksWhatItSendsThroughTheKernel) {
+  const char* device = secure_getenv("SKUA_TEST_SHARED");
+  if (device == nullptr) GTEST_SKIP() << "needs SKUA_TEST_SHARED, a link at the kernel's address";
+  const Station near(device);
+  ASSERT_TRUE(near.status.ok()) << near.status;
+  const os::Descriptor socket(os::OpenUdpSocket());
+  const auto local = os::BindSocket(socket.get(), Address::FromIpv4(near.address.ipv4(), 0));
+  ASSERT_TRUE(local.ok()) << local.status();
+  ASSERT_TRUE(SendText(*near.link, RealTime(), near.address, *local, "x", link::Mark(46)));
+  ASSERT_TRUE(BecomesReadable(socket.get(), 20'000));
+  alignas(cmsghdr) std::array<uint8_t, 64> control{};
+  msghdr message{.msg_control = control.data(), .msg_controllen = control.size()};
+  ASSERT_EQ(recvmsg(socket.get(), &message, MSG_TRUNC), 1);
+  EXPECT_EQ(control[CMSG_LEN(0)], 46 * 4 + 2);
 }
 
 TEST(InProcess, RunsACommandDuringTraffic) {

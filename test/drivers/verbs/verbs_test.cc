@@ -5,6 +5,7 @@
 #include <linux/if_packet.h>
 #include <net/ethernet.h>
 #include <net/if.h>
+#include <poll.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -201,6 +202,16 @@ TEST_F(SoftRoce, SendsInItsClassAndPartition) {
   iphdr seen{};
   while (ntohs(seen.tot_len) < 500) ASSERT_GT(recv(tap.get(), &seen, sizeof seen, 0), 0);
   EXPECT_EQ(seen.tos, 26 * 4 + IPTOS_ECN_ECT0);
+
+  for (const link::Mark mark : {link::Mark(46), link::Mark(), link::Mark(0), link::Mark(46)}) {
+    ASSERT_TRUE(SendText(*near_, RealTime(), home_, there_, std::string(900, 'x'), mark));
+    for (seen = {}; ntohs(seen.tot_len) < 900;) {
+      pollfd watched{tap.get(), POLLIN};
+      ASSERT_EQ(poll(&watched, 1, 20000), 1);
+      ASSERT_GT(recv(tap.get(), &seen, sizeof seen, 0), 0);
+    }
+    EXPECT_EQ(seen.tos, mark.DscpOr(26) * 4 + IPTOS_ECN_ECT0);
+  }
 }
 
 TEST_F(SoftRoce, FindsAPeerThatRestartedInSilence) {
