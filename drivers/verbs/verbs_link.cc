@@ -54,6 +54,7 @@ class VerbsLink final : public link::Link {
   size_t Receive(base::Time now, std::span<link::Incoming> frames) override;
   size_t Allocate(std::span<link::Buffer> buffers) override { return sends_.Allocate(buffers); }
   void Send(base::Time now, std::span<const link::Outgoing> frames) override;
+  bool HasCarrier() override { return device_.up() && !broken(); }
   link::Sleep PrepareSleep(base::Time now) override;
   void DeregisterMemory(base::Bytes memory) override { sends_.Deregister(memory); }
 

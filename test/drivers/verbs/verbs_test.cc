@@ -281,14 +281,17 @@ TEST_F(SoftRoce, RestartsAQueuePairThatFailed) {
 
 TEST_F(SoftRoce, FollowsItsPortDownAndUp) {
   ASSERT_TRUE(Delivers("before"));
+  EXPECT_TRUE(near_->HasCarrier());
   Shell("ip link set roce0 down");
   EXPECT_TRUE(Logs("verbs:rxe0: port 1 is down"));
+  EXPECT_FALSE(near_->HasCarrier());
   SendText(*near_, RealTime(), home_, there_, "into the void");
   EXPECT_EQ(owner_.counters[Count::kDropLinkDown], 1U);
   EXPECT_TRUE(FailsWith(worker::OpenLink("verbs:rxe0", owner_.environment()).status(),
                         "that its interface is up"));
   Shell("ip link set roce0 up");
   EXPECT_TRUE(Logs("port 1 is up"));
+  EXPECT_TRUE(near_->HasCarrier());
   EXPECT_TRUE(Delivers("after"));
 }
 
