@@ -62,7 +62,7 @@ CommandLine::~CommandLine() = default;
 void CommandLine::Add(const std::string& name, const std::string& value_name,
                       const std::string& help, Setter set) {
   const auto take = [name, set = std::move(set)](const CLI::results_t& values) {
-    const absl::Status status = set(values.back());
+    const absl::Status status = set(values.front());  // CLI11 2.4 adds a marker after "{}".
     if (!status.ok()) throw CLI::ValidationError("--" + name, std::string(status.message()));
     return true;
   };
