@@ -40,7 +40,12 @@ class SystemCallTrap {
  private:
   static void Spring(int /*signal*/, siginfo_t* /*info*/, void* context) {
     selector = SYSCALL_DISPATCH_FILTER_ALLOW;
-    static_cast<ucontext_t*>(context)->uc_mcontext.gregs[REG_RIP] -= 2;  // Back to `syscall`.
+    mcontext_t& registers = static_cast<ucontext_t*>(context)->uc_mcontext;
+#if defined(__x86_64__)
+    registers.gregs[REG_RIP] -= 2;  // Back to `syscall`.
+#else
+    registers.pc -= 4;  // Back to `svc`.
+#endif
   }
 
   static inline volatile char selector = SYSCALL_DISPATCH_FILTER_ALLOW;

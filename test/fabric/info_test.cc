@@ -62,7 +62,7 @@ TEST(Info, DeclinesWhatIsNotOffered) {
       {"IPv6", [](fi_info& hints) { hints.addr_format = FI_SOCKADDR_IN6; }},
       {"long injects", [](fi_info& hints) { hints.tx_attr->inject_size = 4097; }},
       {"remote vectors", [](fi_info& hints) { hints.tx_attr->rma_iov_limit = 2; }},
-      {"ordered completions", [](fi_info& hints) { hints.rx_attr->comp_order = FI_ORDER_STRICT; }},
+      {"ordered completions", [](fi_info& hints) { hints.rx_attr->comp_order = kOrderStrict; }},
       {"many contexts", [](fi_info& hints) { hints.ep_attr->rx_ctx_cnt = 257; }},
       {"a foreign domain", [](fi_info& hints) { hints.domain_attr->name = strdup("mlx5_0"); }},
   };

@@ -9,7 +9,7 @@ namespace {
 
 TEST(RemoteMemory, IsWrittenAndReadWithVectorsInBothModesOnBothTypes) {
   for (const fi_ep_type type : {FI_EP_RDM, FI_EP_MSG}) {
-    for (const int mode : {FI_MR_SCALABLE, FI_MR_BASIC}) {
+    for (const int mode : {kMrScalable, kMrBasic}) {
       Pair pair({.type = type,
                  .adjust = [mode](fi_info& hints) { hints.domain_attr->mr_mode = mode; },
                  .options = ",loss=2%"});
@@ -19,8 +19,8 @@ TEST(RemoteMemory, IsWrittenAndReadWithVectorsInBothModesOnBothTypes) {
         std::string sent = Payload(size);
         std::string fetched(size, '?');
         const uint64_t key = fi_mr_key(b.Register(target.data(), target.size()));
-        EXPECT_EQ(key > 0xffff, mode == FI_MR_BASIC) << "whose key is " << key;
-        const uint64_t at = mode == FI_MR_BASIC ? reinterpret_cast<uintptr_t>(&target[1]) : 1;
+        EXPECT_EQ(key > 0xffff, mode == kMrBasic) << "whose key is " << key;
+        const uint64_t at = mode == kMrBasic ? reinterpret_cast<uintptr_t>(&target[1]) : 1;
         std::array<iovec, 2> pieces = {{{sent.data(), 3}, {&sent[3], size - 3}}};
         MUST(fi_writev(a.endpoint, pieces.data(), nullptr, 2, a.peer, at, key, nullptr));
         EXPECT_EQ(Next(a.sends).flags, FI_RMA | FI_WRITE);

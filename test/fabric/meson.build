@@ -1,5 +1,7 @@
 fabric_options = ['optimization=0', 'unity=on', 'unity_size=100']
-fabric_deps = [gtest_dep, libfabric_dep, threads_dep, dependency('dl')]
+# The provider still serves wait sets and poll sets, which libfabric 2.x deprecates.
+fabric_deps = [gtest_dep, libfabric_dep, threads_dep, dependency('dl'),
+               declare_dependency(compile_args: '-Wno-deprecated-declarations')]
 fabric_rig = static_library('fabric_rig', 'rig.cc', dependencies: fabric_deps,
   override_options: fabric_options)
 

@@ -95,6 +95,9 @@ Entry NextOrError(fid_cq* queue) {
   Entry entry{};
   const ssize_t result = fi_cq_sreadfrom(queue, &entry, 1, &entry.source, nullptr, kPatienceMs);
   MUST(result == -FI_EAVAIL ? fi_cq_readerr(queue, &entry, 0) : result);
+#if FI_VERSION_GE(FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION), FI_VERSION(1, 20))
+  if (result == -FI_EAVAIL) entry.source = entry.src_addr;
+#endif
   return entry;
 }
 

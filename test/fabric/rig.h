@@ -28,6 +28,11 @@
 
 namespace skua::test {
 
+// The values of names that libfabric 2.x warns of.
+inline constexpr int kMrBasic = 1;
+inline constexpr int kMrScalable = 2;
+inline constexpr uint64_t kOrderStrict = 0x1ff;
+
 inline constexpr int kPatienceMs = 30'000;
 inline constexpr int kContextBits = 8;  // Of a node's address vector.
 

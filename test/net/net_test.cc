@@ -3,7 +3,6 @@
 #include <string>
 #include <vector>
 
-#include "absl/strings/escaping.h"
 #include "base/random.h"
 #include "net/arp_table.h"
 #include "net/control_frames.h"
@@ -20,9 +19,11 @@ constexpr Interface kAlice{.mac = {2, 0, 0, 0, 0, 1}, .host = 0x0a000001, .prefi
 constexpr Interface kBob{.mac = {2, 0, 0, 0, 0, 2}, .host = 0x0a000002, .prefix_bits = 24};
 
 Frame FromHex(const std::string& hex) {
-  const std::string text = absl::HexStringToBytes(hex);
-  const base::Bytes bytes = std::as_bytes(std::span(text));
-  return {bytes.begin(), bytes.end()};
+  Frame frame;
+  for (size_t at = 0; at < hex.size(); at += 2) {
+    frame.push_back(static_cast<std::byte>(std::stoi(hex.substr(at, 2), nullptr, 16)));
+  }
+  return frame;
 }
 
 Frame DatagramToBob(const Interface& from, size_t payload_bytes, bool ecn_capable = true) {

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "os/biased_lock.h"
+#include "os/cpu.h"
 
 namespace skua::os {
 namespace {
@@ -21,7 +22,7 @@ TEST(BiasedLock, ExcludesIntrudersWhetherOrNotTheFavouriteIsPrivileged) {
   volatile uint64_t count = 0;
   const auto add_one_slowly = [&count](int pauses) {
     const uint64_t before = count;
-    for (; pauses != 0; --pauses) __builtin_ia32_pause();
+    for (; pauses != 0; --pauses) Pause();
     count = before + 1;
   };
   std::atomic<int> running = 2;
@@ -40,7 +41,7 @@ TEST(BiasedLock, ExcludesIntrudersWhetherOrNotTheFavouriteIsPrivileged) {
     const std::jthread polite(intrude, true);
     const std::jthread blunt(intrude, false);
     for (; running != 0; ++own) {
-      __builtin_ia32_pause();
+      Pause();
       const std::lock_guard guard(lock);
       add_one_slowly(1);
     }

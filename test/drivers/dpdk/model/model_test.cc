@@ -15,7 +15,10 @@
 namespace skua::test {
 namespace {
 
-using Lock = std::lock_guard<std::recursive_mutex>;
+auto Locked(const auto& action) {
+  const std::lock_guard lock(ModelNic::Mutex());
+  return action();
+}
 
 std::string Device(const std::string& model, const std::string& options = "") {
   return "dpdk:" + model + "_1,eal=-m 256,ip=10.5.0.1/24" + options;
@@ -222,9 +225,9 @@ TEST_F(Model, PausesUnderLoadWhileTheDriverRecoversOnItsOwnThread) {
       const unsigned before = free_buffers();
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
       EXPECT_EQ(free_buffers(), before) << "the pool is the driver's for now";
-      Lock{ModelNic::Mutex()}, nic.Stop(), nic.rules.clear(), nic.Start();
+      Locked([&] { nic.Stop(), nic.rules.clear(), nic.Start(); });
       nic.Raise(RTE_ETH_EVENT_RECOVERY_SUCCESS);
-      EXPECT_TRUE(Eventually([&] { return Lock{ModelNic::Mutex()}, nic.rules.size() == 1; }));
+      EXPECT_TRUE(Eventually([&] { return Locked([&] { return nic.rules.size(); }) == 1; }));
       std::this_thread::sleep_for(std::chrono::milliseconds(2));
     }
     done = true;
@@ -346,7 +349,7 @@ TEST_F(SharedModel, LeavesTheKernelItsTrafficAndItsMtu) {
   ModelNic::Frame request(net::kArpFrameBytes);
   net::WriteArpRequest(request.data(), {.mac = nic.mac, .host = near.address.ipv4()},
                        far_.address.ipv4());
-  Lock{ModelNic::Mutex()}, nic.Send(request);
+  Locked([&] { nic.Send(request); });
   EXPECT_TRUE(Reaches(near, far_));
   EXPECT_TRUE(Reaches(far_, near));
   const uint64_t before = nic.left_to_kernel;

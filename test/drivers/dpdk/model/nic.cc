@@ -85,12 +85,12 @@ std::array<ModelNic*, RTE_MAX_ETHPORTS>& ModelNic::Ports() {
   return ports;
 }
 
-ModelNic& ModelNic::Named(const std::string& name) {
+ModelNic& ModelNic::Named(std::string_view name) {
   const std::lock_guard lock(Mutex());
   for (ModelNic* nic : Ports()) {
     if (nic != nullptr && nic->name == name) return *nic;
   }
-  throw std::out_of_range("no model is named " + name);
+  throw std::out_of_range("no model is named " + std::string(name));
 }
 
 int ModelNic::Start() {

@@ -19,6 +19,7 @@
 #include <mutex>
 #include <set>
 #include <string>
+#include <string_view>
 #include <thread>
 #include <vector>
 
@@ -62,7 +63,7 @@ struct ModelNic {
   static std::array<ModelNic*, RTE_MAX_ETHPORTS>& Ports();
 
   // The one that was last probed under this name. Takes the mutex itself.
-  static ModelNic& Named(const std::string& name);
+  static ModelNic& Named(std::string_view name);
 
   int Start();
   void Stop();
