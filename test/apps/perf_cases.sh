@@ -119,8 +119,9 @@ many_peers_and_cores_share_the_load() {
 
 a_job_spreads_under_mpirun() {
   local pattern
-  need mpirun
-  LAUNCHER=(mpirun --allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo -n 4)
+  need mpirun.openmpi
+  keep_mpi_on_loopback a_job_spreads_under_mpirun
+  LAUNCHER=(mpirun.openmpi --allow-run-as-root --oversubscribe "${MPI_ON_LOOPBACK[@]}" -n 4)
   serve
   for pattern in incast all-to-all; do
     measure load --rate 2k --pattern "$pattern"

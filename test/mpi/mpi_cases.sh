@@ -12,8 +12,8 @@ export FI_SKUA_DEVICE=udp:lo
 # oversubscribed would yield by themselves, and that is Skua's job here.
 OPEN_MPI=(mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none
   --mca mpi_yield_when_idle 0 --mca orte_tmpdir_base "$TMP" -x FI_PROVIDER_PATH
-  --mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include skua)
-ONE_HOST=(--mca oob_tcp_if_include lo)
+  --mca mtl ofi --mca mtl_ofi_provider_include skua)
+export OMPI_MCA_pml=cm
 WINDOWS=(--mca osc pt2pt --mca btl self)
 
 use_native_windows() {
@@ -23,6 +23,11 @@ use_native_windows() {
 need_open_mpi() {
   need mpirun.openmpi
   [[ -x $PHASES ]] || skip "built without libopenmpi-dev"
+  keep_mpi_on_loopback "$CASE"
+  if [[ $(mpirun.openmpi --version) != *") 4."* ]]; then
+    use_native_windows # Open MPI 5 has no other, and they work only if the pml ob1 was tried.
+    OMPI_MCA_pml=^ucx
+  fi
 }
 
 # run COMMAND...: starts the phases, which must all pass.
@@ -36,7 +41,7 @@ run() {
 # run_open_mpi RANKS [OPTION...]
 run_open_mpi() {
   need_open_mpi
-  run "${OPEN_MPI[@]}" "${ONE_HOST[@]}" "${WINDOWS[@]}" -n "$1" "$PHASES" "${@:2}"
+  run "${OPEN_MPI[@]}" "${MPI_ON_LOOPBACK[@]}" "${WINDOWS[@]}" -n "$1" "$PHASES" "${@:2}"
 }
 
 # run_mpich RANKS: the provider is the very file that Open MPI's libfabric 1.x loads.
@@ -61,11 +66,12 @@ packet_with_loss() {
   need nft ethtool
   isolate_network "$CASE"
   lossy_bridge 1
+  # Open MPI 5.0.7's mpirun crashes if each host is given a command of its own.
+  # shellcheck disable=SC2016
   run ip netns exec a "${OPEN_MPI[@]}" "${WINDOWS[@]}" \
     --mca plm_rsh_agent "$SKUA_SOURCE/bench/comparison/remote-shell" \
-    -n 2 --host "$IP_A:2" env "FI_SKUA_DEVICE=packet:$IFACE_A" "$PHASES" --expect-resends : \
-    -n 2 --host "$IP_B:2" -x FI_PROVIDER_PATH \
-    env "FI_SKUA_DEVICE=packet:$IFACE_B" "$PHASES" --expect-resends
+    -n 4 --host "localhost:2,$IP_B:2" \
+    sh -c 'FI_SKUA_DEVICE=packet:$(basename /sys/class/net/skua-?) exec "$0" --expect-resends' "$PHASES"
   (($(bridge_drops) >= 100)) || fail "the bridge dropped next to nothing"
 }
 
@@ -95,7 +101,7 @@ each_local_rank_has_its_device() {
   ip link set vf1 up
   FI_SKUA_DEVICE="packet:vf0,ip=$IP_A/24;packet:vf1,ip=$IP_B/24"
   # DPDK numbers its fanout group `pid ^ ifindex`, so such ranks may collide. Here they always do.
-  run "${OPEN_MPI[@]}" "${ONE_HOST[@]}" "${WINDOWS[@]}" -n 2 python3 -c '
+  run "${OPEN_MPI[@]}" "${MPI_ON_LOOPBACK[@]}" "${WINDOWS[@]}" -n 2 python3 -c '
 import os, socket, sys
 SOL_PACKET, PACKET_FANOUT, ETH_P_LOOP = 263, 18, 0x60
 index = socket.if_nametoindex("vf" + os.environ["OMPI_COMM_WORLD_LOCAL_RANK"])
@@ -106,7 +112,7 @@ tap.set_inheritable(True)
 os.execv(sys.argv[1], sys.argv[1:])' "$PHASES" --large 4
 
   FI_SKUA_DEVICE="udp:lo;udp:lo"
-  spawn job "${OPEN_MPI[@]}" "${ONE_HOST[@]}" "${WINDOWS[@]}" -n 3 "$PHASES"
+  spawn job "${OPEN_MPI[@]}" "${MPI_ON_LOOPBACK[@]}" "${WINDOWS[@]}" -n 3 "$PHASES"
   wait_for 100 has_exited job
   logged job "lists 2 devices, .*LOCAL_RANK is 2: list more" || fail "no word of the missing device"
 }
@@ -114,13 +120,13 @@ os.execv(sys.argv[1], sys.argv[1:])' "$PHASES" --large 4
 # The HPC Challenge benchmarks, on a small problem and a grid of two by two.
 hpcc() {
   [[ -n $(type -P hpcc) ]] || skip "hpcc is not installed"
-  need mpirun.openmpi
+  need_open_mpi
   cd "$TMP"
   {
     printf '%s\n' "" "" HPL.out 8 1 400 1 40 0 1 2 2 16.0 1 2 1 4 1 2 1 1 1 1 1 1 2 64 0 0 1 8
     printf '%s\n' "" 0 0 0 0
   } >hpccinf.txt
-  spawn job "${OPEN_MPI[@]}" "${ONE_HOST[@]}" "${WINDOWS[@]}" -n 4 hpcc
+  spawn job "${OPEN_MPI[@]}" "${MPI_ON_LOOPBACK[@]}" "${WINDOWS[@]}" -n 4 hpcc
   finish job 250
   grep -E '^(Success|CommWorldProcs|HPL_N|MPIRandomAccess_Errors)=' hpccoutf.txt
   grep -qx 'Success=1' hpccoutf.txt || fail "hpcc did not report success"

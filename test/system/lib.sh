@@ -86,6 +86,16 @@ isolate_network() {
   exec_isolated bash "$0" "$@" || skip "needs root or user namespaces to build a network"
 }
 
+# keep_mpi_on_loopback "$@": sets MPI_ON_LOOPBACK to the options that keep mpirun's own traffic
+# there. Open MPI 5 refuses loopback while there is another interface, so the test is isolated.
+# shellcheck disable=SC2034
+keep_mpi_on_loopback() {
+  MPI_ON_LOOPBACK=(--mca oob_tcp_if_include lo)
+  [[ $(mpirun.openmpi --version) == *") 4."* ]] && return
+  MPI_ON_LOOPBACK=()
+  [[ -n ${GUEST_RXE_GID:-} ]] || isolate_network "$@"
+}
+
 # need_links KIND...: after veth_pair, skips unless this user and kernel may open each kind of link.
 need_links() {
   local kind output
