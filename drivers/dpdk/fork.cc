@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <mutex>
 #include <set>
 
@@ -22,22 +23,29 @@ OpenDescriptors& AllDescriptors() {
   return *all;
 }
 
+constinit std::atomic<bool> driver_used = false;
+
 void EnterForkedChild() {
-  in_forked_child = true;
+  in_forked_child = driver_used;
   for (const int number : AllDescriptors().numbers) close(number);
   AllDescriptors().numbers.clear();
   AllDescriptors().mutex.unlock();
 }
 
+bool InstallForkHandlers() {
+  AllDescriptors();
+  return pthread_atfork([] { AllDescriptors().mutex.lock(); },
+                        [] { AllDescriptors().mutex.unlock(); }, EnterForkedChild) == 0;
+}
+
+// When the driver is loaded. At its first use, another thread could fork half way through.
+[[maybe_unused]] const bool kHasForkHandlers = InstallForkHandlers();
+
 }  // namespace
 
 bool in_forked_child = false;
 
-void WatchForFork() {
-  [[maybe_unused]] static const int once =
-      pthread_atfork([] { AllDescriptors().mutex.lock(); }, [] { AllDescriptors().mutex.unlock(); },
-                     EnterForkedChild);
-}
+void WatchForFork() { driver_used = true; }
 
 Descriptor::Descriptor(int number) : number_(number) {
   if (!valid()) return;

@@ -33,6 +33,8 @@ int OpenFabricEntry(fi_fabric_attr* attributes, fid_fabric** fabric, void* conte
 
 extern "C" [[gnu::visibility("default")]] fi_provider* fi_prov_ini() {
   fi_provider& provider = skua::fabric::Provider();
+  // The interface version is the library's own, so that one binary serves 1.x and 2.x.
+  provider.fi_version = fi_version();
   provider.getinfo = skua::fabric::GetInfoEntry;
   provider.fabric = skua::fabric::OpenFabricEntry;
   skua::fabric::DefineSettings();

@@ -9,11 +9,9 @@
 namespace skua::fabric {
 
 fi_provider& Provider() {
-  // The interface version is the library's own, so that one binary serves 1.x and 2.x.
-  static fi_provider provider = {.version = FI_VERSION(SKUA_VERSION_MAJOR, SKUA_VERSION_MINOR),
-                                 .fi_version = fi_version(),
-                                 .name = "skua",
-                                 .cleanup = [] {}};
+  static constinit fi_provider provider = {
+      .version = FI_VERSION(SKUA_VERSION_MAJOR, SKUA_VERSION_MINOR), .name = "skua", .cleanup = [] {
+      }};
   return provider;
 }
 

@@ -26,10 +26,10 @@ void WaitWhileSet(const std::atomic<bool>& flag) {
   }
 }
 
+// The kernel answers at once if the process has registered before. An answer kept here could be
+// wrong, or half made, in a forked child.
 bool CanFenceAllThreads() {
-  static const bool can =
-      syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;
-  return can;
+  return syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;
 }
 
 void FenceAllThreads() { syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0); }

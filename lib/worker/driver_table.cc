@@ -4,16 +4,16 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdint>
 #include <filesystem>
 #include <fstream>
-#include <map>
-#include <mutex>
 #include <sstream>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "fault/fault_link.h"
@@ -70,36 +70,53 @@ std::filesystem::path FindModule(const std::string& module, const std::string& f
   return access(installed.c_str(), F_OK) == 0 ? installed : std::filesystem::path();
 }
 
-absl::StatusOr<DriverEntry> LoadModule(const std::string& module, const char* package) {
-  static std::mutex mutex;
-  static auto& loaded = *new std::map<std::string, DriverEntry>;
-  const std::lock_guard lock(mutex);
-  if (const auto found = loaded.find(module); found != loaded.end()) return found->second;
+// It has no lock, which a forked child could inherit held: dlopen makes threads take turns.
+struct Module {
+  const char* name;
+  const char* package;
+  std::atomic<DriverEntry> entry = nullptr;
+  std::atomic<pid_t> loader = 0;  // The process that is loading it.
+};
 
-  const std::string file = absl::StrCat("libskua-", module, ".so");
-  const std::filesystem::path path = FindModule(module, file);
+constinit Module verbs_module{"verbs", "libibverbs-dev"};
+constinit Module dpdk_module{"dpdk", "libdpdk-dev"};
+
+absl::StatusOr<DriverEntry> LoadModule(Module& module) {
+  if (const DriverEntry loaded = module.entry) return loaded;
+  // The dynamic loader would give a child the module as it was at the fork, half relocated.
+  if (pid_t loader = 0;
+      !module.loader.compare_exchange_strong(loader, getpid()) && loader != getpid()) {
+    return absl::FailedPreconditionError(
+        "this process was forked while its parent was loading the driver; open the device after "
+        "exec, or fork before or after the parent's first open");
+  }
+  const absl::Cleanup done = [&] { module.loader = 0; };
+
+  const std::string file = absl::StrCat("libskua-", module.name, ".so");
+  const std::filesystem::path path = FindModule(module.name, file);
   if (path.empty()) {
     return absl::NotFoundError(
         absl::StrCat("the driver module ", file, " is neither in " SKUA_MODULE_DIR " nor near ",
-                     OwnBinary().string(), "; install ", package, " and build Skua again"));
+                     OwnBinary().string(), "; install ", module.package, " and build Skua again"));
   }
   void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-  void* entry =
-      handle == nullptr ? nullptr : dlsym(handle, absl::StrCat("skua_", module, "_driver").c_str());
+  void* entry = handle == nullptr
+                    ? nullptr
+                    : dlsym(handle, absl::StrCat("skua_", module.name, "_driver").c_str());
   if (entry == nullptr) {
     // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps this message per thread.
     return absl::FailedPreconditionError(absl::StrCat("cannot load ", file, ": ", dlerror()));
   }
-  return loaded[module] = reinterpret_cast<DriverEntry>(entry);
+  return module.entry = reinterpret_cast<DriverEntry>(entry);
 }
 
 absl::StatusOr<DriverEntry> FindDriver(const std::string& kind) {
   if (kind == "verbs") {
     if (skua_verbs_driver != nullptr) return skua_verbs_driver;
-    return LoadModule("verbs", "libibverbs-dev");
+    return LoadModule(verbs_module);
   }
   if (skua_dpdk_driver != nullptr) return skua_dpdk_driver;
-  return LoadModule("dpdk", "libdpdk-dev");
+  return LoadModule(dpdk_module);
 }
 
 absl::StatusOr<std::unique_ptr<link::Link>> OpenDriver(const link::DeviceSpec& spec,

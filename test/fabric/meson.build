@@ -10,13 +10,15 @@ fabric_test = executable('fabric_test',
         'cost_test.cc', 'datagram_test.cc', 'heap.cc', 'info_test.cc', 'memory_test.cc',
         'message_test.cc', 'object_test.cc', 'random_test.cc'),
   link_with: fabric_rig, dependencies: fabric_deps, override_options: fabric_options)
-fabric_threads_test = executable('fabric_threads_test', 'sleep_test.cc', 'thread_test.cc',
+fabric_threads_test = executable('fabric_threads_test',
+  'fork_test.cc', 'sleep_test.cc', 'thread_test.cc',
   link_with: fabric_rig, dependencies: fabric_deps, override_options: fabric_options)
 
 test('fabric', fabric_test, depends: provider_module, env: provider_env,
   protocol: 'gtest', timeout: 180)
 test('fabric_threads', fabric_threads_test, depends: provider_module, env: provider_env,
   suite: 'threads', protocol: 'gtest', timeout: 180)
+test('fabric_guards', find_program('guards_test.sh'), args: provider_module)
 test('fabric_under_libfabric_2', find_program('libfabric2_test.sh'), args: fabric_test,
   depends: provider_module, env: {'SKUA_BUILD': meson.project_build_root()},
   suite: 'ci', timeout: 180)

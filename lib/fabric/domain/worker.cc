@@ -1,14 +1,14 @@
 #include "fabric/domain/worker.h"
 
-#include <unistd.h>
-
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <mutex>
 #include <vector>
 
 #include "fabric/info/settings.h"
 #include "fabric/provider.h"
+#include "os/process_local.h"
 
 namespace skua::fabric {
 namespace {
@@ -17,11 +17,13 @@ namespace {
 class Roll {
  public:
   static Roll& Get() {
-    static Roll& roll = *new Roll;
-    return roll;
+    static constinit os::ProcessLocal<Roll> roll;
+    return roll.Get();
   }
 
   void Add(worker::SharedCore& core) {
+    static constinit std::atomic<bool> flushes_at_exit = false;  // A child inherits the handler.
+    if (!flushes_at_exit.exchange(true)) std::atexit(FlushAtExit);
     const std::lock_guard lock(mutex_);
     cores_.push_back(&core);
   }
@@ -42,12 +44,9 @@ class Roll {
   }
 
  private:
-  Roll() { std::atexit(FlushAtExit); }
-
   // A program that exits without closing still sends the messages and acknowledgements held back.
   static void FlushAtExit() {
     Roll& roll = Get();
-    if (getpid() != roll.process_) return;
     const std::lock_guard lock(roll.mutex_);
     for (worker::SharedCore* core : roll.cores_) {
       const std::unique_lock free(*core, std::try_to_lock);
@@ -55,7 +54,6 @@ class Roll {
     }
   }
 
-  const pid_t process_ = getpid();
   std::mutex mutex_;
   std::vector<worker::SharedCore*> cores_;
   base::Counters closed_;

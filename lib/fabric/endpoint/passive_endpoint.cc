@@ -7,6 +7,7 @@
 #include "fabric/info/names.h"
 #include "fabric/provider.h"
 #include "fabric/transfer/handle.h"
+#include "os/process_local.h"
 
 namespace skua::fabric {
 namespace {
@@ -35,8 +36,8 @@ fi_ops_cm passive_connection_ops = {.size = sizeof(fi_ops_cm),
 // The passive endpoints of this process. The mutex is taken before any worker's lock.
 struct Registry {
   static Registry& Get() {
-    static Registry& registry = *new Registry;  // Threads may use it during exit.
-    return registry;
+    static constinit os::ProcessLocal<Registry> registry;
+    return registry.Get();
   }
 
   std::mutex mutex;
