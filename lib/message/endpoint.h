@@ -39,6 +39,11 @@ class Endpoint : public base::ListNode<Endpoint> {
   // what was sent be acknowledged, and then takes leave of each peer.
   bool StepClose(base::Time now) { return core_.StepClose(now); }
 
+  // The same for one peer at a time. The first lists the peers; the second is true once one is
+  // gone.
+  std::vector<Address> StartClose() { return core_.StartClose(); }
+  bool TakeLeave(Address peer, base::Time now) { return core_.TakeLeave(peer, now); }
+
   Address address() const { return core_.address(); }
 
   // Operations for a channel that is not open fail at their sender. Requests name channel 0 unless

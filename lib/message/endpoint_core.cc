@@ -145,14 +145,25 @@ void EndpointCore::OnExpectedBody(packet::Connection& connection, base::Bytes bo
   return dispatcher_.OnBody(ExchangeOf(Peer::Of(connection)).receiver, body, now);
 }
 
-bool EndpointCore::StepClose(base::Time now) {
+std::vector<Address> EndpointCore::StartClose() {
   port_.StartClosing();
-  for (packet::Connection* connection : port_.Connections()) {
-    const Exchange* exchange = Peer::Of(*connection).exchange();
-    if (exchange == nullptr || !exchange->sender.HasSomethingToFinish()) {
-      port_.Leave(*connection, now);
-    }
+  std::vector<Address> peers;
+  for (const packet::Connection* each : port_.Connections()) peers.push_back(each->address());
+  return peers;
+}
+
+bool EndpointCore::TakeLeave(Address address, base::Time now) {
+  Peer* peer = Find(address);
+  if (peer == nullptr) return true;
+  const Exchange* exchange = peer->exchange();
+  if (exchange == nullptr || !exchange->sender.HasSomethingToFinish()) {
+    port_.Leave(peer->connection(), now);
   }
+  return Find(address) == nullptr;
+}
+
+bool EndpointCore::StepClose(base::Time now) {
+  for (const Address peer : StartClose()) TakeLeave(peer, now);
   port_.outbox().Flush(now);
   return port_.empty();
 }

@@ -68,6 +68,8 @@ class EndpointCore final : private PortOwner, private packet::Observer {
   void SetPeerHook(PeerHook hook);
   bool Pin(Address peer);
   bool StepClose(base::Time now);
+  std::vector<Address> StartClose();
+  bool TakeLeave(Address address, base::Time now);
   std::vector<PeerStatus> Peers() const;
   void CheckInvariants() const;
 

@@ -25,7 +25,7 @@ void BiasedLock::LockShared(User user) {
 }
 
 bool BiasedLock::try_lock() {
-  if (!shared_.try_lock()) return false;
+  if (shared_.has_waiters() || !shared_.try_lock()) return false;
   SuspendPrivilege();
   if (inside_.load(std::memory_order_acquire)) {
     shared_.unlock();

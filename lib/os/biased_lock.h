@@ -43,7 +43,7 @@ class BiasedLock {
     if (SKUA_UNLIKELY(!TryLockAsFavourite(user))) LockShared(user);
   }
 
-  // As a visitor.
+  // As a visitor, who does not go ahead of a thread that waits.
   bool try_lock();
 
   void unlock() {
@@ -66,6 +66,10 @@ class BiasedLock {
     return false;
   }
   void UnlockAsFavourite() { inside_.store(false, std::memory_order_release); }
+
+  // Glimpses, from any thread, which may be out of date at once.
+  bool is_held() const { return inside_.load(std::memory_order_relaxed) || shared_.is_held(); }
+  bool has_waiters() const { return shared_.has_waiters(); }
 
   // Called by a user that has finished with the lock, so that another can become the favourite.
   void Retire(User user);

@@ -26,6 +26,14 @@ void WaitWhileSet(const std::atomic<bool>& flag) {
   }
 }
 
+void SpinLock::Wait() {
+  waiters_.fetch_add(1, std::memory_order_relaxed);
+  do {
+    WaitWhileSet(held_);
+  } while (!try_lock());
+  waiters_.fetch_sub(1, std::memory_order_relaxed);
+}
+
 // The kernel answers at once if the process has registered before. An answer kept here could be
 // wrong, or half made, in a forked child.
 bool CanFenceAllThreads() {

@@ -4,6 +4,7 @@
 #define SKUA_OS_LOCKING_H_
 
 #include <atomic>
+#include <cstdint>
 
 namespace skua::os {
 
@@ -20,12 +21,19 @@ class SpinLock {
  public:
   bool try_lock() { return !held_.exchange(true, std::memory_order_acquire); }
   void lock() {
-    while (!try_lock()) WaitWhileSet(held_);
+    if (!try_lock()) Wait();
   }
   void unlock() { held_.store(false, std::memory_order_release); }
 
+  // Glimpses, which may be out of date at once.
+  bool is_held() const { return held_.load(std::memory_order_relaxed); }
+  bool has_waiters() const { return waiters_.load(std::memory_order_relaxed) != 0; }
+
  private:
+  void Wait();
+
   std::atomic<bool> held_ = false;
+  std::atomic<uint16_t> waiters_ = 0;
 };
 
 }  // namespace skua::os

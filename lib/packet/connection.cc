@@ -240,6 +240,14 @@ void Connection::StartFarewell(State state, base::Time now) {
   Review();
 }
 
+// A close carries our last ack. A peer that lacked that ack would be resending, and one that is
+// only slow will find the closes in its queue. So long silence means that nobody needs another.
+bool Connection::ClosesInVain(base::Time now) const {
+  constexpr unsigned kRepeats = 6;
+  return is_closing() && recovery_.probes() >= kRepeats &&
+         now - last_heard_ >= base::Duration(context().settings.linger) / 4;
+}
+
 void Connection::SendFarewell(base::Time now) {
   wire::Header header =
       HeaderFor(state_ == State::kParting ? wire::PacketType::kPart : wire::PacketType::kClose);

@@ -91,6 +91,7 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   uint32_t features() const { return features_; }
   State state() const { return state_; }
   bool is_closing() const { return state_ == State::kClosing; }
+  bool ClosesInVain(base::Time now) const;
   const Protection& protection() const { return protection_; }
   const RoundTrip& round_trip() const { return path_.round_trip(); }
   ConnectionStatus Status() const;

@@ -20,7 +20,7 @@ Connection* Port::Connect(Address peer) {
 
 void Port::Leave(Connection& connection, base::Time now) {
   const Connection::State state = connection.state();
-  if (state < Connection::State::kConfirming) {
+  if (state < Connection::State::kConfirming || connection.ClosesInVain(now)) {
     End(connection, Error::kCanceled, now);
   } else if (state == Connection::State::kOpen || state == Connection::State::kParting) {
     connection.StartFarewell(Connection::State::kClosing, now);

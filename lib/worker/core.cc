@@ -15,6 +15,7 @@
 #include "base/best_effort.h"
 #include "inspect/stats_query.h"
 #include "message/device.h"
+#include "worker/departure.h"
 #include "worker/driver_table.h"
 
 namespace skua::worker {
@@ -108,27 +109,35 @@ absl::StatusOr<std::unique_ptr<message::Endpoint>> Core::OpenEndpoint(Address wa
 }
 
 void Core::CloseEndpoint(std::unique_ptr<message::Endpoint> endpoint) {
+  CloseEndpoint(std::move(endpoint), [this](base::Duration patience) {
+    if (Poll() == 0 && patience > base::Duration::zero()) Sleep(patience);
+  });
+}
+
+void Core::CloseEndpoint(std::unique_ptr<message::Endpoint> endpoint, Pause pause) {
   const base::Time deadline = Now() + engine_.settings().linger;
   Flush();
   base::BestEffort([&] {
-    for (bool idle = false; !engine_.stopped() && !endpoint->StepClose(Now()) && Now() < deadline;
-         idle = Poll() == 0) {
-      if (idle) Sleep(deadline - Now());
+    for (Departure departure(*endpoint, deadline); !engine_.stopped();) {
+      const Departure::Next next = departure.Step(Now());
+      Flush();
+      if (next == Departure::Next::kOver) break;
+      pause(next == Departure::Next::kWait ? deadline - Now() : base::Duration::zero());
     }
   });
   endpoint.reset();
-  WaitForDevices();
+  WaitForDevices(pause);
 }
 
-void Core::Release(message::CompletionTarget& target) {
+void Core::Release(message::CompletionTarget& target, Pause pause) {
   Flush();  // A send that only waits for its batch is not to be cancelled.
   engine_.Release(target);
   Kick();
-  WaitForDevices();
+  WaitForDevices(pause);
 }
 
-void Core::WaitForDevices() {
-  while (engine_.draining()) Poll();
+void Core::WaitForDevices(Pause pause) {
+  while (engine_.draining()) pause(base::Duration::zero());
 }
 
 base::Duration Core::PrepareSleep() {

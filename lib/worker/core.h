@@ -16,6 +16,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "base/counters.h"
 #include "inspect/publisher.h"
@@ -52,11 +53,16 @@ class Core {
   absl::StatusOr<std::unique_ptr<message::Endpoint>> OpenEndpoint(Address wanted,
                                                                   std::string_view device = {});
 
+  // How a call that has to wait passes the time: it sees that the core is polled, and may sleep for
+  // as long as it is told. Other threads may use the core meanwhile.
+  using Pause = absl::FunctionRef<void(base::Duration patience)>;
+
   // Polls until the endpoint's peers have its last packets, or the linger period is over.
   void CloseEndpoint(std::unique_ptr<message::Endpoint> endpoint);
+  void CloseEndpoint(std::unique_ptr<message::Endpoint> endpoint, Pause pause);
 
   // Engine::Release, and then waits until no device reads the target's buffers any more.
-  void Release(message::CompletionTarget& target);
+  void Release(message::CompletionTarget& target, Pause pause);
 
   // Call after starting operations or posting receives: sends what should not wait for a poll.
   void Kick() {
@@ -86,7 +92,7 @@ class Core {
   Core(std::string_view device, const Settings& settings, LogHook log, const base::Secret& secret,
        int descriptor);
 
-  void WaitForDevices();
+  void WaitForDevices(Pause pause);
 
   LogHook log_;
   inspect::Publisher publisher_;

@@ -29,6 +29,12 @@ constexpr unsigned kNapsPerYield = 256;
 // no packet would end a nap taken then.
 constexpr uint64_t kPollsBeforeNap = 12;
 
+// Another thread may take the arrival that a pause waits for, so it looks again this often.
+constexpr base::Duration kLongestPause = std::chrono::milliseconds(1);
+
+// Long enough for a thread that naps while it waits for the lock to wake and take it.
+constexpr base::Duration kTurnOfOthers = std::chrono::microseconds(150);
+
 }  // namespace
 
 void SharedCore::ConsiderYielding() {
@@ -67,6 +73,30 @@ void SharedCore::Yield() {
   const base::Duration away = std::chrono::steady_clock::now() - before;
   crowded_.store(away > kLonelyYield && away < kCostlyYield, std::memory_order_relaxed);
   if (away >= kCostlyYield) naps_left_ = kNapsPerYield;
+}
+
+void SharedCore::CloseEndpoint(std::unique_ptr<message::Endpoint> endpoint) {
+  core_->CloseEndpoint(std::move(endpoint), [this](base::Duration patience) { Pause(patience); });
+}
+
+void SharedCore::Release(message::CompletionTarget& target) {
+  core_->Release(target, [this](base::Duration patience) { Pause(patience); });
+}
+
+void SharedCore::Pause(base::Duration patience) {
+  // While others poll, their arrivals are no reason to wake and to compete for the lock.
+  const bool alone = std::exchange(polls_at_pause_, polls()) == polls();
+  base::Duration sleep = std::min(patience, alone ? kLongestPause : kTurnOfOthers);
+  if (alone && core_->Poll() != 0) sleep = {};
+  if (alone && sleep > base::Duration::zero()) sleep = std::min(sleep, core_->PrepareSleep());
+  const bool wanted = lock_.has_waiters();
+  unlock();
+  if (wanted) {
+    std::this_thread::sleep_for(kTurnOfOthers);
+  } else if (sleep > base::Duration::zero()) {
+    os::WaitForEither(alone ? descriptor() : -1, -1, sleep);
+  }
+  lock();
 }
 
 void SharedCore::UnlockAsProgressThread(const os::WakeupFd* on_next_use) {

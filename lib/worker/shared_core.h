@@ -74,6 +74,13 @@ class SharedCore final : public Monitor {
       ConsiderYielding();
   }
 
+  // These three need the lock, and let go of it whenever they wait. The first two are Core's.
+  void CloseEndpoint(std::unique_ptr<message::Endpoint> endpoint);
+  void Release(message::CompletionTarget& target);
+
+  // Polls unless another thread does, and sleeps for at most `patience` and a millisecond.
+  void Pause(base::Duration patience);
+
   // Changes whenever the application polls. Any thread may read it.
   uint64_t polls() const { return polls_.load(std::memory_order_relaxed); }
 
@@ -103,6 +110,7 @@ class SharedCore final : public Monitor {
   uint64_t look_mask_ = kPollsPerLook - 1;  // Zero while the processor is shared.
   base::Time empty_since_;
   base::Time last_look_;
+  uint64_t polls_at_pause_ = 0;
   const os::WakeupFd* progress_thread_ = nullptr;
   WatchList watches_;
 };

@@ -11,7 +11,7 @@ fabric_test = executable('fabric_test',
         'message_test.cc', 'object_test.cc', 'random_test.cc'),
   link_with: fabric_rig, dependencies: fabric_deps, override_options: fabric_options)
 fabric_threads_test = executable('fabric_threads_test',
-  'fork_test.cc', 'sleep_test.cc', 'thread_test.cc',
+  'close_test.cc', 'fork_test.cc', 'sleep_test.cc', 'thread_test.cc',
   link_with: fabric_rig, dependencies: fabric_deps, override_options: fabric_options)
 
 test('fabric', fabric_test, depends: provider_module, env: provider_env,

@@ -147,6 +147,11 @@ Node::~Node() {
   EXPECT_EQ(open_.size(), 0U) << "objects refuse to close";
 }
 
+void Node::Forget(fid_t object) {
+  const std::lock_guard lock(mutex_);
+  std::erase(open_, object);
+}
+
 void Node::Remember(fid_t object) {
   const std::lock_guard lock(mutex_);
   open_.push_back(object);

@@ -120,6 +120,8 @@ class Node {
     Remember(&object->fid);
     return object;
   }
+  // Leaves it to the caller to close.
+  void Forget(fid_t object);
   // Returns what fi_close does.
   int Close(fid_t object);
   int Close(fid_ep* object) { return Close(&object->fid); }

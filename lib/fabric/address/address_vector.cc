@@ -136,9 +136,11 @@ int AddressVector::InsertEach(size_t count,
 
 int AddressVector::Remove(fi_addr_t* numbers, size_t count, uint64_t flags) {
   if (flags != 0) return -FI_EBADFLAGS;
-  const std::lock_guard lock(domain_->shared());
   bool all = true;
-  for (const fi_addr_t number : std::span(numbers, count)) all &= table_->Remove(number);
+  for (const fi_addr_t number : std::span(numbers, count)) {
+    const std::lock_guard lock(domain_->shared());
+    all &= table_->Remove(number);
+  }
   return all ? 0 : -FI_EINVAL;
 }
 

@@ -16,7 +16,7 @@ Domain::Domain(Fabric& fabric, const fi_info& info, fi_ops_domain& factories,
 Domain::~Domain() {
   if (connection_ports_.empty()) return;
   const std::lock_guard lock(shared());
-  connection_ports_.CloseAll(shared().core());
+  connection_ports_.CloseAll(shared());
 }
 
 int Domain::Open() {

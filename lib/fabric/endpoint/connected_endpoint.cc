@@ -13,7 +13,7 @@ ConnectedEndpoint::~ConnectedEndpoint() {
     connection_.reset();
     if (request_ != nullptr && request_->Answer()) manager_->Reject(request_->request(), {});
     domain().shared().core().Flush();
-    domain().connection_ports().Release(domain().shared().core(), *manager_);
+    domain().connection_ports().Release(domain().shared(), *manager_);
   }
   if (events() != nullptr) events()->Forget(&fid);
 }
@@ -100,7 +100,7 @@ int ConnectedEndpoint::Enable() {
 }
 
 absl::StatusOr<Address> ConnectedEndpoint::OpenPort(Address wanted) {
-  const auto manager = domain().connection_ports().Acquire(domain().shared().core(), wanted);
+  const auto manager = domain().connection_ports().Acquire(domain().shared(), wanted);
   if (!manager.ok()) return manager.status();
   manager_ = *manager;
   return manager_->endpoint().address();

@@ -205,7 +205,7 @@ int PassiveEndpoint::OpenPortOnce() {
 
 void PassiveEndpoint::ClosePort() {
   manager_.reset();
-  if (port_ != nullptr) worker_.shared().core().CloseEndpoint(std::move(port_));
+  if (port_ != nullptr) worker_.shared().CloseEndpoint(std::move(port_));
 }
 
 std::shared_ptr<IncomingRequest> PassiveEndpoint::OwnRequest(fid_t handle) const {

@@ -82,7 +82,7 @@ class PassiveEndpoint : public fid_pep, public Object, public base::ListNode<Pas
  private:
   // Under the lock.
   int OpenPortOnce();
-  void ClosePort();
+  void ClosePort();  // Lets go of it while the port lingers.
   std::shared_ptr<IncomingRequest> OwnRequest(fid_t handle) const;
   bool OnRequest(const cm::ConnectionRequest& request, base::Bytes data);
 

@@ -8,9 +8,10 @@ ReliableEndpoint::~ReliableEndpoint() {
   if (port_ == nullptr) return;
   const std::lock_guard lock(domain().shared());
   tx().Silence();
+  tx().Disconnect();
   rx().Silence();
   port_->CloseChannel(0);
-  domain().shared().core().CloseEndpoint(std::move(port_));
+  domain().shared().CloseEndpoint(std::move(port_));
 }
 
 int ReliableEndpoint::Enable() {

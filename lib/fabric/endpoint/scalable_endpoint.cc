@@ -102,7 +102,7 @@ ScalableEndpoint::ScalableEndpoint(Domain& domain, const Hints& description, voi
 
 ScalableEndpoint::~ScalableEndpoint() {
   const std::lock_guard lock(domain().shared());
-  if (port_ != nullptr) domain().shared().core().CloseEndpoint(std::move(port_));
+  if (port_ != nullptr) domain().shared().CloseEndpoint(std::move(port_));
   receive_slots_.clear();
 }
 

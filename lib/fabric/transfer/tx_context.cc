@@ -59,7 +59,7 @@ void TxContext::Disable() {
   table_ = nullptr;
   domain_.CancelTriggers(this);
   for (message::CompletionTarget& target : targets_) {
-    if (target.open != 0) shared_.core().Release(target);
+    if (target.open != 0) shared_.Release(target);
   }
 }
 
