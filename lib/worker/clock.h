@@ -27,6 +27,9 @@ class Clock {
     return SKUA_LIKELY(now >= last_) ? last_ = now : last_;
   }
 
+  // What Now last returned.
+  base::Time last() const { return last_; }
+
  private:
   static constexpr unsigned kScaleShift = 32;
 

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <sys/prctl.h>
 
 #include <algorithm>
 #include <csignal>
@@ -18,6 +19,19 @@ constexpr base::Duration kEagerGrace = std::chrono::microseconds(100);
 constexpr base::Duration kFirstGrace = std::chrono::milliseconds(1);
 constexpr base::Duration kLongestEagerGrace = std::chrono::milliseconds(1);
 constexpr base::Duration kLongestGrace = std::chrono::milliseconds(8);
+
+// A gap between polls that is worth covering. A shorter one would be over before the thread woke.
+constexpr base::Duration kLongGap = std::chrono::microseconds(100);
+
+// Polls are rare from this rarity on. Long gaps count twice as much as short ones, so it is reached
+// where a third of them are long, and not by a busy poller that was held up once or twice.
+constexpr int kRare = 6;
+constexpr int kMostRarity = 10;
+
+// A visit, which is a run of calls, is over after this long without a poll.
+constexpr base::Duration kEndOfVisit = std::chrono::microseconds(50);
+constexpr int kLooksPerVisit = 4;
+constexpr base::Duration kTimerSlack = std::chrono::microseconds(10);
 
 // A thread starts with the signal mask of its maker.
 class SignalsBlocked {
@@ -81,26 +95,44 @@ void ProgressThread::TakeOver() {
 
 void ProgressThread::Run() {
   core_.AllowBias();  // Here, where the application does not wait for it.
+  prctl(PR_SET_TIMERSLACK, kTimerSlack.count());
   while (!stop_) {
-    WaitForAbsence();
+    if (rarity_ < kRare || !WaitOutVisit()) WaitForAbsence();
     Cover();
   }
+}
+
+void ProgressThread::NoteGap(base::Duration gap) {
+  rarity_ = std::clamp(rarity_ + (gap >= kLongGap ? 2 : -1), 0, kMostRarity);
 }
 
 void ProgressThread::WaitForAbsence() {
   base::Duration grace = options_.eager ? kEagerGrace : kFirstGrace;
   while (!stop_ && !take_over_.exchange(false)) {
-    const uint64_t polls = core_.polls();
+    const base::Time polled_at = core_.polled_at();
     Nap(grace);
-    if (core_.polls() == polls) return;
+    NoteGap(core_.Absence());
+    if (core_.polled_at() == polled_at || rarity_ >= kRare) return;
     grace = std::min(2 * grace, options_.eager ? kLongestEagerGrace : kLongestGrace);
   }
 }
 
+// False if the application has come to stay.
+bool ProgressThread::WaitOutVisit() {
+  for (int look = 0; look < kLooksPerVisit; ++look) {
+    const base::Duration absence = core_.Absence();
+    if (absence >= kEndOfVisit) return true;
+    Nap((kEndOfVisit - absence) * (1U << look));
+  }
+  if (core_.Absence() >= kEndOfVisit) return true;
+  rarity_ = 0;
+  return false;
+}
+
 // Returns when the application is back.
 void ProgressThread::Cover() {
-  const uint64_t polls = core_.polls();
-  while (!stop_ && core_.polls() == polls && core_.try_lock()) {
+  const base::Time polled_at = core_.polled_at();
+  while (!stop_ && core_.polled_at() == polled_at && core_.try_lock()) {
     const base::Duration sleep = PollOnce();
     const int descriptor = core_.engine().stopped() ? -1 : core_.descriptor();
     if (sleep == base::Duration::zero()) {
@@ -111,6 +143,9 @@ void ProgressThread::Cover() {
       Nap(sleep, descriptor);
     }
   }
+  // Only looks at chance moments can make polls seem rare: here every gap has been a long one.
+  const base::Duration gap = core_.polled_at() - polled_at;
+  if (rarity_ >= kRare && gap > base::Duration::zero()) NoteGap(gap);
 }
 
 // Returns how long to sleep.

@@ -1,8 +1,10 @@
 // A thread that polls a shared core whenever the application does not.
 //
 // While the application polls, the progress thread only looks in now and then, and takes no lock.
-// Once a whole grace period passes with no poll, it takes over: it polls while there is work, and
-// sleeps until an arrival, a timer or the application's next call. It blocks all signals.
+// It takes over once a whole grace period passes with no poll, or once its looks show that the
+// application polls only now and then. It then polls while there is work, and sleeps until an
+// arrival, a timer or the application's next call. After a poll by the application it stands back:
+// for 50 µs if polls have been rare, and otherwise for a grace period. It blocks all signals.
 
 #ifndef SKUA_WORKER_PROGRESS_THREAD_H_
 #define SKUA_WORKER_PROGRESS_THREAD_H_
@@ -46,6 +48,8 @@ class ProgressThread {
 
   void Run();
   void WaitForAbsence();
+  bool WaitOutVisit();
+  void NoteGap(base::Duration gap);
   void Cover();
   base::Duration PollOnce();
   void Nap(base::Duration timeout, int descriptor = -1);
@@ -56,6 +60,7 @@ class ProgressThread {
   std::atomic<bool> stop_ = false;
   std::atomic<bool> take_over_ = false;
   base::Time last_work_;
+  int rarity_ = 0;  // Rises with each long gap between the application's polls; falls with a short.
   std::thread thread_;
 };
 

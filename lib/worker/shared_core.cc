@@ -57,14 +57,24 @@ void SharedCore::AttendAndUnlock() {
       nap ? std::min(core_->PrepareSleep(), kLongestNap) : base::Duration();
   if (nap) --naps_left_;
   watches_.WakeReady();
-  if (progress_thread_ != nullptr) std::exchange(progress_thread_, nullptr)->Signal();
+  const os::WakeupFd* const progress_thread = std::exchange(progress_thread_, nullptr);
   attention_ = !watches_.empty();
+  if (yield) waits_after_.store(polled_at(), std::memory_order_relaxed);
   lock_.unlock();
+  if (progress_thread != nullptr) progress_thread->Signal();  // It may run at once, in our place.
   if (nap) {
     os::WaitForEither(descriptor(), -1, sleep);
   } else if (yield) {
     Yield();
   }
+  if (yield) waits_after_.store({}, std::memory_order_relaxed);
+}
+
+base::Duration SharedCore::Absence() const {
+  const base::Time now(std::chrono::steady_clock::now().time_since_epoch());
+  const base::Time polled = polled_at();
+  const bool present = lock_.is_held() || waits_after_.load(std::memory_order_relaxed) == polled;
+  return present ? base::Duration::zero() : now - polled;
 }
 
 void SharedCore::Yield() {
@@ -85,7 +95,7 @@ void SharedCore::Release(message::CompletionTarget& target) {
 
 void SharedCore::Pause(base::Duration patience) {
   // While others poll, their arrivals are no reason to wake and to compete for the lock.
-  const bool alone = std::exchange(polls_at_pause_, polls()) == polls();
+  const bool alone = std::exchange(polled_before_pause_, polled_at()) == polled_at();
   base::Duration sleep = std::min(patience, alone ? kLongestPause : kTurnOfOthers);
   if (alone && core_->Poll() != 0) sleep = {};
   if (alone && sleep > base::Duration::zero()) sleep = std::min(sleep, core_->PrepareSleep());
@@ -113,12 +123,14 @@ base::Duration SharedCore::Arm(const Watch& watch) {
   if (watch.ready()) return base::Duration::zero();
   watches_.Add(watch);
   attention_ = true;
+  waits_after_.store(polled_at(), std::memory_order_relaxed);
   return core_->PrepareSleep();
 }
 
 void SharedCore::Disarm(const Watch& watch) {
   const std::lock_guard lock(*this);
   watches_.Remove(watch);
+  waits_after_.store({}, std::memory_order_relaxed);
 }
 
 }  // namespace skua::worker

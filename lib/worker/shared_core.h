@@ -67,8 +67,10 @@ class SharedCore final : public Monitor {
   // A poll by the application. After a long run of empty ones, the unlock that follows gives the
   // processor up for a moment, since the peer that we wait for may be waiting for it.
   void Poll() {
-    polls_.store(polls_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
-    if (core_->Poll() != 0) {
+    Core& core = *core_;
+    const size_t frames = core.Poll();
+    polled_at_.store(core.clock().last(), std::memory_order_relaxed);
+    if (frames != 0) {
       empty_polls_ = 0;
     } else if (SKUA_UNLIKELY((++empty_polls_ & look_mask_) == 0))
       ConsiderYielding();
@@ -81,8 +83,10 @@ class SharedCore final : public Monitor {
   // Polls unless another thread does, and sleeps for at most `patience` and a millisecond.
   void Pause(base::Duration patience);
 
-  // Changes whenever the application polls. Any thread may read it.
-  uint64_t polls() const { return polls_.load(std::memory_order_relaxed); }
+  // Any thread may call these two. The first is when the application last polled. The second is
+  // for how long it has been busy elsewhere: zero if it is in a call, or asleep on the links.
+  base::Time polled_at() const { return polled_at_.load(std::memory_order_relaxed); }
+  base::Duration Absence() const;
 
   // For the progress thread, in place of unlock. The next unlock signals `on_next_use`, if that is
   // given.
@@ -105,12 +109,13 @@ class SharedCore final : public Monitor {
   std::atomic<bool> crowded_ = false;    // The last yield found another thread waiting to run.
   std::atomic<unsigned> naps_left_ = 0;  // Before the next yield.
   std::unique_ptr<Core> core_;
-  std::atomic<uint64_t> polls_ = 0;
+  std::atomic<base::Time> polled_at_{};
+  std::atomic<base::Time> waits_after_{};  // The poll after which the application went to sleep.
   uint64_t empty_polls_ = 0;
   uint64_t look_mask_ = kPollsPerLook - 1;  // Zero while the processor is shared.
   base::Time empty_since_;
   base::Time last_look_;
-  uint64_t polls_at_pause_ = 0;
+  base::Time polled_before_pause_;
   const os::WakeupFd* progress_thread_ = nullptr;
   WatchList watches_;
 };

@@ -134,6 +134,83 @@ TEST(ProgressThread, MovesDataAndKeepsAPeerAliveWhileNobodyCalls) {
   EXPECT_TRUE(room == sent);
 }
 
+// Polls a queue on a thread of its own, at a period that can change. Zero is without a pause.
+class Poller {
+ public:
+  Poller(fid_cq* queue, int period_us) : period_us_(period_us), queue_(queue) {}
+
+  void set_period_us(int period_us) { period_us_ = period_us; }
+  uint64_t polls() const { return polls_; }
+
+ private:
+  void Run(const std::stop_token& stop) {
+    for (; !stop.stop_requested(); ++polls_) {
+      IsEmpty(queue_);
+      std::this_thread::sleep_for(std::chrono::microseconds(period_us_));
+    }
+  }
+
+  std::atomic<int> period_us_;
+  std::atomic<uint64_t> polls_ = 0;
+  fid_cq* const queue_;
+  std::jthread thread_{[this](const std::stop_token& stop) { Run(stop); }};
+};
+
+// Reads one after another from a target that polls. Its polls alone could answer one read each.
+bool IsServedBetweenPolls(Pair& pair, const Poller& target) {
+  uint64_t word = 0;
+  fid_mr* const region = pair.b.Register(&word, sizeof word);
+  const bool served = Eventually([&] {
+    constexpr int kPolls = 20;
+    int busy_gaps = 0;
+    for (int gap = 0; gap < kPolls; ++gap) {
+      int reads = 0;
+      for (const uint64_t polls = target.polls(); target.polls() == polls; ++reads) {
+        uint64_t copy = 0;
+        MUST(fi_read(pair.a.endpoint, &copy, sizeof copy, nullptr, pair.a.peer, 0,
+                     fi_mr_key(region), nullptr));
+        Next(pair.a.sends);
+      }
+      busy_gaps += reads > 2 ? 1 : 0;
+    }
+    return busy_gaps > kPolls / 2;
+  });
+  MUST(pair.b.Close(&region->fid));
+  return served;
+}
+
+TEST(ProgressThread, ServesAProgramThatPollsRarely) {
+  for (const int period_us : {1000, 5000, 50'000}) {
+    Pair pair;
+    const Poller target(pair.b.receives, period_us);
+    EXPECT_TRUE(IsServedBetweenPolls(pair, target)) << "every " << period_us << " us";
+  }
+}
+
+TEST(ProgressThread, StandsBackWhenARarePollerGetsBusy) {
+  Node node(Link().one);
+  const std::string status =
+      "/proc/self/task/" + std::to_string(FindThread("skua-caretaker")) + "/status";
+  const auto sleeps = [&] {
+    std::ifstream file(status);
+    std::string word;
+    while (file >> word && word != "voluntary_ctxt_switches:") continue;
+    int count = 0;
+    file >> count;
+    return count;
+  };
+  const auto sleeps_in_100_ms = [&] {
+    const int before = sleeps();
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    return sleeps() - before;
+  };
+  // It looks in on a busy poller every 8 ms, and wakes after each poll of a rare one.
+  Poller poller(node.receives, 1000);
+  EXPECT_TRUE(Eventually([&] { return sleeps_in_100_ms() > 60; }));
+  poller.set_period_us(0);
+  EXPECT_TRUE(Eventually([&] { return sleeps_in_100_ms() < 20; }));
+}
+
 TEST(ProgressThread, WithAutomaticProgressRunsOnTheChosenCore) {
   const int core = sched_getcpu();
   const Setting chosen("FI_SKUA_PROGRESS_CORE", std::to_string(core));
