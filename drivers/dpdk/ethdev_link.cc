@@ -86,6 +86,11 @@ class EthdevLink final : public link::Link {
     if (ZeroCopy* lender = zero_copy()) lender->Deregister(memory);
   }
 
+  std::shared_ptr<void> PinMemory(base::Bytes memory) override {
+    const ZeroCopy* lender = zero_copy();
+    return lender != nullptr ? lender->Pin(memory) : nullptr;
+  }
+
   bool HasCarrier() override;
   link::Sleep PrepareSleep(base::Time now) override;
 

@@ -39,6 +39,12 @@ ZeroCopy::~ZeroCopy() {
   for (const auto& [start, region] : regions_) device_.UnmapMemory({start, region.bytes});
 }
 
+std::shared_ptr<void> ZeroCopy::Pin(base::Bytes memory) const {
+  const base::Bytes pages = WholePagesOf(memory);
+  if (pages.empty() || !device_.MapMemory(pages)) return nullptr;
+  return std::shared_ptr<Device>(&device_, [pages](Device* device) { device->UnmapMemory(pages); });
+}
+
 void ZeroCopy::Register(base::Bytes memory) {
   const base::Bytes pages = WholePagesOf(memory);
   if (pages.empty()) return;

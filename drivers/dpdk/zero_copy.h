@@ -14,6 +14,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
 
 #include "base/bytes.h"
 #include "base/clock_time.h"
@@ -31,6 +32,9 @@ class ZeroCopy {
   ZeroCopy(const ZeroCopy&) = delete;
   ZeroCopy& operator=(const ZeroCopy&) = delete;
   ~ZeroCopy();
+
+  // From any thread. The device counts the users of a range, and maps it only for the first.
+  std::shared_ptr<void> Pin(base::Bytes memory) const;
 
   void Register(base::Bytes memory);
   void Deregister(base::Bytes memory);

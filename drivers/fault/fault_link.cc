@@ -35,6 +35,7 @@ class FaultLink final : public link::Link {
     return inner_->RegisterMemory(memory);
   }
   void DeregisterMemory(base::Bytes memory) override { inner_->DeregisterMemory(memory); }
+  std::shared_ptr<void> PinMemory(base::Bytes memory) override { return inner_->PinMemory(memory); }
 
   size_t Allocate(std::span<link::Buffer> buffers) override {
     return copies_.in_use() < kMaxWaitingFrames / 2 ? inner_->Allocate(buffers) : 0;

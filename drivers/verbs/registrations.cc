@@ -5,6 +5,13 @@
 #include "verbs/frame.h"
 
 namespace skua::verbs {
+namespace {
+
+bool IsWorthRegistering(base::Bytes memory) {
+  return memory.data() != nullptr && memory.size() >= kLargestMtu;
+}
+
+}  // namespace
 
 link::BufferPool::Options RegisteredPool(ibv_pd* domain, size_t buffer_bytes, size_t max_buffers,
                                          int access) {
@@ -18,10 +25,30 @@ link::BufferPool::Options RegisteredPool(ibv_pd* domain, size_t buffer_bytes, si
           .deregister_slab = [](void* region) { ibv_dereg_mr(static_cast<ibv_mr*>(region)); }};
 }
 
-bool Registrations::Add(base::Bytes memory) {
-  if (memory.data() == nullptr || memory.size() < kLargestMtu) return true;
-  Owned<ibv_mr> region(
+std::shared_ptr<ibv_mr> Registrations::Register(base::Bytes memory) const {
+  return Owned<ibv_mr>(
       ibv_reg_mr(domain_, const_cast<std::byte*>(memory.data()), memory.size(), 0));
+}
+
+std::shared_ptr<ibv_mr> Registrations::Pin(base::Bytes memory) {
+  std::shared_ptr<ibv_mr> region = IsWorthRegistering(memory) ? Register(memory) : nullptr;
+  if (region == nullptr) return nullptr;
+  const std::lock_guard lock(pinned_mutex_);
+  std::erase_if(pinned_, [](const auto& entry) { return entry.second.expired(); });
+  pinned_.emplace(std::pair(memory.data(), memory.size()), region);
+  return region;
+}
+
+std::shared_ptr<ibv_mr> Registrations::TakePinned(base::Bytes memory) {
+  const std::lock_guard lock(pinned_mutex_);
+  const auto entry = pinned_.extract({memory.data(), memory.size()});
+  return entry.empty() ? nullptr : entry.mapped().lock();
+}
+
+bool Registrations::Add(base::Bytes memory) {
+  if (!IsWorthRegistering(memory)) return true;
+  std::shared_ptr<ibv_mr> region = TakePinned(memory);
+  if (region == nullptr) region = Register(memory);
   if (region == nullptr) return false;
   regions_.emplace(memory.data(), std::move(region));
   return true;

@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <map>
 #include <memory>
+#include <mutex>
+#include <utility>
 
 #include "base/bytes.h"
 #include "link/buffer_pool.h"
@@ -25,6 +27,10 @@ class Registrations {
  public:
   explicit Registrations(ibv_pd* domain) : domain_(domain) {}
 
+  // From any thread. The next Add of this range takes the region, if that still lives. Null
+  // for a range that Add would leave out.
+  std::shared_ptr<ibv_mr> Pin(base::Bytes memory);
+
   // A range that is small, or that the device refuses, is left out, and is sent by copying. False
   // if it was refused.
   bool Add(base::Bytes memory);
@@ -36,8 +42,15 @@ class Registrations {
   const ibv_mr* Find(base::Bytes memory) const;
 
  private:
-  ibv_pd* domain_;
-  std::multimap<const std::byte*, Owned<ibv_mr>> regions_;  // By their first byte.
+  std::shared_ptr<ibv_mr> Register(base::Bytes memory) const;
+  std::shared_ptr<ibv_mr> TakePinned(base::Bytes memory);
+
+  ibv_pd* const domain_;
+  std::multimap<const std::byte*, std::shared_ptr<ibv_mr>> regions_;  // By their first byte.
+
+  std::mutex pinned_mutex_;  // Never held across a call of verbs.
+  // Those that Add has yet to take, by their first byte and size.
+  std::multimap<std::pair<const std::byte*, size_t>, std::weak_ptr<ibv_mr>> pinned_;
 };
 
 }  // namespace skua::verbs

@@ -45,6 +45,7 @@ class SendQueue {
   // Takes back everything, after the queue pair has been stopped.
   void Clear();
 
+  std::shared_ptr<ibv_mr> Pin(base::Bytes memory) { return registrations_.Pin(memory); }
   bool Register(base::Bytes memory) { return registrations_.Add(memory); }
   void Deregister(base::Bytes memory) {
     std::shared_ptr<ibv_mr> region = registrations_.Remove(memory);

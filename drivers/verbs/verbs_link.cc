@@ -57,6 +57,7 @@ class VerbsLink final : public link::Link {
   bool HasCarrier() override { return device_.up() && !broken(); }
   link::Sleep PrepareSleep(base::Time now) override;
   void DeregisterMemory(base::Bytes memory) override { sends_.Deregister(memory); }
+  std::shared_ptr<void> PinMemory(base::Bytes memory) override { return sends_.Pin(memory); }
 
   void Free(std::span<const link::Buffer> buffers) override {
     for (const link::Buffer& buffer : buffers) sends_.Free(buffer);

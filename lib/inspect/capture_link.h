@@ -50,6 +50,7 @@ class CaptureLink final : public link::Link {
   void Free(std::span<const link::Buffer> buffers) override { inner_.Free(buffers); }
   absl::Status RegisterMemory(base::Bytes memory) override { return inner_.RegisterMemory(memory); }
   void DeregisterMemory(base::Bytes memory) override { inner_.DeregisterMemory(memory); }
+  std::shared_ptr<void> PinMemory(base::Bytes memory) override { return inner_.PinMemory(memory); }
   bool HasCarrier() override { return inner_.HasCarrier(); }
   link::Sleep PrepareSleep(base::Time now) override { return inner_.PrepareSleep(now); }
 

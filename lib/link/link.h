@@ -18,6 +18,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 
 #include "absl/status/status.h"
@@ -172,6 +173,12 @@ class Link {
   // Ranges may overlap and repeat; each registration is undone by one call with the same range.
   virtual absl::Status RegisterMemory(base::Bytes /*memory*/) { return absl::OkStatus(); }
   virtual void DeregisterMemory(base::Bytes /*memory*/) {}
+
+  // Does the slow part of RegisterMemory ahead of it, so that a worker's lock need not be held for
+  // that. Unlike any other call, it may come from any thread at any time. If the result is kept
+  // until after DeregisterMemory, the slow part of that is left to its release. It may be null, and
+  // must not outlive the link.
+  virtual std::shared_ptr<void> PinMemory(base::Bytes /*memory*/) { return nullptr; }
 
   // False if the link knows that frames cannot leave just now. Receive keeps that up to date.
   virtual bool HasCarrier() { return true; }

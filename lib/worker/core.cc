@@ -62,9 +62,9 @@ absl::StatusOr<std::unique_ptr<Core>> Core::Open(std::string_view device, const 
   if (!log) log = [](LogLevel, std::string_view) {};
   std::unique_ptr<Core> core(new Core(device, settings, std::move(log), secret, descriptor));
   std::move(undo).Cancel();
-  if (const auto first = core->FindDevice(device.empty() ? "udp" : device); !first.ok()) {
-    return first.status();
-  }
+  const auto first = core->FindDevice(device.empty() ? "udp" : device);
+  if (!first.ok()) return first.status();
+  core->first_link_ = &(*first)->link();
   core->engine_.Flush(core->Now());  // Sets the engine's time.
   return core;
 }

@@ -53,6 +53,11 @@ class Core {
   absl::StatusOr<std::unique_ptr<message::Endpoint>> OpenEndpoint(Address wanted,
                                                                   std::string_view device = {});
 
+  // Link::PinMemory, on the device that the core was opened on. Any thread may call it.
+  std::shared_ptr<void> PinMemory(base::Bytes memory) const {
+    return first_link_->PinMemory(memory);
+  }
+
   // How a call that has to wait passes the time: it sees that the core is polled, and may sleep for
   // as long as it is told. Other threads may use the core meanwhile.
   using Pause = absl::FunctionRef<void(base::Duration patience)>;
@@ -102,6 +107,7 @@ class Core {
   pid_t opener_;
   message::Engine engine_;
   std::vector<std::pair<std::string, message::Device*>> devices_;
+  link::Link* first_link_ = nullptr;
 };
 
 }  // namespace skua::worker

@@ -60,6 +60,9 @@ class SharedCore final : public Monitor {
 
   void AllowBias() { lock_.AllowBias(); }
 
+  // Without the lock, since it takes time in proportion to the memory.
+  std::shared_ptr<void> PinMemory(base::Bytes memory) const { return core_->PinMemory(memory); }
+
   // These three need the lock.
   Core& core() { return *core_; }
   message::Engine& engine() { return core_->engine(); }

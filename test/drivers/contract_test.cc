@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <future>
 #include <thread>
 
 namespace skua::test {
@@ -208,6 +209,32 @@ TEST_P(Contract, LetsGoOfHeldTails) {
   send_held(NewProbe(largest()));
   link_.reset();
   EXPECT_EQ(holds, 0U);
+  munmap(mapped, kBytes);
+}
+
+TEST_P(Contract, SendsFromMemoryThatAnotherThreadPinnedMeanwhile) {
+  constexpr size_t kBytes = size_t{2} << 20U;
+  void* mapped = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  const base::MutableBytes memory(static_cast<std::byte*>(mapped), kBytes);
+  auto pinning = std::async(std::launch::async, [&] { return link_->PinMemory(memory); });
+  Exchange({NewProbe(64)});
+  std::shared_ptr<void> pin = pinning.get();
+  ASSERT_TRUE(link_->RegisterMemory(memory).ok());
+
+  uint32_t holds = 0;
+  for (int round = 0; round < 2; ++round) {
+    const Probe probe = NewProbe(largest());
+    const base::MutableBytes tail = memory.first(probe.payload.size() - 20);
+    link::Outgoing frame{{}, probe.to, 20, home_.port(), true, false, tail, &holds};
+    ASSERT_TRUE(PollUntil([&] { return link_->Allocate({&frame.buffer, 1}) == 1; }));
+    base::Copy(frame.buffer.data, AsBytes(probe.payload).data(), 20);
+    base::Copy(tail.data(), AsBytes(probe.payload).data() + 20, tail.size());
+    link_->Send(rig().Now(), {&frame, 1});
+    ASSERT_TRUE(PollUntil([&] { return holds == 0; }));
+    ExpectEchoes({probe});
+    pin.reset();  // The registration alone must keep the memory usable.
+  }
+  link_->DeregisterMemory(memory);
   munmap(mapped, kBytes);
 }
 

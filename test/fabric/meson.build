@@ -18,7 +18,7 @@ test('fabric', fabric_test, depends: provider_module, env: provider_env,
   protocol: 'gtest', timeout: 180)
 test('fabric_threads', fabric_threads_test, depends: provider_module, env: provider_env,
   suite: 'threads', protocol: 'gtest', timeout: 180)
-test('fabric_guards', find_program('guards_test.sh'), args: provider_module)
+test('fabric_guards', find_program('guards_test.sh'), args: [provider_module, skua_lib])
 test('fabric_under_libfabric_2', find_program('libfabric2_test.sh'), args: fabric_test,
   depends: provider_module, env: {'SKUA_BUILD': meson.project_build_root()},
   suite: 'ci', timeout: 180)

@@ -65,6 +65,10 @@ MemoryRegion::~MemoryRegion() {
 }
 
 int MemoryRegion::Open() {
+  if (options_.memory != nullptr && options_.size <= kMaxMessageBytes) {
+    pin_ = domain_->shared().PinMemory(
+        {static_cast<const std::byte*>(options_.memory), options_.size});
+  }
   const std::lock_guard lock(domain_->shared());
   const auto region = domain_->shared().engine().OpenRegion(options_);
   if (!region.ok()) {

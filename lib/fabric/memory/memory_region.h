@@ -3,6 +3,8 @@
 #ifndef SKUA_FABRIC_MEMORY_MEMORY_REGION_H_
 #define SKUA_FABRIC_MEMORY_MEMORY_REGION_H_
 
+#include <memory>
+
 #include "fabric/completion/counter.h"
 #include "fabric/domain/domain.h"
 
@@ -22,6 +24,7 @@ class MemoryRegion : public fid_mr, public Object {
   Use<Domain> domain_;
   Use<Counter> counter_;
   const message::RegionOptions options_;
+  std::shared_ptr<void> pin_;  // Made and released outside the domain's lock.
   message::Region* region_ = nullptr;
 };
 
