@@ -86,5 +86,21 @@ TEST(BiasedLock, PassesThePrivilegeOnOnlyWhenTheFavouriteRetires) {
   EXPECT_TRUE(wins(second));
 }
 
+TEST(BiasedLock, ShowsThatItIsHeldAndThatAThreadWaits) {
+  BiasedLock lock;
+  EXPECT_FALSE(lock.is_held());
+  lock.lock();
+  EXPECT_TRUE(lock.is_held());
+  EXPECT_FALSE(lock.has_waiters());
+  std::thread waiter([&] {
+    lock.lock();
+    lock.unlock();
+  });
+  while (!lock.has_waiters()) std::this_thread::yield();
+  lock.unlock();
+  waiter.join();
+  EXPECT_FALSE(lock.is_held() || lock.has_waiters());
+}
+
 }  // namespace
 }  // namespace skua::os
