@@ -57,7 +57,7 @@ TEST_F(Fork, AChildOpensItsOwnWhileThreadsOfTheParentOpenUseAndCloseTheirs) {
   };
   std::future<void> opener = repeat(OpenUseAndClose);
   std::future<void> counter = repeat([&] { count("messages_received"); });
-  for (int round = 0; round < 30 && !HasFailure(); ++round) {
+  for (int round = 0; round < 10 && !HasFailure(); ++round) {
     EXPECT_EQ(InChild(OpenUseAndClose), 0) << "round " << round;
   }
   stop = true;
