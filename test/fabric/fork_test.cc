@@ -56,8 +56,12 @@ TEST_F(Fork, AChildOpensItsOwnWhileThreadsOfTheParentOpenUseAndCloseTheirs) {
     });
   };
   std::future<void> opener = repeat(OpenUseAndClose);
-  std::future<void> counter = repeat([&] { count("messages_received"); });
-  for (int round = 0; round < 10 && !HasFailure(); ++round) {
+  // This name is found first, so the thread spends most of its time under the process's lock.
+  std::future<void> counter = repeat([&] { count("link_frames_sent"); });
+  for (int round = 0; round < 100 && !HasFailure(); ++round) {
+    EXPECT_EQ(InChild([&] { count("link_frames_sent"); }), 0) << "round " << round;
+  }
+  for (int round = 0; round < 5 && !HasFailure(); ++round) {
     EXPECT_EQ(InChild(OpenUseAndClose), 0) << "round " << round;
   }
   stop = true;
