@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "cluster/cluster.h"
+#include "cluster/tcp_flow.h"
 #include "wire/notice.h"
 #include "wire/packet.h"
 
@@ -33,10 +34,9 @@ class Traffic {
         sink_(plan.message_bytes),
         payload_bytes_(plan.senders),
         cluster_(plan.seed, plan.conditions) {
+    cluster_.set_checks_invariants(plan.checks_invariants);
     for (size_t i = 0; i < plan.senders + 2; ++i) {
-      const uint64_t speed = i < plan.senders ? plan.sender_speedup : 1;
-      Node& node = cluster_.Add({.link = {.max_datagram_bytes = plan.mtu - kIpv4AndUdpBytes,
-                                          .bits_per_second = speed * plan.bits_per_second}});
+      Node& node = AddNode(i < plan.senders ? plan.sender_speedup : 1);
       node.on_completion = [this, &node](const Completion& end) { OnCompletion(node, end); };
     }
   }
@@ -45,11 +45,21 @@ class Traffic {
     cluster_.network().conditions().loss = 0;
     for (int i = 0; i < 3; ++i) result_.idle_latency = TimeSmallMessage();
     cluster_.network().conditions() = plan_.conditions;
+    const base::Duration tcp_start = plan_.tcp_start.value_or(base::Duration());
+    if (tcp_start.count() < 0) {
+      StartTcp();
+      cluster_.RunFor(-tcp_start);
+    }
     for (size_t i = 0; i < plan_.senders * plan_.messages_in_flight; ++i) {
       Post(plan_.message_bytes);
       Send(cluster_.nodes()[i % plan_.senders], plan_.message_bytes);
     }
+    if (plan_.tcp_start && !tcp_) {
+      cluster_.RunFor(tcp_start);
+      StartTcp();
+    }
     cluster_.RunFor(plan_.warm_up);
+    if (tcp_) tcp_bytes_before_ = tcp_->delivered_bytes();
 
     cluster_.network().SetFilter([this](const sim::Frame& frame) { return Tally(frame); });
     const base::Time start = cluster_.now();
@@ -61,7 +71,16 @@ class Traffic {
 
  private:
   Node& timer() { return cluster_.nodes()[plan_.senders]; }
-  Node& receiver() { return cluster_.nodes().back(); }
+  Node& receiver() { return cluster_.nodes()[plan_.senders + 1]; }
+
+  Node& AddNode(uint64_t speedup) {
+    sim::LinkOptions link = plan_.link;
+    link.max_datagram_bytes = plan_.mtu - kIpv4AndUdpBytes;
+    link.bits_per_second = speedup * plan_.bits_per_second;
+    return cluster_.Add({.link = link});
+  }
+
+  void StartTcp() { tcp_.emplace(cluster_, AddNode(plan_.sender_speedup), receiver()); }
 
   void Note(Error result) { result_.failures += result == Error::kNone ? 0 : 1; }
 
@@ -103,8 +122,9 @@ class Traffic {
 
   sim::Verdict Tally(const sim::Frame& frame) {
     const size_t sender = frame.source.ipv4() - cluster_.nodes()[0].address().ipv4();
+    if (sender >= plan_.senders) return {};
     const auto header = base::Load<wire::Header>(frame.payload.data());
-    if (sender >= plan_.senders || header.type() != wire::PacketType::kData) return {};
+    if (header.type() != wire::PacketType::kData) return {};
     ++packets_;
 
     if (header.Has(wire::kResent)) {
@@ -120,8 +140,13 @@ class Traffic {
     const auto& bytes = payload_bytes_;
     const double total = std::accumulate(bytes.begin(), bytes.end(), 0.0);
     const double squares = std::inner_product(bytes.begin(), bytes.end(), bytes.begin(), 0.0);
-    result_.utilisation = 8 * total / std::chrono::duration<double>(elapsed).count() /
-                          static_cast<double>(plan_.bits_per_second);
+    const double capacity = std::chrono::duration<double>(elapsed).count() *
+                            static_cast<double>(plan_.bits_per_second) / 8;
+    result_.utilisation = total / capacity;
+    if (tcp_) {
+      result_.tcp_utilisation =
+          static_cast<double>(tcp_->delivered_bytes() - tcp_bytes_before_) / capacity;
+    }
     result_.resent = resent_packets_ / packets_;
     result_.fairness = total * total / (static_cast<double>(bytes.size()) * squares);
     std::ranges::sort(latencies);
@@ -138,6 +163,8 @@ class Traffic {
   bool small_arrived_ = false;
   TrafficResult result_;
   Cluster cluster_;
+  std::optional<TcpFlow> tcp_;
+  uint64_t tcp_bytes_before_ = 0;
 };
 
 }  // namespace

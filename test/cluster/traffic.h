@@ -5,7 +5,7 @@
 
 #include <chrono>
 #include <cstdint>
-#include <vector>
+#include <optional>
 
 #include "base/clock_time.h"
 #include "sim/network.h"
@@ -21,15 +21,22 @@ struct TrafficPlan {
   size_t mtu = 4096;
   size_t message_bytes = size_t{4} << 20U;
   size_t messages_in_flight = 2;  // From each sender.
+  sim::LinkOptions link;          // Of every node, apart from its rate and MTU.
   sim::Conditions conditions;
+
+  // If set, a TCP flow to the receiver's host starts this long after the senders, or before them.
+  std::optional<base::Duration> tcp_start;
+
   base::Duration warm_up = std::chrono::milliseconds(1);
   base::Duration measured = std::chrono::milliseconds(20);
   uint64_t seed = 1;
+  bool checks_invariants = true;  // They take most of the time of a run with large windows.
 };
 
 struct TrafficResult {
   // Payload in packets sent for the first time, as a share of the receiver's link.
   double utilisation = 0;
+  double tcp_utilisation = 0;
   double resent = 0;    // Of the senders' packets.
   double fairness = 0;  // Jain's index of the senders' payload.
 
