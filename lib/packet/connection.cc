@@ -29,7 +29,7 @@ ConnectionStatus Connection::Status() const {
 
 uint8_t Connection::FindObstacles() const {
   const Congestion& congestion = path_.congestion();
-  const bool pacing = congestion.window_bytes() < SendWindow::Weight(max_body_bytes()) ||
+  const bool pacing = congestion.Paces(SendWindow::Weight(max_body_bytes())) ||
                       congestion.paced_until() > recovery_.quiet_since();
   return (state_ != State::kOpen ? kNotOpen : 0) | (resting_ ? kResting : 0) |
          (recovery_.is_calm() ? 0 : kRecovering) | (pacing ? kPacing : 0) |
@@ -215,7 +215,7 @@ void Connection::Establish(State state, const wire::Offer& ours, const wire::Off
   silence_.Restart(now);
   SetStandingFlag(wire::kEarly, state == State::kConfirming);
   if (state == State::kOpen) greeting_.reset();
-  recovery_.window().Start(ours.first_number);
+  recovery_.Start(ours.first_number);
   recovery_.RestartProbeClock(now);
   path_.frame_size().SetCeiling(std::min(ours.max_frame_bytes, theirs.max_frame_bytes));
   received_.Start(theirs.first_number);
@@ -314,7 +314,7 @@ Connection::Alarm Connection::WhileWaiting(base::Time now) {
 
 Connection::Alarm Connection::Probe(base::Time now) {
   constexpr unsigned kProbesBeforeSuspectingSize = 8;
-  recovery_.OnProbeTime(path_, now);
+  recovery_.OnProbeTime(id_, path_, now);
   if (state_ == State::kGreeting || state_ == State::kConfirming) return Alarm::kRepeatGreeting;
   if (state_ != State::kOpen) {
     SendFarewell(now);

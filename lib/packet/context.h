@@ -14,6 +14,7 @@
 #include "base/keyed_hash.h"
 #include "base/timer_wheel.h"
 #include "packet/ack_queue.h"
+#include "packet/patience.h"
 #include "packet/protection/look_ahead.h"
 #include "packet/tail_watch.h"
 
@@ -47,6 +48,7 @@ struct Context {
   AckQueue acks;
   TailWatch tails;
   base::TimerWheel timers;
+  SharedPatience patience;
 };
 
 }  // namespace skua::packet

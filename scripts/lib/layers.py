@@ -25,7 +25,7 @@ LAYERS: dict[str, list[str]] = {
     "os": FLAT,
     "packet": [
         "protection/",
-        "ack_queue context outbox tail_watch",
+        "ack_queue context outbox patience tail_watch",
         "path/",
         "recovery/",
         "connection connection_table observer",

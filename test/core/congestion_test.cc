@@ -38,7 +38,100 @@ TEST(Congestion, AnIncastOfEagerMessagesIsPacedWithOrWithoutMarks) {
                                              .conditions = {.ecn_threshold_bytes = mark_at}});
     EXPECT_GE(result.utilisation, 0.9);
     EXPECT_LT(result.resent, 0.01);
+    EXPECT_GE(result.fairness, 0.9);
     EXPECT_LE(result.median_latency, (mark_at == SIZE_MAX ? 4 : 2) * result.idle_latency);
+  }
+}
+
+// The resends are those of the first windows, which together are fifty times the queue.
+TEST(Congestion, TwoHundredEagerSendersShareTheLinkEvenly) {
+  const TrafficResult result = RunTraffic({.senders = 200,
+                                           .message_bytes = 16 * kKiB,
+                                           .messages_in_flight = 64,
+                                           .checks_invariants = false});
+  EXPECT_GE(result.utilisation, 0.89);
+  EXPECT_LT(result.resent, 0.08);
+  EXPECT_GE(result.fairness, 0.9);
+}
+
+// 200 Mbit/s, so a queue of 30 KiB is 1.2 ms long.
+TrafficPlan BesideTcp(const sim::LinkOptions& link, size_t queue_bytes, base::Duration tcp_start) {
+  return {.bits_per_second = 200'000'000,
+          .sender_speedup = 20,
+          .mtu = 1500,
+          .message_bytes = kMiB,
+          .messages_in_flight = 4,
+          .link = link,
+          .conditions = {.delay = 15us, .switch_queue_bytes = queue_bytes},
+          .tcp_start = tcp_start,
+          .warm_up = 3s,
+          .measured = 2s,
+          .checks_invariants = false};
+}
+
+constexpr sim::LinkOptions kSocket = {.receive_capacity_bytes = 8 * kMiB / 3,
+                                      .delay_allowance = 300us};
+
+void ExpectNeitherStarves(const TrafficPlan& plan) {
+  const TrafficResult result = RunTraffic(plan);
+  SCOPED_TRACE(testing::Message() << "queue " << plan.conditions.switch_queue_bytes
+                                  << ", allowance " << plan.link.delay_allowance.count()
+                                  << ", TCP starts at " << plan.tcp_start->count());
+  EXPECT_GE(result.utilisation, result.tcp_utilisation / 4);
+  EXPECT_GE(result.tcp_utilisation, result.utilisation / 4);
+  EXPECT_GE(result.utilisation + result.tcp_utilisation, 0.9);
+  EXPECT_LT(result.resent, 0.01);
+}
+
+TEST(Congestion, NeitherTcpNorSkuaStarvesWhicheverComesFirst) {
+  for (const sim::LinkOptions& link : {sim::LinkOptions(), kSocket}) {
+    for (const size_t queue_bytes : {30 * kKiB, 100 * kKiB, 300 * kKiB}) {
+      ExpectNeitherStarves(BesideTcp(link, queue_bytes, 500ms));
+      ExpectNeitherStarves(BesideTcp(link, queue_bytes, -500ms));
+    }
+  }
+}
+
+TEST(Congestion, EagerMessagesRegainAShareOfAQueueThatTcpKeepsATenthOfASecondLong) {
+  TrafficPlan plan = BesideTcp({}, 3000 * kKiB, 500ms);
+  plan.message_bytes = 16 * kKiB;
+  plan.messages_in_flight = 256;
+  plan.warm_up = 8s;
+  ExpectNeitherStarves(plan);
+}
+
+TEST(Congestion, SendersAloneDoNotTakeEachOtherForTcpAndFillADeepQueue) {
+  TrafficPlan plan = BesideTcp({}, 3000 * kKiB, {});
+  plan.senders = 3;
+  plan.message_bytes = 16 * kKiB;
+  plan.messages_in_flight = 256;
+  plan.tcp_start.reset();
+  const TrafficResult result = RunTraffic(plan);
+  EXPECT_GE(result.utilisation, 0.9);
+  EXPECT_LT(result.p99_latency, 5ms) << "the queue holds 120 ms";
+}
+
+TEST(Congestion, ReorderingAndJitterCostLittleBandwidthAndFewResends) {
+  for (const size_t message_bytes : {size_t{256}, kMiB}) {
+    TrafficPlan plan = {.bits_per_second = 25'000'000'000,
+                        .mtu = 1500,
+                        .message_bytes = message_bytes,
+                        .messages_in_flight = message_bytes == kMiB ? 8U : 1024U,
+                        .warm_up = 5ms,
+                        .measured = 3ms,
+                        .checks_invariants = false};
+    const double plain = RunTraffic(plan).utilisation;
+    for (const sim::Conditions& conditions :
+         {sim::Conditions{.reordering = 0.25}, sim::Conditions{.reordering = 0.5},
+          sim::Conditions{.reordering = 0.05, .reorder_delay = 100us},
+          sim::Conditions{.jitter = 10us}, sim::Conditions{.jitter = 50us}}) {
+      plan.conditions = conditions;
+      SCOPED_TRACE(testing::Message() << message_bytes << " B, reordering " << conditions.reordering
+                                      << ", jitter " << conditions.jitter.count());
+      const TrafficResult result = RunTraffic(plan);
+      EXPECT_GE(result.utilisation, plain / 2);
+      EXPECT_LT(result.resent, 0.01);
+    }
   }
 }
 
@@ -91,6 +184,7 @@ TEST(Congestion, AQueueThatNeverEmptiesIsNotTakenForALongerPath) {
                                            .measured = 5s});
   EXPECT_GE(result.utilisation, 0.9);
   EXPECT_LT(result.resent, 0.01);
+  EXPECT_GE(result.fairness, 0.9);
 }
 
 TEST(Congestion, ALongerPathIsLearntAndFilled) {
@@ -136,10 +230,9 @@ TEST(Congestion, AMarkIsForgottenUnderLightTraffic) {
   round_trip.Add(10us, link.delay_allowance, at(1s).now);
   packet::Congestion congestion;
   congestion.OnCongestionMark(at(1s));
+  EXPECT_FALSE(congestion.is_settled());
   congestion.OnAcknowledged(at(2s), 100, 1, 10us);
-  const uint32_t window_bytes = congestion.window_bytes();
-  congestion.OnSilence(at(3s));
-  EXPECT_EQ(congestion.window_bytes(), window_bytes);
+  EXPECT_TRUE(congestion.is_settled());
 }
 
 TEST(Congestion, MoreGapsThanOneAckCanListAreAllRepaired) {

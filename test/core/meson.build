@@ -6,7 +6,7 @@ core_lab = static_library('core_lab',
 core_test = executable('core_test',
   files('active_message_test.cc', 'batching_test.cc', 'congestion_test.cc', 'connection_test.cc',
         'delivery_test.cc', 'injected_test.cc', 'junk_test.cc', 'limits_test.cc',
-        'look_ahead_test.cc', 'match_index_test.cc', 'matching_test.cc', 'peer_test.cc',
+        'look_ahead_test.cc', 'match_index_test.cc', 'matching_test.cc', 'patience_test.cc', 'peer_test.cc',
         'remote_memory_test.cc', 'wire_test.cc', 'workload/workload_test.cc'),
   link_with: core_lab, dependencies: [cluster_dep, cm_dep, gtest_dep],
   override_options: ['optimization=0'])

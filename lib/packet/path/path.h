@@ -22,6 +22,7 @@ class Path {
   Egress& egress() const { return egress_; }
   Address remote() const { return remote_; }
   const RoundTrip& round_trip() const { return round_trip_; }
+  RoundTrip& round_trip() { return round_trip_; }
   Congestion& congestion() { return congestion_; }
   const Congestion& congestion() const { return congestion_; }
   FrameSize& frame_size() { return frame_size_; }

@@ -15,6 +15,7 @@ namespace skua::packet {
     }
     period_minimum_ns_ = UINT32_MAX;
     period_ = PeriodOf(now);
+    reordering_ns_ /= 2;
   }
   TrackMinimum(sample_ns);
   if (smoothed_ns_ != 0 && sample_ns >= smoothed_ns_ / 4) {
@@ -22,6 +23,14 @@ namespace skua::packet {
   }
   smoothed_ns_ = smoothed_ns_ == 0 ? sample_ns : (smoothed_ns_ + sample_ns) / 2;
   variation_ns_ = smoothed_ns_ / 2;
+}
+
+void RoundTrip::OnLatePacket(base::Duration lateness) {
+  constexpr base::Duration kLongest = std::chrono::milliseconds(20);
+  // One packet may be late only because a process was descheduled, so it can teach only so much.
+  const base::Duration learnt =
+      std::min({lateness * 3 / 2, 2 * reordering() + smoothed(), std::max(kLongest, smoothed())});
+  reordering_ns_ = static_cast<uint32_t>(std::max(reordering(), learnt).count());
 }
 
 }  // namespace skua::packet

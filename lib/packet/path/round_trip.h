@@ -7,6 +7,9 @@
 // The minimum stands for the empty path. Busy senders never let a queue empty, so a minimum that
 // merely aged would swallow the queue step by step, until overflows passed for random loss. It
 // rises only when a whole period has stayed above the delay that senders steer to: a new route.
+//
+// A path that reorders has a second measure: how late an overtaken packet may be. It follows the
+// lateness that is seen, and shrinks with each loss and each period.
 
 #ifndef SKUA_PACKET_PATH_ROUND_TRIP_H_
 #define SKUA_PACKET_PATH_ROUND_TRIP_H_
@@ -28,6 +31,11 @@ class RoundTrip {
   base::Duration smoothed() const { return base::Duration(smoothed_ns_); }
   base::Duration minimum() const { return base::Duration(minimum_ns_); }
 
+  base::Duration reordering() const { return base::Duration(reordering_ns_); }
+
+  // How long a packet may be overdue before it is lost.
+  base::Duration reorder_allowance() const { return std::max(reordering(), minimum() / 4); }
+
   base::Duration probe_delay() const {
     if (smoothed_ns_ == 0) return kFirstProbeDelay;
     return smoothed() + std::max(smoothed(), 4 * base::Duration(variation_ns_)) + kAckHold;
@@ -45,6 +53,11 @@ class RoundTrip {
     TrackMinimum(static_cast<uint32_t>(sample_ns));
     Smooth(static_cast<uint32_t>(sample_ns));
   }
+
+  // An overtaken packet has arrived this much overdue.
+  void OnLatePacket(base::Duration lateness);
+  void OnFalseLoss() { OnLatePacket(reorder_allowance()); }
+  void OnLoss() { reordering_ns_ -= reordering_ns_ / 32; }
 
   void CheckInvariants() const {
     SKUA_INVARIANT(minimum_ns_ <= period_minimum_ns_);
@@ -82,6 +95,7 @@ class RoundTrip {
   uint32_t minimum_ns_ = 0;
   uint32_t period_minimum_ns_ = 0;
   uint32_t period_ = kNoPeriod;
+  uint32_t reordering_ns_ = 0;
 };
 
 }  // namespace skua::packet

@@ -7,7 +7,11 @@
 namespace skua::packet {
 namespace {
 
-constexpr uint8_t kMostReorderSteps = 16;
+SharedPatience& SharedPatienceOf(const Path& path) { return path.egress().context().patience; }
+
+uint32_t SentByWorker(const Path& path) {
+  return static_cast<uint32_t>(path.egress().counters()[base::Count::kPacketsSent]);
+}
 
 }  // namespace
 
@@ -15,14 +19,25 @@ bool LossRecovery::OnAck(const wire::Packet& packet, Path& path, base::Time now,
   const wire::Header& header = packet.header;
   const bool is_ack = header.type() == wire::PacketType::kAck;
   SendWindow::Progress progress;
-  if (is_ack) window_.TakeEcho(header, now);
-  window_.Advance(header.ack, progress, release);
+  const base::Time oldest_sent =
+      window_.outstanding() != 0 ? window_.FirstSent(window_.oldest()) : now;
+  const base::Duration echoed =
+      is_ack ? window_.TakeEcho(header, path.round_trip().smoothed(), now) : base::Duration();
+  window_.Advance(header.ack, progress, now, release);
   window_.TakeRanges(packet, progress, now);
   if (progress.packets != 0) {
-    OnProgress(progress, header.ack_delay, path, now);
+    if (probes_ != 0) JudgeProbes(progress, header.ack_delay, oldest_sent, path, now);
+    if (progress.lateness.count() > 0) {
+      path.round_trip().OnLatePacket(progress.lateness);
+      path.congestion().OnLatePacket();
+    }
+    OnProgress(progress, header.ack_delay, echoed, path, now);
     RestartProbeClock(now);
     probe_wanted_ = false;
-    if (progress.false_losses != 0) OnFalseLosses(progress.false_losses, path, now);
+    if (progress.false_losses != 0 &&
+        path.congestion().OnFalseLosses(path.ConditionsAt(now), progress.false_losses)) {
+      path.round_trip().OnFalseLoss();
+    }
   }
   if (is_ack) OnTotals(base::Load<wire::AckTotals>(packet.body.data()), path, now);
   if (window_.suspects_loss()) CheckForLoss(path, now);
@@ -31,12 +46,26 @@ bool LossRecovery::OnAck(const wire::Packet& packet, Path& path, base::Time now,
 
 bool LossRecovery::MeasureCalmAck(wire::PacketNumber ack, uint16_t ack_delay, Path& path,
                                   base::Time now) {
-  return OnProgress(window_.Preview(ack), ack_delay, path, now);
+  return OnProgress(window_.Preview(ack), ack_delay, {}, path, now);
+}
+
+// Only the first ack to cover a first transmission gives a sample. So one without means that a
+// packet or an ack was lost, and one whose sample outlasts the probe timer that it was only late.
+void LossRecovery::JudgeProbes(const SendWindow::Progress& progress, uint16_t ack_delay,
+                               base::Time waited_from, Path& path, base::Time now) {
+  if (ack_delay == wire::kNoRoundTripSample) {
+    patience_.OnNeededProbe();
+    SharedPatienceOf(path).OnNeededProbe();
+  } else if (now - progress.newest_sent >= path.round_trip().probe_delay()) {
+    patience_.OnEarlyProbe(now - waited_from);
+  }
 }
 
 inline bool LossRecovery::OnProgress(const SendWindow::Progress& progress, uint16_t ack_delay,
-                                     Path& path, base::Time now) {
-  base::Duration delay{};
+                                     base::Duration echoed, Path& path, base::Time now) {
+  // An echo may be of an earlier resend, which the probe timer must not learn from. But a sender
+  // that has only resends to make must still see the queue.
+  base::Duration delay = echoed >= path.round_trip().minimum() ? echoed : base::Duration();
   base::Duration sample{};
   if (ack_delay != wire::kNoRoundTripSample) {
     sample = now - progress.newest_sent;
@@ -56,26 +85,22 @@ void LossRecovery::OnTotals(const wire::AckTotals& totals, Path& path, base::Tim
   }
   if (const auto more = static_cast<int16_t>(totals.duplicates - totals_.duplicates); more > 0) {
     totals_.duplicates = totals.duplicates;
-    OnFalseLosses(more, path, now);
-  }
-}
-
-void LossRecovery::OnFalseLosses(uint32_t packets, Path& path, base::Time now) {
-  if (path.congestion().OnFalseLosses(path.ConditionsAt(now), packets) &&
-      reorder_steps_ < kMostReorderSteps) {
-    ++reorder_steps_;
+    const auto of_probes = static_cast<uint8_t>(std::min<int>(more, probe_copies_));
+    probe_copies_ -= of_probes;
+    if (more > of_probes &&
+        path.congestion().OnFalseLosses(path.ConditionsAt(now), more - of_probes)) {
+      path.round_trip().OnFalseLoss();
+    }
   }
 }
 
 void LossRecovery::CheckForLoss(Path& path, base::Time now) {
   loss_check_ = base::kNever;
   if (!window_.suspects_loss()) return;
-  const RoundTrip& round_trip = path.round_trip();
-  const base::Duration allowance =
-      std::min(reorder_steps_ * round_trip.minimum() / 4, round_trip.smoothed());
-  const SendWindow::Losses losses = window_.FindLosses(now, allowance);
+  const SendWindow::Losses losses = window_.FindLosses(now, path.round_trip().reorder_allowance());
   loss_check_ = losses.check_again;
   if (losses.packets == 0) return;
+  path.round_trip().OnLoss();
   path.egress().counters().Add(base::Count::kPacketsLost, losses.packets);
   path.congestion().OnLost(path.ConditionsAt(now), losses.packets, losses.newest_sent);
 }
@@ -89,14 +114,20 @@ std::optional<wire::PacketNumber> LossRecovery::NextResend(Path& path, base::Tim
 }
 
 void LossRecovery::OnResent(wire::PacketNumber number, Path& path, base::Time now) {
-  constexpr uint32_t kResendsPerReorderStep = 64;
+  constexpr uint8_t kMostProbeCopies = 16;
+  if (probe_wanted_ && probe_copies_ < kMostProbeCopies) ++probe_copies_;
   window_.MarkResent(number, now);
   path.congestion().OnSent(SendWindow::Weight(window_.content(number).size), path.round_trip(),
                            now);
   quiet_since_ = now;
   probe_wanted_ = false;
-  if (++resends_ % kResendsPerReorderStep == 0 && reorder_steps_ > 1) --reorder_steps_;
+  ++resends_;
   path.egress().counters().Add(base::Count::kPacketsResent);
+}
+
+base::Duration LossRecovery::ExtraProbeDelay(const Path& path) const {
+  if (window_.outstanding() == 0 || patience_.HasCredit(window_.next().value())) return {};
+  return std::max(patience_.wait(), SharedPatienceOf(path).Wait(SentByWorker(path)));
 }
 
 base::Time LossRecovery::ProbeTime(const Path& path, base::Duration longest_wait) const {
@@ -106,18 +137,21 @@ base::Time LossRecovery::ProbeTime(const Path& path, base::Duration longest_wait
   // Nor does a probe jump the pacing, or a crowd of slow senders would never be slow. But the
   // peer's deadline is running, so neither wait is unbounded.
   const base::Time due =
-      std::max(path.congestion().paced_until(), quiet_since_ + delay * (1U << doublings));
+      std::max(path.congestion().paced_until(),
+               quiet_since_ + (delay + ExtraProbeDelay(path)) * (1U << doublings));
   return std::min(due, quiet_since_ + std::max(longest_wait, delay));
 }
 
-void LossRecovery::OnProbeTime(Path& path, base::Time now) {
+void LossRecovery::OnProbeTime(uint32_t connection, Path& path, base::Time now) {
   constexpr uint8_t kTailProbes = 2;
   constexpr uint8_t kMostProbes = 254;
   probes_ = probes_ == kMostProbes ? kMostProbes - 1 : probes_ + 1;
   quiet_since_ = now;
   if (window_.outstanding() == 0) return;
   probe_wanted_ = true;
-  path.congestion().OnSilence(path.ConditionsAt(now));
+  if (!patience_.PayForProbe(window_.next().value()) && probes_ == 1) {
+    SharedPatienceOf(path).OnSilence(connection, SentByWorker(path));
+  }
   path.egress().counters().Add(probes_ <= kTailProbes ? base::Count::kTailProbes
                                                       : base::Count::kTimeouts);
 }
@@ -126,7 +160,6 @@ void LossRecovery::CheckInvariants() const {
   window_.CheckInvariants();
   SKUA_INVARIANT(!probe_wanted_ || window_.outstanding() != 0);
   SKUA_INVARIANT(window_.suspects_loss() == (loss_check_ != base::kNever));
-  SKUA_INVARIANT(reorder_steps_ >= 1 && reorder_steps_ <= kMostReorderSteps);
 }
 
 }  // namespace skua::packet

@@ -3,7 +3,7 @@
 // It joins the send window to the path's round trip and congestion window, and builds no frame.
 // When the last packets get no ack it asks for tail-loss probes, at intervals that double: the
 // newest packet and the oldest by turns. A probe judges nothing lost by itself; the ack that it
-// draws does.
+// draws does. That ack also tells whether the probe was needed, which Patience learns from.
 
 #ifndef SKUA_PACKET_RECOVERY_LOSS_RECOVERY_H_
 #define SKUA_PACKET_RECOVERY_LOSS_RECOVERY_H_
@@ -13,6 +13,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "packet/path/path.h"
+#include "packet/patience.h"
 #include "packet/recovery/send_window.h"
 
 namespace skua::packet {
@@ -25,6 +26,11 @@ class LossRecovery {
   SendWindow& window() { return window_; }
   const SendWindow& window() const { return window_; }
   uint32_t resends() const { return resends_; }
+
+  void Start(wire::PacketNumber first) {
+    window_.Start(first);
+    patience_ = Patience(first.value(), 0);
+  }
 
   // Nothing is lost, overtaken, suspected or being probed for.
   bool is_calm() const {
@@ -72,7 +78,7 @@ class LossRecovery {
   unsigned probes() const { return probes_; }
   base::Time quiet_since() const { return quiet_since_; }
   base::Time ProbeTime(const Path& path, base::Duration longest_wait) const;
-  void OnProbeTime(Path& path, base::Time now);
+  void OnProbeTime(uint32_t connection, Path& path, base::Time now);
   void RestartProbeClock(base::Time now) {
     quiet_since_ = now;
     ForgetProbes();
@@ -87,18 +93,21 @@ class LossRecovery {
  private:
   static constexpr uint32_t kPacketsPerSample = 8;
 
-  static bool OnProgress(const SendWindow::Progress& progress, uint16_t ack_delay, Path& path,
-                         base::Time now);
+  static bool OnProgress(const SendWindow::Progress& progress, uint16_t ack_delay,
+                         base::Duration echoed, Path& path, base::Time now);
+  void JudgeProbes(const SendWindow::Progress& progress, uint16_t ack_delay, base::Time waited_from,
+                   Path& path, base::Time now);
+  base::Duration ExtraProbeDelay(const Path& path) const;
   void OnTotals(const wire::AckTotals& totals, Path& path, base::Time now);
-  void OnFalseLosses(uint32_t packets, Path& path, base::Time now);
 
   base::Time quiet_since_;  // The last transmission, or the last ack that had news.
   SendWindow window_;
   base::Time loss_check_ = base::kNever;
   wire::AckTotals totals_;
   uint32_t resends_ = 0;
+  Patience patience_;
   uint8_t probes_ = 0;
-  uint8_t reorder_steps_ = 1;
+  uint8_t probe_copies_ = 0;  // Duplicates that probes may yet account for.
   bool probe_wanted_ = false;
 };
 

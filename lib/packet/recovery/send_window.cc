@@ -32,10 +32,14 @@ bool SendWindow::IsPlausible(const wire::Packet& packet) const {
   return uint32_t{last.offset} + last.length <= behind;
 }
 
-void SendWindow::TakeEcho(const wire::Header& header, base::Time now) {
-  if (!header.Has(wire::kEcho) || header.number - oldest() >= outstanding()) return;
+base::Duration SendWindow::TakeEcho(const wire::Header& header, base::Duration usual_round_trip,
+                                    base::Time now) {
+  if (!header.Has(wire::kEcho) || header.number - oldest() >= outstanding()) return {};
   const Sent& sent = At(header.number);
-  if (sent.is_in_flight()) NoteArrival(header.number, sent.last_sent(), now);
+  if (!sent.is_in_flight()) return {};
+  // An echo that comes early may be of an earlier resend, and the packets since are not overdue.
+  NoteArrival(header.number, sent.last_sent(), std::max(now, sent.last_sent() + usual_round_trip));
+  return now - sent.last_sent();
 }
 
 void SendWindow::TakeRanges(const wire::Packet& packet, Progress& progress, base::Time now) {
@@ -46,11 +50,22 @@ void SendWindow::TakeRanges(const wire::Packet& packet, Progress& progress, base
     const wire::PacketNumber end = ack + range.offset + range.length;
     // The oldest packet is left to the cumulative ack, so that there is always one to probe with.
     for (auto number = std::max(oldest() + 1, ack + range.offset); number < end; ++number) {
+      NoteLateness(number, progress, now);
       Credit(At(number), progress);
       if (std::exchange(At(number).state, kAcknowledged) != kAcknowledged) ++overtakers_;
     }
     if (oldest() < end - 1) NoteArrival(end - 1, At(end - 1).first_sent, now);
   }
+}
+
+void SendWindow::NoteLateness(wire::PacketNumber number, Progress& progress, base::Time now) const {
+  // Only first transmissions are sure to have left in the order of their numbers.
+  const Sent& sent = At(number);
+  if (sent.state != kInFlight || !suspects_loss() || number >= arrived_number_ ||
+      At(arrived_number_).state != kAcknowledged) {
+    return;
+  }
+  progress.lateness = std::max(progress.lateness, now - sent.first_sent - arrived_round_trip_);
 }
 
 void SendWindow::NoteArrival(wire::PacketNumber number, base::Time sent, base::Time now) {

@@ -39,6 +39,7 @@ class SendWindow {
     uint32_t bytes = 0;
     uint32_t false_losses = 0;  // Judged lost, and acknowledged before they were resent.
     base::Time newest_sent;     // The first transmission of the newest among them.
+    base::Duration lateness{};  // The most by which one that was overtaken was overdue.
   };
 
   struct Losses {
@@ -83,9 +84,10 @@ class SendWindow {
 
   // Takes a cumulative ack, and calls `release(content)` for each packet under it, in order.
   template <typename Releaser>
-  void Advance(wire::PacketNumber ack, Progress& progress, Releaser release) {
+  void Advance(wire::PacketNumber ack, Progress& progress, base::Time now, Releaser release) {
     while (oldest() < ack) {
       Sent& sent = sent_.front();
+      NoteLateness(oldest(), progress, now);
       sent_.Pop();
       if (sent.state == kAcknowledged) --overtakers_;
       Credit(sent, progress);
@@ -111,8 +113,10 @@ class SendWindow {
     } while (SKUA_UNLIKELY(oldest() != ack));
   }
 
-  // Take the rest of an ack packet: its echo before Advance, and its ranges after.
-  void TakeEcho(const wire::Header& header, base::Time now);
+  // Take the rest of an ack packet: its echo before Advance, and its ranges after. The echo gives
+  // the round trip of the resend that it names, or zero.
+  base::Duration TakeEcho(const wire::Header& header, base::Duration usual_round_trip,
+                          base::Time now);
   void TakeRanges(const wire::Packet& packet, Progress& progress, base::Time now);
 
   // Whether an ack has given reason to call FindLosses.
@@ -164,6 +168,7 @@ class SendWindow {
     progress.newest_sent = sent.first_sent;
   }
 
+  void NoteLateness(wire::PacketNumber number, Progress& progress, base::Time now) const;
   void NoteArrival(wire::PacketNumber number, base::Time sent, base::Time now);
 
   base::Ring<Sent> sent_;  // Indexed by packet number.
