@@ -58,7 +58,9 @@ def tool_obstacle(program: str) -> str:
 
 
 def device(link: str, side: Side, bench: Bench) -> str:
-    return f"memif:{bench.scratch.name}" if link == "memif" else f"{link}:{side.interface}"
+    if link == "memif":
+        return f"memif:{bench.scratch.name}"
+    return f"{link}:{side.interface if bench.on_hosts else 'lo'}"
 
 
 def printed_figures(output: str) -> Results:
@@ -118,6 +120,15 @@ def skua(link: str, coalesce: bool = True, peers: int = 1, completions: bool = F
               f", {peers} peers": peers > 1}
     name = f"skua {link}" + "".join(trait for trait, holds in traits.items() if holds)
     return Stack(name, run, link_obstacle(link), settles=True)
+
+
+def reordering(link: str, percent: int) -> Stack:
+    """Both ends reorder what they send. With the delay, a run at 0% copies each frame too."""
+    def run(bench: Bench, trials: list[str]) -> Results:
+        faults = f"mtu=1500,delay=1us,reorder={percent}%"
+        return run_pair(bench, trials, "fabric-bench", lambda side: (
+            [], {"FI_SKUA_DEVICE": f"{device(link, side, bench)},{faults}"}))
+    return Stack(f"skua {link}, {percent}% reordered", run, link_obstacle(link), settles=True)
 
 
 def provider(name: str, library: Path | None = None) -> Stack:
@@ -185,29 +196,39 @@ def netpipe(link: str) -> Stack:
     return Stack(name, run, tool_obstacle("NPopenmpi") or link_obstacle(link))
 
 
-def perf(link: str) -> Stack:
+def perf(link: str, peers: int = 1) -> Stack:
     """skua-perf, on the native API. A trial is its command line."""
     def run(bench: Bench, trials: list[str]) -> Results:
         def command(side: Side, *words: str) -> list[str]:
             return bench.pinned(side, [str(bench.build / "apps" / "skua-perf"), *words,
                                        "--device", device(link, side, bench)], {})
         for port, trial in enumerate(trials, 7000):
-            server = bench.start(SERVER, command(SERVER, "serve", "--listen", f":{port}", "--once"))
+            files = bench.scratch / "result.json", bench.scratch / "totals.json"
+            server = bench.start(SERVER, command(SERVER, "serve", "--listen", f":{port}", "--once",
+                                                 "--json", str(files[1])))
             bench.wait_until(lambda: "Listening on " in server.output())
             address = server.output().split("Listening on ")[1].split()[0]
-            file = bench.scratch / "result.json"
             bench.finish(bench.start(CLIENT, command(
-                CLIENT, *trial.split(), "--connect", address, "--json", str(file),
+                CLIENT, *trial.split(), "--connect", address, "--json", str(files[0]),
+                "--peers", str(peers),
                 "--duration", f"{bench.duration_s}s", "--warm-up", f"{bench.duration_s / 4}s")))
             bench.finish(server)
-            result = json.loads(file.read_text())
-            counters = result["counters"]
+            result, totals = (json.loads(file.read_text()) for file in files)
             yield trial, {
                 "p50_us": result["round_trip_us"]["p50"] / 2,
+                "round_trip_us": result["round_trip_us"]["p50"],
                 "million_per_s": result["achieved_per_s"] / 1e6,
                 "mbit_per_s": result["bytes_per_s"] * 8 / 1e6,
-                "resent_percent": 100 * counters["packets_resent"] / counters["packets_sent"]}
-    return Stack(f"skua-perf {link}", run, link_obstacle(link))
+                "resent_percent": resent_percent(result["counters"]),
+                "both_resent_percent": resent_percent(result["counters"], totals["counters"])}
+    name = f"skua-perf {link}" + f", {peers} peers" * (peers > 1)
+    return Stack(name, run, link_obstacle(link))
+
+
+def resent_percent(*counters: Figures) -> float:
+    resent, sent = (sum(end[name] for end in counters)
+                    for name in ("packets_resent", "packets_sent"))
+    return 100 * resent / sent
 
 
 def inspection_cost() -> Stack:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from .stacks import (Stack, floor, inspection_cost, netpipe, one_thread, perf, provider, released,
-                     shm2, skua, ucx)
+                     reordering, shm2, skua, ucx)
 
 MEBI = 1 << 20
 
@@ -183,6 +183,14 @@ def loss() -> Table:
                  [MEAN, BANDWIDTH], goals, duration_s=0.4)
 
 
+def reorder() -> Table:
+    none, some = (reordering("udp", percent) for percent in (0, 25))
+    return Table("reorder", "On a loopback that reorders and loses nothing", "",
+                 [none, some, released(none), released(some)], [BANDWIDTH],
+                 [Goal(some.name, BANDWIDTH, (none.name,), 0.5),
+                  Goal(released(some).name, BANDWIDTH, (released(none).name,))], duration_s=0.5)
+
+
 def bottleneck() -> Table:
     rate_mbit = 500
     goodput = Metric("bandwidth", "1 MiB goodput", "Mbit/s", "bandwidth", "mbit_per_s")
@@ -212,6 +220,17 @@ def peers() -> Table:
                   Goal(many.name, RATE, (released(many).name,))])
 
 
+def crowd() -> Table:
+    load = "load --rate 40k"
+    median = Metric("latency", "Median round trip", "µs", load, "round_trip_us")
+    resent = Metric("latency", "Packets resent", "%", load, "both_resent_percent")
+    one, many = (perf("udp", count) for count in (1, 1000))
+    return Table("crowd", "40,000 echoed messages a second on loopback, over many peers", "",
+                 [one, many], [median, resent],
+                 [Goal(many.name, resent, None, 1), Goal(many.name, median, (one.name,), 3)],
+                 duration_s=2)
+
+
 def sweep() -> Table:
     sizes = [1 << power for power in range(24)]
     metrics = [Metric("bandwidth", f"{size >> 20} MiB" if size >= MEBI else
@@ -223,5 +242,5 @@ def sweep() -> Table:
 
 
 TABLES = {make.__name__: make for make in (
-    hop, memif, apart, veth, mpi, operations, generator, statistics, loss, bottleneck, idle, peers,
-    depth, sweep)}
+    hop, memif, apart, veth, mpi, operations, generator, statistics, loss, reorder, bottleneck,
+    idle, peers, crowd, depth, sweep)}
