@@ -53,6 +53,11 @@ bool IsNoisy(const Conditions& path) {
   return path.link.delay_allowance > std::chrono::microseconds(100);
 }
 
+// No shallower queue can be told from the ordinary changes of delay.
+base::Duration LeastDepth(const Conditions& path) {
+  return QueueAllowance(path) / (IsNoisy(path) ? 1 : 4);
+}
+
 }  // namespace
 
 void Congestion::OnAcknowledged(const Conditions& path, uint32_t bytes, uint32_t packets,
@@ -192,7 +197,7 @@ base::Duration Congestion::Jitter(const Conditions& path) const {
 
 QueueLevel Congestion::Level(const Conditions& path, base::Duration queueing) const {
   const base::Duration empty = path.round_trip.minimum();
-  const base::Duration full = std::max(base::Duration(peak_ns_), empty + QueueAllowance(path) / 4);
+  const base::Duration full = std::max(base::Duration(peak_ns_), empty + LeastDepth(path));
   return {.queueing = Ratio(queueing, full), .depth = Ratio(full - empty, full)};
 }
 
@@ -217,7 +222,7 @@ void Congestion::Cut(const Conditions& path, double factor, uint32_t floor_bytes
 // The more packets are lost, the less of a queue it takes to blame one.
 bool Congestion::IsOverflow(const Conditions& path) const {
   if (LossesExceed(4)) return true;
-  if (LossesExceed(16)) return SmoothedQueueing(path) > QueueAllowance(path) / 4;
+  if (LossesExceed(16) && SmoothedQueueing(path) > LeastDepth(path)) return true;
   const base::Duration queueing = SmoothedQueueing(path) - Jitter(path);
   const QueueLevel level = Level(path, queueing);
   return queueing > QueueAllowance(path) / 2 ||
