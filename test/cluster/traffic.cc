@@ -59,6 +59,10 @@ class Traffic {
       StartTcp();
     }
     cluster_.RunFor(plan_.warm_up);
+    if (plan_.tcp_leaves) {
+      tcp_.reset();
+      cluster_.RunFor(plan_.warm_up);
+    }
     if (tcp_) tcp_bytes_before_ = tcp_->delivered_bytes();
 
     cluster_.network().SetFilter([this](const sim::Frame& frame) { return Tally(frame); });

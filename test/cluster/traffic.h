@@ -26,6 +26,7 @@ struct TrafficPlan {
 
   // If set, a TCP flow to the receiver's host starts this long after the senders, or before them.
   std::optional<base::Duration> tcp_start;
+  bool tcp_leaves = false;  // After the warm-up, which is then repeated.
 
   base::Duration warm_up = std::chrono::milliseconds(1);
   base::Duration measured = std::chrono::milliseconds(20);

@@ -80,7 +80,7 @@ void ExpectNeitherStarves(const TrafficPlan& plan) {
   EXPECT_GE(result.utilisation, result.tcp_utilisation / 4);
   EXPECT_GE(result.tcp_utilisation, result.utilisation / 4);
   EXPECT_GE(result.utilisation + result.tcp_utilisation, 0.9);
-  EXPECT_LT(result.resent, 0.01);
+  EXPECT_LT(result.resent, 0.03) << "steered by loss alone, a small window loses 2%";
 }
 
 TEST(Congestion, NeitherTcpNorSkuaStarvesWhicheverComesFirst) {
@@ -100,6 +100,14 @@ TEST(Congestion, EagerMessagesRegainAShareOfAQueueThatTcpKeepsATenthOfASecondLon
   ExpectNeitherStarves(plan);
 }
 
+TEST(Congestion, TheQueueDrainsWhenTcpHasLeft) {
+  TrafficPlan plan = BesideTcp({}, 100 * kKiB, 500ms);
+  plan.tcp_leaves = true;
+  const TrafficResult result = RunTraffic(plan);
+  EXPECT_GE(result.utilisation, 0.9);
+  EXPECT_LT(result.p99_latency, 1500us) << "the queue holds 4 ms";
+}
+
 TEST(Congestion, SendersAloneDoNotTakeEachOtherForTcpAndFillADeepQueue) {
   TrafficPlan plan = BesideTcp({}, 3000 * kKiB, {});
   plan.senders = 3;
@@ -117,20 +125,22 @@ TEST(Congestion, ReorderingAndJitterCostLittleBandwidthAndFewResends) {
                         .mtu = 1500,
                         .message_bytes = message_bytes,
                         .messages_in_flight = message_bytes == kMiB ? 8U : 1024U,
-                        .warm_up = 5ms,
-                        .measured = 3ms,
+                        .warm_up = 10ms,
+                        .measured = 10ms,
                         .checks_invariants = false};
     const double plain = RunTraffic(plan).utilisation;
     for (const sim::Conditions& conditions :
          {sim::Conditions{.reordering = 0.25}, sim::Conditions{.reordering = 0.5},
           sim::Conditions{.reordering = 0.05, .reorder_delay = 100us},
-          sim::Conditions{.jitter = 10us}, sim::Conditions{.jitter = 50us}}) {
+          sim::Conditions{.reordering = 0.01, .reorder_delay = 1ms},
+          sim::Conditions{.loss = 0.01, .reordering = 0.25}, sim::Conditions{.jitter = 10us},
+          sim::Conditions{.jitter = 50us}}) {
       plan.conditions = conditions;
       SCOPED_TRACE(testing::Message() << message_bytes << " B, reordering " << conditions.reordering
                                       << ", jitter " << conditions.jitter.count());
       const TrafficResult result = RunTraffic(plan);
       EXPECT_GE(result.utilisation, plain / 2);
-      EXPECT_LT(result.resent, 0.01);
+      EXPECT_LT(result.resent, conditions.loss + 0.015);
     }
   }
 }

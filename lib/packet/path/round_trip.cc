@@ -26,11 +26,22 @@ namespace skua::packet {
 }
 
 void RoundTrip::OnLatePacket(base::Duration lateness) {
-  constexpr base::Duration kLongest = std::chrono::milliseconds(20);
-  // One packet may be late only because a process was descheduled, so it can teach only so much.
-  const base::Duration learnt =
-      std::min({lateness * 3 / 2, 2 * reordering() + smoothed(), std::max(kLongest, smoothed())});
+  const base::Duration learnt = std::min(lateness * 3 / 2, smoothed());
   reordering_ns_ = static_cast<uint32_t>(std::max(reordering(), learnt).count());
+}
+
+void RoundTrip::OnFalseLoss() {
+  constexpr base::Duration kLongest = std::chrono::milliseconds(20);
+  const base::Duration learnt =
+      std::min(reorder_allowance() * 3 / 2, std::max(kLongest, smoothed()));
+  reordering_ns_ = static_cast<uint32_t>(learnt.count());
+}
+
+void RoundTrip::OnAcknowledged(uint32_t packets) {
+  // Against the growth for a false loss, this balances at about one of those in 200 packets.
+  constexpr uint64_t kMemoryPackets = 512;
+  reordering_ns_ -=
+      static_cast<uint32_t>(uint64_t{reordering_ns_} * packets / (packets + kMemoryPackets));
 }
 
 }  // namespace skua::packet

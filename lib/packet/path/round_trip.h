@@ -8,8 +8,9 @@
 // merely aged would swallow the queue step by step, until overflows passed for random loss. It
 // rises only when a whole period has stayed above the delay that senders steer to: a new route.
 //
-// A path that reorders has a second measure: how late an overtaken packet may be. It follows the
-// lateness that is seen, and shrinks with each loss and each period.
+// A path that reorders has a second measure: how late an overtaken packet may be. Lateness that is
+// seen raises it to a round trip at most, and only false losses raise it further. It shrinks as
+// packets are acknowledged, so a rare straggler is resent and does not hold up every repair.
 
 #ifndef SKUA_PACKET_PATH_ROUND_TRIP_H_
 #define SKUA_PACKET_PATH_ROUND_TRIP_H_
@@ -56,8 +57,8 @@ class RoundTrip {
 
   // An overtaken packet has arrived this much overdue.
   void OnLatePacket(base::Duration lateness);
-  void OnFalseLoss() { OnLatePacket(reorder_allowance()); }
-  void OnLoss() { reordering_ns_ -= reordering_ns_ / 32; }
+  void OnFalseLoss();
+  void OnAcknowledged(uint32_t packets);
 
   void CheckInvariants() const {
     SKUA_INVARIANT(minimum_ns_ <= period_minimum_ns_);

@@ -27,6 +27,7 @@ bool LossRecovery::OnAck(const wire::Packet& packet, Path& path, base::Time now,
   window_.TakeRanges(packet, progress, now);
   if (progress.packets != 0) {
     if (probes_ != 0) JudgeProbes(progress, header.ack_delay, oldest_sent, path, now);
+    path.round_trip().OnAcknowledged(progress.packets);
     if (progress.lateness.count() > 0) {
       path.round_trip().OnLatePacket(progress.lateness);
       path.congestion().OnLatePacket();
@@ -100,7 +101,6 @@ void LossRecovery::CheckForLoss(Path& path, base::Time now) {
   const SendWindow::Losses losses = window_.FindLosses(now, path.round_trip().reorder_allowance());
   loss_check_ = losses.check_again;
   if (losses.packets == 0) return;
-  path.round_trip().OnLoss();
   path.egress().counters().Add(base::Count::kPacketsLost, losses.packets);
   path.congestion().OnLost(path.ConditionsAt(now), losses.packets, losses.newest_sent);
 }
