@@ -6,7 +6,7 @@ source "$(dirname "$0")/../guest.sh"
 if [[ -z ${GUEST_PCI0:-} ]]; then
   need jq qemu-system-x86_64
   qemu-system-x86_64 -device "$1,help" 2>&1 | grep "^$1 options" >/dev/null ||
-    skip "this QEMU has no $1; QEMU 10 has"
+    skip "this QEMU has no $1; Debian 13's has"
   GUEST_NIC=$1 in_guest --pci "$1"
   exit
 fi
