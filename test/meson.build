@@ -3,6 +3,12 @@ gtest_dep = declare_dependency(
   dependencies: [dependency('gtest_main', include_type: 'system'),
                  dependency('gmock', include_type: 'system')])
 
+# Meson starts a cross-built test in the emulator. Those that start programs find it here.
+if meson.is_cross_build()
+  add_test_setup('emulated', is_default: true, timeout_multiplier: 5,
+    exclude_suites: ['system', 'ci'], env: {'SKUA_EMULATOR': meson.project_build_root() / 'run'})
+endif
+
 subdir('base')
 
 subdir('wire')
@@ -40,3 +46,5 @@ subdir('blk')
 subdir('package')
 
 subdir('compat')
+
+subdir('cross')

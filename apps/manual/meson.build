@@ -28,7 +28,7 @@ foreach command : commands
     install_data('completion.bash', rename: program,
       install_dir: get_option('datadir') / 'bash-completion/completions')
   endif
-  if help2man.found() and meson.can_run_host_binaries()
+  if help2man.found() and not meson.is_cross_build()
     page = '-'.join([program, command[1]]).strip('-')
     man_pages += custom_target(page + '.1', output: page + '.1', capture: true,
       command: [find_program('make-page'), command[0], command[1], command[2]],
@@ -36,5 +36,5 @@ foreach command : commands
   endif
 endforeach
 if man_pages.length() == 0
-  summary('man pages', 'skipped: needs help2man, and programs that run here', section: 'Programs')
+  summary('man pages', 'skipped: needs help2man and a native build', section: 'Programs')
 endif

@@ -15,6 +15,8 @@
 #include <string>
 #include <vector>
 
+#include "emulator.h"
+
 namespace skua {
 namespace {
 
@@ -153,6 +155,7 @@ TEST_F(DatagramTest, AHandlersExceptionLeavesThePollAndHarmsNothing) {
 
 // No datagram follows the last drops to bring the kernel's count of them.
 TEST_F(DatagramTest, EveryOverrunIsCountedOnceThePortIsClosed) {
+  if (test::IsEmulated()) GTEST_SKIP() << test::kEmulatorHidesOverruns;
   const std::vector<Arrival> burst(8, {std::string(8000, 'x'), b_.address()});
   for (int round = 0; round < 400; ++round) ASSERT_EQ(Send(burst), Error::kNone);
   while (worker_.Poll() > 0) continue;

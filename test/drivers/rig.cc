@@ -105,7 +105,8 @@ class DeviceRig final : public Rig {
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
     const std::string program =
         std::filesystem::read_symlink("/proc/self/exe").replace_filename("link-reflector");
-    const std::string script = std::string("exec ") + far_prefix_ + R"( "$0" "$1")";
+    const std::string script =
+        std::string("exec ") + far_prefix_ + R"( ${SKUA_EMULATOR:+"$SKUA_EMULATOR"} "$0" "$1")";
     const std::array<const char*, 6> arguments = {"sh", "-c", script.c_str(), program.c_str(),
                                                   far_.c_str()};
     posix_spawn(&child_, "/bin/sh", &actions, nullptr, const_cast<char**>(arguments.data()),

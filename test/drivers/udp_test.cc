@@ -15,6 +15,7 @@
 
 #include "drivers/links.h"
 #include "drivers/reflector.h"
+#include "emulator.h"
 #include "os/address.h"
 #include "os/descriptor.h"
 #include "os/socket.h"
@@ -79,7 +80,12 @@ struct PlainSocket {
     pollfd watched{descriptor.get(), POLLIN};
     poll(&watched, 1, 20000);
     alignas(cmsghdr) std::array<char, 64> control{};
-    msghdr message{.msg_control = control.data(), .msg_controllen = control.size()};
+    char first = 0;
+    iovec room{&first, 1};  // With none, qemu-user does not receive.
+    msghdr message{.msg_iov = &room,
+                   .msg_iovlen = 1,
+                   .msg_control = control.data(),
+                   .msg_controllen = control.size()};
     const ssize_t size = recvmsg(descriptor.get(), &message, MSG_TRUNC | MSG_DONTWAIT);
     return {size, static_cast<uint8_t>(control[CMSG_LEN(0)])};
   }
@@ -179,6 +185,7 @@ TEST_F(Udp, AfterAPauseAShortReceiveMeansThatNothingWaits) {
 }
 
 TEST_F(Udp, CountsOverrunsAndOversizedDatagrams) {
+  if (IsEmulated()) GTEST_SKIP() << kEmulatorHidesOverruns;
   ASSERT_TRUE(Open("udp:lo,mtu=1500").ok());
   const PlainSocket plain;
   const std::string huge(60000, 'x');

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <map>
 
+#include "emulator.h"
 #include "fabric/rig.h"
 
 namespace skua::test {
@@ -108,6 +109,7 @@ TEST(Info, HasNoUtilityProviderOnTopUnlessTheSettingAllows) {
 }
 
 TEST(Info, StartsNothingAndPrintsNothing) {
+  if (IsEmulated()) GTEST_SKIP() << kEmulatorCannotExec;
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   EXPECT_EXIT(AskInAFreshProcess(), testing::ExitedWithCode(0), testing::Eq(std::string()));
 }

@@ -18,6 +18,7 @@
 #include <iterator>
 
 #include "drivers/dpdk/station.h"
+#include "emulator.h"
 #include "os/descriptor.h"
 #include "os/socket.h"
 
@@ -34,6 +35,7 @@ struct Wire {
 
 // Expects `body` to pass, and to print nothing, in a fresh process.
 void InFreshProcess(void (*body)()) {
+  if (IsEmulated()) GTEST_SKIP() << kEmulatorCannotExec;
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   EXPECT_EXIT((body(), _exit(testing::Test::HasFailure() ? 1 : 0)), testing::ExitedWithCode(0),
               "^$");
