@@ -1,7 +1,7 @@
 """Counts test cases in Meson's JSON logs, and lists what failed and what was skipped and why.
 
 A GoogleTest or unittest program counts once for each of its cases, any other test once.
-Usage: tally.py [--failed STAGE]... LOG...
+Usage: tally.py [--failed STAGE]... [--skipped STAGE]... LOG...
 """
 
 import argparse
@@ -69,9 +69,10 @@ class Tally:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--failed", action="append", default=[], help="a further failure to count")
+    parser.add_argument("--skipped", action="append", default=[], help="a further skip to count")
     parser.add_argument("logs", nargs="*", type=Path)
     arguments = parser.parse_args()
-    tally = Tally(failed=arguments.failed)
+    tally = Tally(failed=arguments.failed, skipped=arguments.skipped)
     for log in arguments.logs:
         tally.add_log(log)
     print(tally.summary())
