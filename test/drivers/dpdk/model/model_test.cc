@@ -10,6 +10,7 @@
 
 #include "drivers/dpdk/model/nic.h"
 #include "drivers/dpdk/station.h"
+#include "emulator.h"
 #include "net/control_frames.h"
 
 namespace skua::test {
@@ -339,6 +340,7 @@ class SharedModel : public Model {
 };
 
 TEST_F(SharedModel, LeavesTheKernelItsTrafficAndItsMtu) {
+  if (IsEmulated()) GTEST_SKIP() << "qemu-user does not pass on a look-up of a neighbour";
   Station near("dpdk:mlx5_1,arg.interface=used,mtu=1500");
   ASSERT_TRUE(near.status.ok()) << near.status;
   ModelNic& nic = ModelNic::Named("mlx5_1");
