@@ -170,11 +170,12 @@ check_pingpong() {
   logged client "^1m +5 +=5 " || fail "the run did not reach 1m"
 }
 
-# check_bypass HOST IFACE: most frames left by DPDK. The kernel's sockets could have carried them too.
+# check_bypass HOST IFACE [FRAMES]: most frames left by DPDK. The kernel's sockets could have carried
+# them too. Unless told, the interface says how many left.
 check_bypass() {
   local by_kernel by_wire
   by_kernel=$(ip netns exec "$1" cat /proc/net/snmp | awk '/^Udp:/ { sent = $5 } END { print sent }')
-  by_wire=$(ip netns exec "$1" cat "/sys/class/net/$2/statistics/tx_packets")
+  by_wire=${3:-$(ip netns exec "$1" cat "/sys/class/net/$2/statistics/tx_packets")}
   ((by_kernel * 2 < by_wire)) || fail "the kernel sent $by_kernel of $by_wire frames"
 }
 

@@ -55,7 +55,10 @@ fi
 
 step "xdp on a NIC, which is busy-polled; virtio-net runs XDP itself, and vmxnet3 has two queues"
 give_to_kernel "$GUEST_PCI0" a "$IFACE_A" "$IP_A"
+# Counted at the far end: where vmxnet3 runs XDP itself, taking the program off clears its counters.
+arrivals() { ip netns exec b cat "/sys/class/net/$IFACE_B/statistics/rx_packets"; }
+before=$(arrivals)
 SKUA_TEST_NEAR=xdp:$IFACE_A ip netns exec a \
   "$SKUA_BUILD/test/drivers/contract_test" --gtest_filter='*EverySize*:*NeverSleeps*'
-check_bypass a "$IFACE_A"
+check_bypass a "$IFACE_A" $(($(arrivals) - before))
 step "the end"
