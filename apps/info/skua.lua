@@ -20,9 +20,11 @@ end
 local TYPES = from_zero { "data", "ack", "hello", "challenge", "confirm", "refuse", "reset", "part",
   "close", "probe", "probe ack" }
 local REFUSALS = from_zero { "bad cookie", "too many peers", "closing" }
-local LANES = from_zero { "requests", "replies", "notices", "chunk" }
+local LANES = from_zero { "requests", "replies", "notices", "chunk", "stream" }
+local PRIORITIES = from_zero { "normal", "high", "urgent", "low" }
 local RECORDS = from_zero { "message", "active message", "write", "read", "atomic", "continuation" }
-local NOTICES = from_zero { "grant", "done", "abort", "result", "flow" }
+local NOTICES = from_zero { "grant", "done", "abort", "result", "flow", "stream flow", "stream end",
+  "vouch" }
 local SIGNALS = from_zero { "request", "reject", "refer", "greet", "accept", "goodbye" }
 local ERRORS = { [0] = "none", [9] = "unknown handler", [10] = "unknown channel", [11] = "bad key",
   [12] = "out of range", [13] = "access denied", [14] = "no space", [15] = "region revoked",
@@ -78,6 +80,7 @@ number("range.length", "Length", 2)
 
 number("lane", "Lane", 1, base.DEC, LANES)
 number("position", "Position", 4)
+number("stream", "Stream", 4)
 number("record.kind", "Kind", 1, base.DEC, RECORDS)
 number("record.fields", "Fields", 1, base.HEX)
 number("record.size", "Body size", 2)
@@ -108,6 +111,8 @@ flag("flow.rewind_replies", "Rewind replies", 0x10)
 number("notice.error", "Error", 1, base.DEC, ERRORS)
 number("notice.size", "Size", 2)
 number("flow.serial", "Serial", 4)
+number("flow.credit", "Credit", 4)
+number("vouch.before", "First packet not vouched for", 4)
 number("chunk.flags", "Flags", 1, base.HEX)
 number("source", "Source", 8, base.HEX)
 number("sink", "Sink", 8, base.HEX)
@@ -274,13 +279,15 @@ local function read_record(reader, tree)
 end
 
 local NOTICE_FIELDS = { grant = { "source", "sink", "offset" }, done = { "source" },
-  abort = { "sink" }, result = { "sink" }, flow = { "flow.serial", "position" } }
+  abort = { "sink" }, result = { "sink" }, flow = { "flow.serial", "position" },
+  ["stream flow"] = { "flow.serial", "position", "stream", "flow.credit" },
+  ["stream end"] = { "stream" }, vouch = { "vouch.before" } }
 local FLOW_FLAGS = { "flow.announce", "flow.paused", "flow.rewind_requests", "flow.rewind_replies" }
 
 local function read_notice(reader, tree)
   local kind = reader:take_kind(tree, "notice.kind", NOTICES)
   tree:append_text(": " .. kind)
-  reader:take(tree, "notice.flags", kind == "flow" and FLOW_FLAGS or { "sink_is_read" })
+  reader:take(tree, "notice.flags", kind:find("flow") and FLOW_FLAGS or { "sink_is_read" })
   local cause = reader:take_kind(tree, "notice.error", ERRORS)
   reader:note(cause == "none" and kind or kind .. " (" .. cause .. ")")
   reader:take_bytes(tree, "padding", 1)
@@ -305,6 +312,10 @@ local function read_data(reader, tree)
   if lane ~= "notices" then
     label, read = "Record", read_record
     reader:take(tree, "position")
+    if lane == "stream" then
+      local id = reader:take(tree, "stream")
+      reader:note(string.format("stream %d (%s)", id, PRIORITIES[math.floor(id / 2) % 4]))
+    end
     reader:need(1)
   end
   while reader:left() > 0 do

@@ -106,7 +106,8 @@ void Network::Transmit(Packet& packet) {
     departure = host.up.Carry(now_, packet.size, host.bits_per_second);
   }
   const Verdict verdict =
-      filter_ ? filter_({packet.source, packet.destination, packet.payload()}) : Verdict();
+      filter_ ? filter_({packet.source, packet.destination, packet.payload(), packet.dscp})
+              : Verdict();
   if (verdict.copies == 0) ++statistics_.filtered;
   if (verdict.copies == 0 || !PathCarries(packet)) {
     store_.Release(packet);
@@ -169,8 +170,9 @@ void Network::Switch(Packet& packet) {
   base::Time departure = now_;
   if (const auto found = hosts_.find(packet.destination.ipv4()); found != hosts_.end()) {
     Host& host = found->second;
+    Pipe& pipe = packet.dscp >= conditions_.expedited_dscp ? host.expedited : host.down;
     const auto queued_bytes = static_cast<size_t>(
-        std::chrono::duration<double>(std::max(host.down.free, now_) - now_).count() *
+        std::chrono::duration<double>(std::max(pipe.free, now_) - now_).count() *
         static_cast<double>(host.bits_per_second) / 8);
     if (queued_bytes + packet.size > conditions_.switch_queue_bytes) {
       ++statistics_.switch_drops;
@@ -181,7 +183,8 @@ void Network::Switch(Packet& packet) {
       ++statistics_.ecn_marks;
       packet.congestion_mark = true;
     }
-    departure = host.down.Carry(now_, packet.size, host.bits_per_second);
+    departure = pipe.Carry(now_, packet.size, host.bits_per_second);
+    if (&pipe != &host.down) host.down.Carry(now_, packet.size, host.bits_per_second);
   }
   Schedule(departure + (conditions_.delay - conditions_.delay / 2), Step::kArrive, &packet);
 }

@@ -57,6 +57,10 @@ struct Conditions {
   // The queue of each switch port that has a rate, and the depth from which it marks frames.
   size_t switch_queue_bytes = size_t{256} * 1024;
   size_t ecn_threshold_bytes = std::numeric_limits<size_t>::max();
+
+  // Frames with this DSCP or a higher one have a queue of their own at the switch, which is served
+  // first. By default there is none.
+  uint8_t expedited_dscp = 64;
 };
 
 // A frame as the filter sees it. The filter may change the payload.
@@ -64,6 +68,7 @@ struct Frame {
   Address source;
   Address destination;
   base::MutableBytes payload;
+  uint8_t dscp = 0;
 };
 
 struct Verdict {
@@ -158,6 +163,7 @@ class Network {
     uint64_t bits_per_second = 0;
     Pipe up;
     Pipe down;
+    Pipe expedited;  // Its frames also take their time out of `down`.
     uint32_t newest_link = 0;
   };
 

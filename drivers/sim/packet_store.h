@@ -24,6 +24,7 @@ struct Packet {
   Address destination;
   uint32_t capacity = 0;
   uint32_t size = 0;
+  uint8_t dscp = 0;
   bool ecn_capable = false;
   bool congestion_mark = false;
 };

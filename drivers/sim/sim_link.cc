@@ -18,7 +18,8 @@ SimLink::SimLink(Network& network, uint32_t number, base::Counters& counters,
                   .max_datagram_bytes = options.max_datagram_bytes,
                   .burst = options.burst,
                   .receive_capacity_bytes = options.receive_capacity_bytes,
-                  .delay_allowance = options.delay_allowance} {}
+                  .delay_allowance = options.delay_allowance,
+                  .marks = {link::Mark(8), {}, link::Mark(34), link::Mark(46)}} {}
 
 SimLink::~SimLink() {
   assert(buffers_in_use_ == 0);
@@ -133,6 +134,7 @@ void SimLink::Send(base::Time now, std::span<const link::Outgoing> frames) {
     packet.size = static_cast<uint32_t>(frame.size + frame.tail.size());
     packet.source = AddressOf(frame.source_port);
     packet.destination = frame.destination;
+    packet.dscp = frame.mark.DscpOr(0);
     packet.ecn_capable = frame.ecn_capable;
     if (frame.holds != nullptr && options_.hold_time.count() != 0) HoldTail(frame);
     network_.Transmit(packet);

@@ -1,8 +1,8 @@
 skua_exports = meson.current_source_dir() / 'libskua.map'
 skua_lib = shared_library('skua',
   capture_sources,
-  files('address.cc', 'datagram_endpoint.cc', 'endpoint.cc', 'inspect.cc', 'launcher.cc',
-        'worker.cc'),
+  files('address.cc', 'datagram_endpoint.cc', 'endpoint.cc', 'first_symbols.cc', 'inspect.cc',
+        'launcher.cc', 'worker.cc'),
   files('c/data_path.cc', 'c/datagrams.cc', 'c/objects.cc'),
   cpp_args: scalar_fields,
   link_args: '-Wl,--version-script=' + skua_exports, link_depends: skua_exports,

@@ -45,6 +45,7 @@ struct Endpoint::State {
             .target = &target,
             .context = options.context,
             .data = options.data.value_or(0),
+            .traffic = {options.priority},
             .has_data = options.data.has_value(),
             .inject = options.inject,
             .quiet = options.quiet,

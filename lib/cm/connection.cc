@@ -39,13 +39,17 @@ void ConnectionManager::Refer(const ConnectionRequest& request, Address acceptor
 
 // A failure to deliver needs no report: whoever waits for the answer watches its peer.
 Error ConnectionManager::Send(Address to, Signal signal, uint32_t channel, uint64_t detail,
-                              base::Bytes data, message::CompletionTarget* target) try {
+                              base::Bytes data, message::CompletionTarget* target,
+                              message::TrafficClass traffic) try {
   if (data.size() > kMaxConnectionDataBytes) return Error::kTooLarge;
   const std::array<uint64_t, 3> arguments = {static_cast<uint64_t>(signal), channel, detail};
   const iovec payload{const_cast<std::byte*>(data.data()), data.size()};
+  const bool in_stream = signal == Signal::kAccept || signal == Signal::kGoodbye;
   return endpoint_.SendActive({.peer = to,
                                .buffers = {&payload, 1},
                                .target = target != nullptr ? target : &unreported_,
+                               .channel = in_stream ? channel : 0,
+                               .traffic = traffic,
                                .inject = true,
                                .forced = true},
                               {.handler = kConnectionHandler, .arguments = arguments});
@@ -95,6 +99,7 @@ void ConnectionManager::OnPeerDown(const PeerEvent& event) {
     // It was pinned after it had asked to part, and what was queued is making a new connection.
     if (event.cause == Error::kNone && endpoint_.Pin(event.peer)) continue;
     connection->pinned_ = connection->owes_goodbye_ = false;
+    endpoint_.SealChannel(channel);  // Messages may have been lost, so no later one must arrive.
     const bool connected = connection->state_ == Connection::State::kConnected;
     connection->End(connected ? ConnectionEvent::kShutDown : ConnectionEvent::kUnreachable,
                     event.cause);
@@ -102,12 +107,17 @@ void ConnectionManager::OnPeerDown(const PeerEvent& event) {
 }
 
 uint32_t ConnectionManager::Add(Connection& connection) {
-  while (!connections_.try_emplace(next_channel_, &connection).second) ++next_channel_;
+  while (next_channel_ == 0 || !connections_.try_emplace(next_channel_, &connection).second)
+    ++next_channel_;
   return next_channel_++;
 }
 
-Connection::Connection(ConnectionManager& manager, message::Channel& channel, Hook hook)
-    : manager_(manager), hook_(std::move(hook)), request_ended_(manager.engine_.triggers()) {
+Connection::Connection(ConnectionManager& manager, message::Channel& channel, Hook hook,
+                       message::TrafficClass traffic)
+    : manager_(manager),
+      hook_(std::move(hook)),
+      traffic_(traffic),
+      request_ended_(manager.engine_.triggers()) {
   channel_id_ = manager_.Add(*this);
   absl::Cleanup undo = [this] { manager_.connections_.erase(channel_id_); };
   manager_.endpoint_.OpenChannel(channel_id_, channel);
@@ -146,7 +156,7 @@ Error Connection::Connect(Address listener, base::Bytes data) {
 Error Connection::Accept(const ConnectionRequest& request, base::Bytes data) {
   if (state_ != State::kIdle) return Error::kInvalidArgument;
   const Error error = manager_.Send(request.client, ConnectionManager::Signal::kAccept,
-                                    request.channel, channel_id_, data);
+                                    request.channel, channel_id_, data, nullptr, traffic_);
   if (error != Error::kNone) return error;
   state_ = State::kConnected;
   owes_goodbye_ = true;
@@ -157,7 +167,8 @@ Error Connection::Accept(const ConnectionRequest& request, base::Bytes data) {
 
 void Connection::Shutdown() {
   if (std::exchange(owes_goodbye_, false)) {
-    (void)manager_.Send(peer_, ConnectionManager::Signal::kGoodbye, peer_channel_);
+    (void)manager_.Send(peer_, ConnectionManager::Signal::kGoodbye, peer_channel_, 0, {}, nullptr,
+                        traffic_);
   }
   if (state_ == State::kConnecting) {
     state_ = State::kEnded;

@@ -10,7 +10,8 @@
 //   accept   that port to client   the acceptor's channel, and connection data
 //   goodbye  either way, once      the sender sends no more
 //
-// A listener and the port that accepts may belong to different engines.
+// An accept and a goodbye travel in the stream of the connection's data, which they come before and
+// after. A listener and the port that accepts may belong to different engines.
 
 #ifndef SKUA_CM_CONNECTION_H_
 #define SKUA_CM_CONNECTION_H_
@@ -65,7 +66,8 @@ class ConnectionManager {
   enum class Signal : uint8_t { kRequest, kReject, kRefer, kGreet, kAccept, kGoodbye };
 
   Error Send(Address to, Signal signal, uint32_t channel, uint64_t detail = 0,
-             base::Bytes data = {}, message::CompletionTarget* target = nullptr);
+             base::Bytes data = {}, message::CompletionTarget* target = nullptr,
+             message::TrafficClass traffic = {});
   void OnMessage(const ActiveMessage& message);
   void OnPeerDown(const PeerEvent& event);
   uint32_t Add(Connection& connection);
@@ -83,8 +85,9 @@ class Connection {
   // Runs inside the poll. At most one of the first three events comes, and then at most one more.
   using Hook = std::function<void(ConnectionEvent, Error cause, base::Bytes data)>;
 
-  // The manager and the channel outlive it.
-  Connection(ConnectionManager& manager, message::Channel& channel, Hook hook);
+  // The manager and the channel outlive it. Its requests must all be bound, and have `traffic`.
+  Connection(ConnectionManager& manager, message::Channel& channel, Hook hook,
+             message::TrafficClass traffic = {});
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
   ~Connection();  // Shuts down.
@@ -111,6 +114,7 @@ class Connection {
 
   ConnectionManager& manager_;
   Hook hook_;
+  const message::TrafficClass traffic_;
   uint32_t channel_id_ = 0;
   State state_ = State::kIdle;
   bool owes_goodbye_ = false;

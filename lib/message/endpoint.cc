@@ -48,26 +48,26 @@ Endpoint::Endpoint(Engine& engine, Device& device)
       core_(engine, device) {}
 
 // Fails if the peer cannot be had, or its stream is full.
-Error Endpoint::FindSender(const Draft& draft, PeerSender*& sender) {
+Error Endpoint::FindStream(const Draft& draft, PeerSender*& sender, SendStream*& stream) {
+  if (RankOf(draft.traffic.priority) >= kPriorities) return Error::kInvalidArgument;
   Peer* peer = core_.Find(draft.peer);
   if (draft.is_reply()) {
     if (peer == nullptr || peer->connection().id() != draft.reply_to) return Error::kPeerReset;
-    sender = &core_.ExchangeOf(*peer).sender;
-    const SendStream& replies = sender->replies();
-    return replies.size() + replies.awaiting() < kMaxOperations ? Error::kNone : Error::kAgain;
-  }
-  if (peer == nullptr) {
+  } else if (peer == nullptr) {
     if (draft.peer.ipv4() == 0 || draft.peer.port() == 0) return Error::kInvalidArgument;
     peer = core_.FindOrConnect(draft.peer);
     if (peer == nullptr) return Error::kTooManyPeers;
   }
   sender = &core_.ExchangeOf(*peer).sender;
-  return sender->requests().is_full() && !draft.forced ? Error::kAgain : Error::kNone;
+  stream = &sender->FindOrOpenStream(draft.stream_key());
+  const bool is_full = draft.is_reply() ? stream->operations() >= kMaxOperations
+                                        : stream->is_full() && !draft.forced;
+  return is_full ? Error::kAgain : Error::kNone;
 }
 
 void Endpoint::OnQueued(PeerSender& sender, SendStream& stream, const Draft& draft, size_t bytes) {
   if (draft.operation == Operation::kSend) core_.counters().Add(base::Count::kMessagesSent);
-  core_.sending().ready.OnSubmitted(sender, bytes, draft.more);
+  sender.OnQueued(stream, bytes, draft.more);
   if (draft.succeeds_at_once && bytes <= kMaxInjectBytes) {
     OutboundTable::SucceedAtOnce(sender, stream.back());
   }
@@ -80,9 +80,11 @@ Error Endpoint::Start(const Draft& draft) {
   if (draft.succeeds_at_once) draft.target->Reserve();
   if (bytes > MostLogged(draft)) return StartOutbound(draft, bytes, {}, {});
   PeerSender* sender = nullptr;
-  if (const Error error = FindSender(draft, sender); error != Error::kNone) return error;
-  SendStream& stream = draft.is_reply() ? sender->replies() : sender->requests();
-  if (!draft.is_exempt() && !core_.outbound().HasRoomToLog(stream)) return Error::kAgain;
+  SendStream* found = nullptr;
+  if (const Error error = FindStream(draft, sender, found); error != Error::kNone) return error;
+  SendStream& stream = *found;
+  if (!draft.is_exempt() && !core_.outbound().HasRoomToLog(stream, draft.RecordBytes(bytes)))
+    return Error::kAgain;
   stream.MakeRoom(draft.RecordBytes(bytes), core_.sending().copies);
   const Ticket& ticket = OutboundTable::Log(stream, draft, bytes);
   Gather(draft.buffers, draft.EncodeHeader(ticket.record, bytes));
@@ -94,15 +96,16 @@ Error Endpoint::Start(const Draft& draft) {
 Error Endpoint::StartOutbound(const Draft& draft, size_t bytes, Buffers compare, Buffers result) {
   OutboundTable& outbound = core_.outbound();
   base::SizeClassPool& copies = core_.sending().copies;
-  if (!draft.is_exempt() && !outbound.HasRoom()) return Error::kAgain;
   PeerSender* sender = nullptr;
-  if (const Error error = FindSender(draft, sender); error != Error::kNone) return error;
-  SendStream& stream = draft.is_reply() ? sender->replies() : sender->requests();
+  SendStream* found = nullptr;
+  if (const Error error = FindStream(draft, sender, found); error != Error::kNone) return error;
+  SendStream& stream = *found;
+  if (!draft.is_exempt() && !outbound.HasRoom(stream, std::min(bytes, kMaxInjectBytes))) {
+    return Error::kAgain;
+  }
   stream.MakeRoom(0, copies);
 
-  Outbound& operation =
-      outbound.Create(*sender, draft.operation,
-                      draft.is_reply() ? Outbound::Role::kReply : Outbound::Role::kRequest);
+  Outbound& operation = outbound.Create(*sender, stream, draft.operation);
   absl::Cleanup undo = [&] { outbound.Discard(operation); };
   operation.record = draft.record;
   operation.record.length = compare.empty() ? bytes : 2 * bytes;

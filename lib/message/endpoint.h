@@ -51,6 +51,9 @@ class Endpoint : public base::ListNode<Endpoint> {
   void OpenChannel(uint32_t id, Channel& channel) { core_.OpenChannel(id, channel); }
   void CloseChannel(uint32_t id) { core_.CloseChannel(id); }
 
+  // It takes no more, but what it has stored can still be received. The id is not zero.
+  void SealChannel(uint32_t id) { core_.SealChannel(id); }
+
   // Logs a small operation in one buffer, to a peer that has room, and transmits what is due. For
   // anything else it does nothing, and returns false.
   // `clock.Now()` is asked only if a frame may leave.
@@ -93,7 +96,7 @@ class Endpoint : public base::ListNode<Endpoint> {
   Endpoint(Engine& engine, Device& device);
 
   Error StartOutbound(const Draft& draft, size_t bytes, Buffers compare, Buffers result);
-  Error FindSender(const Draft& draft, PeerSender*& sender);
+  Error FindStream(const Draft& draft, PeerSender*& sender, SendStream*& stream);
 
   size_t MostLogged(const Draft& draft) const {
     return draft.operation == Operation::kSend ? most_logged_message_ : kMaxLoggedPayloadBytes;
@@ -128,8 +131,9 @@ template <typename Clock>
     return false;
   }
   PeerSender& sender = exchange->sender;
-  SendStream& stream = draft.is_reply() ? sender.replies() : sender.requests();
-  if (SKUA_UNLIKELY(!stream.HasRoomFor(draft.RecordBytes(bytes)))) return false;
+  SendStream* found = sender.FindStream(draft.stream_key());
+  if (SKUA_UNLIKELY(found == nullptr || !found->HasRoomFor(draft.RecordBytes(bytes)))) return false;
+  SendStream& stream = *found;
   if (SKUA_UNLIKELY(draft.succeeds_at_once)) draft.target->Reserve();
   Ticket& ticket = OutboundTable::Log(stream, draft, bytes);
   base::Copy(draft.EncodeHeader(ticket.record, bytes),

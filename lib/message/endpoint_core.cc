@@ -38,7 +38,8 @@ Peer* EndpointCore::FindOrConnect(Address address) {
 
 [[gnu::noinline]] Exchange& EndpointCore::Wake(Peer& peer) {
   return peer.Wake(std::make_unique<Exchange>(peer.connection(), engine_.sending_,
-                                              engine_.GrantsOf(device_), dispatcher_.channels()));
+                                              engine_.GrantsOf(device_), dispatcher_.channels(),
+                                              engine_.receive_streams_));
 }
 
 void EndpointCore::OpenChannel(uint32_t id, Channel& channel) {
@@ -117,7 +118,9 @@ void EndpointCore::OnExpectedBody(packet::Connection& connection, base::Bytes bo
 
 [[gnu::flatten, gnu::noinline]] void EndpointCore::TakeRequests(Exchange& exchange,
                                                                 base::Bytes records) {
-  if (SKUA_LIKELY(dispatcher_.TakeRequests(exchange.receiver, records))) return;
+  if (SKUA_LIKELY(dispatcher_.TakeRequests(
+          exchange.receiver, exchange.receiver.stream(wire::Lane::kRequests), records)))
+    return;
   port_.Decline(exchange.sender.connection(), packet::Receipt::kViolation, engine_.agenda_.now());
 }
 
@@ -130,11 +133,14 @@ void EndpointCore::OnExpectedBody(packet::Connection& connection, base::Bytes bo
   const auto lane = static_cast<wire::Lane>(content.lane);
   if (SKUA_LIKELY(lane <= wire::Lane::kReplies)) {
     if ((flags & HeldFlag(lane)) == 0) {
-      outbound().Retire(sender, sender.streams()[content.lane],
+      outbound().Retire(sender, *sender.FindStream(wire::StreamId(lane)),
                         wire::Position(content.position) + content.count);
     }
   } else if (lane == wire::Lane::kNotices) {
     sender.notices().Retire(content.count);
+    exchange->receiver.vouching().OnNoticesRetired(sender);
+  } else if (lane == wire::Lane::kStream) {
+    outbound().OnStreamAcknowledged(sender, content, flags);
   }
   if (SKUA_UNLIKELY(sender.is_blocked())) sender.Wake();
 }
@@ -186,22 +192,27 @@ void EndpointCore::OnDown(packet::Connection& connection, Error cause) {
   const Address address = connection.address();
   if (Exchange* exchange = peer->exchange()) {
     // What was only queued cannot have run, so it may go to the next run of the peer.
-    const bool reconnects =
-        (cause == Error::kNone || cause == Error::kPeerReset) && !connection.is_closing();
-    EndExchange(*exchange, cause == Error::kNone ? Error::kCanceled : cause, reconnects);
+    using Spare = OutboundTable::Spare;
+    const Spare spare = cause == Error::kNone        ? Spare::kAll
+                        : cause == Error::kPeerReset ? Spare::kUnbound
+                                                     : Spare::kNone;
+    EndExchange(*exchange, cause == Error::kNone ? Error::kCanceled : cause,
+                connection.is_closing() ? Spare::kNone : spare);
   }
   peer.reset();
   if (cause != Error::kCanceled) Announce({.peer = address, .cause = cause});
 }
 
-void EndpointCore::EndExchange(Exchange& exchange, Error cause, bool reconnects) {
+void EndpointCore::EndExchange(Exchange& exchange, Error cause, OutboundTable::Spare spare) {
   PeerSender& sender = exchange.sender;
   dispatcher_.FailPeer(exchange.receiver, cause);
-  outbound().FailPeer(sender, cause, /*spare_unsent=*/reconnects);
-  if (sender.requests().empty()) return;
+  if (!outbound().FailPeer(sender, cause, spare)) return;
   // If memory runs out, the requests that were spared end too.
-  const absl::Cleanup end_the_rest = [&] { outbound().FailPeer(sender, cause, false); };
-  OutboundTable::HandOver(sender, ExchangeOf(*FindOrConnect(exchange.receiver.address())).sender);
+  const absl::Cleanup end_the_rest = [&] {
+    outbound().FailPeer(sender, cause, OutboundTable::Spare::kNone);
+  };
+  PeerSender& next = ExchangeOf(*FindOrConnect(exchange.receiver.address())).sender;
+  sender.ForEachStream([&](SendStream& stream) { next.Absorb(stream); });
 }
 
 void EndpointCore::Announce(const PeerEvent& event) {
@@ -219,6 +230,10 @@ void EndpointCore::OnWritable(packet::Connection& connection) {
   if (peer.exchange() != nullptr || connection.has_resend()) ExchangeOf(peer).sender.Wake();
 }
 
+void EndpointCore::OnTick(packet::Connection& connection, base::Time now) {
+  if (Exchange* exchange = Peer::Of(connection).exchange()) exchange->sender.SweepStreams(now);
+}
+
 bool EndpointCore::IsBusy(const packet::Connection& connection) {
   return Peer::Of(connection).IsBusy();
 }
@@ -230,10 +245,11 @@ std::vector<PeerStatus> EndpointCore::Peers() const {
   for (const packet::Connection* connection : port_.Connections()) {
     PeerStatus& status = all.emplace_back(PeerStatus{connection->Status()});
     if (const Exchange* exchange = Peer::Of(*connection).exchange()) {
-      const SendStream& requests = exchange->sender.requests();
-      status.queued = requests.size();
-      status.announce_only = requests.announce_only();
-      status.paused = requests.paused();
+      exchange->sender.ForEachStream([&](const SendStream& stream) {
+        if (!stream.id().carries_replies()) status.queued += stream.size();
+        status.announce_only |= stream.announce_only();
+        status.paused |= stream.paused();
+      });
     }
   }
   return all;

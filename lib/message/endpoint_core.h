@@ -20,6 +20,7 @@
 
 namespace skua::message {
 
+// The last two are true if they are for any of its streams.
 struct PeerStatus : packet::ConnectionStatus {
   size_t queued = 0;           // Requests that are queued or unacknowledged.
   bool announce_only = false;  // The peer is short of memory, and takes only headers.
@@ -65,6 +66,7 @@ class EndpointCore final : private PortOwner, private packet::Observer {
   // As in Endpoint.
   void OpenChannel(uint32_t id, Channel& channel);
   void CloseChannel(uint32_t id);
+  void SealChannel(uint32_t id) { dispatcher_.channels().Seal(id); }
   void SetPeerHook(PeerHook hook);
   bool Pin(Address peer);
   bool StepClose(base::Time now);
@@ -87,6 +89,7 @@ class EndpointCore final : private PortOwner, private packet::Observer {
                       uint8_t flags) override;
   packet::Receipt OnBody(packet::Connection& connection, base::Bytes body, base::Time now) override;
   void OnWritable(packet::Connection& connection) override;
+  void OnTick(packet::Connection& connection, base::Time now) override;
   bool IsBusy(const packet::Connection& connection) override;
   void OnRest(packet::Connection& connection) override;
 
@@ -98,7 +101,7 @@ class EndpointCore final : private PortOwner, private packet::Observer {
   void TakeRequests(Exchange& exchange, base::Bytes records);
 
   Exchange& Wake(Peer& peer);
-  void EndExchange(Exchange& exchange, Error cause, bool reconnects);
+  void EndExchange(Exchange& exchange, Error cause, OutboundTable::Spare spare);
   void Announce(const PeerEvent& event);
 
   Engine& engine_;

@@ -27,8 +27,12 @@ Engine::Engine(const EngineOptions& options, const link::Environment& environmen
       matching_{store_, transfers_, sending_.copies, counters_},
       flow_(sending_, outbound_, transfers_, store_, counters_),
       triggers_(agenda_),
-      packets_{options.settings, counters_, base::SecretStream(options.secret),
-               options.first_sequence, options.always_general},
+      packets_{options.settings,
+               counters_,
+               base::SecretStream(options.secret),
+               options.first_sequence,
+               options.always_general,
+               options.features},
       remote_access_(outbound_, transfers_, counters_, packets_.random) {}
 
 Engine::~Engine() {
@@ -113,9 +117,9 @@ void Engine::FlushOutboxes(base::Time now) {
   for (const auto& attachment : devices_) attachment->device.outbox().Flush(now);
 }
 
-[[gnu::noinline]] void Engine::QueueAndTransmit(PeerSender& peer, const Ticket& ticket,
-                                                base::Time now) {
-  sending_.ready.OnSubmitted(peer, ticket.payload_bytes, /*more=*/false);
+[[gnu::noinline]] void Engine::QueueAndTransmit(PeerSender& peer, SendStream& stream,
+                                                const Ticket& ticket, base::Time now) {
+  peer.OnQueued(stream, ticket.payload_bytes, /*more=*/false);
   if (urgent()) Transmit(now);
 }
 
@@ -168,10 +172,15 @@ void Engine::Release(CompletionTarget& target) {
 Usage Engine::usage() const {
   size_t posted = matching_.posted.in_use();
   for (const ReceiveQueue& queue : matching_.queues) posted += queue.unindexed_receives();
+  size_t streams = receive_streams_;
+  for (const PeerSender& peer : sending_.senders) {
+    if (peer.further_streams() != nullptr) streams += peer.further_streams()->size();
+  }
   return {.peers = packets_.connections,
           .outbound = outbound_.Count(),
           .inbound = transfers_.size(),
           .notices = sending_.notices.in_use(),
+          .streams = streams,
           .posted = posted,
           .unexpected_messages = store_.messages(),
           .unexpected_bytes = store_.bytes(),

@@ -31,6 +31,7 @@
 #include "message/rma/remote_access.h"
 #include "message/send/frame_scheduler.h"
 #include "packet/context.h"
+#include "wire/feature_bits.h"
 
 namespace skua::message {
 
@@ -40,9 +41,10 @@ struct EngineOptions {
 
   // For tests. Where packet numbers, lane positions and serials start, instead of at random; and
   // whether every packet goes the general way, with no header prediction and no short cut to a
-  // frame.
+  // frame. With no features, it is to its peers like the first release.
   std::optional<uint32_t> first_sequence;
   bool always_general = false;
+  uint32_t features = wire::kOfferedFeatures;
 };
 
 // What the engine holds just now. With no endpoint or queue left, all of it is zero.
@@ -51,6 +53,7 @@ struct Usage {
   size_t outbound = 0;  // Operations that we started, and reads that we serve.
   size_t inbound = 0;   // Transfers part of the way in.
   size_t notices = 0;   // Grants and the like, not yet acknowledged.
+  size_t streams = 0;   // In both directions, beyond the two that every peer has.
   size_t posted = 0;
   size_t unexpected_messages = 0;
   size_t unexpected_bytes = 0;  // With frames that wait for an earlier one.
@@ -97,11 +100,11 @@ class Engine {
     if (!more && ready.MaySkip() && !agenda_.running()) {
       const base::Time now = clock.Now();
       if (SKUA_UNLIKELY(ready.IsStreaming(now) || !SendAlone(peer, stream, ticket, now))) {
-        QueueAndTransmit(peer, ticket, now);
+        QueueAndTransmit(peer, stream, ticket, now);
       }
       return;
     }
-    ready.OnSubmitted(peer, ticket.payload_bytes, more);
+    peer.OnQueued(stream, ticket.payload_bytes, more);
     if (urgent()) Transmit(clock.Now());
   }
 
@@ -155,7 +158,7 @@ class Engine {
   void BuildFrames(base::Time now);
   void FlushOutboxes(base::Time now);
   bool SendAlone(PeerSender& peer, SendStream& stream, const Ticket& ticket, base::Time now);
-  void QueueAndTransmit(PeerSender& peer, const Ticket& ticket, base::Time now);
+  void QueueAndTransmit(PeerSender& peer, SendStream& stream, const Ticket& ticket, base::Time now);
 
   Agenda agenda_;
   Device* sole_device_ = nullptr;  // Unless there are several, or none.
@@ -170,6 +173,7 @@ class Engine {
   TriggerQueue triggers_;
   unsigned timers_passed_over_ = 0;
   size_t gather_turn_ = 0;
+  size_t receive_streams_ = 0;
   std::vector<std::unique_ptr<Attachment>> devices_;
   packet::Context packets_;
   RemoteAccess remote_access_;

@@ -20,7 +20,9 @@ void Peer::PlaceStreams() {
 void Peer::StartStreams(uint32_t ours, uint32_t theirs) {
   sending_ = {{wire::Position(ours), wire::Position(ours)}, wire::FlowSerial(theirs)};
   receiving_ = {{wire::Position(theirs), wire::Position(theirs)}, wire::FlowSerial(ours)};
-  if (exchange_ != nullptr) PlaceStreams();
+  if (exchange_ == nullptr) return;
+  PlaceStreams();
+  exchange_->sender.OnEstablished();
 }
 
 void Peer::Rest() {

@@ -17,8 +17,8 @@ namespace skua::message {
 
 struct Exchange {
   Exchange(packet::Connection& connection, SendResources& sending, GrantScheduler& grants,
-           const ChannelTable& channels)
-      : sender(connection, sending), receiver(sender, grants, channels) {}
+           const ChannelTable& channels, size_t& all_streams)
+      : sender(connection, sending), receiver(sender, grants, channels, all_streams) {}
 
   PeerSender sender;
   PeerReceiver receiver;

@@ -9,16 +9,17 @@
 #include <cstdint>
 #include <span>
 
+#include "link/link.h"
 #include "message/completion/completion_target.h"
 
 namespace skua::message {
 
 using Buffers = std::span<const iovec>;
 
-// Requests to one peer that are queued or unacknowledged. One more gets kAgain.
+// Requests of one stream that are queued or unacknowledged. One more gets kAgain.
 inline constexpr size_t kMaxQueuedPerPeer = 1024;
 
-// A peer's requests take effect in the order sent, with two exceptions. A write longer than this,
+// A stream's requests take effect in the order sent, with two exceptions. A write longer than this,
 // and longer than Settings::eager_bytes, may be overtaken by later requests.
 inline constexpr size_t kOrderedWriteBytes = 8192;
 // And a read longer than this may see later writes.
@@ -34,6 +35,14 @@ enum class Level : uint8_t {
   kDelivery,
 };
 
+struct TrafficClass {
+  bool operator==(const TrafficClass&) const = default;
+
+  Priority priority = Priority::kNormal;
+  link::Mark mark;  // By default, the one that the link has for the priority.
+};
+
+// Its peer, channel and traffic class choose its stream.
 struct Request {
   Address peer;
   Buffers buffers;                     // The payload, the operands, or the destination of a read.
@@ -41,14 +50,16 @@ struct Request {
   void* context = nullptr;
   uint64_t data = 0;
   uint32_t channel = 0;  // Selects the peer's Channel.
+  TrafficClass traffic;
   Level level = Level::kTransmit;
   bool has_data = false;
   bool inject = false;        // Copy the payload now.
   bool quiet = false;         // Queue no completion for a success.
   bool more = false;          // Hold it for the next request, poll or flush.
-  bool fence = false;         // Wait until all earlier requests to the peer have ended.
+  bool fence = false;         // Wait until all earlier requests of its stream have ended.
   bool after_writes = false;  // Wait only for earlier writes that could be overtaken.
   bool forced = false;        // Never kAgain: for work that was accepted earlier, as by a trigger.
+  bool bound = false;         // It fails with its peer, even if unsent: it is part of a connection.
 };
 
 struct AtomicRequest {

@@ -96,6 +96,11 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   const RoundTrip& round_trip() const { return path_.round_trip(); }
   ConnectionStatus Status() const;
 
+  // The first packet that is unacknowledged, that is unsent, and that has not arrived.
+  wire::PacketNumber oldest_sent() const { return recovery_.window().oldest(); }
+  wire::PacketNumber next_to_send() const { return recovery_.window().next(); }
+  wire::PacketNumber next_to_receive() const { return received_.next(); }
+
   // Sending. Whoever is refused hears Observer::OnWritable or OnAcknowledged when that may change.
 
   size_t max_body_bytes() const { return path_.frame_size().bytes() - wire::kHeaderBytes; }

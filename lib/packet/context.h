@@ -41,6 +41,7 @@ struct Context {
   base::SecretStream random;
   const std::optional<uint32_t> first_sequence;
   const bool always_general = false;  // No connection takes the short ways.
+  const uint32_t features = 0;        // Those that we offer.
 
   size_t connections = 0;
   base::List<WatchedTail> dialing;  // New connections whose hello has yet to leave.

@@ -37,6 +37,9 @@ class Observer {
   // There may be something to resend, or leave to send.
   virtual void OnWritable(Connection& connection) = 0;
 
+  // Comes at least once a second while the connection is open and does not rest.
+  virtual void OnTick(Connection& connection, base::Time now) = 0;
+
   // Whether anything depends on the peer, so that it must be watched and must not part.
   virtual bool IsBusy(const Connection& connection) = 0;
 

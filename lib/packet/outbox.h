@@ -42,6 +42,7 @@ class Outbox {
     queued.source_port = frame.source_port;
     queued.ecn_capable = frame.ecn_capable;
     queued.route = frame.route;
+    queued.mark = frame.mark;
     if (!alone) {
       queued.tail = {frame.tail.data(), frame.tail.size()};
       queued.holds = frame.holds;

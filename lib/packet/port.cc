@@ -148,6 +148,7 @@ void Port::OnTimer(Connection& connection, base::Time now) {
     case Connection::Alarm::kNothing:
       break;
   }
+  observer_.OnTick(connection, now);
   observer_.OnWritable(connection);
 }
 

@@ -23,7 +23,7 @@ enum Feature : uint32_t {
 };
 
 // Those that this implementation has. The others are reserved.
-inline constexpr uint32_t kOfferedFeatures = 0;
+inline constexpr uint32_t kOfferedFeatures = kStreams;
 
 }  // namespace skua::wire
 

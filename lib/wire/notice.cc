@@ -8,7 +8,7 @@ namespace {
 constexpr size_t kCommonBytes = 4;
 
 // By kind: what follows the common part, before any payload.
-constexpr std::array<size_t, 5> kNoticeBodyBytes = {24, 8, 8, 10, 8};
+constexpr std::array<size_t, 8> kNoticeBodyBytes = {24, 8, 8, 10, 8, 16, 4, 4};
 
 size_t FixedBytes(NoticeKind kind) {
   return kCommonBytes + kNoticeBodyBytes[static_cast<size_t>(kind)];
@@ -52,6 +52,18 @@ void EncodeNotice(std::byte* to, const Notice& notice) {
       out.Put(notice.serial);
       out.Put(notice.position);
       break;
+    case NoticeKind::kStreamFlow:
+      out.Put(notice.serial);
+      out.Put(notice.position);
+      out.Put(notice.stream);
+      out.Put(notice.credit);
+      break;
+    case NoticeKind::kStreamEnd:
+      out.Put(notice.stream);
+      break;
+    case NoticeKind::kVouch:
+      out.Put(notice.before);
+      break;
   }
 }
 
@@ -62,7 +74,7 @@ bool ParseNotice(base::Bytes& rest, Notice& notice) {
   notice.flags = in.Take<uint8_t>();
   notice.error = in.Take<Error>();
   in.Take<uint8_t>();
-  if (notice.kind > NoticeKind::kFlow || rest.size() < FixedBytes(notice.kind)) return false;
+  if (notice.kind > NoticeKind::kVouch || rest.size() < FixedBytes(notice.kind)) return false;
   rest = rest.subspan(FixedBytes(notice.kind));
   switch (notice.kind) {
     case NoticeKind::kGrant:
@@ -88,6 +100,20 @@ bool ParseNotice(base::Bytes& rest, Notice& notice) {
     case NoticeKind::kFlow:
       notice.serial = in.Take<FlowSerial>();
       notice.position = in.Take<Position>();
+      break;
+    case NoticeKind::kStreamFlow:
+      notice.serial = in.Take<FlowSerial>();
+      notice.position = in.Take<Position>();
+      notice.stream = in.Take<StreamId>();
+      notice.credit = in.Take<uint32_t>();
+      if (notice.stream != StreamId() && !notice.stream.is_further()) return false;
+      break;
+    case NoticeKind::kStreamEnd:
+      notice.stream = in.Take<StreamId>();
+      if (!notice.stream.is_further()) return false;
+      break;
+    case NoticeKind::kVouch:
+      notice.before = in.Take<PacketNumber>();
       break;
   }
   return IsRemoteError(notice.error);

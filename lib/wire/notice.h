@@ -12,6 +12,7 @@
 #include "base/bytes.h"
 #include "base/sequence.h"
 #include "wire/cursor.h"
+#include "wire/packet.h"
 #include "wire/record.h"
 
 namespace skua::wire {
@@ -22,6 +23,11 @@ enum class NoticeKind : uint8_t {
   kAbort,   // To a sink: no more will come.
   kResult,  // To a short read or a fetching atomic: its bytes.
   kFlow,    // To a sender: how to use its lanes from now on.
+
+  // These need the feature kStreams.
+  kStreamFlow,  // The same for any stream, with a credit.
+  kStreamEnd,   // To a receiver: forget this further stream.
+  kVouch,       // To a sender: the acks of these packets count for further streams after all.
 };
 
 // Bits of Notice::flags.
@@ -31,7 +37,10 @@ inline constexpr uint8_t kPaused = 0x04;          // Flow: send no request.
 inline constexpr uint8_t kRewindRequests = 0x08;  // Flow: nothing from `position` on was taken.
 inline constexpr uint8_t kRewindReplies = 0x10;
 
-// Orders flow notices, which may overtake each other.
+// The credit of a sender that need not go on cautiously.
+inline constexpr uint32_t kAnyCredit = UINT32_MAX;
+
+// Orders the flow notices of one stream, which may overtake each other.
 using FlowSerial = base::Sequence<struct FlowSerialTag>;
 
 struct Notice {
@@ -45,6 +54,9 @@ struct Notice {
   uint64_t offset = 0;
   FlowSerial serial;
   Position position;
+  StreamId stream;
+  uint32_t credit = 0;  // The operations for which there is room, when a pause ends.
+  PacketNumber before;  // The first packet that is not vouched for.
   base::Bytes payload;
 };
 

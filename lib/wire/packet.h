@@ -47,6 +47,7 @@ inline constexpr uint8_t kEarly = 0x04;         // Sent before the handshake was
 inline constexpr uint8_t kEcho = 0x08;          // An ack whose `number` names a resent packet.
 inline constexpr uint8_t kRequestsHeld = 0x10;  // The ack does not mean that requests were taken.
 inline constexpr uint8_t kRepliesHeld = 0x20;
+inline constexpr uint8_t kStreamsHeld = 0x40;  // For all further streams, until a vouch.
 
 inline constexpr base::Duration kAckDelayUnit{64};
 inline constexpr uint16_t kNoRoundTripSample = 0xffff;

@@ -12,24 +12,10 @@
 
 #include "base/bytes.h"
 #include "base/likely.h"
-#include "base/sequence.h"
 #include "wire/cursor.h"
+#include "wire/stream.h"
 
 namespace skua::wire {
-
-// The first byte of a data packet's body. A data packet with no body asks only for an ack.
-enum class Lane : uint8_t { kRequests, kReplies, kNotices, kChunk };
-
-inline constexpr size_t kOrderedLanes = 2;
-
-// Counts the records of an ordered lane.
-using Position = base::Sequence<struct PositionTag>;
-
-// The lane, and the position of the first record.
-inline constexpr size_t kLaneHeaderBytes = 1 + sizeof(Position);
-
-// A rewound lane goes on this far ahead, which makes every frame from before the rewind stale.
-inline constexpr uint32_t kRewindDistance = 1U << 20U;
 
 enum class RecordKind : uint8_t { kMessage, kActive, kWrite, kRead, kAtomic, kContinuation };
 

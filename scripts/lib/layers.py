@@ -33,7 +33,7 @@ LAYERS: dict[str, list[str]] = {
         "port",
     ],
     "message": [
-        "agenda device outcome",
+        "agenda device outcome reserve turns",
         "completion/",
         "region request segments",
         "send/",
@@ -49,7 +49,7 @@ LAYERS: dict[str, list[str]] = {
     "inspect": FLAT,
     "worker": FLAT,
     "api": [
-        "address datagram_endpoint endpoint inspect launcher state worker",
+        "address datagram_endpoint endpoint first_symbols inspect launcher state worker",
         "c/",
     ],
     "fabric": [

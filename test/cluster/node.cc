@@ -30,7 +30,8 @@ void Node::Start() {
       message::EngineOptions{.settings = options_.settings,
                              .secret = {cluster_.random().Next(), cluster_.random().Next()},
                              .first_sequence = options_.first_sequence,
-                             .always_general = options_.always_general},
+                             .always_general = options_.always_general,
+                             .features = options_.features},
       environment_);
   std::unique_ptr<sim::SimLink> link = cluster_.network().OpenLink(environment_, options_.link);
   link_ = link.get();

@@ -32,6 +32,7 @@ struct NodeOptions {
   sim::LinkOptions link;
   std::optional<uint32_t> first_sequence;
   bool always_general = false;
+  uint32_t features = wire::kOfferedFeatures;
 };
 
 class Node {

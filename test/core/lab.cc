@@ -83,6 +83,7 @@ message::Request Lab::MakeRequest(Node& from, Address to, Transfer& transfer, co
           .context = &transfer,
           .data = how.data.value_or(0),
           .channel = how.channel,
+          .traffic = {how.priority},
           .level = how.level,
           .has_data = how.data.has_value(),
           .inject = how.inject,

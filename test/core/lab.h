@@ -64,6 +64,7 @@ struct How {
   std::optional<uint64_t> data;
   size_t segments = 1;
   uint32_t channel = 0;
+  Priority priority = Priority::kNormal;
   message::Level level = message::Level::kTransmit;
   bool inject = false;
   bool quiet = false;

@@ -10,6 +10,8 @@ namespace {
 static_assert(SKUA_MAX_SEGMENTS == kMaxSegments && SKUA_MAX_INJECT_BYTES == kMaxInjectBytes &&
               SKUA_MAX_ARGUMENTS == kMaxArguments &&
               SKUA_INLINE_PAYLOAD_BYTES == kInlinePayloadBytes);
+static_assert(SKUA_PRIORITY_LOW == static_cast<int>(Priority::kLow) &&
+              SKUA_PRIORITY_URGENT == static_cast<int>(Priority::kUrgent));
 static_assert(SKUA_ERROR_PROTOCOL == static_cast<int>(Error::kProtocol) &&
               SKUA_OPERATION_READ == static_cast<int>(Operation::kRead) &&
               SKUA_OPERATION_ACTIVE_MESSAGE == static_cast<int>(Operation::kActiveMessage) &&
@@ -36,7 +38,8 @@ skua_message Convert(const ActiveMessage& message) {
           .argument_count = message.arguments.size(),
           .payload = message.pending != 0 ? nullptr : message.payload.data(),
           .length = message.length,
-          .pending = message.pending};
+          .pending = message.pending,
+          .priority = static_cast<int64_t>(message.priority)};
 }
 
 // `start` takes the endpoint and the buffers, and returns an Error.
@@ -54,11 +57,15 @@ skua_error BeginSend(skua_endpoint* endpoint, const iovec* buffers, size_t count
   skua_send_options given{};
   if (const skua_error error = ReadOptions(theirs, given); error != SKUA_OK) return error;
   if (given.flags >= uint64_t{2} * SKUA_SEND_FENCE) return SKUA_ERROR_UNSUPPORTED;
+  if (given.priority < SKUA_PRIORITY_LOW || given.priority > SKUA_PRIORITY_URGENT) {
+    return SKUA_ERROR_INVALID_ARGUMENT;
+  }
   SendOptions options = {.context = given.context,
                          .inject = (given.flags & SKUA_SEND_INJECT) != 0,
                          .quiet = (given.flags & SKUA_SEND_QUIET) != 0,
                          .more = (given.flags & SKUA_SEND_MORE) != 0,
-                         .fence = (given.flags & SKUA_SEND_FENCE) != 0};
+                         .fence = (given.flags & SKUA_SEND_FENCE) != 0,
+                         .priority = static_cast<Priority>(given.priority)};
   if ((given.flags & SKUA_SEND_DATA) != 0) options.data = given.data;
   return Begin(endpoint, buffers, count,
                [&](Endpoint& on, Buffers all) { return start(on, all, options); });

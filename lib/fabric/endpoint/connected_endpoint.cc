@@ -110,8 +110,8 @@ int ConnectedEndpoint::MakeConnection(size_t data_size) {
   if (data_size > cm::kMaxConnectionDataBytes) return -FI_EINVAL;
   if (connection_) return -FI_EISCONN;
   if (const int result = EnableOnce(); result != 0) return result;
-  connection_.emplace(*manager_, rx().channel(),
-                      std::bind_front(&ConnectedEndpoint::OnEvent, this));
+  connection_.emplace(*manager_, rx().channel(), std::bind_front(&ConnectedEndpoint::OnEvent, this),
+                      tx().traffic());
   return 0;
 }
 

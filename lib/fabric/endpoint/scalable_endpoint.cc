@@ -122,6 +122,7 @@ int ScalableEndpoint::OpenTransmitContext(int index, fi_tx_attr* attributes, fid
   if (attributes != nullptr) {
     merged.op_flags = attributes->op_flags;
     merged.msg_order |= attributes->msg_order;
+    if (attributes->tclass != FI_TC_UNSPEC) merged.tclass = attributes->tclass;
   }
   return Create<TransmitContext>(handle, *this, index, merged, context);
 }

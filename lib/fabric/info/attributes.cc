@@ -5,6 +5,7 @@
 
 #include "cm/connection.h"
 #include "datagram/datagram.h"
+#include "fabric/info/traffic_class.h"
 
 namespace skua::fabric {
 namespace {
@@ -106,9 +107,11 @@ const char* NegotiateDomain(const Hints& hints, fi_ep_type type, fi_domain_attr&
   offer.mr_iov_limit = 1;
   offer.mr_cnt = UINT32_MAX;
   offer.caps = kReach;
+  offer.tclass = asked.tclass;
   offer.max_err_data = cm::kMaxConnectionDataBytes;
   return FirstUnmet({
       {"domain caps", Within(asked.caps, kReach)},
+      {"domain tclass", DecodeTrafficClass(asked.tclass).has_value()},
       {"mr_key_size", asked.mr_key_size <= offer.mr_key_size},
       {"cq_data_size", asked.cq_data_size <= offer.cq_data_size},
       {"a count of objects", std::max({asked.cq_cnt, asked.ep_cnt, asked.cntr_cnt,
@@ -174,9 +177,11 @@ const char* NegotiateTransmit(const fi_tx_attr& asked, bool reliable, fi_tx_attr
   const uint64_t flags = kDefaultableTransmitFlags & ~(reliable ? 0 : FI_DELIVERY_COMPLETE);
   offer.op_flags = asked.op_flags;
   offer.size = std::max(offer.size, asked.size);
+  offer.tclass = asked.tclass;
   offer.iov_limit = kMaxSegments;
   return FirstUnmet({
       {"tx op_flags", Within(asked.op_flags, flags)},
+      {"tx tclass", DecodeTrafficClass(asked.tclass).has_value()},
       {"tx msg_order", Within(asked.msg_order, offer.msg_order)},
       {"tx comp_order", asked.comp_order == kOrderNone},
       {"inject_size", asked.inject_size <= offer.inject_size},

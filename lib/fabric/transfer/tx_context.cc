@@ -2,13 +2,26 @@
 
 #include <algorithm>
 
+#include "fabric/info/traffic_class.h"
+
 namespace skua::fabric {
+namespace {
+
+// A context with no class of its own has its domain's.
+message::TrafficClass ChooseTrafficClass(const Domain& domain, uint32_t tclass) {
+  const fi_domain_attr* attributes = domain.info().domain_attr;
+  if (tclass == FI_TC_UNSPEC && attributes != nullptr) tclass = attributes->tclass;
+  return DecodeTrafficClass(tclass).value_or(message::TrafficClass());
+}
+
+}  // namespace
 
 TxContext::TxContext(Domain& domain, const fi_tx_attr& attributes)
     : shared_(domain.shared()),
       after_writes_{(attributes.msg_order & FI_ORDER_SAW) != 0,
                     (attributes.msg_order & (FI_ORDER_WAW | FI_ORDER_RMA_WAW)) != 0,
                     (attributes.msg_order & (FI_ORDER_RAW | FI_ORDER_RMA_RAW)) != 0},
+      traffic_(ChooseTrafficClass(domain, attributes.tclass)),
       domain_(domain),
       capabilities_(attributes.caps) {}
 
@@ -34,7 +47,7 @@ void TxContext::ConnectTargets() {
 
 void TxContext::Enable(message::Endpoint& port, const AddressTable& table) {
   Enable(port, {}, 0);
-  addressed_port_ = port_;
+  if (traffic_ == message::TrafficClass()) addressed_port_ = port_;
   table_ = &table;
 }
 
@@ -79,7 +92,7 @@ bool TxContext::Cancel(void* context) {
          });
 }
 
-// The engine's limit is per peer, so this is a floor.
+// The engine's limit is per stream, so this is a floor.
 ssize_t TxContext::SizeLeft() {
   if (datagram_port_ != nullptr) return static_cast<ssize_t>(datagram_port_->SendRoom());
   if (port_ == nullptr) return wanted() ? -FI_EOPBADSTATE : -FI_EOPNOTSUPP;

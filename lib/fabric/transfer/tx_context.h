@@ -39,6 +39,7 @@ class TxContext {
 
   bool wanted() const { return (capabilities_ & (FI_SEND | FI_WRITE | FI_READ)) != 0; }
   bool reports() const;
+  message::TrafficClass traffic() const { return traffic_; }
 
   int BindQueue(CompletionQueue& queue, uint64_t flags) { return binding_.Bind(queue, flags); }
   int BindCounter(Counter& counter, uint64_t flags);
@@ -65,10 +66,12 @@ class TxContext {
   template <typename Verb>
   [[gnu::flatten, gnu::noinline]] ssize_t Start(const Call& call, const Verb& verb) {
     const worker::SharedCore::Guard lock(shared_);
-    const message::Request request =
+    message::Request request =
         table_ != nullptr
             ? MakeRequest(call, Verb::kKind, table_->Find(call.peer), table_->ContextOf(call.peer))
             : MakeRequest(call, Verb::kKind, peer_, channel_);
+    request.traffic = traffic_;
+    request.bound = table_ == nullptr;
     if (SKUA_UNLIKELY(port_ == nullptr || request.peer.empty() || (call.flags & FI_TRIGGER) != 0)) {
       return StartUnusual(message::Request(request), call.flags, verb);
     }
@@ -146,13 +149,14 @@ class TxContext {
 
   worker::SharedCore& shared_;
   message::Endpoint* port_ = nullptr;
-  message::Endpoint* addressed_port_ = nullptr;  // The same, if there is a table.
+  message::Endpoint* addressed_port_ = nullptr;  // The same, with a table and the default class.
   const AddressTable* table_ = nullptr;
   QueueBinding binding_;
   std::array<bool, 3> after_writes_;
   std::array<message::CompletionTarget, 3> targets_;
   Address peer_;
   uint32_t channel_ = 0;
+  const message::TrafficClass traffic_;
   datagram::DatagramPort* datagram_port_ = nullptr;
   Domain& domain_;
   const uint64_t capabilities_;

@@ -216,18 +216,25 @@ skua_address skua_endpoint_address(const skua_endpoint* endpoint);
 #define SKUA_MAX_SEGMENTS 64
 #define SKUA_MAX_INJECT_BYTES 4096
 
+/* Each has its own order, queue limit and back-pressure, and a higher one is sent first. */
+#define SKUA_PRIORITY_LOW (-1)
+#define SKUA_PRIORITY_NORMAL 0
+#define SKUA_PRIORITY_HIGH 1
+#define SKUA_PRIORITY_URGENT 2
+
 typedef struct skua_send_options {
   size_t size;
   void* context; /* Comes back in the completion. */
   uint64_t flags;
   uint64_t data;
+  int64_t priority;
 } skua_send_options;
 
 #define SKUA_SEND_DATA 1U   /* Put `data` in the peer's completion, for sends and writes. */
 #define SKUA_SEND_INJECT 2U /* Copy the payload: the buffer is free at once. */
 #define SKUA_SEND_QUIET 4U  /* Report only a failure. */
 #define SKUA_SEND_MORE 8U   /* Hold this for the next operation, a poll or a flush. */
-#define SKUA_SEND_FENCE 16U /* Start only when every earlier request to this peer has ended. */
+#define SKUA_SEND_FENCE 16U /* Wait for all earlier requests of this priority to the peer. */
 
 typedef struct skua_receive_options {
   size_t size;
@@ -279,6 +286,7 @@ typedef struct skua_message {
   /* Not zero if the payload is still at the sender. Then it must be pulled exactly once, now or
    * later; pulling into no buffer declines it. */
   uint64_t pending;
+  int64_t priority; /* As it was sent. A reply may want the same. */
 } skua_message;
 
 /* Runs inside the poll. It may start operations, and must not poll or close anything. */

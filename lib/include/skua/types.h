@@ -109,6 +109,9 @@ inline constexpr size_t kMaxAtomicBytes = 512;
 // An active message's payload of up to this size always reaches its handler in place.
 inline constexpr size_t kInlinePayloadBytes = 1024;
 
+// Each has its own order, queue limit and back-pressure, and a higher one is sent first.
+enum class Priority : int8_t { kLow = -1, kNormal = 0, kHigh = 1, kUrgent = 2 };
+
 enum class Operation : uint8_t {
   kSend,
   kReceive,
@@ -208,6 +211,8 @@ struct ActiveMessage {
   // Not zero if the payload is still at the sender. Then it must be pulled exactly once, now or
   // later; pulling into no buffer declines it.
   uint64_t pending = 0;
+
+  Priority priority = Priority::kNormal;  // As it was sent. A reply may want the same.
 };
 
 // Runs inside the poll. It may start operations, and must not poll or close anything.
@@ -232,7 +237,8 @@ struct Settings {
   std::chrono::milliseconds linger{500};
   // Longer messages wait at the sender until the receiver has a buffer.
   size_t eager_bytes = size_t{32} << 10U;
-  // The caps on what is stored for messages that came before their receive.
+  // The caps on what is stored for messages that came before their receive. Senders that have
+  // little stored share a reserve of as many messages again.
   size_t unexpected_bytes = size_t{64} << 20U;
   size_t unexpected_messages = 65'536;
   size_t max_peers = 262'144;

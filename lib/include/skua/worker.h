@@ -39,13 +39,16 @@ using Buffers = std::span<const iovec>;
 // Parses "HOST:PORT", where HOST is a name or an IPv4 address. ":PORT" is a port on any host.
 absl::StatusOr<Address> ResolveAddress(std::string_view text);
 
-struct SendOptions {
+// The tag tells it from the one without a priority, which programs built earlier still pass.
+struct [[gnu::abi_tag("priority")]] SendOptions {
   void* context = nullptr;       // Comes back in the completion.
   std::optional<uint64_t> data;  // Goes to the peer's completion, for sends, writes, atomics.
   bool inject = false;  // Copy the payload, up to kMaxInjectBytes: the buffer is free at once.
   bool quiet = false;   // Report only a failure.
   bool more = false;    // Another operation follows: hold this one for it, a poll or a flush.
-  bool fence = false;   // Start only when every earlier request to this peer has ended.
+  bool fence =
+      false;  // Start only when all earlier requests of this priority to the peer have ended.
+  Priority priority = Priority::kNormal;  // Order holds only within one.
 };
 
 struct ReceiveOptions {
@@ -91,9 +94,10 @@ class Endpoint {
   Error Apply(Address peer, RemoteAddress at, const Atomic& atomic,
               const SendOptions& options = {});
 
-  // Active messages. A peer's requests run in the order sent, and so do its replies. A reply needs
-  // no room in the queue of requests, and may be sent after the handler has returned. It gives
-  // kPeerReset once the request's connection has ended, as one does after Settings::idle_timeout.
+  // Active messages. A peer's requests of one priority run in the order sent, and so do its
+  // replies. A reply needs no room in the queue of requests, and may be sent after the handler has
+  // returned. It gives kPeerReset once the request's connection has ended, as one does after
+  // Settings::idle_timeout.
   void SetHandler(uint8_t id, Handler handler);
   Error Request(Address peer, uint8_t handler, std::span<const uint64_t> arguments, Buffers payload,
                 const SendOptions& options = {});

@@ -8,43 +8,128 @@
 namespace skua::message {
 namespace {
 
-constexpr base::Duration kSweepInterval = std::chrono::milliseconds(1);
+constexpr base::Duration kLongestTurnover = std::chrono::milliseconds(1);
+constexpr base::Duration kTurnoverPeriod = std::chrono::milliseconds(8);
+constexpr base::Duration kLeastSweepInterval = std::chrono::microseconds(10);
+
+uint64_t KeyOf(wire::StreamId stream, bool is_ours) {
+  return stream.value() | uint64_t{is_ours} << 32U;
+}
 
 }  // namespace
 
-void GrantScheduler::Enqueue(Inbound& transfer) {
-  waiting_.Add(transfer);
-  agenda_.AddChore();
-}
-
-void GrantScheduler::Add(Inbound& transfer) {
-  Enqueue(transfer);
-  Grant();
+void GrantScheduler::Add(Inbound& transfer, GrantAccount& account, wire::StreamId stream) {
+  agenda_.FinishOrStop([&] {
+    const uint64_t key = KeyOf(stream, transfer.read != nullptr);
+    GrantQueue*& queue = queues_[{&account, key}];
+    if (queue == nullptr) queue = &pool_.Create(account, key, stream.priority());
+    transfer.queue = queue;
+    ++queue->transfers;
+    if (transfer.granted == transfer.expected) return;
+    queue->waiting.PushBack(transfer);
+    Schedule(*queue);
+    Grant(agenda_.running() ? agenda_.now() : base::kNever);
+  });
 }
 
 void GrantScheduler::Remove(Inbound& transfer) {
+  GrantQueue* queue = std::exchange(transfer.queue, nullptr);
+  if (queue == nullptr) return;
+  GrantAccount& account = queue->account;
   GrantList::Remove(transfer);
-  Discharge(transfer, transfer.charged);
+  if (queue->waiting.empty()) base::List<GrantQueue>::Remove(*queue);
+  if (--queue->transfers == 0) {
+    queues_.erase(std::pair<const GrantAccount*, uint64_t>(&account, queue->key));
+    pool_.Destroy(*queue);
+  }
+  if (transfer.owed == 0) return;
+  Update(account, base::kNever, [&] {
+    account.OnSettled(std::exchange(transfer.owed, 0));
+    account.lap() = {};
+  });
 }
 
-void GrantScheduler::Discharge(Inbound& transfer, uint64_t bytes) {
-  bytes = std::min(bytes, transfer.charged);
-  transfer.charged -= bytes;
-  charged_ -= bytes;
-  if (transfer.charged == 0) ChargeList::Remove(transfer);
+size_t GrantScheduler::TransfersOf(const GrantAccount& account, wire::StreamId stream) const {
+  const auto found = queues_.find(std::pair(&account, KeyOf(stream, /*is_ours=*/false)));
+  return found != queues_.end() ? found->second->transfers : 0;
+}
+
+// The queue has a transfer that waits.
+void GrantScheduler::Schedule(GrantQueue& queue) {
+  if (base::List<GrantQueue>::IsLinked(queue)) return;
+  if (queue.account.room() == 0) return queue.account.parked().PushBack(queue);
+  turns_.Add(queue, queue.priority);
+  agenda_.AddChore();
+}
+
+template <typename Change>
+void GrantScheduler::Update(GrantAccount& account, base::Time now, Change change) {
+  charged_ -= account.charged();
+  change();
+  charged_ += account.charged();
+  if (account.charged() != 0) {
+    charging_.Add(account);
+  } else {
+    base::List<GrantAccount>::Remove(account);
+  }
+  if (account.lap().length == 0 || account.owed() == 0) account.StartLap(now, received_);
+  if (account.room() == 0) return;
+  while (GrantQueue* queue = account.parked().PopFront()) Schedule(*queue);
 }
 
 void GrantScheduler::OnChunk(Inbound& transfer, size_t bytes, base::Time now) {
-  Discharge(transfer, bytes);
-  transfer.last_progress = now;
-  if (transfer.granted < transfer.expected) Enqueue(transfer);
-  Measure(transfer, bytes, now);
+  GrantAccount& account = transfer.queue->account;
+  received_ += bytes;
+  Measure(account, bytes, now);
+  // The first bytes of a read come with no grant, and may be the last to arrive.
+  const uint64_t settled = std::min<uint64_t>(bytes, transfer.owed);
+  if (settled == 0) return;
+  Update(account, now, [&] {
+    transfer.owed -= settled;
+    account.OnSettled(settled);
+    account.lap().delivered += settled;
+    Judge(account, now);
+  });
 }
 
-void GrantScheduler::Measure(const Inbound& transfer, size_t bytes, base::Time now) {
+// Ends the account's lap if it is complete or late.
+void GrantScheduler::Judge(GrantAccount& account, base::Time now) {
+  GrantAccount::Lap& lap = account.lap();
+  lap.start = std::min(lap.start, now);
+  if (now - lap.start > 2 * Turnover(now) + 4 * account.round_trip()) {
+    account.OnLapLate();
+  } else if (lap.delivered >= lap.length) {
+    if (lap.exact) NoteLap(lap, now);
+    account.OnLapInTime(budget_);
+  } else {
+    return;
+  }
+  lap = {};
+}
+
+void GrantScheduler::NoteLap(const GrantAccount::Lap& lap, base::Time now) {
+  if (now - period_start_ >= kTurnoverPeriod) {
+    const bool follows = now - period_start_ < 2 * kTurnoverPeriod;
+    turnovers_ = {follows ? turnovers_[1] : kLongestTurnover, kLongestTurnover};
+    period_start_ = now;
+  }
+  // A lap that one burst delivers says nothing of the link's speed.
+  const uint64_t bytes = received_ - lap.link_bytes;
+  if (now == lap.start) return;
+  const double stretch = std::max(1.0, static_cast<double>(budget_) / static_cast<double>(bytes));
+  const std::chrono::duration<double, std::nano> turnover = (now - lap.start) * stretch;
+  if (turnover < turnovers_[1]) turnovers_[1] = std::chrono::ceil<base::Duration>(turnover);
+}
+
+base::Duration GrantScheduler::Turnover(base::Time now) const {
+  if (now - period_start_ >= 2 * kTurnoverPeriod) return kLongestTurnover;
+  return std::min({turnovers_[0], turnovers_[1], kLongestTurnover});
+}
+
+void GrantScheduler::Measure(const GrantAccount& account, size_t bytes, base::Time now) {
   constexpr base::Duration kLeastInterval = std::chrono::microseconds(100);
   constexpr uint64_t kMostBudget = uint64_t{256} << 20U;
-  const base::Duration round_trip = transfer.sender.connection().round_trip().minimum();
+  const base::Duration round_trip = account.round_trip();
   byte_nanoseconds_ += static_cast<double>(bytes) * static_cast<double>(round_trip.count());
   const base::Duration elapsed = now - measuring_since_;
   if (elapsed < std::max(round_trip, kLeastInterval)) return;
@@ -55,63 +140,71 @@ void GrantScheduler::Measure(const Inbound& transfer, size_t bytes, base::Time n
   measuring_since_ = now;
 }
 
-// Zero if the budget does not allow it yet.
-uint64_t GrantScheduler::NextGrant(const Inbound& transfer) const {
-  const uint64_t bytes = std::min(transfer.expected - transfer.granted, budget_ / 4 + 1);
-  return charged_ + bytes <= budget_ + 4 ? bytes : 0;
+// Zero if the peer's window does not allow one yet.
+uint64_t GrantScheduler::NextGrant(const GrantQueue& queue) const {
+  const Inbound& transfer = *queue.waiting.front();
+  return std::min({transfer.expected - transfer.granted, budget_ / 4 + 1, queue.account.room()});
 }
 
-void GrantScheduler::Grant() {
-  while (Inbound* transfer = waiting_.front()) {
-    const uint64_t bytes = NextGrant(*transfer);
-    if (bytes == 0) return;
-    if (transfer->charged == 0) {
-      charging_.PushBack(*transfer);
-      transfer->last_progress = base::kNever;
+bool GrantScheduler::Affords(const GrantAccount& account, uint64_t bytes) const {
+  return bytes == 0 || account.lags() || charged_ + bytes <= budget_ + 4;
+}
+
+// `now` is kNever between polls.
+void GrantScheduler::Grant(base::Time now) {
+  while (GrantQueue* queue = turns_.Next()) {
+    const uint64_t bytes = NextGrant(*queue);
+    if (!Affords(queue->account, bytes)) return;
+    if (bytes == 0) {
+      base::List<GrantQueue>::Remove(*queue);
+      Schedule(*queue);
+      continue;
     }
-    transfer->granted += bytes;
-    transfer->charged += bytes;
-    charged_ += bytes;
-    transfer->sender.Notify({.kind = wire::NoticeKind::kGrant,
-                             .flags = transfer->read != nullptr ? wire::kSinkIsRead : uint8_t{0},
-                             .source = transfer->source,
-                             .sink = transfer->sink,
-                             .offset = transfer->granted});
-    GrantList::Remove(*transfer);
-    if (transfer->granted < transfer->expected) waiting_.PushBack(*transfer);
+    turns_.Served(*queue, queue->priority);
+    Inbound& transfer = *queue->waiting.PopFront();
+    transfer.granted += bytes;
+    transfer.owed += bytes;
+    Update(queue->account, now, [&] { queue->account.OnGranted(bytes); });
+    if (transfer.granted < transfer.expected) queue->waiting.PushBack(transfer);
+    if (!queue->waiting.empty()) Schedule(*queue);
+    transfer.sender.Notify({.kind = wire::NoticeKind::kGrant,
+                            .flags = transfer.read != nullptr ? wire::kSinkIsRead : uint8_t{0},
+                            .source = transfer.source,
+                            .sink = transfer.sink,
+                            .offset = transfer.granted});
   }
 }
 
 void GrantScheduler::Run(base::Time now) {
   if (!has_work()) return;
   if (now >= next_sweep_) {
-    next_sweep_ = now + kSweepInterval;
-    for (Inbound& transfer : charging_) {
-      transfer.last_progress = std::min(transfer.last_progress, now);
-      const base::Duration patience =
-          kSweepInterval + 4 * transfer.sender.connection().round_trip().smoothed();
-      if (now - transfer.last_progress <= patience) continue;
-      // It gets no more until a chunk shows that its source is back.
-      Remove(transfer);
+    // After a gap in our own polling, what was granted may be waiting in the link.
+    const base::Duration interval = std::max(Turnover(now) / 2, kLeastSweepInterval);
+    skipped_sweep_ = !skipped_sweep_ && now - next_sweep_ > interval;
+    next_sweep_ = now + interval;
+    if (!skipped_sweep_) {
+      for (GrantAccount& account : charging_) Update(account, now, [&] { Judge(account, now); });
     }
   }
-  Grant();
+  Grant(now);
 }
 
 base::Time GrantScheduler::NextDeadline() const {
-  if (waiting_.empty()) return base::kNever;
-  return NextGrant(*waiting_.front()) != 0 ? base::Time() : next_sweep_;
+  const GrantQueue* queue = turns_.Next();
+  if (queue == nullptr) return base::kNever;
+  return Affords(queue->account, NextGrant(*queue)) ? base::Time() : next_sweep_;
 }
 
 void GrantScheduler::CheckInvariants() const {
   uint64_t charged = 0;
-  for (const Inbound& transfer : charging_) {
-    SKUA_INVARIANT(transfer.charged != 0 &&
-                   transfer.charged <= transfer.granted - transfer.received);
-    charged += transfer.charged;
-  }
+  for (const GrantAccount& account : charging_) charged += account.charged();
   SKUA_INVARIANT(charged == charged_ && budget_ >= least_budget_);
-  for (const Inbound& transfer : waiting_) SKUA_INVARIANT(transfer.granted < transfer.expected);
+  pool_.ForEach([](const GrantQueue& queue) {
+    SKUA_INVARIANT(base::List<GrantQueue>::IsLinked(queue) != queue.waiting.empty());
+    for (const Inbound& transfer : queue.waiting) {
+      SKUA_INVARIANT(transfer.queue == &queue && transfer.granted < transfer.expected);
+    }
+  });
   SKUA_INVARIANT(!has_work() || agenda_.has_chores());
 }
 

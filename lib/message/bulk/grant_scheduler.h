@@ -1,20 +1,31 @@
 // Shares one link's capacity among the transfers that are pulled over it.
 //
 // The bytes granted and not yet received stay under a budget, so any number of senders together
-// cannot overrun the switch port or the socket in front of us. Transfers take turns, a quarter of
-// the budget at a time. The budget is what the link can hold, or twice the measured product of rate
-// and round trip if that is more. A source that goes quiet stops counting against it.
+// cannot overrun the switch port or the socket in front of us. Streams take turns by priority, a
+// quarter of the budget at a time. The budget is what the link can hold, or twice the measured
+// product of rate and round trip if that is more.
+//
+// A peer that lags is limited by something other than our link, so it counts against its own window
+// and no longer against the budget. It is judged by the quickest of the recent laps: a queue in
+// front of us would have delayed that one too.
 
 #ifndef SKUA_MESSAGE_BULK_GRANT_SCHEDULER_H_
 #define SKUA_MESSAGE_BULK_GRANT_SCHEDULER_H_
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "base/clock_time.h"
+#include "base/hash_table.h"
+#include "base/indexed_pool.h"
 #include "base/intrusive_list.h"
 #include "message/agenda.h"
+#include "message/bulk/grant_account.h"
 #include "message/bulk/inbound.h"
+#include "message/turns.h"
+#include "wire/stream.h"
 
 namespace skua::message {
 
@@ -23,12 +34,16 @@ class GrantScheduler {
   GrantScheduler(Agenda& agenda, size_t link_capacity_bytes)
       : agenda_(agenda), least_budget_(link_capacity_bytes), budget_(link_capacity_bytes) {}
 
-  void Add(Inbound& transfer);
+  // `stream` is the peer's, or for a read our own.
+  void Add(Inbound& transfer, GrantAccount& account, wire::StreamId stream);
   void OnChunk(Inbound& transfer, size_t bytes, base::Time now);
   void Remove(Inbound& transfer);
 
+  // How many transfers one of the peer's streams has under way.
+  size_t TransfersOf(const GrantAccount& account, wire::StreamId stream) const;
+
   // Once in each poll while it has work.
-  bool has_work() const { return !waiting_.empty(); }
+  bool has_work() const { return turns_.may_have_any(); }
   void Run(base::Time now);
   base::Time NextDeadline() const;
 
@@ -36,21 +51,37 @@ class GrantScheduler {
 
  private:
   using GrantList = base::List<Inbound, GrantTag>;
-  using ChargeList = base::List<Inbound, ChargeTag>;
 
-  uint64_t NextGrant(const Inbound& transfer) const;
-  void Grant();
-  void Enqueue(Inbound& transfer);
-  void Discharge(Inbound& transfer, uint64_t bytes);
-  void Measure(const Inbound& transfer, size_t bytes, base::Time now);
+  uint64_t NextGrant(const GrantQueue& queue) const;
+  bool Affords(const GrantAccount& account, uint64_t bytes) const;
+  void Grant(base::Time now);
+  void Schedule(GrantQueue& queue);
+  void Measure(const GrantAccount& account, size_t bytes, base::Time now);
+
+  // Runs `change`, and then brings the budget, the lap and the turns in line with the account.
+  template <typename Change>
+  void Update(GrantAccount& account, base::Time now, Change change);
+  void Judge(GrantAccount& account, base::Time now);
+  void NoteLap(const GrantAccount::Lap& lap, base::Time now);
+
+  // How long the link takes to deliver its budget, going by the quickest recent lap.
+  base::Duration Turnover(base::Time now) const;
 
   Agenda& agenda_;
   const uint64_t least_budget_;
   uint64_t budget_;
   uint64_t charged_ = 0;
-  GrantList waiting_;
-  ChargeList charging_;
+  uint64_t received_ = 0;
+  Turns<GrantQueue> turns_;
+  base::List<GrantAccount> charging_;
+  base::IndexedPool<GrantQueue> pool_;
+  base::HashMap<std::pair<const GrantAccount*, uint64_t>, GrantQueue*> queues_;
   base::Time next_sweep_;
+  bool skipped_sweep_ = false;
+
+  // The least turnover in the period before this one, and in this one.
+  std::array<base::Duration, 2> turnovers_{base::Duration::max(), base::Duration::max()};
+  base::Time period_start_;
 
   // Each byte received, times its round trip: by Little's law, the bytes in flight times the time.
   double byte_nanoseconds_ = 0;

@@ -8,7 +8,6 @@
 #include <cstdint>
 #include <functional>
 
-#include "base/clock_time.h"
 #include "base/intrusive_list.h"
 #include "message/completion/completion_target.h"
 #include "message/region.h"
@@ -21,7 +20,7 @@ class PeerTransfers;
 struct Inbound;
 struct PeerTag;
 struct GrantTag;
-struct ChargeTag;
+struct GrantQueue;
 
 // The payload that the next record of a stream continues, if any. Transfers keeps it.
 struct Assembly {
@@ -43,7 +42,7 @@ struct Purpose {
   Region* region = nullptr;
 };
 
-struct Inbound : base::ListNode<PeerTag>, base::ListNode<GrantTag>, base::ListNode<ChargeTag> {
+struct Inbound : base::ListNode<PeerTag>, base::ListNode<GrantTag> {
   Inbound(PeerTransfers& from, PeerSender& back) : peer(from), sender(back) {}
 
   PeerTransfers& peer;
@@ -57,9 +56,9 @@ struct Inbound : base::ListNode<PeerTag>, base::ListNode<GrantTag>, base::ListNo
   uint64_t source = 0;
   uint64_t sink = 0;
   uint64_t granted = 0;
-  uint64_t charged = 0;  // Granted, not received, and counted against the link's budget.
-  base::Time last_progress = base::kNever;  // kNever from a grant until the next sweep.
-  Outbound* read = nullptr;                 // Our own read, which has the buffers and reports.
+  uint64_t owed = 0;  // Granted by a notice, and not received.
+  GrantQueue* queue = nullptr;
+  Outbound* read = nullptr;  // Our own read, which has the buffers and reports.
 
   Purpose purpose;
 };

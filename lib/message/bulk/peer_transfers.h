@@ -18,14 +18,18 @@ namespace skua::message {
 struct Announcement : base::ListNode<Announcement> {
   PeerTransfers* holder = nullptr;  // Null if there is none.
   uint64_t source = 0;              // The holder's handle for it.
+  wire::StreamId stream;
+  wire::Position position;
 };
 
 class PeerTransfers {
  public:
-  PeerTransfers(PeerSender& sender, GrantScheduler& grants) : sender_(sender), grants_(grants) {}
+  PeerTransfers(PeerSender& sender, GrantScheduler& grants)
+      : sender_(sender), grants_(grants), account_(sender.connection()) {}
 
   PeerSender& sender() const { return sender_; }
   GrantScheduler& grants() const { return grants_; }
+  GrantAccount& account() { return account_; }
   Address address() const { return sender_.connection().address(); }
 
   size_t size() const { return size_; }
@@ -40,14 +44,15 @@ class PeerTransfers {
   }
 
   // An announcement leaves by being destroyed, or taken.
-  void Announce(Announcement& announcement, uint64_t source) {
+  void Announce(Announcement& announcement) {
     announcement.holder = this;
-    announcement.source = source;
     announced_.PushBack(announcement);
   }
-  Announcement* TakeAnnouncement() {
-    Announcement* announcement = announced_.PopFront();
-    if (announcement != nullptr) announcement->holder = nullptr;
+  Announcement* TakeNewestAnnouncement() {
+    Announcement* announcement = announced_.back();
+    if (announcement == nullptr) return nullptr;
+    base::List<Announcement>::Remove(*announcement);
+    announcement->holder = nullptr;
     return announcement;
   }
 
@@ -55,7 +60,13 @@ class PeerTransfers {
 
   void CheckInvariants() const {
     SKUA_INVARIANT(transfers_.Count() == size_);
-    for (const Inbound& transfer : transfers_) SKUA_INVARIANT(&transfer.peer == this);
+    uint64_t owed = 0;
+    for (const Inbound& transfer : transfers_) {
+      SKUA_INVARIANT(&transfer.peer == this && transfer.owed <= transfer.granted);
+      owed += transfer.owed;
+    }
+    SKUA_INVARIANT(owed == account_.owed());
+    account_.CheckInvariants();
     for (const Announcement& each : announced_) SKUA_INVARIANT(each.holder == this);
   }
 
@@ -65,12 +76,22 @@ class PeerTransfers {
   base::List<Inbound, PeerTag> transfers_;
   base::List<Announcement> announced_;
   size_t size_ = 0;
+  GrantAccount account_;
 };
 
 // Where a record came from.
 struct Origin {
+  void Announce(Announcement& announcement, uint64_t source) const {
+    announcement.source = source;
+    announcement.stream = stream;
+    announcement.position = position;
+    peer.Announce(announcement);
+  }
+
   PeerTransfers& peer;
   Assembly& assembly;  // Of its stream.
+  wire::StreamId stream;
+  wire::Position position;
 };
 
 }  // namespace skua::message

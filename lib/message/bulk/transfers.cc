@@ -17,11 +17,11 @@ Inbound& Transfers::Create(PeerTransfers& peer, Segments buffers, Purpose purpos
   return transfer;
 }
 
-void Transfers::Receive(Inbound& transfer, Assembly& assembly, const wire::ParsedRecord& first) {
-  if (first.Has(wire::kHasHandle)) return Pull(transfer, first.handle);
+void Transfers::Receive(Inbound& transfer, const Origin& origin, const wire::ParsedRecord& first) {
+  if (first.Has(wire::kHasHandle)) return Pull(transfer, first.handle, origin.stream);
   transfer.expected = first.length;
-  transfer.assembly = &assembly;
-  assembly.transfer = &transfer;
+  transfer.assembly = &origin.assembly;
+  origin.assembly.transfer = &transfer;
   static_cast<void>(Continue(transfer, first.payload));  // The parser has seen that it fits.
 }
 
@@ -55,11 +55,12 @@ bool Transfers::Continue(Inbound& transfer, base::Bytes piece) {
   return true;
 }
 
-void Transfers::Pull(Inbound& transfer, uint64_t source) {
+void Transfers::Pull(Inbound& transfer, uint64_t source, wire::StreamId stream) {
   transfer.source = source;
   transfer.sink = pool_.HandleOf(transfer);
   transfer.expected = transfer.purpose.completion.length;
-  if (transfer.expected != 0) return transfer.peer.grants().Add(transfer);
+  PeerTransfers& peer = transfer.peer;
+  if (transfer.expected != 0) return peer.grants().Add(transfer, peer.account(), stream);
   TellSource(transfer, Error::kNone);
   Finish(transfer, Error::kNone);
 }
@@ -90,6 +91,7 @@ Inbound* Transfers::FindSink(PeerTransfers& peer, const wire::Chunk& chunk) {
   transfer.sink = chunk.sink;
   transfer.expected = read->result.size();
   transfer.granted = std::min(transfer.expected, wire::kFirstReadGrantBytes);
+  peer.grants().Add(transfer, peer.account(), read->stream->id());
   return &transfer;
 }
 

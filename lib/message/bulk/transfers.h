@@ -33,10 +33,10 @@ class Transfers {
   Inbound& Create(PeerTransfers& peer, Segments buffers, Purpose purpose);
 
   // Starts with the first record of a payload, eager or announced.
-  void Receive(Inbound& transfer, Assembly& assembly, const wire::ParsedRecord& first);
+  void Receive(Inbound& transfer, const Origin& origin, const wire::ParsedRecord& first);
 
   // Asks the source for `purpose.completion.length` bytes.
-  void Pull(Inbound& transfer, uint64_t source);
+  void Pull(Inbound& transfer, uint64_t source, wire::StreamId stream);
 
   // Moves an assembly into the store over to the receive that has now matched it.
   void Redirect(Inbound& partial, Inbound& transfer);

@@ -1,99 +1,225 @@
 #include "message/flow/flow_control.h"
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 
 #include "base/invariant.h"
+#include "message/match/receive_queue.h"
+#include "message/reserve.h"
 
 namespace skua::message {
 namespace {
 
-// A woken sender may send a whole window in vain, so reviews are spaced out.
 constexpr base::Duration kReviewInterval = std::chrono::microseconds(100);
 constexpr base::Duration kSleepingReviewInterval = std::chrono::milliseconds(10);
 
+// The longest that a stream stays paused while there is any room for it.
+constexpr base::Duration kLongestWait = std::chrono::milliseconds(200);
+constexpr uint8_t kMostEarlyResumes = 6;
+
+// For a sender that keeps to its credit, and wastes about one message at the end of it.
+constexpr size_t kWorthwhileCredit = 256;
+
 }  // namespace
 
-bool FlowControl::CanOweMore(const PeerFlow& peer) const {
+bool FlowControl::HasShareOfDebts(size_t debts) const {
   // A peer to which we owe nothing is always served, so others cannot shut it out.
-  const size_t debts = peer.Debts();
-  if (debts == 0) return true;
   const size_t everyones = outbound_.unlogged() + transfers_.size() + sending_.notices.in_use();
-  return debts < kMaxDebts && everyones < 2 * kMaxOperations &&
-         sending_.copies.bytes_in_use() < 2 * kMaxCopiedBytes;
+  return debts == 0 || (ShareAdmits(debts, everyones, kMaxOperations, 2 * kMaxOperations) &&
+                        ShareAdmits(debts * kMaxInjectBytes, sending_.copies.bytes_in_use(),
+                                    kMaxCopiedBytes, 2 * kMaxCopiedBytes));
 }
 
-bool FlowControl::IsHoarding(const PeerFlow& peer) const {
+// Notices are in no stream's name, so the overdraft stands for them.
+size_t FlowControl::OwnDebts(const StreamFlow& flow, uint32_t channel) {
+  PeerTransfers& peer = flow.transfers_;
+  const SendStream* answers =
+      peer.sender().FindStream(StreamKey{channel, {flow.id_.priority()}, /*replies=*/true});
+  return flow.overdraft_ + peer.grants().TransfersOf(peer.account(), flow.id_) +
+         (answers != nullptr ? answers->operations() + answers->served_reads() : 0);
+}
+
+bool FlowControl::CanOweMore(StreamFlow& flow, uint32_t channel) {
+  PeerSender& sender = flow.transfers_.sender();
+  const size_t debts = DebtsOf(flow.transfers_);
+  if (SKUA_LIKELY(debts < kMaxDebts && HasShareOfDebts(debts))) {
+    flow.overdraft_ = 0;
+    return true;
+  }
+  if (!sender.has_streams() || debts >= 2 * kMaxDebts) return false;
+  if (sender.notices().size() < kStreamDebts) flow.overdraft_ = 0;
+  const size_t own = OwnDebts(flow, channel);
+  if (own >= kStreamDebts || !HasShareOfDebts(own)) return false;
+  ++flow.overdraft_;
+  return true;
+}
+
+bool FlowControl::IsHoarding(PeerSender& peer) const {
   constexpr size_t kMostNotices = size_t{1} << 20U;
-  return sending_.notices.in_use() >= kMostNotices &&
-         peer.transfers_.sender().notices().size() >= kMaxDebts;
+  return sending_.notices.in_use() >= kMostNotices && peer.notices().size() >= kMaxDebts;
 }
 
-void FlowControl::Refuse(PeerFlow& peer, wire::Lane lane, wire::Position position, Outcome outcome,
-                         uint32_t channel) {
+void FlowControl::Blame(StreamFlow& flow, const wire::Record& record) {
+  flow.culprit_ = {.tag = record.tag,
+                   .channel = record.channel,
+                   .bytes = static_cast<uint32_t>(std::min<uint64_t>(record.length, UINT32_MAX)),
+                   .is_message = record.kind == wire::RecordKind::kMessage,
+                   .tagged = record.Has(wire::kHasTag)};
+}
+
+SenderKey FlowControl::SenderOf(const StreamFlow& flow) {
+  return KeyOfSender(flow.transfers_.sender().connection(), flow.culprit_.channel,
+                     flow.id_.priority());
+}
+
+void FlowControl::Refuse(StreamFlow& flow, wire::StreamId stream, wire::Position position,
+                         Outcome outcome, const wire::Record& record) {
+  if (outcome.kind != Outcome::kRejected) Blame(flow, record);
   if (outcome.kind == Outcome::kNoBytes) {
-    peer.announce_only_ = true;
+    flow.announce_only_ = true;
   } else if (outcome.kind != Outcome::kRejected) {
-    peer.pause_reason_ = outcome.kind;
-    peer.pause_channel_ = channel;
+    const base::Time now = sending_.agenda.now();
+    if (now - std::exchange(flow.changed_, now) > kLongestWait) flow.early_resumes_ = 0;
+    flow.pause_reason_ = outcome.kind;
+    flow.saw_receive_ = false;
+    base::List<StreamFlow>::Remove(flow);  // Its turn comes last.
   }
   counters_.Add(outcome.kind == Outcome::kRejected ? base::Count::kRequestsRejected
                                                    : base::Count::kNotReadySent);
-  Tell(peer, {.flags = lane == wire::Lane::kReplies ? wire::kRewindReplies : wire::kRewindRequests,
+  Tell(flow, {.flags = stream.carries_replies() ? wire::kRewindReplies : wire::kRewindRequests,
               .error = outcome.error,
               .position = position});
 }
 
-void FlowControl::AskForHeadersOnly(PeerFlow& peer) {
-  if (!std::exchange(peer.announce_only_, true)) Tell(peer, {});
+void FlowControl::AskForHeadersOnly(StreamFlow& flow, const wire::Record& record) {
+  if (std::exchange(flow.announce_only_, true)) return;
+  Blame(flow, record);
+  Tell(flow, {});
 }
 
-void FlowControl::Tell(PeerFlow& peer, wire::Notice flow) {
-  flow.kind = wire::NoticeKind::kFlow;
-  flow.serial = ++peer.serial_;
-  if (peer.announce_only_) flow.flags |= wire::kAnnounceOnly;
-  if (peer.pause_reason_ != Outcome::kTaken) flow.flags |= wire::kPaused;
-  peer.transfers_.sender().Notify(flow);
-  if (!peer.is_throttled()) return base::List<PeerFlow>::Remove(peer);
-  throttled_.Add(peer);
+void FlowControl::OnResumed(StreamFlow& flow) {
+  if (!flow.is_paused()) return;
+  flow.pause_reason_ = Outcome::kTaken;
+  Tell(flow, {});  // A notice that is still on its way would pause it again.
+}
+
+void FlowControl::Tell(StreamFlow& flow, wire::Notice notice) {
+  PeerSender& sender = flow.transfers_.sender();
+  notice.kind = sender.has_streams() ? wire::NoticeKind::kStreamFlow : wire::NoticeKind::kFlow;
+  notice.stream = flow.id_;
+  notice.serial = ++flow.serial_;
+  if (flow.announce_only_) notice.flags |= wire::kAnnounceOnly;
+  if (flow.is_paused()) notice.flags |= wire::kPaused;
+  sender.Notify(notice);
+  if (!flow.is_throttled()) return base::List<StreamFlow>::Remove(flow);
+  throttled_.Add(flow);
   sending_.agenda.AddChore();
 }
 
-bool FlowControl::MustStayPaused(const PeerFlow& peer) const {
-  switch (peer.pause_reason_) {
-    case Outcome::kNoHeaders:
-      return !store_.receive_posted() && !store_.HasRoomForHeader();
-    case Outcome::kOwesAnswers:
-      return peer.Debts() > kMaxDebts / 2 || !CanOweMore(peer);
-    case Outcome::kCompletionsUnread: {
-      const Channel* channel = peer.channels_.Find(peer.pause_channel_);
-      return channel != nullptr && !channel->HasRoomForCompletion();
-    }
-    default:
-      return false;
+bool FlowControl::IsOverdue(const StreamFlow& flow, base::Time now) {
+  const base::Duration wait = kReviewInterval * ((1 << (2 * flow.early_resumes_)) - 1);
+  return now - flow.changed_ >= std::min(wait, kLongestWait);
+}
+
+bool FlowControl::HasReceive(StreamFlow& flow, base::Time now) const {
+  const StreamFlow::Culprit& culprit = flow.culprit_;
+  if (!culprit.is_message) return false;
+  const Channel* channel = flow.channels_.Find(culprit.channel);
+  if (channel == nullptr || channel->queue == nullptr) return true;  // It is to be rejected.
+  ReceiveQueue& queue = *channel->queue;
+  if (queue.posted() == 0) return false;
+  flow.saw_receive_ |= store_.receive_posted();
+  if (store_.receive_posted() &&
+      queue.Wants({flow.transfers_.address(), culprit.tag, culprit.tagged})) {
+    return true;
   }
+  // A peer without streams does not tell us if it cancels that message, and another comes next.
+  return flow.saw_receive_ && !flow.transfers_.sender().has_streams() &&
+         now - flow.changed_ >= kLongestWait;
+}
+
+std::optional<uint32_t> FlowControl::FindRoomInStore(StreamFlow& flow, Round& round) {
+  const PeerSender& sender = flow.transfers_.sender();
+  const bool keeps_to_credit = sender.has_streams();
+  const bool overdue = IsOverdue(flow, round.now);
+  const size_t quarter = std::max<size_t>(store_.max_messages() / 4, 1);
+  const size_t worth = keeps_to_credit ? std::min(quarter, kWorthwhileCredit) : quarter;
+  if (!round.has_waiter && round.room != 0 && (round.room >= worth || overdue)) {
+    if (round.room < worth && flow.early_resumes_ < kMostEarlyResumes) ++flow.early_resumes_;
+    const size_t credit = std::clamp(round.room / std::max<size_t>(last_throttled_, 1),
+                                     std::min(worth, round.room), round.room);
+    round.room -= credit;
+    promised_through_ += credit;
+    promised_until_ = std::max(promised_until_, round.now + 10 * kReviewInterval +
+                                                    4 * sender.connection().round_trip().minimum());
+    return static_cast<uint32_t>(credit);
+  }
+  round.has_waiter = true;
+  const size_t share = store_.MessageShare();
+  const size_t held = store_.HoldingOf(SenderOf(flow)).messages;
+  if (held >= share) return std::nullopt;
+  if (held > (keeps_to_credit ? share / 2 : 0)) {
+    if (!overdue) return std::nullopt;
+    if (flow.early_resumes_ < kMostEarlyResumes) ++flow.early_resumes_;
+  }
+  return static_cast<uint32_t>(share - held);
+}
+
+std::optional<uint32_t> FlowControl::FindCredit(StreamFlow& flow, Round& round) {
+  if (flow.pause_reason_ == Outcome::kNoHeaders) {
+    const std::optional<uint32_t> credit = FindRoomInStore(flow, round);
+    return credit || !HasReceive(flow, round.now) ? credit : 1;
+  }
+  if (flow.pause_reason_ == Outcome::kOwesAnswers) {
+    const size_t debts = DebtsOf(flow.transfers_);
+    if (debts <= kMaxDebts / 2 && HasShareOfDebts(2 * debts)) return wire::kAnyCredit;
+    PeerSender& sender = flow.transfers_.sender();
+    if (sender.notices().size() < kStreamDebts) flow.overdraft_ = 0;
+    const bool is_paid =
+        sender.has_streams() && debts < 2 * kMaxDebts && OwnDebts(flow, flow.culprit_.channel) == 0;
+    return is_paid ? std::optional<uint32_t>(kStreamDebts) : std::nullopt;
+  }
+  const Channel* channel = flow.channels_.Find(flow.culprit_.channel);
+  if (channel == nullptr || channel->unread() <= kMaxUnreadCompletions / 2) return wire::kAnyCredit;
+  if (!channel->HasRoomForCompletion() || !IsOverdue(flow, round.now)) return std::nullopt;
+  if (flow.early_resumes_ < kMostEarlyResumes) ++flow.early_resumes_;
+  return static_cast<uint32_t>(kMaxUnreadCompletions - channel->unread());
 }
 
 void FlowControl::Review(base::Time now) {
-  if (!has_work() || now < last_review_ + kReviewInterval) return;
+  if (!has_work() || now < last_review_ + spacing() + kReviewInterval) return;
   last_review_ = now;
-  for (PeerFlow& peer : throttled_) {
-    const bool resume = peer.pause_reason_ != Outcome::kTaken && !MustStayPaused(peer);
-    const bool reopen = peer.announce_only_ && store_.HasPlenty();
-    if (resume) peer.pause_reason_ = Outcome::kTaken;
-    if (reopen) peer.announce_only_ = false;
-    if (resume || reopen) Tell(peer, {});
+  const uint64_t stored = store_.stored_so_far();
+  promised_through_ = now < promised_until_ ? std::max(promised_through_, stored) : stored;
+  const size_t room = store_.CommonRoom();
+  Round round = {now, room - std::min<size_t>(room, promised_through_ - stored)};
+  size_t throttled = 0;
+  for (StreamFlow& flow : throttled_) {
+    ++throttled;
+    const std::optional<uint32_t> credit =
+        flow.is_paused() ? FindCredit(flow, round) : std::nullopt;
+    const bool reopens =
+        flow.announce_only_ && store_.HasPlenty(SenderOf(flow), flow.culprit_.bytes);
+    if (credit) {
+      flow.pause_reason_ = Outcome::kTaken;
+      flow.changed_ = now;
+    }
+    if (reopens) flow.announce_only_ = false;
+    if (credit || reopens) Tell(flow, {.credit = credit.value_or(0)});
   }
+  last_throttled_ = throttled;
   store_.set_receive_posted(false);
 }
 
 base::Time FlowControl::NextDeadline() const {
   if (!has_work()) return base::kNever;
-  return last_review_ + (store_.receive_posted() ? kReviewInterval : kSleepingReviewInterval);
+  return last_review_ + spacing() +
+         (store_.receive_posted() ? kReviewInterval : kSleepingReviewInterval);
 }
 
 void FlowControl::CheckInvariants() const {
-  for (const PeerFlow& peer : throttled_) SKUA_INVARIANT(peer.is_throttled());
+  for (const StreamFlow& flow : throttled_) SKUA_INVARIANT(flow.is_throttled());
   SKUA_INVARIANT(!has_work() || sending_.agenda.has_chores());
 }
 

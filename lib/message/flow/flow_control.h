@@ -4,49 +4,33 @@
 // that follows it in its stream, and the sender, which still has them, sends them again: as headers
 // only, after a pause, or without the one that was rejected. Being refused costs no congestion
 // window and starts no deadline.
+//
+// Each refusal wastes what was in flight, so paused streams are resumed in turn, and only when
+// there is room that is worth it. Less room is handed out too, but after a wait that grows each
+// time. The refused message is let in at once if a receive for it is posted.
 
 #ifndef SKUA_MESSAGE_FLOW_FLOW_CONTROL_H_
 #define SKUA_MESSAGE_FLOW_FLOW_CONTROL_H_
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "base/clock_time.h"
 #include "base/counters.h"
 #include "message/bulk/transfers.h"
-#include "message/match/channel.h"
+#include "message/flow/stream_flow.h"
 #include "message/match/unexpected_store.h"
 #include "message/outcome.h"
 #include "message/send/outbound_table.h"
 
 namespace skua::message {
 
-// Answers and transfers that one peer's requests may have us hold.
+// Answers and transfers that one peer's requests may have us hold. Beyond that, each of its streams
+// may still have a few.
 inline constexpr size_t kMaxDebts = 4096;
-
-// What we have told one peer about its requests. Only FlowControl changes it.
-class PeerFlow : public base::ListNode<PeerFlow> {
- public:
-  PeerFlow(PeerTransfers& transfers, const ChannelTable& channels)
-      : transfers_(transfers), channels_(channels) {}
-
-  wire::FlowSerial serial() const { return serial_; }
-  void Start(wire::FlowSerial serial) { serial_ = serial; }
-
-  bool is_throttled() const { return announce_only_ || pause_reason_ != Outcome::kTaken; }
-
- private:
-  friend class FlowControl;
-
-  size_t Debts() const { return transfers_.sender().Debts() + transfers_.size(); }
-
-  PeerTransfers& transfers_;
-  const ChannelTable& channels_;
-  wire::FlowSerial serial_;  // Of the last notice.
-  uint32_t pause_channel_ = 0;
-  Outcome::Kind pause_reason_ = Outcome::kTaken;
-  bool announce_only_ = false;
-};
+inline constexpr size_t kStreamDebts = 64;
 
 class FlowControl {
  public:
@@ -58,17 +42,21 @@ class FlowControl {
         store_(store),
         counters_(counters) {}
 
-  bool CanOweMore(const PeerFlow& peer) const;
+  // For a request that may need an answer.
+  bool CanOweMore(StreamFlow& flow, uint32_t channel);
 
   // Only a peer that draws answers and never acknowledges them gets this far.
-  bool IsHoarding(const PeerFlow& peer) const;
+  bool IsHoarding(PeerSender& peer) const;
 
-  // Tells the peer that its record at `position`, for `channel`, was not taken.
-  void Refuse(PeerFlow& peer, wire::Lane lane, wire::Position position, Outcome outcome,
-              uint32_t channel);
+  // Tells the peer that `record`, at `position` of `stream`, was not taken.
+  void Refuse(StreamFlow& flow, wire::StreamId stream, wire::Position position, Outcome outcome,
+              const wire::Record& record);
 
   // A hint, given before memory runs out.
-  void AskForHeadersOnly(PeerFlow& peer);
+  void AskForHeadersOnly(StreamFlow& flow, const wire::Record& record);
+
+  // A stream goes on after a refusal. If it is paused, what it was paused for has been canceled.
+  void OnResumed(StreamFlow& flow);
 
   // Once in each poll while it has work: lets senders go on whose reason to wait has passed.
   bool has_work() const { return !throttled_.empty(); }
@@ -78,16 +66,42 @@ class FlowControl {
   void CheckInvariants() const;
 
  private:
-  bool MustStayPaused(const PeerFlow& peer) const;
-  void Tell(PeerFlow& peer, wire::Notice flow);
+  // The state of one review.
+  struct Round {
+    base::Time now;
+    size_t room = 0;          // In the common part of the store, and not promised.
+    bool has_waiter = false;  // An earlier stream waits for more of that, and keeps its turn.
+  };
+
+  // A review walks every throttled stream, so more of them space the reviews out.
+  base::Duration spacing() const { return std::chrono::microseconds(last_throttled_); }
+
+  static void Blame(StreamFlow& flow, const wire::Record& record);
+  static SenderKey SenderOf(const StreamFlow& flow);
+  static size_t DebtsOf(const PeerTransfers& peer) { return peer.sender().Debts() + peer.size(); }
+  static size_t OwnDebts(const StreamFlow& flow, uint32_t channel);
+  static bool IsOverdue(const StreamFlow& flow, base::Time now);
+  bool HasShareOfDebts(size_t debts) const;
+
+  // These give the credit with which a paused stream may go on, if it may.
+  std::optional<uint32_t> FindCredit(StreamFlow& flow, Round& round);
+  std::optional<uint32_t> FindRoomInStore(StreamFlow& flow, Round& round);
+  bool HasReceive(StreamFlow& flow, base::Time now) const;
+
+  void Tell(StreamFlow& flow, wire::Notice notice);
 
   SendResources& sending_;
   const OutboundTable& outbound_;
   const Transfers& transfers_;
   UnexpectedStore& store_;
   base::Counters& counters_;
-  base::List<PeerFlow> throttled_;
+  base::List<StreamFlow> throttled_;
+  size_t last_throttled_ = 0;  // How many the last review found.
   base::Time last_review_;
+
+  // Room has been promised until the store has taken this many in all, or until the time.
+  uint64_t promised_through_ = 0;
+  base::Time promised_until_;
 };
 
 }  // namespace skua::message

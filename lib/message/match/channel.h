@@ -20,9 +20,8 @@ inline constexpr size_t kMaxUnreadCompletions = size_t{1} << 16U;
 
 // Its user owns it, and it stays in place while it is open.
 struct Channel {
-  bool HasRoomForCompletion() const {
-    return receives.queue == nullptr || receives.queue->size() < kMaxUnreadCompletions;
-  }
+  size_t unread() const { return receives.queue != nullptr ? receives.queue->size() : 0; }
+  bool HasRoomForCompletion() const { return unread() < kMaxUnreadCompletions; }
 
   ReceiveQueue* queue = nullptr;  // Null rejects messages.
   CompletionTarget receives;      // Remote writes with data go to its queue too, uncounted.
@@ -43,7 +42,7 @@ class ChannelTable {
   Channel* Find(uint32_t id) const {
     if (SKUA_LIKELY(id == 0)) return first_;
     const Entry* entry = entries_.Find(id);
-    return entry != nullptr ? &entry->channel : nullptr;
+    return entry != nullptr && !entry->sealed ? &entry->channel : nullptr;
   }
 
   // The id is free.
@@ -51,6 +50,11 @@ class ChannelTable {
     entries_.Reserve();
     entries_.Insert(*new Entry{id, channel});
     if (id == 0) first_ = &channel;
+  }
+
+  // Find passes over it from now on. The id is not zero.
+  void Seal(uint32_t id) {
+    if (Entry* entry = entries_.Find(id)) entry->sealed = true;
   }
 
   // Returns the channel that had the id, if any.
@@ -77,6 +81,7 @@ class ChannelTable {
   struct Entry {
     uint32_t id;
     Channel& channel;
+    bool sealed = false;
   };
 
   static uint64_t IdOf(const Entry& entry) { return entry.id; }

@@ -99,8 +99,7 @@ Posted* ReceiveQueue::FindReceive(const Envelope& envelope) {
   if (posted->is_multi() && !channel.HasRoomForCompletion()) return {Outcome::kCompletionsUnread};
   resources_.counters.Add(base::Count::kMessagesReceived);
   if (record.Has(wire::kHasHandle) || record.payload.size() != record.length) {
-    resources_.transfers.Receive(StartTransfer(*posted, origin.peer, envelope), origin.assembly,
-                                 record);
+    resources_.transfers.Receive(StartTransfer(*posted, origin.peer, envelope), origin, record);
   } else {
     Complete(*posted, envelope, record.payload, Error::kNone);
   }
@@ -110,30 +109,33 @@ Posted* ReceiveQueue::FindReceive(const Envelope& envelope) {
 Outcome ReceiveQueue::Store(const Origin& origin, const Envelope& envelope,
                             const wire::ParsedRecord& record) {
   const bool announced = record.Has(wire::kHasHandle);
-  if (!store_.HasRoomForHeader()) return {Outcome::kNoHeaders};
-  if (!announced && !store_.HasRoomFor(record.length)) return {Outcome::kNoBytes};
+  const size_t bytes = announced ? 0 : record.length;
+  const SenderKey sender =
+      KeyOfSender(origin.peer.sender().connection(), record.channel, origin.stream.priority());
+  if (!store_.HasRoomForHeader(sender)) return {Outcome::kNoHeaders};
+  const Outcome outcome = {store_.JudgePayload(sender, bytes)};
+  if (outcome.kind == Outcome::kNoBytes) return outcome;
   resources_.counters.Add(base::Count::kMessagesReceived);
   resources_.counters.Add(base::Count::kMessagesUnexpected);
-  Unexpected& message = store_.Create(envelope);
+  Unexpected& message = store_.Create(envelope, sender, bytes);
   unexpected_.Insert(message);
   if (announced) {
-    origin.peer.Announce(message, record.handle);
+    origin.Announce(message, record.handle);
     return {};
   }
-  message.payload = store_.Allocate(record.length);
   if (record.payload.size() == record.length) {
     base::Copy(message.payload.data(), record.payload.data(), record.length);
   } else {
     const auto on_end = [this, &message](const Completion& completion) {
       message.assembly = nullptr;
-      if (completion.error != Error::kNone) Lose(message, completion.error);
+      if (completion.error != Error::kNone) Lose(message, completion.error, /*ends_stream=*/true);
     };
     message.assembly =
         &resources_.transfers.Create(origin.peer, Segments(message.payload.bytes()),
                                      {.on_end = on_end, .channel = envelope.channel});
-    resources_.transfers.Receive(*message.assembly, origin.assembly, record);
+    resources_.transfers.Receive(*message.assembly, origin, record);
   }
-  return {store_.IsRunningOut() ? Outcome::kTakenOnLastBytes : Outcome::kTaken};
+  return outcome;
 }
 
 Segments ReceiveQueue::Carve(Posted& posted, const Envelope& envelope, Completion& completion) {
@@ -181,7 +183,7 @@ Inbound& ReceiveQueue::StartTransfer(Posted& posted, PeerTransfers& peer,
 void ReceiveQueue::Consume(Posted& posted, Unexpected& message) {
   if (message.holder != nullptr) {
     resources_.transfers.Pull(StartTransfer(posted, *message.holder, message.envelope),
-                              message.source);
+                              message.source, message.stream);
   } else if (message.assembly != nullptr) {
     Inbound& partial = *message.assembly;
     resources_.transfers.Redirect(partial, StartTransfer(posted, partial.peer, message.envelope));
@@ -198,8 +200,8 @@ void ReceiveQueue::Destroy(Unexpected& message) {
   store_.Destroy(message);
 }
 
-void ReceiveQueue::Lose(Unexpected& message, Error cause) {
-  if (message.place != Unexpected::Place::kClaimed) return Destroy(message);
+void ReceiveQueue::Lose(Unexpected& message, Error cause, bool ends_stream) {
+  if (ends_stream && message.place != Unexpected::Place::kClaimed) return Destroy(message);
   message.error = cause;
 }
 

@@ -98,8 +98,12 @@ class ReceiveQueue : public base::ListNode<ReceiveQueue> {
   // Drops the messages that came in by `channel`.
   void Purge(const Channel& channel);
 
-  // The message's payload will never come. It is dropped, or, if claimed, marked with the cause.
-  void Lose(Unexpected& message, Error cause);
+  // The message's payload will never come. It fails the receive that takes it; but if its stream
+  // ends with it, and it is not claimed, it is dropped.
+  void Lose(Unexpected& message, Error cause, bool ends_stream);
+
+  // Whether a message with this label would find a receive.
+  bool Wants(const Label& label) { return posted_.Find(label) != nullptr; }
 
   size_t unindexed_receives() const { return posted_.unindexed(); }
   void CheckInvariants() const;

@@ -40,6 +40,7 @@ struct Envelope {
 
 struct Unexpected;
 struct ClaimTag;
+struct Holding;
 
 // A message's place in the hash table of one mask.
 struct MaskLink : ChainLink<MaskLink> {
@@ -58,7 +59,8 @@ struct Unexpected : Announcement, base::ListNode<Unexpected>, ChainLink<ClaimTag
   Envelope envelope;
   base::SizeClassPool::Block payload;
   Inbound* assembly = nullptr;  // Still arriving into `payload`.
-  Error error = Error::kNone;   // Claimed, and then its payload became unreachable.
+  Holding* holding = nullptr;
+  Error error = Error::kNone;  // Its payload has become unreachable.
 
   // These belong to its queue's UnexpectedIndex. An active message's endpoint has the claim.
   Place place = Place::kNowhere;

@@ -16,20 +16,23 @@ void ActiveMessages::SetHandler(uint16_t id, Handler handler) {
   handlers_[id] = handler ? std::make_unique<Handler>(std::move(handler)) : nullptr;
 }
 
-Outcome ActiveMessages::Deliver(PeerTransfers& peer, const wire::ParsedRecord& record,
-                                bool is_reply) {
+Outcome ActiveMessages::Deliver(const Origin& origin, const wire::ParsedRecord& record) {
   if (record.handler() >= handlers_.size() || handlers_[record.handler()] == nullptr) {
     return Outcome::Reject(Error::kUnknownHandler);
   }
-  const packet::Connection& connection = peer.sender().connection();
+  const packet::Connection& connection = origin.peer.sender().connection();
   uint64_t pending = 0;
   if (SKUA_UNLIKELY(record.Has(wire::kHasHandle))) {
     UnexpectedStore& store = resources_.store;
+    const bool is_reply = origin.stream.carries_replies();
+    const SenderKey sender = KeyOfSender(connection, record.channel, origin.stream.priority());
     if (is_reply && !store.HasRoomForReply()) return Outcome::Reject(Error::kNoSpace);
-    if (!is_reply && !store.HasRoomForHeader()) return {Outcome::kNoHeaders};
-    Unexpected& message = store.Create({.label = {connection.address()}, .length = record.length});
+    if (!is_reply && !store.HasRoomForHeader(sender)) return {Outcome::kNoHeaders};
+    const Envelope envelope = {.label = {connection.address()}, .length = record.length};
+    Unexpected& message =
+        is_reply ? store.CreateReply(envelope) : store.Create(envelope, sender, 0);
     message.claim = this;
-    peer.Announce(message, record.handle);
+    origin.Announce(message, record.handle);
     pending = UnexpectedStore::HandleOf(message);
   }
   // The words are not aligned in the frame.
@@ -44,7 +47,8 @@ Outcome ActiveMessages::Deliver(PeerTransfers& peer, const wire::ParsedRecord& r
                              .arguments = std::span(arguments).first(record.argument_count()),
                              .payload = record.payload,
                              .length = record.length,
-                             .pending = pending});
+                             .pending = pending,
+                             .priority = origin.stream.priority()});
   running_ = nullptr;
   if (replaced_while_running_ != nullptr) replaced_while_running_.reset();
   return {};
@@ -73,7 +77,7 @@ Error ActiveMessages::Pull(uint64_t pending, Buffers buffers, CompletionTarget& 
       .error = dropped != 0 && !buffers.empty() ? Error::kTruncated : Error::kNone};
   Inbound& transfer = resources_.transfers.Create(*message->holder, std::move(segments),
                                                   {.completion = completion, .target = &target});
-  resources_.transfers.Pull(transfer, message->source);
+  resources_.transfers.Pull(transfer, message->source, message->stream);
   resources_.store.Destroy(*message);
   return Error::kNone;
 }

@@ -23,7 +23,7 @@ class ActiveMessages {
       : resources_(resources), agenda_(agenda) {}
 
   void SetHandler(uint16_t id, Handler handler);
-  Outcome Deliver(PeerTransfers& peer, const wire::ParsedRecord& record, bool is_reply);
+  Outcome Deliver(const Origin& origin, const wire::ParsedRecord& record);
   Error Pull(uint64_t pending, Buffers buffers, CompletionTarget& target, void* context);
 
   // Between polls, no handler is running or kept alive for that.

@@ -1,7 +1,7 @@
 // The receiving end of a stream: the position that comes next, and the frames that came before it.
 //
-// After a refusal the stream is held: our acks carry its flag, and do not vouch for its records
-// until a frame shows that the sender has rewound.
+// After a refusal the stream is held, until a frame shows that the sender has rewound. For one of
+// the first two streams, our acks carry its flag meanwhile, and do not vouch for its records.
 
 #ifndef SKUA_MESSAGE_RECEIVE_RECEIVE_STREAM_H_
 #define SKUA_MESSAGE_RECEIVE_RECEIVE_STREAM_H_
@@ -27,7 +27,7 @@ class ReceiveStream {
  public:
   using Frame = base::SizeClassPool::Block;
 
-  explicit ReceiveStream(wire::Lane lane) : lane_(lane) {}
+  explicit ReceiveStream(wire::StreamId id) : id_(id) {}
 
   // A stream may rest while it is held. Its first frame afterwards releases it, if need be.
   void Start(wire::Position first) {
@@ -35,7 +35,9 @@ class ReceiveStream {
     disturbed_ = held_ = true;
   }
 
-  wire::Lane lane() const { return lane_; }
+  wire::StreamId id() const { return id_; }
+  bool is_held() const { return held_; }
+  size_t early_bytes() const { return early_bytes_; }
   wire::Position expected() const { return expected_; }
   Assembly& assembly() { return assembly_; }
 
@@ -43,15 +45,24 @@ class ReceiveStream {
   bool Expects(wire::Position position) const { return position == expected_ && !disturbed_; }
   void OnRecordTaken() { ++expected_; }
 
+  // For a stream that is over: if the record at `position` is its last, it ends before that
+  // instead.
+  bool CutOff(wire::Position position) {
+    if (position + 1 != expected_) return false;
+    expected_ = position;
+    return true;
+  }
+
   // Skips the records that the sender is about to rewind.
   void Hold(packet::Connection& connection) {
-    connection.SetStandingFlag(HeldFlag(lane_), true);
+    if (!id_.is_further()) connection.SetStandingFlag(HeldFlag(id_.lane()), true);
     expected_ = expected_ + wire::kRewindDistance;
     early_.clear();
+    early_bytes_ = 0;
     disturbed_ = held_ = true;
   }
   void Release(packet::Connection& connection) {
-    connection.SetStandingFlag(HeldFlag(lane_), false);
+    if (!id_.is_further()) connection.SetStandingFlag(HeldFlag(id_.lane()), false);
     held_ = false;
     Review();
   }
@@ -60,7 +71,7 @@ class ReceiveStream {
     return position - expected_ < wire::kRewindDistance && !early_.contains(position);
   }
   void Keep(wire::Position position, Frame records) {
-    early_.emplace(position, std::move(records));
+    early_bytes_ += early_.emplace(position, std::move(records)).first->second.size();
     Review();
   }
 
@@ -70,6 +81,7 @@ class ReceiveStream {
     auto kept = early_.extract(early_.begin());
     position = kept.key();
     records = std::move(kept.mapped());
+    early_bytes_ -= records.size();
     Review();
     return true;
   }
@@ -86,9 +98,10 @@ class ReceiveStream {
   void Review() { disturbed_ = held_ || !early_.empty(); }
 
   wire::Position expected_;
-  const wire::Lane lane_;
+  const wire::StreamId id_;
   bool disturbed_ = false;
   bool held_ = false;
+  uint32_t early_bytes_ = 0;
   Assembly assembly_;
   std::map<wire::Position, Frame> early_;
 };

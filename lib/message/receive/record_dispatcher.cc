@@ -29,34 +29,44 @@ Receipt RecordDispatcher::OnBody(PeerReceiver& peer, base::Bytes body, base::Tim
     return ReceiptFor(TakeAnyRecords(peer, peer.stream(wire::Lane::kReplies),
                                      body.subspan(wire::kLaneHeaderBytes)));
   }
-  if (flow_.IsHoarding(peer.flow())) return Receipt::kViolation;
+  if (flow_.IsHoarding(peer.sender())) return Receipt::kViolation;
   const auto lane = static_cast<wire::Lane>(body.front());
-  if (lane <= wire::Lane::kReplies) return OnAnyFrame(peer, peer.stream(lane), body);
   if (lane == wire::Lane::kNotices) return ReceiptFor(TakeNotices(peer, body.subspan(1)));
+  if (lane != wire::Lane::kChunk) return OnAnyFrame(peer, body);
   wire::Chunk chunk;
-  return ReceiptFor(lane == wire::Lane::kChunk && wire::ParseChunk(body, chunk) &&
+  return ReceiptFor(wire::ParseChunk(body, chunk) &&
                     transfers_.OnChunk(peer.transfers(), chunk, now));
 }
 
-[[gnu::noinline]] Receipt RecordDispatcher::OnAnyFrame(PeerReceiver& peer, ReceiveStream& stream,
-                                                       base::Bytes body) {
-  if (body.size() <= wire::kLaneHeaderBytes) return Receipt::kViolation;
-  auto position = base::Load<wire::Position>(&body[1]);
-  const base::Bytes records = body.subspan(wire::kLaneHeaderBytes);
-  if (position < stream.expected()) {
+[[gnu::noinline]] Receipt RecordDispatcher::OnAnyFrame(PeerReceiver& peer, base::Bytes body) {
+  wire::StreamFrame frame;
+  if (!wire::ParseStreamFrame(body, frame)) return Receipt::kViolation;
+  ReceiveStream* stream = peer.FindStream(frame.stream);
+  if (stream == nullptr) {
+    if (!peer.sender().has_streams()) return Receipt::kViolation;
+    stream = peer.OpenStream(frame.stream);
+    if (stream == nullptr) return Receipt::kNoMemory;
+  }
+  const auto take = [&](base::Bytes records) {
+    return frame.stream.carries_replies() ? TakeAnyRecords(peer, *stream, records)
+                                          : TakeRequests(peer, *stream, records);
+  };
+  if (frame.position < stream->expected()) {
     counters_.Add(base::Count::kDropStaleRecord);
     return Receipt::kTaken;
   }
-  // If the stream was refused, this frame shows that the sender has rewound it.
-  stream.Release(peer.sender().connection());
-  if (position != stream.expected()) return KeepEarly(stream, position, records);
-  const auto take = [&](base::Bytes frame) {
-    return stream.lane() == wire::Lane::kRequests ? TakeRequests(peer, frame)
-                                                  : TakeAnyRecords(peer, stream, frame);
-  };
-  if (!take(records)) return Receipt::kViolation;
-  for (ReceiveStream::Frame kept; stream.TakeKept(position, kept); kept = {}) {
-    if (position != stream.expected() || !take(kept.bytes())) return Receipt::kViolation;
+  if (stream->is_held()) {
+    // This frame shows that the sender has rewound the stream.
+    stream->Release(peer.sender().connection());
+    if (peer.sender().has_streams() && !frame.stream.carries_replies()) {
+      flow_.OnResumed(peer.FlowOf(*stream));
+    }
+  }
+  if (frame.position != stream->expected())
+    return KeepEarly(*stream, frame.position, frame.records);
+  if (!take(frame.records)) return Receipt::kViolation;
+  for (ReceiveStream::Frame kept; stream->TakeKept(frame.position, kept); kept = {}) {
+    if (frame.position != stream->expected() || !take(kept.bytes())) return Receipt::kViolation;
   }
   return Receipt::kTaken;
 }
@@ -64,7 +74,7 @@ Receipt RecordDispatcher::OnBody(PeerReceiver& peer, base::Bytes body, base::Tim
 Receipt RecordDispatcher::KeepEarly(ReceiveStream& stream, wire::Position position,
                                     base::Bytes records) {
   if (!stream.CanKeep(position)) return Receipt::kViolation;
-  if (!store_.HasRoomFor(records.size())) return Receipt::kNoMemory;
+  if (!store_.HasRoomForEarlyFrame(stream.early_bytes(), records.size())) return Receipt::kNoMemory;
   ReceiveStream::Frame copy = store_.Allocate(records.size());
   base::Copy(copy.data(), records.data(), records.size());
   stream.Keep(position, std::move(copy));
@@ -87,8 +97,8 @@ bool RecordDispatcher::TakeWholeMessage(const PeerReceiver& peer, uint16_t form,
   return true;
 }
 
-bool RecordDispatcher::TakeRequests(PeerReceiver& peer, base::Bytes records) {
-  ReceiveStream& stream = peer.stream(wire::Lane::kRequests);
+bool RecordDispatcher::TakeRequests(PeerReceiver& peer, ReceiveStream& stream,
+                                    base::Bytes records) {
   constexpr uint16_t kTagged = wire::FormOf(wire::RecordKind::kMessage, wire::kHasTag);
   if (SKUA_LIKELY(!stream.assembly().is_open())) {
     while (SKUA_LIKELY(records.size() >= wire::kRecordHeaderBytes[0])) {
@@ -109,7 +119,7 @@ bool RecordDispatcher::TakeRequests(PeerReceiver& peer, base::Bytes records) {
 [[gnu::flatten, gnu::noinline]] bool RecordDispatcher::TakeAnyRecords(PeerReceiver& peer,
                                                                       ReceiveStream& stream,
                                                                       base::Bytes records) {
-  if (flow_.IsHoarding(peer.flow())) return false;
+  if (flow_.IsHoarding(peer.sender())) return false;
   for (; !records.empty(); stream.OnRecordTaken()) {
     wire::ParsedRecord record;
     if (!wire::ParseRecord(records, record)) return false;
@@ -117,13 +127,19 @@ bool RecordDispatcher::TakeRequests(PeerReceiver& peer, base::Bytes records) {
     if (outcome.kind == Outcome::kTaken) continue;
     if (outcome.kind == Outcome::kViolation) return false;
     if (outcome.kind != Outcome::kTakenOnLastBytes) {
-      flow_.Refuse(peer.flow(), stream.lane(), stream.expected(), outcome, record.channel);
-      stream.Hold(peer.sender().connection());
+      Refuse(peer, stream, outcome, wire::Record(record));
       break;
     }
-    flow_.AskForHeadersOnly(peer.flow());
+    flow_.AskForHeadersOnly(peer.FlowOf(stream), wire::Record(record));
   }
   return true;
+}
+
+[[gnu::noinline]] void RecordDispatcher::Refuse(PeerReceiver& peer, ReceiveStream& stream,
+                                                Outcome outcome, const wire::Record& record) {
+  flow_.Refuse(peer.FlowOf(stream), stream.id(), stream.expected(), outcome, record);
+  stream.Hold(peer.sender().connection());
+  if (stream.id().is_further()) peer.vouching().OnRefusal(peer.sender());
 }
 
 Outcome RecordDispatcher::Take(PeerReceiver& peer, ReceiveStream& stream,
@@ -138,17 +154,16 @@ Outcome RecordDispatcher::Take(PeerReceiver& peer, ReceiveStream& stream,
     const bool fits = transfers_.Continue(*assembly.transfer, record.payload);
     return {fits ? Outcome::kTaken : Outcome::kViolation};
   }
-  const bool is_reply = stream.lane() == wire::Lane::kReplies;
+  const bool is_reply = stream.id().carries_replies();
   if (is_reply && record.kind != wire::RecordKind::kActive) return {Outcome::kViolation};
-  if (!is_reply && record.kind != wire::RecordKind::kMessage && !flow_.CanOweMore(peer.flow())) {
+  if (!is_reply && record.kind != wire::RecordKind::kMessage &&
+      !flow_.CanOweMore(peer.FlowOf(stream), record.channel)) {
     return {Outcome::kOwesAnswers};
   }
-  if (record.kind == wire::RecordKind::kActive) {
-    return active_messages_.Deliver(peer.transfers(), record, is_reply);
-  }
+  const Origin origin = {peer.transfers(), assembly, stream.id(), stream.expected()};
+  if (record.kind == wire::RecordKind::kActive) return active_messages_.Deliver(origin, record);
   Channel* channel = channels_.Find(record.channel);
   if (channel == nullptr) return Outcome::Reject(Error::kUnknownChannel);
-  const Origin origin = {peer.transfers(), assembly};
   switch (record.kind) {
     case wire::RecordKind::kMessage:
       if (channel->queue == nullptr) return Outcome::Reject(Error::kUnknownChannel);
@@ -165,17 +180,33 @@ Outcome RecordDispatcher::Take(PeerReceiver& peer, ReceiveStream& stream,
 [[gnu::noinline]] bool RecordDispatcher::TakeNotices(PeerReceiver& peer, base::Bytes notices) {
   while (!notices.empty()) {
     wire::Notice notice;
-    if (!wire::ParseNotice(notices, notice)) return false;
-    if (notice.kind == wire::NoticeKind::kGrant) {
-      outbound_.OnGrant(peer.sender(), notice);
-    } else if (notice.kind == wire::NoticeKind::kAbort && !notice.Has(wire::kSinkIsRead)) {
-      transfers_.OnAbort(peer.transfers(), notice);
-    } else if (notice.kind == wire::NoticeKind::kFlow ? !outbound_.OnFlow(peer.sender(), notice)
-                                                      : !TakeAnswer(peer.sender(), notice)) {
-      return false;
-    }
+    if (!wire::ParseNotice(notices, notice) || !TakeNotice(peer, notice)) return false;
   }
   return true;
+}
+
+bool RecordDispatcher::TakeNotice(PeerReceiver& peer, const wire::Notice& notice) {
+  PeerSender& sender = peer.sender();
+  if (notice.kind > wire::NoticeKind::kFlow && !sender.has_streams()) return false;
+  switch (notice.kind) {
+    case wire::NoticeKind::kGrant:
+      outbound_.OnGrant(sender, notice);
+      return true;
+    case wire::NoticeKind::kFlow:
+    case wire::NoticeKind::kStreamFlow:
+      return outbound_.OnFlow(sender, notice);
+    case wire::NoticeKind::kStreamEnd:
+      return peer.EndStream(notice.stream);
+    case wire::NoticeKind::kVouch:
+      outbound_.OnVouch(sender, notice.before);
+      return true;
+    default:
+      if (notice.kind != wire::NoticeKind::kAbort || notice.Has(wire::kSinkIsRead)) {
+        return TakeAnswer(sender, notice);
+      }
+      transfers_.OnAbort(peer.transfers(), notice);
+      return true;
+  }
 }
 
 // A done, a result, or the abort of a read.
@@ -197,10 +228,12 @@ bool RecordDispatcher::TakeAnswer(PeerSender& sender, const wire::Notice& notice
 
 void RecordDispatcher::FailPeer(PeerReceiver& peer, Error cause) {
   transfers_.FailPeer(peer.transfers(), cause);
-  while (Announcement* announcement = peer.transfers().TakeAnnouncement()) {
+  while (Announcement* announcement = peer.transfers().TakeNewestAnnouncement()) {
     auto& message = static_cast<Unexpected&>(*announcement);
+    ReceiveStream* stream = peer.FindStream(message.stream);
+    const bool ends_stream = stream != nullptr && stream->CutOff(message.position);
     if (const Channel* channel = message.envelope.channel) {
-      channel->queue->Lose(message, cause);
+      channel->queue->Lose(message, cause, ends_stream);
     } else {
       store_.Destroy(message);
     }

@@ -2,7 +2,7 @@
 // hands each record, notice or chunk to the part of the engine that it is for.
 //
 // Everything that can be done is done before the packet is acknowledged. So a cumulative ack means
-// that the records under it took effect, unless it carries the lane's held flag.
+// that the records under it took effect, unless it carries their stream's held flag.
 
 #ifndef SKUA_MESSAGE_RECEIVE_RECORD_DISPATCHER_H_
 #define SKUA_MESSAGE_RECEIVE_RECORD_DISPATCHER_H_
@@ -33,8 +33,8 @@ class RecordDispatcher {
   // `body` is not empty.
   packet::Receipt OnBody(PeerReceiver& peer, base::Bytes body, base::Time now);
 
-  // The same for the records of a frame that the request stream expects. False is a violation.
-  bool TakeRequests(PeerReceiver& peer, base::Bytes records);
+  // The same for the records of a frame that a stream of requests expects. False is a violation.
+  bool TakeRequests(PeerReceiver& peer, ReceiveStream& stream, base::Bytes records);
 
   // Ends all that was on its way from the peer.
   void FailPeer(PeerReceiver& peer, Error cause);
@@ -51,9 +51,12 @@ class RecordDispatcher {
   // These return false if the peer has broken the protocol.
   bool TakeAnyRecords(PeerReceiver& peer, ReceiveStream& stream, base::Bytes records);
   bool TakeNotices(PeerReceiver& peer, base::Bytes notices);
+  bool TakeNotice(PeerReceiver& peer, const wire::Notice& notice);
   bool TakeAnswer(PeerSender& sender, const wire::Notice& notice);
 
-  packet::Receipt OnAnyFrame(PeerReceiver& peer, ReceiveStream& stream, base::Bytes body);
+  packet::Receipt OnAnyFrame(PeerReceiver& peer, base::Bytes body);
+  void Refuse(PeerReceiver& peer, ReceiveStream& stream, Outcome outcome,
+              const wire::Record& record);
   packet::Receipt KeepEarly(ReceiveStream& stream, wire::Position position, base::Bytes records);
   bool TakeWholeMessage(const PeerReceiver& peer, uint16_t form, base::Bytes& records);
   Outcome Take(PeerReceiver& peer, ReceiveStream& stream, const wire::ParsedRecord& record);

@@ -127,7 +127,7 @@ Outcome RemoteAccess::Write(const Origin& origin, const Channel& channel,
   Inbound& transfer = transfers_.Create(
       origin.peer, Segments(target.bytes),
       {.completion = completion, .on_end = on_end, .channel = &channel, .region = target.region});
-  transfers_.Receive(transfer, origin.assembly, record);
+  transfers_.Receive(transfer, origin, record);
   return {};
 }
 
@@ -144,7 +144,8 @@ Outcome RemoteAccess::Read(const Origin& origin, const Channel& channel,
     SendResult(origin, record, target.bytes);
     CountRead(&channel);
   } else {
-    outbound_.ServeRead(origin.peer.sender(), record, *target.region, target.bytes);
+    outbound_.ServeRead(origin.peer.sender(), origin.stream.priority(), record, *target.region,
+                        target.bytes);
   }
   return {};
 }

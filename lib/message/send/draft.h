@@ -12,6 +12,7 @@
 #include <span>
 
 #include "message/request.h"
+#include "message/send/stream_key.h"
 #include "message/send/ticket.h"
 #include "wire/record.h"
 
@@ -63,6 +64,7 @@ struct Draft {
   }
 
   bool is_reply() const { return reply_to != 0; }
+  StreamKey stream_key() const { return {record.channel, traffic, is_reply()}; }
 
   // From the worker's limits. A reply has the room that its request was admitted with.
   bool is_exempt() const { return forced || is_reply(); }
@@ -94,6 +96,7 @@ struct Draft {
   std::span<const uint64_t> arguments;
   uint32_t reply_to = 0;
   uint16_t flags = 0;  // Of its ticket.
+  TrafficClass traffic;
   Operation operation = Operation::kSend;
   bool more = false;
   bool forced = false;
@@ -112,11 +115,12 @@ struct Draft {
                                                   when(request.channel != 0, wire::kHasChannel)),
                    .channel = request.channel,
                    .data = request.data},
-        .flags = static_cast<uint16_t>(when(request.quiet, Ticket::kQuiet) |
-                                       when(request.level == Level::kDelivery, Ticket::kPrompt) |
-                                       when(request.inject, Ticket::kInjected) |
-                                       when(request.fence, Ticket::kFence) |
-                                       when(request.after_writes, Ticket::kAfterWrites)),
+        .flags = static_cast<uint16_t>(
+            when(request.quiet, Ticket::kQuiet) |
+            when(request.level == Level::kDelivery, Ticket::kPrompt) |
+            when(request.inject, Ticket::kInjected) | when(request.fence, Ticket::kFence) |
+            when(request.after_writes, Ticket::kAfterWrites) | when(request.bound, Ticket::kBound)),
+        .traffic = request.traffic,
         .operation = what,
         .more = request.more,
         .forced = request.forced};

@@ -45,7 +45,7 @@ FrameScheduler::FrameScheduler(ReadyQueue& ready, OutboundTable& outbound, const
       records_per_frame_(settings.coalesce ? UINT8_MAX : 1) {}
 
 SendStream* FrameScheduler::FindClearStream(PeerSender& peer) {
-  if (!peer.has_only_records() || !peer.connection().is_clear()) return nullptr;
+  if (!peer.has_only_plain_records() || !peer.connection().is_clear()) return nullptr;
   SendStream& stream = peer.replies().has_unsent() ? peer.replies() : peer.requests();
   return stream.has_unsent() && !stream.IsGated(stream.unsent()) ? &stream : nullptr;
 }
@@ -55,19 +55,21 @@ SendStream* FrameScheduler::FindClearStream(PeerSender& peer) {
                                                 const Ticket& ticket, base::Time now) {
   packet::Connection& connection = peer.connection();
   if (SKUA_UNLIKELY(!connection.egress().outbox().Reserve() || peer.is_blocked() ||
-                    stream.IsGated(ticket) || !connection.is_clear() ||
+                    stream.IsGated(ticket) || !stream.is_unsent_last() || !connection.is_clear() ||
                     WantsLargerFrames(connection, ticket.record_bytes, now))) {
     return false;
   }
   const packet::Content content = stream.TakeOne();
-  const packet::Body body = {.bytes = wire::kLaneHeaderBytes + ticket.record_bytes,
+  const packet::Body body = {.bytes = stream.header_bytes() + ticket.record_bytes,
                              .ack_request = ticket.Has(Ticket::kPrompt) || NeedsAckSoon(stream),
-                             .alone = true};
+                             .alone = true,
+                             .mark = stream.mark()};
   const wire::HeaderWords header = connection.Number(body, content, now);
   std::byte* to = connection.egress().outbox().buffer() + wire::kHeaderBytes;
-  const base::Bytes record(ticket.record, body.bytes - wire::kLaneHeaderBytes);
+  const base::Bytes record(ticket.record, ticket.record_bytes);
+  std::byte* const record_at = to + stream.header_bytes();
   stream.WriteLaneHeader(to, wire::Position(content.position));
-  base::Copy(to + wire::kLaneHeaderBytes, record.data(), record.size());
+  base::Copy(record_at, record.data(), record.size());
   connection.Push(header, body, now);
   return true;
 }
@@ -79,7 +81,8 @@ SendStream* FrameScheduler::FindClearStream(PeerSender& peer) {
   ready_.OnTransmit(static_cast<PeerSender*>(peers.front())->connection().round_trip().smoothed(),
                     now);
   ReadyQueue::List later;
-  size_t frames = 0;
+  const size_t express_frames = SKUA_LIKELY(ready_.express().empty()) ? 0 : ServeExpress(now);
+  size_t frames = express_frames;
   while (Ready* ready = peers.front()) {
     auto& peer = static_cast<PeerSender&>(*ready);
     const size_t burst = peer.connection().egress().link().burst;
@@ -91,6 +94,26 @@ SendStream* FrameScheduler::FindClearStream(PeerSender& peer) {
     if (step == Step::kMore || step == Step::kStarved) later.PushBack(peer);
   }
   peers.Splice(later);
+  express_credit_ += (frames - express_frames) * Turns<SendStream>::kMostInARow;
+}
+
+// Returns the frames that it has sent. A peer's place in the queue stays as it is.
+[[gnu::noinline]] size_t FrameScheduler::ServeExpress(base::Time now) {
+  ReadyQueue::ExpressList& express = ready_.express();
+  express_credit_ = std::min(express_credit_, link::kMaxBurst);
+  size_t frames = 0;
+  while (express_credit_ != 0 && !express.empty()) {
+    auto& peer = static_cast<PeerSender&>(*express.front());
+    packet::Egress& egress = peer.connection().egress();
+    std::byte* to = frames < egress.link().burst ? egress.BodyBuffer() : nullptr;
+    if (to == nullptr) break;
+    ReadyQueue::ExpressList::Remove(peer);
+    if (!peer.MayHaveExpressWork() || ChooseAndSend(peer, to, now) != Step::kSent) continue;
+    ++frames;
+    --express_credit_;
+    if (peer.MayHaveExpressWork()) express.PushBack(peer);
+  }
+  return frames;
 }
 
 FrameScheduler::Step FrameScheduler::Serve(PeerSender& peer, base::Time now, size_t burst,
@@ -136,6 +159,7 @@ void FrameScheduler::FinishRecords(PeerSender& peer, SendStream& stream, packet:
                                    const packet::Content& content, base::Time now) {
   packet::Connection& connection = peer.connection();
   body.ack_request |= NeedsAckSoon(stream);
+  body.mark = stream.mark();
   connection.Send(body, content, now);
   if (WantsLargerFrames(connection, body.bytes + body.tail.size(), now)) {
     connection.WantLargerFrames(now);
@@ -150,34 +174,41 @@ void FrameScheduler::FinishRecords(PeerSender& peer, SendStream& stream, packet:
   const bool is_clear = connection.is_clear();
   if (!is_clear && connection.has_resend() && Resend(peer, to, now)) return Step::kSent;
   if (!is_clear && !connection.CanNumber()) return Step::kBlocked;
-  if (peer.notices().has_unsent()) {
+  if (peer.IsNoticesTurn()) {
     SendNotices(peer, room, now);
     return Step::kSent;
   }
-  if (!is_clear && !connection.CongestionAdmits(now)) return Step::kBlocked;
-  if (!peer.IsChunksTurn()) {
-    // A reply never has to wait.
-    SendStream& stream = peer.replies().has_unsent() ? peer.replies() : peer.requests();
-    if (stream.has_unsent() && SendAnyRecords(peer, stream, room, now)) return Step::kSent;
+  SendStream* stream = peer.NextStream();
+  if (stream == nullptr ||
+      (!is_clear && !connection.CongestionAdmits(now) && !peer.MayOverdraw(*stream))) {
+    if (!peer.notices().has_unsent())
+      return peer.HasUnsent() || connection.has_resend() ? Step::kBlocked : Step::kNothing;
+    SendNotices(peer, room, now);
+    return Step::kSent;
   }
-  if (peer.next_source() == nullptr) return Step::kBlocked;
-  SendChunk(peer, room, now);
+  if (stream->CanSendRecords() && !stream->IsChunksTurn()) {
+    SendAnyRecords(peer, *stream, room, now);
+  } else {
+    SendChunk(peer, *stream, room, now);
+  }
+  peer.OnFrameSent(*stream);
   return Step::kSent;
 }
 
-[[gnu::flatten, gnu::noinline]] bool FrameScheduler::SendAnyRecords(PeerSender& peer,
+// The first record always fits.
+[[gnu::flatten, gnu::noinline]] void FrameScheduler::SendAnyRecords(PeerSender& peer,
                                                                     SendStream& stream,
                                                                     base::MutableBytes room,
                                                                     base::Time now) {
   packet::Content content = stream.BeginFrame(room.data());
-  packet::Body body = {.bytes = wire::kLaneHeaderBytes};
+  packet::Body body = {.bytes = stream.header_bytes()};
   uint16_t flags = 0;
   while (stream.has_unsent() && content.count < records_per_frame_ && body.tail.empty()) {
     Ticket& ticket = stream.unsent();
     if (stream.unsent_offset() == 0 && stream.MustWait(ticket)) break;
     if (ticket.Has(Ticket::kLogged) && stream.MustAnnounce(ticket) &&
         ticket.operation == Operation::kSend && ticket.payload_bytes != 0) {
-      outbound_.Unlog(peer, ticket);
+      outbound_.Unlog(peer, stream, ticket);
     }
     if (ticket.Has(Ticket::kLogged)) {
       if (ticket.record_bytes > room.size() - body.bytes) break;
@@ -193,10 +224,8 @@ void FrameScheduler::FinishRecords(PeerSender& peer, SendStream& stream, packet:
     if (stream.unsent_offset() != 0) break;
     flags |= ticket.flags;
   }
-  if (content.count == 0) return false;
   body.ack_request = (flags & Ticket::kPrompt) != 0;
   FinishRecords(peer, stream, body, content, now);
-  return true;
 }
 
 bool FrameScheduler::PackOutbound(SendStream& stream, base::MutableBytes room, packet::Body& body) {
@@ -204,7 +233,9 @@ bool FrameScheduler::PackOutbound(SendStream& stream, base::MutableBytes room, p
   Outbound& operation = *ticket.outbound;
   const size_t offset = stream.unsent_offset();
   if (offset == 0) {
-    operation.header_only = IsHeaderOnly(operation, stream.MustAnnounce(ticket), room.size());
+    operation.header_only =
+        operation.withdrawn ||
+        IsHeaderOnly(operation, stream.MustAnnounce(ticket), room.size() - stream.header_bytes());
     operation.record.handle = OutboundPool::HandleOf(operation);
   }
   const std::optional<size_t> packed =
@@ -217,15 +248,14 @@ bool FrameScheduler::PackOutbound(SendStream& stream, base::MutableBytes room, p
 }
 
 bool FrameScheduler::IsHeaderOnly(const Outbound& operation, bool must_announce,
-                                  size_t frame_room) const {
+                                  size_t record_room) const {
   const wire::Record& record = operation.record;
   switch (record.kind) {
     case wire::RecordKind::kMessage:
       return record.length > (must_announce ? 0 : eager_bytes_);
     case wire::RecordKind::kActive:
-      return wire::kLaneHeaderBytes + wire::kRecordHeaderBytes[record.fields] +
-                 operation.argument_bytes() + record.length >
-             frame_room;
+      return wire::kRecordHeaderBytes[record.fields] + operation.argument_bytes() + record.length >
+             record_room;
     case wire::RecordKind::kWrite:
       return record.length > std::max(eager_bytes_, kOrderedWriteBytes);
     default:
@@ -233,9 +263,10 @@ bool FrameScheduler::IsHeaderOnly(const Outbound& operation, bool must_announce,
   }
 }
 
-void FrameScheduler::SendChunk(PeerSender& peer, base::MutableBytes room, base::Time now) {
-  peer.OnChunkSent();
-  Outbound& source = *peer.next_source();
+void FrameScheduler::SendChunk(PeerSender& peer, SendStream& stream, base::MutableBytes room,
+                               base::Time now) {
+  stream.OnChunkSent();
+  Outbound& source = *stream.next_source();
   if (source.sent == 0 && source.operation == Operation::kSend) {
     counters_.Add(base::Count::kRendezvousSent);
   }
@@ -268,8 +299,10 @@ void FrameScheduler::SendChunk(PeerSender& peer, base::MutableBytes room, base::
   } else if (lane == wire::Lane::kNotices) {
     peer.notices().Repack(content, to, body);
   } else if (content.lane != packet::Content::kNoLane) {
-    RepackRecords(peer.streams()[content.lane], content, to, body);
+    RepackRecords(*peer.FindStream(SendStream::IdOf(content)), content, to, body);
   }
+  // A buffer that changed under its first sending failed the checksum, and would do so again.
+  body.unstable = true;
   peer.connection().Resend(*lost, body, now);
   return true;
 }

@@ -1,8 +1,9 @@
 // Chooses the next frame for each peer that has something to send, and builds it.
 //
-// Peers take turns. For one peer the order is: resends, notices, replies, requests, and then bulk
-// chunks. When nothing is in the way but logged records, the choice is skipped, and the same
-// builder makes the same frame.
+// Peers take turns, but work above the normal priority goes first, for up to seven frames in eight.
+// For one peer the order is: resends, notices, and then the stream whose turn it is. When there is
+// nothing but logged records in the first two streams, the choice is skipped, and the same builder
+// makes the same frame.
 
 #ifndef SKUA_MESSAGE_SEND_FRAME_SCHEDULER_H_
 #define SKUA_MESSAGE_SEND_FRAME_SCHEDULER_H_
@@ -40,17 +41,18 @@ class FrameScheduler {
   // The stream whose next frame needs no choice, if any.
   static SendStream* FindClearStream(PeerSender& peer);
 
+  size_t ServeExpress(base::Time now);
   Step Serve(PeerSender& peer, base::Time now, size_t burst, size_t& frames);
   Step ChooseAndSend(PeerSender& peer, std::byte* to, base::Time now);
   bool Resend(PeerSender& peer, std::byte* to, base::Time now);
-  void SendChunk(PeerSender& peer, base::MutableBytes room, base::Time now);
+  void SendChunk(PeerSender& peer, SendStream& stream, base::MutableBytes room, base::Time now);
 
   // The next ticket is logged, and may go.
   void SendLogged(PeerSender& peer, SendStream& stream, std::byte* to, base::Time now);
-  bool SendAnyRecords(PeerSender& peer, SendStream& stream, base::MutableBytes room,
+  void SendAnyRecords(PeerSender& peer, SendStream& stream, base::MutableBytes room,
                       base::Time now);
   bool PackOutbound(SendStream& stream, base::MutableBytes room, packet::Body& body);
-  bool IsHeaderOnly(const Outbound& operation, bool must_announce, size_t frame_room) const;
+  bool IsHeaderOnly(const Outbound& operation, bool must_announce, size_t record_room) const;
   static void FinishRecords(PeerSender& peer, SendStream& stream, packet::Body body,
                             const packet::Content& content, base::Time now);
 
@@ -59,6 +61,7 @@ class FrameScheduler {
   base::Counters& counters_;
   const size_t eager_bytes_;
   const uint32_t records_per_frame_;
+  size_t express_credit_ = link::kMaxBurst;  // Frames that may go out of turn.
   bool starved_ = false;
 };
 

@@ -49,6 +49,7 @@ void NoticeLane::Repack(const packet::Content& content, std::byte* to, packet::B
 
 [[gnu::noinline]] void NoticeLane::Retire(size_t count) {
   count_ -= count;
+  retired_ += count;
   for (; count != 0; --count) pool_.Destroy(*notices_.front());
 }
 

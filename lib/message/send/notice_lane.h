@@ -30,6 +30,7 @@ class NoticeLane {
   ~NoticeLane() { Retire(count_); }
 
   size_t size() const { return count_; }
+  uint32_t retired() const { return retired_; }  // So far. It wraps.
   bool has_unsent() const { return unsent_ != nullptr; }
 
   // Copies the notice, and its payload into `blocks`.
@@ -47,7 +48,8 @@ class NoticeLane {
   NoticePool& pool_;
   base::List<KeptNotice> notices_;
   KeptNotice* unsent_ = nullptr;
-  size_t count_ = 0;
+  uint32_t count_ = 0;
+  uint32_t retired_ = 0;
 };
 
 }  // namespace skua::message

@@ -24,14 +24,13 @@
 namespace skua::message {
 
 class PeerSender;
+class SendStream;
 struct AwaitingTag;
 struct BulkTag;
 
-// The AwaitingTag link is on its peer's list in kAwaiting. The BulkTag link is on its peer's list
+// The AwaitingTag link is on its peer's list in kAwaiting. The BulkTag link is on its stream's list
 // while it has granted bytes to send, and after its answer on the table's while a device holds it.
 struct Outbound : base::ListNode<AwaitingTag>, base::ListNode<BulkTag> {
-  enum class Role : uint8_t { kRequest, kReply, kServedRead };
-
   enum class State : uint8_t {
     kQueued,    // In a stream, and not begun since that was last rewound.
     kSent,      // In a stream, and ends with its ack.
@@ -41,10 +40,10 @@ struct Outbound : base::ListNode<AwaitingTag>, base::ListNode<BulkTag> {
     kDraining,  // Over, but for the device.
   };
 
-  Outbound(PeerSender& to, Address address, Operation what, Role as)
-      : peer(&to), destination(address), operation(what), role(as) {}
+  Outbound(PeerSender& to, SendStream& by, Address address, Operation what)
+      : peer(&to), stream(&by), destination(address), operation(what) {}
 
-  bool is_served() const { return role == Role::kServedRead; }
+  bool is_served() const { return served; }
   bool awaits_answer() const { return state == State::kAsked || state == State::kAwaiting; }
 
   // Whether the answer brings data.
@@ -55,7 +54,8 @@ struct Outbound : base::ListNode<AwaitingTag>, base::ListNode<BulkTag> {
     return operation == Operation::kActiveMessage ? record.argument_count() * sizeof(uint64_t) : 0;
   }
 
-  PeerSender* peer;  // Null in kDraining.
+  PeerSender* peer;  // These two are null in kDraining.
+  SendStream* stream;
   Address destination;
   CompletionTarget* target = nullptr;  // Null once reported.
   void* context = nullptr;
@@ -65,12 +65,15 @@ struct Outbound : base::ListNode<AwaitingTag>, base::ListNode<BulkTag> {
   uint32_t holds = 0;
 
   Operation operation;
-  Role role;
   State state = State::kQueued;
   Error error = Error::kNone;
   bool header_only = false;  // Its record has no payload. Chosen when it begins.
   bool quiet = false;
   bool injected = false;
+  bool served = false;  // A peer's read.
+
+  // Its payload is gone. It is announced all the same, so that the receiver sees no gap.
+  bool withdrawn = false;
 
   // As the source of chunks.
   uint64_t sink = 0;

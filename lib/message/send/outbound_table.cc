@@ -5,6 +5,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "base/invariant.h"
+#include "message/reserve.h"
 
 namespace skua::message {
 namespace {
@@ -19,6 +20,13 @@ const void* ContextOf(const Ticket& ticket) {
   return ticket.Has(Ticket::kLogged) ? ticket.context : ticket.outbound->context;
 }
 
+// A paused receiver looks out for a receive for the message that it refused. If that message is
+// gone, it must be shown the next.
+void OnUnsentErased(PeerSender& peer, SendStream& stream, bool may_be_first) {
+  if (may_be_first && stream.paused() && peer.has_streams()) stream.Resume(/*credit=*/0);
+  peer.Wake(stream);
+}
+
 }  // namespace
 
 OutboundTable::OutboundTable(SendResources& resources, base::Counters& counters,
@@ -28,20 +36,28 @@ OutboundTable::OutboundTable(SendResources& resources, base::Counters& counters,
 size_t OutboundTable::Count() const {
   size_t count = pool_.in_use();
   for (PeerSender& peer : resources_.senders) {
-    for (const SendStream& stream : peer.streams()) {
+    peer.ForEachStream([&](const SendStream& stream) {
       stream.ForEach([&](const Ticket& ticket) { count += ticket.Has(Ticket::kLogged) ? 1 : 0; });
-    }
+    });
   }
   return count;
 }
 
-bool OutboundTable::HasRoom() const {
-  return pool_.in_use() < kMaxOperations && resources_.copies.bytes_in_use() < kMaxCopiedBytes;
+// A stream keeps no count of its bytes. Its operations are taken to be of the size of this one.
+bool OutboundTable::HasRoomToCopy(const SendStream& stream, size_t bytes) const {
+  return ShareAdmits(stream.operations() * bytes, resources_.copies.bytes_in_use(), kMaxCopiedBytes,
+                     kMaxCopiedBytes / 2 * 3);
 }
 
-// Peers that do not answer must not shut the others out.
-bool OutboundTable::HasRoomToLog(const SendStream& stream) const {
-  return stream.empty() || resources_.copies.bytes_in_use() < kMaxCopiedBytes;
+bool OutboundTable::HasRoom(const SendStream& stream, size_t bytes) const {
+  return stream.operations() == 0 || (ShareAdmits(stream.operations(), pool_.in_use(),
+                                                  kMaxOperations, kMaxOperations / 2 * 3) &&
+                                      HasRoomToCopy(stream, base::SizeClassPool::Cost(bytes)));
+}
+
+bool OutboundTable::HasRoomToLog(const SendStream& stream, size_t bytes) const {
+  if (stream.announce_only()) return HasRoom(stream, bytes);
+  return stream.empty() || HasRoomToCopy(stream, bytes);
 }
 
 std::byte* OutboundTable::OwnPayload(Outbound& operation, size_t bytes) {
@@ -50,11 +66,11 @@ std::byte* OutboundTable::OwnPayload(Outbound& operation, size_t bytes) {
   return operation.copy.data();
 }
 
-void OutboundTable::Unlog(PeerSender& peer, Ticket& ticket) {
+void OutboundTable::Unlog(PeerSender& peer, SendStream& stream, Ticket& ticket) {
   base::Bytes encoded(ticket.record, ticket.record_bytes);
   wire::ParsedRecord record;
   static_cast<void>(wire::ParseRecord(encoded, record));  // We wrote it.
-  Outbound& operation = Create(peer, ticket.operation, Outbound::Role::kRequest);
+  Outbound& operation = Create(peer, stream, ticket.operation);
   absl::Cleanup undo = [&] { Discard(operation); };
   base::Copy(OwnPayload(operation, record.length), record.payload.data(), record.length);
   std::move(undo).Cancel();
@@ -67,9 +83,11 @@ void OutboundTable::Unlog(PeerSender& peer, Ticket& ticket) {
   ticket.flags ^= Ticket::kLogged | Ticket::kOutbound;
 }
 
-void OutboundTable::ServeRead(PeerSender& peer, const wire::Record& read, Region& region,
-                              base::MutableBytes bytes) {
-  Outbound& source = Create(peer, Operation::kRead, Outbound::Role::kServedRead);
+void OutboundTable::ServeRead(PeerSender& peer, Priority priority, const wire::Record& read,
+                              Region& region, base::MutableBytes bytes) {
+  SendStream& stream = peer.FindOrOpenStream({read.channel, {priority}, /*replies=*/true});
+  Outbound& source = Create(peer, stream, Operation::kRead);
+  source.served = true;
   source.state = OutboundState::kAwaiting;
   source.record.channel = read.channel;
   source.payload = Segments(bytes);
@@ -79,8 +97,8 @@ void OutboundTable::ServeRead(PeerSender& peer, const wire::Record& read, Region
   ++region.transfers;
   peer.CountAwaiting(source, true);
   peer.AddAwaiting(source);
-  peer.AddSource(source);
-  peer.Wake();
+  stream.AddSource(source);
+  peer.Wake(stream);
 }
 
 void OutboundTable::SucceedAtOnce(const PeerSender& peer, Ticket& ticket) {
@@ -89,6 +107,10 @@ void OutboundTable::SucceedAtOnce(const PeerSender& peer, Ticket& ticket) {
 }
 
 void OutboundTable::OnBegun(Outbound& operation) {
+  if (operation.withdrawn) {
+    operation.state = OutboundState::kAnswered;
+    return;
+  }
   const bool asks = operation.header_only || operation.is_sink();
   operation.state = asks ? OutboundState::kAsked : OutboundState::kSent;
   if (asks) operation.peer->CountAwaiting(operation, true);
@@ -125,6 +147,34 @@ void OutboundTable::Report(Outbound& operation, Error error) {
   operation.peer->AddAwaiting(operation);
 }
 
+void OutboundTable::OnStreamAcknowledged(PeerSender& peer, const packet::Content& content,
+                                         uint8_t flags) {
+  base::Ring<FurtherStreams::HeldAck>& held = peer.further_streams()->held_acks();
+  const FurtherStreams::HeldAck ack = {peer.connection().oldest_sent() - 1,
+                                       SendStream::IdOf(content),
+                                       wire::Position(content.position) + content.count};
+  if (SKUA_UNLIKELY((flags & wire::kStreamsHeld) != 0)) {
+    held.Reserve();
+    held.Push() = ack;
+    return;
+  }
+  if (SKUA_UNLIKELY(!held.empty())) OnVouch(peer, ack.packet);
+  TakeAck(peer, ack);
+}
+
+void OutboundTable::OnVouch(PeerSender& peer, wire::PacketNumber before) {
+  if (peer.further_streams() == nullptr) return;
+  base::Ring<FurtherStreams::HeldAck>& held = peer.further_streams()->held_acks();
+  for (; !held.empty() && held.front().packet < before; held.Pop()) TakeAck(peer, held.front());
+}
+
+void OutboundTable::TakeAck(PeerSender& peer, const FurtherStreams::HeldAck& ack) {
+  SendStream* stream = peer.FindStream(ack.stream);
+  if (stream == nullptr) return;
+  Retire(peer, *stream, ack.end);
+  if (SKUA_UNLIKELY(stream->has_unsent())) peer.Wake(*stream);
+}
+
 Outbound* OutboundTable::FindSource(uint64_t handle) const {
   Outbound* operation = pool_.Find(handle);
   return operation != nullptr && operation->awaits_answer() ? operation : nullptr;
@@ -151,7 +201,7 @@ void OutboundTable::Conclude(Outbound& operation, Error error) {
 void OutboundTable::Answer(Outbound& operation, Error error) {
   const bool in_stream = operation.state == OutboundState::kAsked;
   Conclude(operation, error);
-  operation.peer->Wake();  // A fence may have been waiting for this.
+  operation.peer->Wake(*operation.stream);  // A fence may have been waiting for this.
   if (!in_stream) return Settle(operation);
   if (operation.holds == 0) return;
   // If it was withdrawn, its owner waits for the device and not for the ack.
@@ -164,6 +214,7 @@ void OutboundTable::Settle(Outbound& operation) {
   if (operation.holds != 0) {
     operation.state = OutboundState::kDraining;
     operation.peer = nullptr;
+    operation.stream = nullptr;
     draining_.Add(operation);
     return resources_.agenda.AddChore();
   }
@@ -204,16 +255,20 @@ void OutboundTable::OnGrant(PeerSender& peer, const wire::Notice& notice) {
   operation->granted =
       std::clamp<uint64_t>(notice.offset, operation->granted, operation->payload.size());
   if (operation->sent == operation->granted) return;
-  peer.AddSource(*operation);
-  peer.Wake();
+  operation->stream->AddSource(*operation);
+  peer.Wake(*operation->stream);
 }
 
 bool OutboundTable::OnFlow(PeerSender& peer, const wire::Notice& notice) {
-  peer.OnFlow(notice);
-  if (!notice.Has(wire::kRewindRequests | wire::kRewindReplies)) return true;
-  SendStream& stream = notice.Has(wire::kRewindReplies) ? peer.replies() : peer.requests();
-  if (!stream.HasSent(notice.position)) return false;
-  Rewind(peer, stream, notice);
+  const bool rewinds = notice.Has(wire::kRewindRequests | wire::kRewindReplies);
+  SendStream* stream = peer.FindStream(notice.stream);
+  if (stream == nullptr) return !rewinds;  // It has ended, so nothing of it was left to refuse.
+  if (!stream->id().carries_replies()) stream->OnFlow(notice);
+  peer.Wake(*stream);
+  if (!rewinds) return true;
+  if (!notice.stream.is_further() && notice.Has(wire::kRewindReplies)) stream = &peer.replies();
+  if (!stream->HasSent(notice.position)) return false;
+  Rewind(peer, *stream, notice);
   return true;
 }
 
@@ -226,10 +281,12 @@ void OutboundTable::Rewind(PeerSender& peer, SendStream& stream, const wire::Not
   if (notice.error == Error::kNone) counters_.Add(base::Count::kNotReadyReceived);
 
   Error rejection = notice.error;
+  const Ticket* const last = &stream.back();
   stream.EraseUnsentIf([&](Ticket& ticket) {
     Error error = std::exchange(rejection, Error::kNone);
     if (error == Error::kNone && ticket.Has(Ticket::kOutbound)) {
       Outbound& operation = *ticket.outbound;
+      if (operation.withdrawn && &ticket != last) operation.state = OutboundState::kQueued;
       // It was withdrawn, or the peer has answered what it says that it never took.
       if (operation.state == OutboundState::kAnswered || operation.granted != 0 ||
           operation.transfer != 0) {
@@ -241,41 +298,32 @@ void OutboundTable::Rewind(PeerSender& peer, SendStream& stream, const wire::Not
     if (error != Error::kNone) Fail(peer, ticket, error);
     return error != Error::kNone;
   });
-  peer.Wake();
+  peer.Wake(stream);
 }
 
 bool OutboundTable::Cancel(const CompletionTarget& target, void* context) {
   bool found = false;
   for (PeerSender& peer : resources_.senders) {
-    for (SendStream& stream : peer.streams()) {
+    peer.ForEachStream([&](SendStream& stream) {
+      if (found || !stream.has_unsent()) return;
+      const Ticket* const first = &stream.unsent();
+      bool was_first = false;
       stream.EraseUnsentIf([&](Ticket& ticket) {
         if (found || TargetOf(ticket) != &target || ContextOf(ticket) != context) return false;
+        was_first = &ticket == first;
         Fail(peer, ticket, Error::kCanceled);
         return found = true;
       });
-    }
-    if (!found) continue;
-    peer.Wake();
-    break;
+      if (found) OnUnsentErased(peer, stream, was_first);
+    });
+    if (found) break;
   }
   return found;
 }
 
 void OutboundTable::Release(const CompletionTarget& target) {
   for (PeerSender& peer : resources_.senders) {
-    for (SendStream& stream : peer.streams()) {
-      const uint32_t before = stream.size();
-      stream.EraseUnsentIf([&](Ticket& ticket) {
-        if (TargetOf(ticket) != &target || ticket.Has(Ticket::kInjected)) return false;
-        Fail(peer, ticket, Error::kCanceled);
-        return true;
-      });
-      if (stream.size() != before) peer.Wake();
-      stream.ForEach([&](Ticket& ticket) {
-        if (!ticket.Has(Ticket::kLogged) || ticket.target != &target) return;
-        Report(ticket, peer.connection().address(), Error::kCanceled);
-      });
-    }
+    peer.ForEachStream([&](SendStream& stream) { ReleaseTickets(peer, stream, target); });
   }
   pool_.ForEach([&](Outbound& operation) {
     if (operation.target != &target) return;
@@ -284,15 +332,45 @@ void OutboundTable::Release(const CompletionTarget& target) {
   });
 }
 
-// Lets go of the user's buffers of an operation that has been begun.
+// Injected operations are still delivered. So are those before them, or the stream would skip.
+void OutboundTable::ReleaseTickets(PeerSender& peer, SendStream& stream,
+                                   const CompletionTarget& target) {
+  const uint32_t before = stream.size();
+  if (before == 0) return;
+  const Ticket* last_injected = nullptr;
+  stream.EraseUnsentIf([&](const Ticket& ticket) {
+    if (ticket.Has(Ticket::kInjected)) last_injected = &ticket;
+    return false;
+  });
+  stream.EraseUnsentIf([&](Ticket& ticket) {
+    const bool stays =
+        last_injected != nullptr && (ticket.Has(Ticket::kLogged) || !ticket.outbound->is_sink());
+    if (&ticket == last_injected) last_injected = nullptr;
+    if (stays || TargetOf(ticket) != &target) return false;
+    Fail(peer, ticket, Error::kCanceled);
+    return true;
+  });
+  if (stream.size() != before) OnUnsentErased(peer, stream, /*may_be_first=*/true);
+  stream.ForEach([&](Ticket& ticket) {
+    if (!ticket.Has(Ticket::kLogged) || ticket.target != &target) return;
+    Report(ticket, peer.connection().address(), Error::kCanceled);
+  });
+}
+
+// Lets go of the user's buffers of an operation that stays in its stream, or has left it.
 void OutboundTable::Withdraw(Outbound& operation) {
-  if (operation.state == OutboundState::kSent && operation.copy.size() == 0) {
+  constexpr size_t kMostCopiedUnsentBytes = size_t{64} << 10U;
+  const bool unsent = operation.state == OutboundState::kQueued;
+  if (unsent && operation.payload.size() > kMostCopiedUnsentBytes) {
+    operation.withdrawn = true;
+  } else if ((unsent || operation.state == OutboundState::kSent) && operation.copy.size() == 0) {
     // Its frames may have to be built again, or finished.
     const Segments theirs = std::exchange(operation.payload, {});
     resources_.agenda.FinishOrStop([&] {
       theirs.CopyOut(0, {OwnPayload(operation, theirs.size()), theirs.size()});
     });
   } else if (operation.awaits_answer()) {
+    operation.withdrawn = !operation.is_sink();
     if (operation.sink != 0) {
       operation.peer->Notify(
           {.kind = wire::NoticeKind::kAbort, .error = Error::kAborted, .sink = operation.sink});
@@ -312,38 +390,36 @@ void OutboundTable::Revoke(const Region& region) {
   });
 }
 
-void OutboundTable::FailPeer(PeerSender& peer, Error cause, bool spare_unsent) {
+bool OutboundTable::FailPeer(PeerSender& peer, Error cause, Spare spare) {
   while (Outbound* operation = peer.first_awaiting()) Answer(*operation, cause);
-  for (SendStream& stream : peer.streams()) {
-    uint32_t doomed = stream.Rewind(stream.next_position());
-    if (!spare_unsent || &stream == &peer.replies()) doomed = stream.size();
+  bool spared_any = false;
+  peer.ForEachStream([&](SendStream& stream) {
+    uint32_t begun = stream.Rewind(stream.next_position());
+    const bool spares = spare != Spare::kNone && !stream.id().carries_replies();
     stream.EraseUnsentIf([&](Ticket& ticket) {
-      if (doomed == 0) return false;
-      --doomed;
+      if (begun != 0) {
+        --begun;
+      } else if (spares && (spare == Spare::kAll || !ticket.Has(Ticket::kBound))) {
+        return false;
+      }
       Fail(peer, ticket, cause);
       return true;
     });
-  }
-}
-
-void OutboundTable::HandOver(PeerSender& from, PeerSender& to) {
-  to.requests().TakeOver(from.requests());
-  to.requests().ForEach([&](Ticket& ticket) {
-    if (ticket.Has(Ticket::kOutbound)) ticket.outbound->peer = &to;
+    spared_any |= !stream.empty();
   });
-  to.Wake();
+  return spared_any;
 }
 
 void OutboundTable::CheckInvariants() const {
   size_t reachable = 0;
   for (PeerSender& peer : resources_.senders) {
     peer.CheckInvariants();
-    for (const SendStream& stream : peer.streams()) {
+    peer.ForEachStream([&](const SendStream& stream) {
       stream.ForEach([&](const Ticket& ticket) {
         reachable += ticket.Has(Ticket::kOutbound) ? 1 : 0;
         SKUA_INVARIANT(TargetOf(ticket) == nullptr || TargetOf(ticket)->open != 0);
       });
-    }
+    });
   }
   pool_.ForEach([&](const Outbound& operation) {
     const bool is_draining = operation.state == OutboundState::kDraining;

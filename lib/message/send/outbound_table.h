@@ -31,9 +31,10 @@ class OutboundTable {
 
   // Starting.
 
-  // Whether the worker's limits admit another Outbound, and another logged record.
-  bool HasRoom() const;
-  bool HasRoomToLog(const SendStream& stream) const;
+  // Whether the stream's share of the worker's limits admits another Outbound that copies `bytes`,
+  // and another logged record.
+  bool HasRoom(const SendStream& stream, size_t bytes) const;
+  bool HasRoomToLog(const SendStream& stream, size_t bytes) const;
 
   // The stream has room. The caller is to encode the record where the result says.
   static Ticket& Log(SendStream& stream, const Draft& draft, size_t payload_bytes) {
@@ -44,8 +45,8 @@ class OutboundTable {
   }
 
   // The caller fills it in, and then pushes it on a stream or discards it.
-  Outbound& Create(PeerSender& peer, Operation operation, Outbound::Role role) {
-    return pool_.Create(peer, peer.connection().address(), operation, role);
+  Outbound& Create(PeerSender& peer, SendStream& stream, Operation operation) {
+    return pool_.Create(peer, stream, peer.connection().address(), operation);
   }
   void Discard(Outbound& operation) { pool_.Destroy(operation); }
 
@@ -53,10 +54,10 @@ class OutboundTable {
   std::byte* OwnPayload(Outbound& operation, size_t bytes);
 
   // Turns an unsent logged message into an Outbound, which can be announced.
-  void Unlog(PeerSender& peer, Ticket& ticket);
+  void Unlog(PeerSender& peer, SendStream& stream, Ticket& ticket);
 
   // The peer's read of `bytes`, which lie in `region`, is to be answered in chunks.
-  void ServeRead(PeerSender& peer, const wire::Record& read, Region& region,
+  void ServeRead(PeerSender& peer, Priority priority, const wire::Record& read, Region& region,
                  base::MutableBytes bytes);
 
   // Reports a send that has been copied, and makes sure that it is never withdrawn.
@@ -73,6 +74,12 @@ class OutboundTable {
 
   // The peer has taken everything in `stream` before `position`.
   void Retire(PeerSender& peer, SendStream& stream, wire::Position position);
+
+  // The peer has acknowledged a frame of a further stream, in a packet with these flags.
+  void OnStreamAcknowledged(PeerSender& peer, const packet::Content& content, uint8_t flags);
+
+  // The acks of the packets before this one count, although they had the held flag.
+  void OnVouch(PeerSender& peer, wire::PacketNumber before);
 
   // The operation with this handle, if it awaits an answer. The second counts a miss as a drop.
   Outbound* FindSource(uint64_t handle) const;
@@ -91,11 +98,11 @@ class OutboundTable {
   void Release(const CompletionTarget& target);
   void Revoke(const Region& region);
 
-  // Ends the peer's operations, or with `spare_unsent` all but the requests that were never sent.
-  void FailPeer(PeerSender& peer, Error cause, bool spare_unsent);
+  // Which of the requests that were never sent outlive their peer's connection.
+  enum class Spare : uint8_t { kNone, kUnbound, kAll };
 
-  // Moves the requests that FailPeer spared to the peer's next connection.
-  static void HandOver(PeerSender& from, PeerSender& to);
+  // Ends the peer's other operations. Returns whether any is left.
+  bool FailPeer(PeerSender& peer, Error cause, Spare spare);
 
   // Ends those whose buffers the devices have let go.
   void Drain();
@@ -113,10 +120,13 @@ class OutboundTable {
   }
 
   void OnAcknowledged(Outbound& operation);
+  void TakeAck(PeerSender& peer, const FurtherStreams::HeldAck& ack);
   void Conclude(Outbound& operation, Error error);
   void Settle(Outbound& operation);
   void Rewind(PeerSender& peer, SendStream& stream, const wire::Notice& notice);
+  void ReleaseTickets(PeerSender& peer, SendStream& stream, const CompletionTarget& target);
   void Withdraw(Outbound& operation);
+  bool HasRoomToCopy(const SendStream& stream, size_t bytes) const;
 
   // For a ticket that is leaving its stream unacknowledged.
   void Fail(PeerSender& peer, Ticket& ticket, Error error);

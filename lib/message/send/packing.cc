@@ -45,8 +45,9 @@ void RepackRecords(const SendStream& stream, const packet::Content& content, std
                    packet::Body& body) {
   if (stream.IsStale(content)) return;
   stream.WriteLaneHeader(to, wire::Position(content.position));
-  body.bytes = wire::kLaneHeaderBytes;
-  size_t offset = content.offset;
+  body.bytes = stream.header_bytes();
+  body.mark = stream.mark();
+  size_t offset = SendStream::OffsetOf(content);
   for (uint32_t i = 0; i < content.count; ++i, offset = 0) {
     const Ticket& ticket = stream.TicketOf(content, i);
     if (ticket.Has(Ticket::kLogged)) {
@@ -64,11 +65,14 @@ void PackChunk(Outbound& source, uint64_t offset, size_t bytes, std::byte* to, p
                                               .source = OutboundPool::HandleOf(source),
                                               .offset = offset});
   body.bytes = payload - to;
+  body.mark = source.stream->mark();
   body.tail = source.payload.View(offset, bytes);
   if (body.tail.empty()) {
     source.payload.CopyOut(offset, {payload, bytes});
     body.bytes += bytes;
-  } else if (!source.is_served()) {
+  } else if (source.is_served()) {
+    body.unstable = true;  // A region's owner, and other peers, may write to it at any time.
+  } else {
     body.holds = &source.holds;
   }
 }

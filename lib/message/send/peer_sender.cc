@@ -4,23 +4,57 @@
 
 namespace skua::message {
 
-// A reply has the room that its request was admitted with.
 PeerSender::PeerSender(packet::Connection& connection, SendResources& resources)
     : connection_(connection),
+      resources_(resources),
       notices_(resources.notices),
-      streams_{SendStream(wire::Lane::kRequests, kMaxQueuedPerPeer),
-               SendStream(wire::Lane::kReplies, kMaxOperations)},
-      resources_(resources) {
+      streams_{SendStream(wire::StreamId(wire::Lane::kRequests), {}, {}),
+               SendStream(wire::StreamId(wire::Lane::kReplies), {.replies = true}, {})} {
   resources.senders.PushBack(*this);
 }
 
 PeerSender::Marks PeerSender::marks() const {
-  return {{streams_[0].next_position(), streams_[1].next_position()}, flow_seen_};
+  return {{streams_[0].next_position(), streams_[1].next_position()}, requests().flow_seen()};
 }
 
 void PeerSender::Start(const Marks& marks) {
   for (size_t lane = 0; lane < wire::kOrderedLanes; ++lane) streams_[lane].Start(marks.next[lane]);
-  flow_seen_ = marks.flow_seen;
+  requests().set_flow_seen(marks.flow_seen);
+}
+
+SendStream& PeerSender::FindOrOpenStream(const StreamKey& key) {
+  if (SendStream* stream = FindStream(key)) return *stream;
+  if (further_ == nullptr) further_ = std::make_unique<FurtherStreams>();
+  const link::Mark mark = key.traffic.mark.is_default()
+                              ? connection_.egress().link().marks[RankOf(key.traffic.priority)]
+                              : key.traffic.mark;
+  return further_->Open(key, mark, stream_serial_);
+}
+
+void PeerSender::Absorb(SendStream& stream) {
+  if (stream.empty()) return;
+  SendStream& ours = FindOrOpenStream(stream.key());
+  while (!stream.empty()) {
+    const Ticket& ticket = ours.TakeFirstOf(stream, resources_.copies);
+    if (ticket.Has(Ticket::kLogged)) continue;
+    ticket.outbound->peer = this;
+    ticket.outbound->stream = &ours;
+  }
+  Wake(ours);
+}
+
+void PeerSender::OnEstablished() {
+  if (further_ == nullptr || has_streams()) return;
+  further_->ForEach([this](SendStream& stream) { Absorb(stream); });
+  further_.reset();
+}
+
+void PeerSender::SweepStreams(base::Time now) {
+  if (further_ == nullptr || connection_.state() != packet::Connection::State::kOpen) return;
+  further_->Sweep(connection_, now, [this](wire::StreamId id) {
+    Notify({.kind = wire::NoticeKind::kStreamEnd, .stream = id});
+  });
+  if (further_->empty()) further_.reset();
 }
 
 void PeerSender::Notify(const wire::Notice& notice) {
@@ -28,29 +62,64 @@ void PeerSender::Notify(const wire::Notice& notice) {
   resources_.ready.AddUrgently(*this);
 }
 
-void PeerSender::OnFlow(const wire::Notice& notice) {
-  if (notice.serial <= flow_seen_) return;
-  flow_seen_ = notice.serial;
-  requests().SetFlow(notice.Has(wire::kAnnounceOnly), notice.Has(wire::kPaused));
-  Wake();
-}
-
 [[gnu::noinline]] void PeerSender::Wake() {
   blocked_ = false;
   if (connection_.has_resend() || HasUnsent()) resources_.ready.Add(*this);
+  if (MayHaveExpressWork()) resources_.ready.AddExpress(*this);
 }
 
-void PeerSender::CountAwaiting(const Outbound& operation, bool awaits) {
-  if (operation.is_served()) {
-    served_reads_ += awaits ? 1 : UINT32_MAX;
-  } else {
-    StreamOf(operation).CountAwaiting(operation, awaits);
+void PeerSender::Wake(SendStream& stream) {
+  if (stream.id().is_further() || stream.next_source() != nullptr) Enter(stream);
+  Wake();
+}
+
+[[gnu::noinline]] void PeerSender::Enter(SendStream& stream) {
+  if (!stream.CanSend()) return;
+  turns_.Add(stream, stream.priority());
+  if (stream.priority() > Priority::kNormal) resources_.ready.AddExpress(*this);
+}
+
+SendStream* PeerSender::NextStream() {
+  if (replies().has_unsent()) turns_.Add(replies(), Priority::kNormal);
+  if (requests().has_unsent()) turns_.Add(requests(), Priority::kNormal);
+  SendStream* stream = nullptr;
+  while ((stream = turns_.Next()) != nullptr && !stream->CanSend()) {
+    base::List<SendStream>::Remove(*stream);
+  }
+  return stream;
+}
+
+void PeerSender::OnFrameSent(SendStream& stream) {
+  last_priority_ = stream.priority();
+  turns_.Served(stream, last_priority_);
+  if (stream.next_source() != nullptr || (stream.id().is_further() && stream.CanSendRecords())) {
+    turns_.Add(stream, last_priority_);
   }
 }
 
+void PeerSender::CountAwaiting(const Outbound& operation, bool awaits) {
+  if (operation.is_served()) served_reads_ += awaits ? 1 : UINT32_MAX;
+  operation.stream->CountAwaiting(operation, awaits);
+}
+
+[[gnu::noinline]] size_t PeerSender::FurtherReplies() {
+  size_t replies = 0;
+  for (const Priority priority : {Priority::kLow, Priority::kHigh, Priority::kUrgent}) {
+    const SendStream* stream = further_->Find({.traffic = {priority}, .replies = true});
+    if (stream != nullptr) replies += stream->operations();
+  }
+  return replies;
+}
+
+bool PeerSender::HasUnacknowledged() const {
+  bool found = notices_.size() != 0;
+  ForEachStream([&](const SendStream& stream) { found |= !stream.empty(); });
+  return found;
+}
+
 bool PeerSender::IsIdle() const {
-  return !HasUnacknowledged() && awaiting_.empty() && !requests().announce_only() &&
-         !requests().paused();
+  return further_ == nullptr && !HasUnacknowledged() && awaiting_.empty() &&
+         !requests().announce_only() && !requests().paused();
 }
 
 bool PeerSender::HasSomethingToFinish() const {
@@ -65,23 +134,30 @@ bool PeerSender::HasSomethingToFinish() const {
 
 void PeerSender::CheckInvariants() const {
   notices_.CheckInvariants();
+  if (further_ != nullptr) further_->CheckInvariants();
+  SKUA_INVARIANT(further_ == nullptr || !lacks_streams());
   size_t awaiting = awaiting_.Count();
-  for (const SendStream& stream : streams_) {
+  size_t counted = served_reads_;
+  bool has_work = notices_.has_unsent() || connection_.has_resend();
+  ForEachStream([&](const SendStream& stream) {
     stream.CheckInvariants();
+    counted += stream.awaiting();
+    has_work |= stream.id().is_further() ? stream.CanSend() : stream.has_unsent();
+    has_work |= stream.next_source() != nullptr;
+    const bool needs_turn =
+        stream.next_source() != nullptr || (stream.id().is_further() && stream.CanSend());
+    SKUA_INVARIANT(!needs_turn ||
+                   (base::List<SendStream>::IsLinked(stream) && turns_.may_have_any()));
     stream.ForEach([&](const Ticket& ticket) {
       if (ticket.Has(Ticket::kLogged)) return;
       SKUA_INVARIANT(ticket.outbound->peer == this);
       awaiting += ticket.outbound->awaits_answer() ? 1 : 0;
     });
-  }
-  SKUA_INVARIANT(awaiting == streams_[0].awaiting() + streams_[1].awaiting() + served_reads_);
+  });
+  SKUA_INVARIANT(awaiting == counted);
   for (const Outbound& operation : awaiting_) {
     SKUA_INVARIANT(operation.state == Outbound::State::kAwaiting && operation.peer == this);
   }
-  for (const Outbound& source : bulk_) {
-    SKUA_INVARIANT(source.awaits_answer() && source.sent < source.granted);
-  }
-  const bool has_work = HasUnsent() || connection_.has_resend();
   SKUA_INVARIANT(!has_work || blocked_ || ReadyQueue::List::IsLinked(*this));
 }
 

@@ -1,31 +1,37 @@
-// All that we have to send to one peer: its two streams, its notices, and the sources of its
-// chunks.
+// All that we have to send to one peer: its streams and its notices.
 //
 // A peer with work is in the ready queue, or else it is blocked and whatever unblocks it calls
-// Wake.
+// Wake. A stream takes part in the turns while it can send, and whatever lets it do so calls Wake
+// or OnQueued for it. The exception is the records of the first two streams, which the scheduler
+// looks for by itself: the plain case makes no choice, and keeps no list.
+//
+// A peer without the feature kStreams has only the first two. What was queued for others before the
+// handshake showed that is moved over to them.
 
 #ifndef SKUA_MESSAGE_SEND_PEER_SENDER_H_
 #define SKUA_MESSAGE_SEND_PEER_SENDER_H_
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 
+#include "base/likely.h"
 #include "base/size_class_pool.h"
 #include "message/agenda.h"
 #include "message/request.h"
+#include "message/send/further_streams.h"
 #include "message/send/notice_lane.h"
 #include "message/send/outbound.h"
 #include "message/send/ready_queue.h"
 #include "message/send/send_stream.h"
+#include "message/turns.h"
 #include "packet/connection.h"
+#include "wire/feature_bits.h"
 #include "wire/notice.h"
 
 namespace skua::message {
-
-// Outbound operations of one worker, and the bytes of its logs and copied payloads. More gets
-// kAgain.
-inline constexpr size_t kMaxOperations = size_t{1} << 18U;
 
 // What the senders of one worker draw on. It outlives them.
 struct SendResources {
@@ -53,30 +59,90 @@ class PeerSender : public Ready, public base::ListNode<PeerSender> {
   void Start(const Marks& marks);
 
   packet::Connection& connection() const { return connection_; }
+  NoticeLane& notices() { return notices_; }
+
+  // Streams.
+
   SendStream& requests() { return streams_[0]; }
   SendStream& replies() { return streams_[1]; }
   const SendStream& requests() const { return streams_[0]; }
-  std::array<SendStream, wire::kOrderedLanes>& streams() { return streams_; }
-  SendStream& StreamOf(const Outbound& operation) {
-    return operation.role == Outbound::Role::kReply ? replies() : requests();
+
+  // Whether the peer is known to have the feature.
+  bool has_streams() const { return (connection_.features() & wire::kStreams) != 0; }
+
+  // Null if there is none at present.
+  SendStream* FindStream(const StreamKey& key) {
+    if (SKUA_LIKELY(key.is_plain()) || lacks_streams()) return &streams_[key.replies ? 1 : 0];
+    return further_ != nullptr ? further_->Find(key) : nullptr;
   }
-  NoticeLane& notices() { return notices_; }
+  SendStream* FindStream(wire::StreamId id) {
+    if (!id.is_further()) return &streams_[id.value()];
+    return further_ != nullptr ? further_->Find(id) : nullptr;
+  }
+  SendStream& FindOrOpenStream(const StreamKey& key);
+
+  template <typename Visitor>
+  void ForEachStream(Visitor visit) {
+    for (SendStream& stream : streams_) visit(stream);
+    if (further_ != nullptr) further_->ForEach(visit);
+  }
+  template <typename Visitor>
+  void ForEachStream(Visitor visit) const {
+    const_cast<PeerSender&>(*this).ForEachStream([&](const SendStream& stream) { visit(stream); });
+  }
+
+  // Null while there is no further stream.
+  FurtherStreams* further_streams() const { return further_.get(); }
+
+  // Takes all tickets of a stream, of which none has been sent, and queues them where its key says.
+  void Absorb(SendStream& stream);
+  void OnEstablished();
+  void SweepStreams(base::Time now);
+
+  // Scheduling.
 
   // Copies the notice and its payload.
   void Notify(const wire::Notice& notice);
 
-  // The peer has said how to use the request stream. Older news than the last is ignored.
-  void OnFlow(const wire::Notice& notice);
-
-  // Something has happened that may let the peer send.
+  // Something has happened that may let the peer, or one of its streams, send.
   void Wake();
+  void Wake(SendStream& stream);
+
+  // The stream has a new ticket. See ReadyQueue::OnSubmitted; but an urgent one is never batched.
+  void OnQueued(SendStream& stream, size_t bytes, bool more) {
+    resources_.ready.OnSubmitted(*this, bytes, more);
+    if (SKUA_LIKELY(!stream.id().is_further())) return;
+    Enter(stream);
+    if (stream.priority() == Priority::kUrgent && !more) resources_.ready.AddUrgently(*this);
+  }
+
   bool is_blocked() const { return blocked_; }
   void set_blocked(bool blocked) { blocked_ = blocked; }
 
-  bool has_only_records() const { return !notices_.has_unsent() && bulk_.empty(); }
+  bool has_only_plain_records() const { return !notices_.has_unsent() && !turns_.may_have_any(); }
   bool HasUnsent() const {
-    return streams_[0].has_unsent() || streams_[1].has_unsent() || !has_only_records();
+    return streams_[0].has_unsent() || streams_[1].has_unsent() || !has_only_plain_records();
   }
+  bool MayHaveExpressWork() const { return turns_.MayHaveAbove(Priority::kNormal); }
+
+  // The stream whose turn it is, if any can send. Say when it has had its frame.
+  SendStream* NextStream();
+  void OnFrameSent(SendStream& stream);
+
+  // Notices go first, but take turns with a stream above the normal priority.
+  bool IsNoticesTurn() {
+    if (!notices_.has_unsent()) return false;
+    notices_went_last_ = !notices_went_last_ || !MayHaveExpressWork();
+    return notices_went_last_;
+  }
+
+  // One frame of such a stream need not wait for a congestion window that others have filled.
+  bool MayOverdraw(const SendStream& stream) const {
+    return stream.priority() > std::max(last_priority_, Priority::kNormal) &&
+           connection_.oldest_sent() != connection_.next_to_send();
+  }
+
+  // Books.
 
   // Operations that have left their stream, and reads that we serve, until they are answered.
   void AddAwaiting(Outbound& operation) { awaiting_.PushBack(operation); }
@@ -85,15 +151,10 @@ class PeerSender : public Ready, public base::ListNode<PeerSender> {
   // Keeps count of the operations that await an answer, in a stream or not.
   void CountAwaiting(const Outbound& operation, bool awaits);
 
-  // Sources take turns by grant. Chunks get one frame in eight even if records never pause.
-  void AddSource(Outbound& source) { bulk_.Add(source); }
-  Outbound* next_source() const { return bulk_.front(); }
-  bool IsChunksTurn() { return !bulk_.empty() && ++frames_since_chunk_ >= kFramesPerChunk; }
-  void OnChunkSent() { frames_since_chunk_ = 0; }
-
   // What the peer's requests have made us hold: notices, replies and served reads.
-  size_t Debts() const {
-    return notices_.size() + streams_[1].size() + streams_[1].awaiting() + served_reads_;
+  size_t Debts() {
+    const size_t plain = notices_.size() + streams_[1].operations() + served_reads_;
+    return SKUA_LIKELY(further_ == nullptr) ? plain : plain + FurtherReplies();
   }
 
   bool IsIdle() const;
@@ -105,22 +166,26 @@ class PeerSender : public Ready, public base::ListNode<PeerSender> {
   void CheckInvariants() const;
 
  private:
-  static constexpr uint8_t kFramesPerChunk = 8;
-
-  bool HasUnacknowledged() const {
-    return !streams_[0].empty() || !streams_[1].empty() || notices_.size() != 0;
+  bool lacks_streams() const {
+    return !has_streams() && connection_.state() >= packet::Connection::State::kConfirming;
   }
+
+  void Enter(SendStream& stream);
+  size_t FurtherReplies();
+  bool HasUnacknowledged() const;
 
   packet::Connection& connection_;
   bool blocked_ = false;  // The last attempt to send was refused, and nothing has changed since.
-  uint8_t frames_since_chunk_ = 0;
+  bool notices_went_last_ = false;
+  Priority last_priority_ = Priority::kNormal;
   uint32_t served_reads_ = 0;
-  BulkList bulk_;
+  SendResources& resources_;
+  std::unique_ptr<FurtherStreams> further_;
   NoticeLane notices_;
+  Turns<SendStream> turns_;
   std::array<SendStream, wire::kOrderedLanes> streams_;
   AwaitingList awaiting_;
-  SendResources& resources_;
-  wire::FlowSerial flow_seen_;
+  uint32_t stream_serial_ = 0;
 };
 
 }  // namespace skua::message

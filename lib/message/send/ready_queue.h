@@ -21,21 +21,28 @@
 
 namespace skua::message {
 
-// A peer's place in the queue.
-class Ready : public base::ListNode<Ready> {};
+struct ExpressTag;
+
+// A peer's place in the queue, and among those with work above the normal priority.
+class Ready : public base::ListNode<Ready>, public base::ListNode<ExpressTag> {};
 
 class ReadyQueue {
  public:
   using List = base::List<Ready>;
+  using ExpressList = base::List<Ready, ExpressTag>;
 
   ReadyQueue(Agenda& agenda, bool coalesce)
       : agenda_(agenda), message_weight_(coalesce ? kBatchWeight / 128 : kFrameWeight) {}
 
   List& peers() { return peers_; }
+  ExpressList& express() { return express_; }
   bool empty() const { return peers_.empty(); }
 
   // Its work leaves with the next transmission, whenever that is.
   void Add(Ready& peer) { peers_.Add(peer); }
+
+  // It is served before the others. That is in addition to its place in the queue.
+  void AddExpress(Ready& peer) { express_.Add(peer); }
 
   // Its work is not to be batched.
   void AddUrgently(Ready& peer) {
@@ -96,6 +103,7 @@ class ReadyQueue {
   uint32_t sends_ = 0;       // Since the last poll.
   uint32_t due_weight_ = 0;  // Zero unless sends are being batched.
   base::Time stream_ends_;
+  ExpressList express_;
 };
 
 }  // namespace skua::message

@@ -1,25 +1,55 @@
 #include "message/send/send_stream.h"
 
-#include <utility>
+#include <algorithm>
 
 #include "base/invariant.h"
 
 namespace skua::message {
 
+SendStream::SendStream(wire::StreamId id, const StreamKey& key, link::Mark mark)
+    : id_(id),
+      lane_(id.lane()),
+      header_bytes_(id.is_further() ? wire::kStreamHeaderBytes : wire::kLaneHeaderBytes),
+      mark_(mark),
+      key_(key) {
+  Review();
+}
+
 void SendStream::MakeRoom(size_t record_bytes, base::SizeClassPool& pool) {
   tickets_.Reserve();
-  room_ = FindRoom();
+  if (SKUA_UNLIKELY(restarting_) && TakenPastCredit() >= int32_t{kRestartOperations}) {
+    restarting_ = false;
+  }
+  Review();
   if (!log_.HasRoomFor(record_bytes)) log_.Extend(record_bytes, tickets_, pool);
 }
 
 uint16_t SendStream::FindGate() const {
   return Ticket::kOutbound | Ticket::kFence | Ticket::kMustAnnounce |
          (writes_awaiting_ != 0 ? Ticket::kAfterWrites : 0) |
-         (paused_ || announce_only_ ? Ticket::kLogged : 0);
+         (paused_ || announce_only_ || restarting_ ? Ticket::kLogged : 0);
+}
+
+// An announced message holds more than its ticket, so the worker's limits must be asked. And it is
+// MakeRoom that ends a restart.
+uint32_t SendStream::FindRoom() const {
+  return announce_only_ || restarting_ ? 0 : std::min(tickets_.capacity(), queue_limit());
+}
+
+void SendStream::Review() {
+  gate_ = FindGate();
+  room_ = FindRoom();
+}
+
+bool SendStream::IsRestartWindowFull() const {
+  const int32_t taken = TakenPastCredit();
+  const uint32_t window = 1 + (taken < 0 ? -taken : taken / int32_t{kTakenPerGrowth});
+  return unsent_ - tickets_.head() >= window;
 }
 
 bool SendStream::MustWait(const Ticket& ticket) const {
-  return paused_ || (ticket.Has(Ticket::kAfterWrites) && writes_awaiting_ != 0) ||
+  return paused_ || (restarting_ && IsRestartWindowFull()) ||
+         (ticket.Has(Ticket::kAfterWrites) && writes_awaiting_ != 0) ||
          (ticket.Has(Ticket::kFence) && (awaiting_ != 0 || has_unacknowledged()));
 }
 
@@ -38,22 +68,40 @@ uint32_t SendStream::Rewind(wire::Position position) {
   return begun;
 }
 
-void SendStream::TakeOver(SendStream& other) {
-  std::swap(tickets_, other.tickets_);
-  std::swap(log_, other.log_);
-  std::swap(unsent_, other.unsent_);
-  std::swap(room_, other.room_);
+Ticket& SendStream::TakeFirstOf(SendStream& other, base::SizeClassPool& pool) {
+  const Ticket& theirs = other.tickets_.front();
+  const bool logged = theirs.Has(Ticket::kLogged);
+  MakeRoom(logged ? theirs.record_bytes : 0, pool);
+  Ticket& ours = tickets_.Push() = theirs;
+  if (logged) {
+    ours.record = log_.Take(ours.record_bytes);
+    base::Copy(ours.record, theirs.record, ours.record_bytes);
+  }
+  other.tickets_.Pop();
+  ++other.unsent_;
+  other.log_.OnRetired(other.tickets_);
+  return ours;
 }
 
-void SendStream::SetFlow(bool announce_only, bool paused) {
-  announce_only_ = announce_only;
-  paused_ = paused;
-  gate_ = FindGate();
+void SendStream::OnFlow(const wire::Notice& notice) {
+  if (notice.serial <= flow_seen_) return;
+  flow_seen_ = notice.serial;
+  announce_only_ = notice.Has(wire::kAnnounceOnly);
+  if (paused_ && !notice.Has(wire::kPaused)) return Resume(notice.credit);
+  paused_ = notice.Has(wire::kPaused);
+  Review();
+}
+
+void SendStream::Resume(uint32_t credit) {
+  paused_ = false;
+  restarting_ = credit < kRestartOperations;
+  credit_end_ = tickets_.head() + credit;
+  Review();
 }
 
 void SendStream::CountAwaiting(const Outbound& operation, bool awaits) {
   const uint32_t step = awaits ? 1 : UINT32_MAX;
-  awaiting_ += step;
+  (operation.is_served() ? served_reads_ : awaiting_) += step;
   if (operation.operation == Operation::kWrite) writes_awaiting_ += step;
   gate_ = FindGate();
 }
@@ -74,7 +122,7 @@ void SendStream::CheckInvariants() const {
       continue;
     }
     const Outbound& operation = *ticket.outbound;
-    SKUA_INVARIANT(operation.state <= Outbound::State::kAnswered);
+    SKUA_INVARIANT(operation.stream == this && operation.state <= Outbound::State::kAnswered);
     SKUA_INVARIANT((operation.state != Outbound::State::kQueued) == (i < begun));
     if (i < begun) {
       SKUA_INVARIANT(end < operation.end);
@@ -82,6 +130,9 @@ void SendStream::CheckInvariants() const {
     }
   }
   SKUA_INVARIANT(end == next_);
+  for (const Outbound& source : sources_) {
+    SKUA_INVARIANT(source.stream == this && source.awaits_answer() && source.sent < source.granted);
+  }
 }
 
 }  // namespace skua::message

@@ -10,6 +10,10 @@
 //
 // The gate is the set of ticket flags that need a closer look just now. Logged tickets that have
 // none of them are sent with no further question.
+//
+// When a pause ends, the stream sends as many operations as the receiver gave it credit for, and
+// one more. From there its window grows by one for every eight that are taken. So little is in
+// flight when the next refusal comes, and little is sent twice.
 
 #ifndef SKUA_MESSAGE_SEND_SEND_STREAM_H_
 #define SKUA_MESSAGE_SEND_SEND_STREAM_H_
@@ -18,12 +22,15 @@
 #include <cstdint>
 
 #include "absl/cleanup/cleanup.h"
+#include "base/intrusive_list.h"
 #include "base/likely.h"
 #include "base/ring.h"
 #include "message/send/outbound.h"
 #include "message/send/record_log.h"
+#include "message/send/stream_key.h"
 #include "message/send/ticket.h"
 #include "packet/recovery/send_window.h"
+#include "wire/notice.h"
 #include "wire/record.h"
 
 namespace skua::message {
@@ -31,7 +38,11 @@ namespace skua::message {
 // With its header and arguments, a record of this payload fits the smallest frame.
 inline constexpr size_t kMaxLoggedPayloadBytes = 1024;
 
-class SendStream {
+// Outbound operations of one worker, before its reserve; and the replies of one stream.
+inline constexpr size_t kMaxOperations = size_t{1} << 18U;
+
+// The list is that of its peer's turns.
+class SendStream : public base::ListNode<SendStream> {
  public:
   // Logged records that have been copied into a frame.
   struct Run {
@@ -40,15 +51,24 @@ class SendStream {
     uint16_t flags = 0;  // Of any of them.
   };
 
-  SendStream(wire::Lane lane, uint32_t queue_limit) : queue_limit_(queue_limit), lane_(lane) {}
+  // `mark` is what its packets carry.
+  SendStream(wire::StreamId id, const StreamKey& key, link::Mark mark);
 
   void Start(wire::Position first) { oldest_ = next_ = first; }
 
-  wire::Lane lane() const { return lane_; }
+  wire::StreamId id() const { return id_; }
+  const StreamKey& key() const { return key_; }
+  Priority priority() const { return key_.traffic.priority; }
+  link::Mark mark() const { return mark_; }
+  size_t header_bytes() const { return header_bytes_; }
   wire::Position next_position() const { return next_; }
   bool empty() const { return tickets_.empty(); }
   uint32_t size() const { return tickets_.size(); }
-  bool is_full() const { return size() >= queue_limit_; }
+  bool is_full() const { return size() >= queue_limit(); }
+  bool is_idle() const { return empty() && awaiting_ == 0 && served_reads_ == 0; }
+
+  // Its operations that have not ended. One that is announced and unacknowledged counts twice.
+  size_t operations() const { return size_t{size()} + awaiting_; }
 
   // Queueing. Ask HasRoomFor or call MakeRoom first; an Outbound needs room for no bytes.
 
@@ -80,8 +100,12 @@ class SendStream {
   bool is_unsent_last() const { return unsent_ + 1 == tickets_.tail(); }
   bool IsGated(const Ticket& ticket) const { return ticket.Has(gate_); }
 
-  // Whether the pause or a fence keeps the next ticket back.
+  // Whether a pause, a restart or a fence keeps the next ticket back.
   bool MustWait(const Ticket& ticket) const;
+  bool CanSendRecords() const {
+    return has_unsent() && (unsent_offset_ != 0 || !MustWait(tickets_[unsent_]));
+  }
+  bool CanSend() const { return !sources_.empty() || CanSendRecords(); }
   bool MustAnnounce(const Ticket& ticket) const {
     return announce_only_ || ticket.Has(Ticket::kMustAnnounce);
   }
@@ -89,23 +113,31 @@ class SendStream {
   // Says how to find the records of the next frame again.
   packet::Content NextFrame() const {
     return {.reference = uint64_t{rewinds_} << 32U | unsent_,
-            .offset = unsent_offset_,
+            .offset = uint64_t{id_.value()} << 32U | unsent_offset_,
             .position = next_.value(),
             .lane = static_cast<uint8_t>(lane_)};
+  }
+  static wire::StreamId IdOf(const packet::Content& content) {
+    return wire::StreamId(static_cast<uint32_t>(content.offset >> 32U));
+  }
+  static size_t OffsetOf(const packet::Content& content) {
+    return static_cast<uint32_t>(content.offset);
   }
   packet::Content BeginFrame(std::byte* to) const {
     WriteLaneHeader(to, next_);
     return NextFrame();
   }
+  // Where the id is no part of the header, the first record overwrites it.
   void WriteLaneHeader(std::byte* to, wire::Position position) const {
     base::Store(to, lane_);
     base::Store(to + sizeof lane_, position);
+    base::Store(to + wire::kLaneHeaderBytes, id_);
   }
 
   // The next ticket, which is logged, is to be a frame by itself.
   packet::Content TakeOne() {
     packet::Content content = NextFrame();
-    content.offset = 0;
+    content.offset = uint64_t{id_.value()} << 32U;
     content.count = 1;
     ++unsent_;
     ++next_;
@@ -118,6 +150,12 @@ class SendStream {
 
   // One record of the next ticket's Outbound has been sent.
   void OnPieceSent(size_t payload_bytes, bool is_last);
+
+  // Sources of chunks take turns by grant. They get one frame in eight even if records never pause.
+  void AddSource(Outbound& source) { sources_.Add(source); }
+  Outbound* next_source() const { return sources_.front(); }
+  bool IsChunksTurn() { return !sources_.empty() && ++frames_since_chunk_ >= kFramesPerChunk; }
+  void OnChunkSent() { frames_since_chunk_ = 0; }
 
   // For a frame that is built again. A rewind makes all earlier frames stale.
   bool IsStale(const packet::Content& content) const {
@@ -154,23 +192,41 @@ class SendStream {
       visit(tickets_[index]);
   }
 
-  // Takes all tickets of `other`, of which none has been sent. This stream is empty.
-  void TakeOver(SendStream& other);
+  // Moves the first ticket of `other`, of which nothing has been sent, to the end of this stream.
+  Ticket& TakeFirstOf(SendStream& other, base::SizeClassPool& pool);
 
   // What the peer has told us, and what it still owes.
 
   bool announce_only() const { return announce_only_; }
   bool paused() const { return paused_; }
-  void SetFlow(bool announce_only, bool paused);
+  wire::FlowSerial flow_seen() const { return flow_seen_; }
+  void set_flow_seen(wire::FlowSerial serial) { flow_seen_ = serial; }
+
+  // Older news than the last is ignored.
+  void OnFlow(const wire::Notice& notice);
+  void Resume(uint32_t credit);
 
   uint32_t awaiting() const { return awaiting_; }
+  uint32_t served_reads() const { return served_reads_; }
   void CountAwaiting(const Outbound& operation, bool awaits);
 
   void CheckInvariants() const;
 
  private:
+  static constexpr uint8_t kFramesPerChunk = 8;
+  static constexpr uint32_t kTakenPerGrowth = 8;
+  static constexpr uint32_t kRestartOperations = kTakenPerGrowth * kMaxQueuedPerPeer;
+
+  // A reply has the room that its request was admitted with.
+  uint32_t queue_limit() const { return key_.replies ? kMaxOperations : kMaxQueuedPerPeer; }
+
   uint16_t FindGate() const;
-  uint32_t FindRoom() const { return std::min(tickets_.capacity(), queue_limit_); }
+  uint32_t FindRoom() const;
+  void Review();
+
+  // The operations taken since the credit was used up; negative before that.
+  int32_t TakenPastCredit() const { return static_cast<int32_t>(tickets_.head() - credit_end_); }
+  bool IsRestartWindowFull() const;
 
   base::Ring<Ticket> tickets_;
   uint32_t unsent_ = 0;
@@ -179,14 +235,24 @@ class SendStream {
   uint32_t room_ = 0;      // Tickets that can be held without MakeRoom.
   wire::Position oldest_;  // Of the first record of the first ticket.
   wire::Position next_;
-  const uint32_t queue_limit_;
+  const wire::StreamId id_;
   const wire::Lane lane_;
+  const uint8_t header_bytes_;
+  const link::Mark mark_;
   bool announce_only_ = false;
   bool paused_ = false;
+  bool restarting_ = false;
+  uint16_t gate_ = 0;
+  RecordLog log_;
+
+  BulkList sources_;
+  const StreamKey key_;
   uint32_t awaiting_ = 0;  // Operations that await an answer, acknowledged or not.
   uint32_t writes_awaiting_ = 0;
-  uint16_t gate_ = FindGate();
-  RecordLog log_;
+  uint32_t served_reads_ = 0;
+  uint32_t credit_end_ = 0;  // The first ticket beyond the credit of a restart.
+  wire::FlowSerial flow_seen_;
+  uint8_t frames_since_chunk_ = 0;
 };
 
 inline SendStream::Run SendStream::CopyRun(std::byte* to, size_t most_bytes,

@@ -29,6 +29,7 @@ struct Ticket {
   static constexpr uint16_t kTagged = 0x040;
   static constexpr uint16_t kLogged = 0x080;  // Exactly one of these two is set.
   static constexpr uint16_t kOutbound = 0x100;
+  static constexpr uint16_t kBound = 0x200;  // It does not go on to the peer's next connection.
 
   bool Has(uint16_t flag) const { return (flags & flag) != 0; }
 

@@ -1,7 +1,5 @@
 #include "packet/handshake/handshaker.h"
 
-#include "wire/feature_bits.h"
-
 namespace skua::packet {
 namespace {
 
@@ -30,7 +28,7 @@ wire::Offer Handshaker::DrawOffer() {
   return {.incarnation = incarnation_,
           .connection = static_cast<uint32_t>(random),
           .first_number = wire::PacketNumber(context_.first_sequence.value_or(random >> 32U)),
-          .features = wire::kOfferedFeatures,
+          .features = context_.features,
           .max_frame_bytes = static_cast<uint32_t>(egress_.link().max_datagram_bytes)};
 }
 

@@ -23,6 +23,10 @@ struct Body {
   uint32_t* holds = nullptr;
   bool ack_request = false;
   bool alone = false;  // It has no tail, and leaves now.
+
+  // The tail may change at any moment, so what is sealed and sent must be one copy of it.
+  bool unstable = false;
+  link::Mark mark;
 };
 
 struct Destination {
@@ -55,7 +59,7 @@ class Egress {
   void Push(const Destination& to, const Protection& protection, wire::HeaderWords header,
             const Body& body, base::Time now) {
     const size_t size = wire::kHeaderBytes + body.bytes;
-    const bool copy = !body.tail.empty() && link().copies_tails;
+    const bool copy = !body.tail.empty() && (body.unstable || link().copies_tails);
     Outbox& outbox = outbox_;
     std::byte* buffer =
         outbox.Push({.destination = to.address,
@@ -63,8 +67,9 @@ class Egress {
                      .source_port = address_.port(),
                      .ecn_capable = true,
                      .tail = copy ? base::Bytes() : body.tail,
-                     .holds = body.holds,
-                     .route = to.route},
+                     .holds = copy ? nullptr : body.holds,
+                     .route = to.route,
+                     .mark = body.mark},
                     body.alone);
     protection.Seal(header, {buffer, size}, body.tail, copy);
     body.alone ? outbox.SendAlone(now) : outbox.FlushIfFull(now);
