@@ -59,6 +59,7 @@ flag("flags.early", "Early", 0x04)
 flag("flags.echo", "Echo", 0x08)
 flag("flags.requests_held", "Requests held", 0x10)
 flag("flags.replies_held", "Replies held", 0x20)
+flag("flags.streams_held", "Further streams held", 0x40)
 number("ack_delay", "Ack delay", 2)
 number("connection", "Connection", 4, base.HEX)
 number("number", "Number", 4)
@@ -326,7 +327,7 @@ end
 local BODIES = { data = read_data, ack = read_ack, hello = read_handshake,
   challenge = read_handshake, confirm = read_handshake }
 local HEADER_FLAGS = { "flags.ack_request", "flags.resent", "flags.early", "flags.echo",
-  "flags.requests_held", "flags.replies_held" }
+  "flags.requests_held", "flags.replies_held", "flags.streams_held" }
 
 local function read_packet(reader, tree)
   local tvb = reader.tvb

@@ -1,2 +1,3 @@
 executable('sim_congestion', files('congestion.cc'), dependencies: cluster_dep)
 executable('sim_scale', files('scale.cc'), dependencies: cluster_dep)
+executable('sim_isolation', files('isolation.cc'), dependencies: cluster_dep)

@@ -140,7 +140,8 @@ Error DatagramPort::Send(const message::Request& request, base::Time now) {
   });
   outbox.Push({.destination = request.peer,
                .size = static_cast<uint32_t>(size),
-               .source_port = address_.port()});
+               .source_port = address_.port(),
+               .mark = request.traffic.MarkOn(outbox.properties())});
   request.more ? outbox.FlushIfFull(now) : outbox.Flush(now);
   request.target->Report({.context = request.context, .length = length, .peer = request.peer},
                          request.quiet);

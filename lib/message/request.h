@@ -11,6 +11,7 @@
 
 #include "link/link.h"
 #include "message/completion/completion_target.h"
+#include "message/turns.h"
 
 namespace skua::message {
 
@@ -37,6 +38,9 @@ enum class Level : uint8_t {
 
 struct TrafficClass {
   bool operator==(const TrafficClass&) const = default;
+  link::Mark MarkOn(const link::Properties& link) const {
+    return mark.is_default() ? link.marks[RankOf(priority)] : mark;
+  }
 
   Priority priority = Priority::kNormal;
   link::Mark mark;  // By default, the one that the link has for the priority.

@@ -85,6 +85,8 @@ void Node::Wake() {
 void Node::Poll() {
   if (!alive() || frozen_) return;
   const base::Time now = cluster_.now();
+  if (now < last_poll_ + poll_gap_) return cluster_.Schedule(*this, last_poll_ + poll_gap_);
+  last_poll_ = now;
   polling_ = true;
   engine_->Poll(now);
   TakeCompletions();

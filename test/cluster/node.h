@@ -53,6 +53,9 @@ class Node {
   // Closes gracefully during the polls that follow, for at most the linger, and then exits.
   void Close();
 
+  // From now on it is polled at most this often, like a program that is mostly busy elsewhere.
+  void PollEvery(base::Duration gap) { poll_gap_ = gap; }
+
   // A frozen node is not polled, like a process that is stopped.
   void Freeze(bool frozen);
 
@@ -126,6 +129,8 @@ class Node {
   sim::SimLink* link_ = nullptr;
 
   base::Time next_poll_ = base::kNever;
+  base::Time last_poll_;
+  base::Duration poll_gap_{};
   base::Time close_by_ = base::kNever;
   size_t checks_to_skip_ = 0;
   bool frozen_ = false;

@@ -19,7 +19,7 @@ struct Announcement : base::ListNode<Announcement> {
   PeerTransfers* holder = nullptr;  // Null if there is none.
   uint64_t source = 0;              // The holder's handle for it.
   wire::StreamId stream;
-  wire::Position position;
+  uint32_t serial = 0;  // Of its record, in that stream.
 };
 
 class PeerTransfers {
@@ -84,14 +84,14 @@ struct Origin {
   void Announce(Announcement& announcement, uint64_t source) const {
     announcement.source = source;
     announcement.stream = stream;
-    announcement.position = position;
+    announcement.serial = serial;
     peer.Announce(announcement);
   }
 
   PeerTransfers& peer;
   Assembly& assembly;  // Of its stream.
   wire::StreamId stream;
-  wire::Position position;
+  uint32_t serial;
 };
 
 }  // namespace skua::message

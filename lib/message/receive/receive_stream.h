@@ -45,11 +45,13 @@ class ReceiveStream {
   bool Expects(wire::Position position) const { return position == expected_ && !disturbed_; }
   void OnRecordTaken() { ++expected_; }
 
-  // For a stream that is over: if the record at `position` is its last, it ends before that
-  // instead.
-  bool CutOff(wire::Position position) {
-    if (position + 1 != expected_) return false;
-    expected_ = position;
+  // Counts the records that it has taken. Unlike a position, it does not jump at a rewind.
+  uint32_t serial() const { return expected_.value() - uint32_t{holds_} * wire::kRewindDistance; }
+
+  // For a stream that is over: if this record is its last, it ends before that instead.
+  bool CutOff(uint32_t record_serial) {
+    if (record_serial + 1 != serial()) return false;
+    expected_ = expected_ - 1;
     return true;
   }
 
@@ -57,6 +59,7 @@ class ReceiveStream {
   void Hold(packet::Connection& connection) {
     if (!id_.is_further()) connection.SetStandingFlag(HeldFlag(id_.lane()), true);
     expected_ = expected_ + wire::kRewindDistance;
+    ++holds_;
     early_.clear();
     early_bytes_ = 0;
     disturbed_ = held_ = true;
@@ -101,6 +104,7 @@ class ReceiveStream {
   const wire::StreamId id_;
   bool disturbed_ = false;
   bool held_ = false;
+  uint16_t holds_ = 0;
   uint32_t early_bytes_ = 0;
   Assembly assembly_;
   std::map<wire::Position, Frame> early_;

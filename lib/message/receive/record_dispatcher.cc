@@ -160,7 +160,7 @@ Outcome RecordDispatcher::Take(PeerReceiver& peer, ReceiveStream& stream,
       !flow_.CanOweMore(peer.FlowOf(stream), record.channel)) {
     return {Outcome::kOwesAnswers};
   }
-  const Origin origin = {peer.transfers(), assembly, stream.id(), stream.expected()};
+  const Origin origin = {peer.transfers(), assembly, stream.id(), stream.serial()};
   if (record.kind == wire::RecordKind::kActive) return active_messages_.Deliver(origin, record);
   Channel* channel = channels_.Find(record.channel);
   if (channel == nullptr) return Outcome::Reject(Error::kUnknownChannel);
@@ -231,7 +231,7 @@ void RecordDispatcher::FailPeer(PeerReceiver& peer, Error cause) {
   while (Announcement* announcement = peer.transfers().TakeNewestAnnouncement()) {
     auto& message = static_cast<Unexpected&>(*announcement);
     ReceiveStream* stream = peer.FindStream(message.stream);
-    const bool ends_stream = stream != nullptr && stream->CutOff(message.position);
+    const bool ends_stream = stream != nullptr && stream->CutOff(message.serial);
     if (const Channel* channel = message.envelope.channel) {
       channel->queue->Lose(message, cause, ends_stream);
     } else {

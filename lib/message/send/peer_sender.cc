@@ -25,10 +25,7 @@ void PeerSender::Start(const Marks& marks) {
 SendStream& PeerSender::FindOrOpenStream(const StreamKey& key) {
   if (SendStream* stream = FindStream(key)) return *stream;
   if (further_ == nullptr) further_ = std::make_unique<FurtherStreams>();
-  const link::Mark mark = key.traffic.mark.is_default()
-                              ? connection_.egress().link().marks[RankOf(key.traffic.priority)]
-                              : key.traffic.mark;
-  return further_->Open(key, mark, stream_serial_);
+  return further_->Open(key, key.traffic.MarkOn(connection_.egress().link()), stream_serial_);
 }
 
 void PeerSender::Absorb(SendStream& stream) {

@@ -29,6 +29,7 @@ void ActiveModel::Start(Node& from, Node& to, uint32_t reply_to) {
   How how = world_.AnyFlags(from, size);
   how.level = message::Level::kTransmit;
   how.fence &= !call.reply;
+  if (call.reply) how.channel = 0;
   const message::ActiveRequest active = {
       call.known_handler ? kKnownHandler : kMissingHandler, {&position, 1}, reply_to};
   call.attempt =
@@ -42,10 +43,12 @@ void ActiveModel::Handle(Node& node, const ActiveMessage& message) {
   const Attempt& attempt = *call.attempt;
   ASSERT_TRUE(attempt.to == &node && attempt.from->address() == message.from.address);
   EXPECT_TRUE(call.known_handler && !attempt.never_sent);
-  uint64_t& next = next_in_lane_[{attempt.from->index(), node.index(), call.reply}];
+  uint64_t& next = next_in_lane_[{attempt.from->index(), node.index(), call.reply, attempt.stream}];
   EXPECT_GE(position, next) << "a handler ran twice or out of order";
   next = position + 1;
   call.handled = true;
+  const bool has_streams = (attempt.from->options().features & node.options().features) != 0;
+  EXPECT_EQ(message.priority, has_streams ? attempt.stream.second : Priority::kNormal);
 
   EXPECT_EQ(message.length, attempt.transfer->content.size());
   call.pending = message.pending;

@@ -43,7 +43,7 @@ class ActiveModel {
 
   World& world_;
   std::deque<Call> calls_;  // A call's only argument is its position here.
-  std::map<std::tuple<size_t, size_t, bool>, uint64_t> next_in_lane_;
+  std::map<std::tuple<size_t, size_t, bool, std::pair<uint32_t, Priority>>, uint64_t> next_in_lane_;
 };
 
 }  // namespace skua::test

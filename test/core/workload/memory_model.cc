@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <tuple>
 
 namespace skua::test {
 namespace {
@@ -47,6 +48,8 @@ void MemoryModel::Access(Node& from) {
   const auto first = area.copy.begin() + static_cast<ptrdiff_t>(step.offset);
   step.fetches.emplace(first, first + static_cast<ptrdiff_t>(step.size));
   How how = world_.AnyFlags(from, step.size);
+  if (!area.stream) area.stream.emplace(how.channel, how.priority);
+  std::tie(how.channel, how.priority) = *area.stream;
   AddFences(area, step, how);
   if (step.kind == Kind::kWrite) {
     StartWrite(from, area, step, how);

@@ -47,6 +47,7 @@ class MemoryModel {
     Content copy;
     std::optional<Content> at_close;
     std::vector<Step> steps;
+    std::optional<std::pair<uint32_t, Priority>> stream;  // Of all that need their order.
   };
 
   // A null `from` gives the shared word.

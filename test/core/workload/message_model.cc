@@ -212,7 +212,8 @@ void MessageModel::CheckNothingWasPassedOver(size_t position) {
     if (message->taken_by <= position || !Matches(search, *message)) continue;
     if (message->taken_by == SIZE_MAX && MayBeLost(*message)) continue;
     const bool overtaken = std::any_of(messages_.rbegin(), message, [&](const Message& later) {
-      return later.attempt->from == attempt.from && std::ranges::count(got, &later) != 0;
+      return later.attempt->from == attempt.from && later.attempt->stream == attempt.stream &&
+             std::ranges::count(got, &later) != 0;
     });
     EXPECT_FALSE(overtaken) << "a message of " << attempt.transfer->content.size() << " bytes from "
                             << attempt.from->index() << " was overtaken";

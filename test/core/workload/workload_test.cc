@@ -15,14 +15,14 @@ namespace skua::test {
 namespace {
 
 size_t CountRecords(base::Bytes frame) {
-  constexpr size_t kFirstRecord = wire::kHeaderBytes + wire::kLaneHeaderBytes;
-  if (frame.size() <= kFirstRecord ||
+  wire::StreamFrame parsed;
+  if (frame.size() <= wire::kHeaderBytes ||
       base::Load<wire::Header>(frame.data()).type() != wire::PacketType::kData ||
-      static_cast<wire::Lane>(frame[wire::kHeaderBytes]) > wire::Lane::kReplies) {
+      !wire::ParseStreamFrame(frame.subspan(wire::kHeaderBytes), parsed)) {
     return 0;
   }
   size_t count = 0;
-  for (base::Bytes rest = frame.subspan(kFirstRecord); !rest.empty(); ++count) {
+  for (base::Bytes rest = parsed.records; !rest.empty(); ++count) {
     wire::ParsedRecord record;
     if (!wire::ParseRecord(rest, record)) {
       ADD_FAILURE() << "a malformed record was sent";
@@ -135,7 +135,7 @@ class Workload {
     return std::ranges::any_of(lab_.nodes(), [](const Node& node) {
       const message::Usage usage = node.usage();
       return usage.outbound + usage.inbound + usage.notices + usage.unexpected_messages +
-                 usage.unexpected_bytes !=
+                 usage.unexpected_bytes + usage.streams !=
              0;
     });
   }

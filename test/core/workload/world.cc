@@ -18,7 +18,9 @@ World::World(uint64_t seed, bool kills) : lab_(seed) {
                                  .reorder_delay = Chance(0.2) ? 5ms : 50us,
                                  .hop_datagram_bytes = Chance(0.2) ? 1200 + Below(4000) : SIZE_MAX,
                                  .switch_queue_bytes = (10 + Below(100)) * kKiB,
-                                 .ecn_threshold_bytes = Below(50 * kKiB)};
+                                 .ecn_threshold_bytes = Below(50 * kKiB),
+                                 .expedited_dscp = static_cast<uint8_t>(Chance(0.5) ? 34 : 64)};
+  further_streams_ = Chance(0.3) ? 0 : lab_.random().Fraction();
   largest_size_ = Chance(0.1) ? 150'000 : 40'000;
   for (size_t nodes = 2 + Below(kMaxNodes - 1); nodes != 0; --nodes) lab_.Add(AnyOptions(kills));
 }
@@ -38,6 +40,7 @@ NodeOptions World::AnyOptions(bool kills) {
   if (!kills && Chance(0.2)) options.link.hold_time = Below(200) * 1us;
   if (Chance(0.3)) options.first_sequence = UINT32_MAX - Below(50);
   options.always_general = Chance(0.25);
+  if (Chance(0.2)) options.features = 0;
   return options;
 }
 
@@ -57,6 +60,8 @@ size_t World::AnySize() {
 
 How World::AnyFlags(Node& from, size_t size) {
   return {.segments = Chance(0.8) ? 1 : 1 + Below(8),
+          .channel = Chance(further_streams_) ? static_cast<uint32_t>(Below(kChannels)) : 0,
+          .priority = Chance(further_streams_) ? Priority(int(Below(4)) - 1) : Priority::kNormal,
           .level = Chance(0.8) ? message::Level::kTransmit : message::Level(Below(3)),
           .inject = size <= kMaxInjectBytes && Chance(0.2),
           .more = Chance(0.2),
@@ -77,6 +82,7 @@ Attempt& World::Track(Node& from, Node& to, const How& how, Transfer& transfer) 
                                      .never_sent = transfer.refused,
                                      .ends_early = how.level == message::Level::kInject,
                                      .quiet = how.quiet,
+                                     .stream = {how.channel, how.priority},
                                      .target = how.target});
   if (transfer.refused) return attempt;
   GroupOf(attempt).attempts.push_back(&attempt);
@@ -116,6 +122,7 @@ void World::Release(Node& node) {
 void World::OnStart(Node& node) {
   const base::Bytes all_memory(reinterpret_cast<const std::byte*>(1), PTRDIFF_MAX);
   EXPECT_TRUE(node.link().RegisterMemory(all_memory).ok());
+  for (uint32_t id = 1; id < kChannels; ++id) node.endpoint().OpenChannel(id, node.channel());
   for (Group& group : groups_[node.index()]) {
     group.counter = std::make_unique<message::Counter>(node.engine().triggers());
     group.target = {.queue = &node.completions(), .counter = group.counter.get()};

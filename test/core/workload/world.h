@@ -9,6 +9,7 @@
 #include <functional>
 #include <memory>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "core/lab.h"
@@ -25,6 +26,7 @@ struct Attempt {
   bool withdrawn = false;   // Open when its target was released or its node killed.
   bool ends_early = false;  // Level::kInject: its success promises nothing if a peer fails.
   bool quiet = false;
+  std::pair<uint32_t, Priority> stream;  // Order holds only within one.
   message::CompletionTarget* target = nullptr;
 };
 
@@ -87,6 +89,7 @@ class World {
   };
 
   static constexpr size_t kMaxNodes = 4;
+  static constexpr uint32_t kChannels = 3;  // All lead to the node's one queue.
 
   NodeOptions AnyOptions(bool kills);
   Group& GroupOf(const Attempt& attempt);
@@ -96,6 +99,7 @@ class World {
   std::deque<Attempt> attempts_;
   std::array<bool, kMaxNodes> disturbed_{};
   size_t largest_size_ = 0;
+  double further_streams_ = 0;  // The chance that an operation has a channel, and a priority.
   Lab lab_;
 };
 
