@@ -34,7 +34,7 @@ void Neighbours() {
   std::printf("%-12s %6s %10s %10s %10s %10s\n", "neighbours", "count", "1 MiB in", "1 MiB out",
               "1 KiB in", "1 KiB out");
   for (size_t kind = 0; kind < kNames.size(); ++kind) {
-    for (const size_t count : {1, 10, 100, 1000}) {
+    for (const size_t count : {1, 30, 1000}) {
       std::printf("%-12s %6zu", kNames[kind], count);
       for (const size_t bytes : {size_t{1} << 20U, size_t{1024}}) {
         for (const bool hub_sends : {false, true}) {

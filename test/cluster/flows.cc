@@ -66,10 +66,10 @@ void Flows::OnCompletion(Node& node, const Completion& end) {
 }
 
 void Flows::RunFor(base::Duration duration) {
-  constexpr base::Duration kRetryGap = std::chrono::microseconds(50);
+  const base::Duration retry_gap = std::chrono::microseconds(50 + 2 * flows_.size());
   for (const base::Time end = cluster_.now() + duration; cluster_.now() < end;) {
     if (cluster_.now() >= next_retry_) {
-      next_retry_ = cluster_.now() + kRetryGap;
+      next_retry_ = cluster_.now() + retry_gap;
       for (Flow& flow : flows_) Fill(flow);
     }
     cluster_.RunFor(std::min(end, next_retry_) - cluster_.now());

@@ -124,7 +124,9 @@ double RunNeighbours(const NeighbourPlan& plan) {
 
   FlowPlan bad = steady;
   NodeOptions options = FastNode();
-  if (plan.kind == NeighbourPlan::kSlowLink) options.link.bits_per_second = 100'000'000;
+  if (plan.kind == NeighbourPlan::kSlowLink) {
+    options.link.bits_per_second = kBitsPerSecond / std::max<size_t>(1000, 10 * plan.neighbours);
+  }
   if (plan.kind == NeighbourPlan::kHoarder) {
     bad.in_flight = plan.bytes > kMaxInjectBytes ? SIZE_MAX : 0;
     bad.posted = 0;

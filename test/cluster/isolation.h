@@ -38,7 +38,7 @@ SlowConsumerResult RunSlowConsumer(const SlowConsumerPlan& plan);
 // A hub exchanges messages with a healthy peer, and then with bad ones too.
 struct NeighbourPlan {
   enum Kind : uint8_t {
-    kSlowLink,    // 100 Mb/s.
+    kSlowLink,    // 100 Mb/s, or less, so that together they have a tenth of the link.
     kRarePoller,  // Once in 5 ms.
     kHoarder,     // What is sent finds no receive, at the peer or at the hub.
     kDead,        // Killed in mid-stream.

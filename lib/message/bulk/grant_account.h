@@ -1,9 +1,9 @@
 // What one peer has been granted and has not delivered, and how much it may be granted.
 //
 // The peer is timed over one lap after another, each as long as what it owed at the start. One that
-// is late for the end of a lap lags: its window becomes what it did deliver. Each lap in time
-// doubles the window again. So grants follow delivery, and a slow or stuck peer holds next to
-// nothing.
+// takes much longer than others do lags, and from then on has a window. A late lap cuts that to
+// what was delivered, and a lap in time doubles it. So grants follow delivery, and a slow or stuck
+// peer holds next to nothing.
 
 #ifndef SKUA_MESSAGE_BULK_GRANT_ACCOUNT_H_
 #define SKUA_MESSAGE_BULK_GRANT_ACCOUNT_H_
@@ -48,8 +48,8 @@ class GrantAccount : public base::ListNode<GrantAccount> {
 
   base::Duration round_trip() const { return connection_.round_trip().minimum(); }
   uint64_t owed() const { return owed_; }
-  bool lags() const { return lags_; }
-  uint64_t charged() const { return lags_ ? 0 : owed_; }
+  bool lags() const { return window_ != kUnlimited; }
+  uint64_t charged() const { return lags() ? 0 : owed_; }
   Lap& lap() { return lap_; }
 
   // Zero until a grant would be worth its notice.
@@ -64,15 +64,21 @@ class GrantAccount : public base::ListNode<GrantAccount> {
   void StartLap(base::Time now, uint64_t link_bytes) {
     lap_ = {now, link_bytes, std::min(owed_, window_), 0, now != base::kNever};
   }
-  void OnLapInTime(uint64_t budget) {
-    if (window_ != kUnlimited && 2 * lap_.length >= window_) {
-      window_ = window_ >= budget ? kUnlimited : 2 * window_;
-    }
-    lags_ = owed_ > window_;
+
+  // The lap is taking long, perhaps only because the peer is far away.
+  void Lag() {
+    if (window_ == kUnlimited) window_ = std::max(kLeastWindow, owed_);
   }
+
+  // It is taking long even for that.
   void OnLapLate() {
     window_ = std::max({kLeastWindow, lap_.delivered, std::min(window_, owed_) / 2});
-    lags_ = true;
+  }
+
+  // A lap that is both quick and long ends the lag. A short one may be quick by luck.
+  void OnLapInTime(bool quick, uint64_t budget) {
+    if (!lags() || 2 * lap_.length < window_) return;
+    window_ = quick && window_ >= budget / 4 ? kUnlimited : std::min(2 * window_, kMostWindow);
   }
 
   void CheckInvariants() const {
@@ -83,12 +89,12 @@ class GrantAccount : public base::ListNode<GrantAccount> {
 
  private:
   static constexpr uint64_t kLeastWindow = uint64_t{8} << 10U;
+  static constexpr uint64_t kMostWindow = uint64_t{256} << 20U;
   static constexpr uint64_t kUnlimited = UINT64_MAX;
 
   const packet::Connection& connection_;
   uint64_t owed_ = 0;
   uint64_t window_ = kUnlimited;
-  bool lags_ = false;
   Lap lap_;
   base::List<GrantQueue> parked_;
 };

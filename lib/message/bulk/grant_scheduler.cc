@@ -8,8 +8,6 @@
 namespace skua::message {
 namespace {
 
-constexpr base::Duration kLongestTurnover = std::chrono::milliseconds(1);
-constexpr base::Duration kTurnoverPeriod = std::chrono::milliseconds(8);
 constexpr base::Duration kLeastSweepInterval = std::chrono::microseconds(10);
 
 uint64_t KeyOf(wire::StreamId stream, bool is_ours) {
@@ -96,40 +94,29 @@ void GrantScheduler::OnChunk(Inbound& transfer, size_t bytes, base::Time now) {
 void GrantScheduler::Judge(GrantAccount& account, base::Time now) {
   GrantAccount::Lap& lap = account.lap();
   lap.start = std::min(lap.start, now);
-  if (now - lap.start > 2 * Turnover(now) + 4 * account.round_trip()) {
+  const base::Duration taken = now - lap.start;
+  const base::Duration allowed = 2 * turnover_.At(now);
+  if (taken > allowed) account.Lag();
+  if (taken > allowed + 4 * account.round_trip()) {
     account.OnLapLate();
   } else if (lap.delivered >= lap.length) {
-    if (lap.exact) NoteLap(lap, now);
-    account.OnLapInTime(budget_);
+    // A lap that one burst delivers says nothing of the link's speed.
+    if (lap.exact && now != lap.start) {
+      const double laps =
+          static_cast<double>(budget_) / static_cast<double>(received_ - lap.link_bytes);
+      turnover_.Add(taken, laps, account.round_trip(), now);
+    }
+    account.OnLapInTime(/*quick=*/taken <= allowed, budget_);
   } else {
     return;
   }
   lap = {};
 }
 
-void GrantScheduler::NoteLap(const GrantAccount::Lap& lap, base::Time now) {
-  if (now - period_start_ >= kTurnoverPeriod) {
-    const bool follows = now - period_start_ < 2 * kTurnoverPeriod;
-    turnovers_ = {follows ? turnovers_[1] : kLongestTurnover, kLongestTurnover};
-    period_start_ = now;
-  }
-  // A lap that one burst delivers says nothing of the link's speed.
-  const uint64_t bytes = received_ - lap.link_bytes;
-  if (now == lap.start) return;
-  const double stretch = std::max(1.0, static_cast<double>(budget_) / static_cast<double>(bytes));
-  const std::chrono::duration<double, std::nano> turnover = (now - lap.start) * stretch;
-  if (turnover < turnovers_[1]) turnovers_[1] = std::chrono::ceil<base::Duration>(turnover);
-}
-
-base::Duration GrantScheduler::Turnover(base::Time now) const {
-  if (now - period_start_ >= 2 * kTurnoverPeriod) return kLongestTurnover;
-  return std::min({turnovers_[0], turnovers_[1], kLongestTurnover});
-}
-
 void GrantScheduler::Measure(const GrantAccount& account, size_t bytes, base::Time now) {
   constexpr base::Duration kLeastInterval = std::chrono::microseconds(100);
   constexpr uint64_t kMostBudget = uint64_t{256} << 20U;
-  const base::Duration round_trip = account.round_trip();
+  const base::Duration round_trip = std::min(account.round_trip(), turnover_.At(now));
   byte_nanoseconds_ += static_cast<double>(bytes) * static_cast<double>(round_trip.count());
   const base::Duration elapsed = now - measuring_since_;
   if (elapsed < std::max(round_trip, kLeastInterval)) return;
@@ -179,7 +166,7 @@ void GrantScheduler::Run(base::Time now) {
   if (!has_work()) return;
   if (now >= next_sweep_) {
     // After a gap in our own polling, what was granted may be waiting in the link.
-    const base::Duration interval = std::max(Turnover(now) / 2, kLeastSweepInterval);
+    const base::Duration interval = std::max(turnover_.At(now) / 2, kLeastSweepInterval);
     skipped_sweep_ = !skipped_sweep_ && now - next_sweep_ > interval;
     next_sweep_ = now + interval;
     if (!skipped_sweep_) {

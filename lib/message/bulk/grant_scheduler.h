@@ -6,13 +6,11 @@
 // product of rate and round trip if that is more.
 //
 // A peer that lags is limited by something other than our link, so it counts against its own window
-// and no longer against the budget. It is judged by the quickest of the recent laps: a queue in
-// front of us would have delayed that one too.
+// and no longer against the budget.
 
 #ifndef SKUA_MESSAGE_BULK_GRANT_SCHEDULER_H_
 #define SKUA_MESSAGE_BULK_GRANT_SCHEDULER_H_
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
@@ -24,6 +22,7 @@
 #include "message/agenda.h"
 #include "message/bulk/grant_account.h"
 #include "message/bulk/inbound.h"
+#include "message/bulk/turnover.h"
 #include "message/turns.h"
 #include "wire/stream.h"
 
@@ -62,10 +61,6 @@ class GrantScheduler {
   template <typename Change>
   void Update(GrantAccount& account, base::Time now, Change change);
   void Judge(GrantAccount& account, base::Time now);
-  void NoteLap(const GrantAccount::Lap& lap, base::Time now);
-
-  // How long the link takes to deliver its budget, going by the quickest recent lap.
-  base::Duration Turnover(base::Time now) const;
 
   Agenda& agenda_;
   const uint64_t least_budget_;
@@ -78,10 +73,7 @@ class GrantScheduler {
   base::HashMap<std::pair<const GrantAccount*, uint64_t>, GrantQueue*> queues_;
   base::Time next_sweep_;
   bool skipped_sweep_ = false;
-
-  // The least turnover in the period before this one, and in this one.
-  std::array<base::Duration, 2> turnovers_{base::Duration::max(), base::Duration::max()};
-  base::Time period_start_;
+  Turnover turnover_;
 
   // Each byte received, times its round trip: by Little's law, the bytes in flight times the time.
   double byte_nanoseconds_ = 0;
