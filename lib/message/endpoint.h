@@ -122,7 +122,8 @@ template <typename Clock>
   const iovec payload = draft.buffers.empty() ? iovec{} : draft.buffers.front();
   const size_t bytes = payload.iov_len;
   if (SKUA_UNLIKELY(draft.buffers.size() > 1 || !IsSmall(draft, bytes) ||
-                    (payload.iov_base == nullptr && bytes != 0))) {
+                    (payload.iov_base == nullptr && bytes != 0) ||
+                    RankOf(draft.traffic.priority) >= kPriorities)) {
     return false;
   }
   Exchange* exchange = core_.FindExchange(draft.peer);

@@ -47,9 +47,9 @@ std::string Lab::Holdings() {
     if (HoldsOnlyPeers(node)) continue;
     const message::Usage usage = node.usage();
     text << "\nnode " << node.index() << " holds: outbound " << usage.outbound << ", inbound "
-         << usage.inbound << ", notices " << usage.notices << ", posted " << usage.posted
-         << ", unexpected " << usage.unexpected_messages << " of " << usage.unexpected_bytes
-         << " bytes, copied bytes " << usage.copied_bytes;
+         << usage.inbound << ", notices " << usage.notices << ", streams " << usage.streams
+         << ", posted " << usage.posted << ", unexpected " << usage.unexpected_messages << " of "
+         << usage.unexpected_bytes << " bytes, copied bytes " << usage.copied_bytes;
   }
   return text.str();
 }

@@ -61,9 +61,10 @@ bool FlowControl::IsHoarding(PeerSender& peer) const {
 }
 
 void FlowControl::Blame(StreamFlow& flow, const wire::Record& record) {
+  const uint64_t eager_bytes = record.Has(wire::kHasHandle) ? flow.culprit_.bytes : record.length;
   flow.culprit_ = {.tag = record.tag,
                    .channel = record.channel,
-                   .bytes = static_cast<uint32_t>(std::min<uint64_t>(record.length, UINT32_MAX)),
+                   .bytes = static_cast<uint32_t>(std::min<uint64_t>(eager_bytes, UINT32_MAX)),
                    .is_message = record.kind == wire::RecordKind::kMessage,
                    .tagged = record.Has(wire::kHasTag)};
 }
@@ -145,7 +146,11 @@ std::optional<uint32_t> FlowControl::FindRoomInStore(StreamFlow& flow, Round& ro
   const bool overdue = IsOverdue(flow, round.now);
   const size_t quarter = std::max<size_t>(store_.max_messages() / 4, 1);
   const size_t worth = keeps_to_credit ? std::min(quarter, kWorthwhileCredit) : quarter;
-  if (!round.has_waiter && round.room != 0 && (round.room >= worth || overdue)) {
+  const size_t held = store_.HoldingOf(SenderOf(flow)).messages;
+  const bool is_modest = held < store_.EvenShare();
+  const bool has_turn = !round.has_waiter && (is_modest || !last_had_modest_);
+  round.has_modest |= is_modest;
+  if (has_turn && round.room != 0 && (round.room >= worth || overdue)) {
     if (round.room < worth && flow.early_resumes_ < kMostEarlyResumes) ++flow.early_resumes_;
     const size_t credit = std::clamp(round.room / std::max<size_t>(last_throttled_, 1),
                                      std::min(worth, round.room), round.room);
@@ -155,9 +160,8 @@ std::optional<uint32_t> FlowControl::FindRoomInStore(StreamFlow& flow, Round& ro
                                                     4 * sender.connection().round_trip().minimum());
     return static_cast<uint32_t>(credit);
   }
-  round.has_waiter = true;
+  round.has_waiter |= has_turn;
   const size_t share = store_.MessageShare();
-  const size_t held = store_.HoldingOf(SenderOf(flow)).messages;
   if (held >= share) return std::nullopt;
   if (held > (keeps_to_credit ? share / 2 : 0)) {
     if (!overdue) return std::nullopt;
@@ -202,6 +206,10 @@ void FlowControl::Review(base::Time now) {
     const bool reopens =
         flow.announce_only_ && store_.HasPlenty(SenderOf(flow), flow.culprit_.bytes);
     if (credit) {
+      // Or it would only be refused again, for its payloads.
+      flow.announce_only_ |=
+          flow.culprit_.is_message &&
+          store_.JudgePayload(SenderOf(flow), flow.culprit_.bytes) != Outcome::kTaken;
       flow.pause_reason_ = Outcome::kTaken;
       flow.changed_ = now;
     }
@@ -209,6 +217,7 @@ void FlowControl::Review(base::Time now) {
     if (credit || reopens) Tell(flow, {.credit = credit.value_or(0)});
   }
   last_throttled_ = throttled;
+  last_had_modest_ = round.has_modest;
   store_.set_receive_posted(false);
 }
 

@@ -6,8 +6,9 @@
 // window and starts no deadline.
 //
 // Each refusal wastes what was in flight, so paused streams are resumed in turn, and only when
-// there is room that is worth it. Less room is handed out too, but after a wait that grows each
-// time. The refused message is let in at once if a receive for it is posted.
+// there is room that is worth it. Those with less than an even share of the store come first. Less
+// room is handed out too, but after a wait that grows each time. The refused message is let in at
+// once if a receive for it is posted.
 
 #ifndef SKUA_MESSAGE_FLOW_FLOW_CONTROL_H_
 #define SKUA_MESSAGE_FLOW_FLOW_CONTROL_H_
@@ -71,6 +72,7 @@ class FlowControl {
     base::Time now;
     size_t room = 0;          // In the common part of the store, and not promised.
     bool has_waiter = false;  // An earlier stream waits for more of that, and keeps its turn.
+    bool has_modest = false;  // One has less than an even share.
   };
 
   // A review walks every throttled stream, so more of them space the reviews out.
@@ -97,6 +99,7 @@ class FlowControl {
   base::Counters& counters_;
   base::List<StreamFlow> throttled_;
   size_t last_throttled_ = 0;  // How many the last review found.
+  bool last_had_modest_ = false;
   base::Time last_review_;
 
   // Room has been promised until the store has taken this many in all, or until the time.

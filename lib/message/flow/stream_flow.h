@@ -33,7 +33,7 @@ class StreamFlow : public base::ListNode<StreamFlow> {
   struct Culprit {
     uint64_t tag = 0;
     uint32_t channel = 0;
-    uint32_t bytes = 0;
+    uint32_t bytes = 0;  // Of the last that came with its payload.
     bool is_message = false;
     bool tagged = false;
   };

@@ -77,7 +77,7 @@ base::SizeClassPool::Block UnexpectedStore::Allocate(size_t size) {
 }
 
 void UnexpectedStore::CheckInvariants() const {
-  SKUA_INVARIANT(bytes() <= max_bytes_ && requests() <= 2 * max_messages_);
+  SKUA_INVARIANT(bytes() <= max_bytes_ && requests() <= most_requests());
   SKUA_INVARIANT(replies_.messages <= max_messages_ + kReplyReserve);
   holdings_.CheckInvariants();
   size_t held = replies_.messages;

@@ -2,8 +2,8 @@
 // covers frames that wait for an earlier one, and one on the number of messages.
 //
 // Three quarters of the bytes and all the messages are common. The reserves behind them are the
-// last quarter of the bytes, and as many messages again. They go to the senders that hold little,
-// where a sender is one peer's messages of one priority for one channel.
+// last quarter of the bytes, and as many messages again, but at least 4,096. They go to the senders
+// that hold little, where a sender is one peer's messages of one priority for one channel.
 
 #ifndef SKUA_MESSAGE_MATCH_UNEXPECTED_STORE_H_
 #define SKUA_MESSAGE_MATCH_UNEXPECTED_STORE_H_
@@ -57,7 +57,10 @@ class UnexpectedStore {
 
   // Room for more messages in the common part, and the most that one sender may hold without that.
   size_t CommonRoom() const { return max_messages_ - std::min(max_messages_, requests()); }
-  size_t MessageShare() const { return ReserveShare(requests(), 2 * max_messages_); }
+  size_t MessageShare() const {
+    return std::min(ReserveShare(requests(), most_requests()), (max_messages_ + 1) / 2);
+  }
+  size_t EvenShare() const { return max_messages_ / std::max<size_t>(holdings_.size(), 1); }
   bool HasRoomForHeader(SenderKey sender) const {
     return CommonRoom() != 0 || HoldingOf(sender).messages < MessageShare();
   }
@@ -96,10 +99,12 @@ class UnexpectedStore {
  private:
   using Pool = base::IndexedPool<Unexpected>;
 
+  static constexpr size_t kLeastReserve = 4096;
   static constexpr size_t kReplyReserve = size_t{1} << 16U;
 
   static uint64_t KeyOf(const Holding& holding) { return static_cast<uint64_t>(holding.key); }
 
+  size_t most_requests() const { return max_messages_ + std::max(max_messages_, kLeastReserve); }
   size_t requests() const { return messages() - replies_.messages; }
   bool Fits(size_t size, size_t limit) const {
     return size <= limit && bytes() + base::SizeClassPool::Cost(size) <= limit;

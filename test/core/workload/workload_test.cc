@@ -10,6 +10,7 @@
 #include "core/workload/active_model.h"
 #include "core/workload/memory_model.h"
 #include "core/workload/message_model.h"
+#include "core/workload/nuisances.h"
 
 namespace skua::test {
 namespace {
@@ -39,12 +40,13 @@ class Workload {
       fullest_frame_ = std::max(fullest_frame_, CountRecords(frame.payload));
       return sim::Verdict();
     });
-    for (Node& node : lab_.nodes()) {
+    for (Node& node : world_.nodes()) {
       OnStart(node);
       node.on_exit = [this, &node] {
         messages_.OnExit(node);
         memory_.OnExit(node);
         active_.OnExit(node);
+        nuisances_.OnExit(node);
         world_.OnExit(node);
       };
     }
@@ -58,6 +60,7 @@ class Workload {
     for (size_t step = 0; step < 150 && !testing::Test::HasFailure(); ++step) {
       Node& node = world_.AnyNode();
       if (node.alive()) Act(node);
+      nuisances_.Act();
       if (kills_ && world_.Chance(node.alive() ? 0.015 : 0.3)) Upset(node);
       if (world_.Chance(0.4)) Pause();
     }
@@ -67,6 +70,8 @@ class Workload {
       memory_.Check();
       active_.Check();
       CheckEveryPairWorks();
+      nuisances_.CheckHealthyPairsProgress();
+      RunRounds([this] { return Busy(); }, [this] { nuisances_.Drain(); });
     }
     for (Node& node : lab_.nodes()) node.Kill();
     return lab_.network().statistics().fingerprint;
@@ -76,6 +81,7 @@ class Workload {
   void OnStart(Node& node) {
     world_.OnStart(node);
     active_.OnStart(node);
+    nuisances_.OnStart(node);
   }
 
   void Act(Node& node) {
@@ -133,43 +139,55 @@ class Workload {
 
   bool Busy() {
     return std::ranges::any_of(lab_.nodes(), [](const Node& node) {
-      const message::Usage usage = node.usage();
+      const message::Usage usage = node.alive() ? node.usage() : message::Usage();
       return usage.outbound + usage.inbound + usage.notices + usage.unexpected_messages +
                  usage.unexpected_bytes + usage.streams !=
              0;
     });
   }
 
-  void Finish() {
-    for (Node& node : lab_.nodes()) {
-      if (!node.alive()) Upset(node);
-    }
-    lab_.RunFor(1us);
-    const base::Time heal_at = lab_.now() + world_.Below(20'000) * 1us;
+  void RunRounds(const std::function<bool()>& busy, const std::function<void()>& round) {
     const base::Time deadline = lab_.now() + 60s;
-    for (base::Duration pause = 100us; Busy() && lab_.now() < deadline;) {
-      if (lab_.now() >= heal_at) lab_.network().Heal();
-      for (Node& node : lab_.nodes()) {
-        messages_.Drain(node);
-        active_.PullAll(node);
-      }
+    for (base::Duration pause = 100us; busy() && lab_.now() < deadline;) {
+      round();
       // A node that stores one message takes one a round, so only idle rounds lengthen the pause.
       const uint64_t received = lab_.Total(Count::kMessagesReceived);
       lab_.RunFor(pause);
       if (lab_.Total(Count::kMessagesReceived) == received) pause += pause / 8;
     }
-    EXPECT_FALSE(Busy()) << "no progress on a healed network" << lab_.Holdings();
-    lab_.network().Heal();
-    for (Node& node : lab_.nodes()) messages_.CancelReceives(node);
+    EXPECT_FALSE(busy()) << "no progress on a healed network" << lab_.Holdings();
+  }
+
+  // All of this happens while the nuisances still hold what they hold.
+  void Finish() {
+    for (Node& node : world_.nodes()) {
+      if (!node.alive()) Upset(node);
+    }
     lab_.RunFor(1us);
-    for (Node& node : lab_.nodes()) world_.CancelTriggers(node);
+    const base::Time heal_at = lab_.now() + world_.Below(20'000) * 1us;
+    // What was injected, or is on its way from a node that has died, is in no target's count.
+    const base::Time settled_at = heal_at + 3 * Settings().peer_timeout;
+    const auto busy = [&] {
+      return nuisances_.empty() ? Busy() : world_.HasOpenOperations() || lab_.now() < settled_at;
+    };
+    RunRounds(busy, [&] {
+      if (lab_.now() >= heal_at) lab_.network().Heal();
+      for (Node& node : world_.nodes()) {
+        messages_.Drain(node);
+        active_.PullAll(node);
+      }
+    });
+    lab_.network().Heal();
+    for (Node& node : world_.nodes()) messages_.CancelReceives(node);
+    lab_.RunFor(1us);
+    for (Node& node : world_.nodes()) world_.CancelTriggers(node);
     world_.CollectQuietEnds();
     EXPECT_EQ(lab_.open(), 0U);
   }
 
   // A message may be what finds out that a connection is stale. The next one must arrive.
   void CheckEveryPairWorks() {
-    for (Node& from : lab_.nodes()) {
+    for (Node& from : world_.nodes()) {
       Node& to = world_.AnyPeerOf(from);
       const Error first = lab_.Await(lab_.Write(from, to, {}, 1));
       EXPECT_TRUE(first == Error::kBadKey ||
@@ -186,6 +204,7 @@ class Workload {
   MessageModel messages_{world_};
   MemoryModel memory_{world_};
   ActiveModel active_{world_};
+  Nuisances nuisances_{world_};
 };
 
 // The same random nodes and network, under streams long enough to fill every window and queue.

@@ -22,7 +22,9 @@ World::World(uint64_t seed, bool kills) : lab_(seed) {
                                  .expedited_dscp = static_cast<uint8_t>(Chance(0.5) ? 34 : 64)};
   further_streams_ = Chance(0.3) ? 0 : lab_.random().Fraction();
   largest_size_ = Chance(0.1) ? 150'000 : 40'000;
-  for (size_t nodes = 2 + Below(kMaxNodes - 1); nodes != 0; --nodes) lab_.Add(AnyOptions(kills));
+  for (size_t nodes = 2 + Below(kMaxNodes - 1); nodes != 0; --nodes) {
+    nodes_.emplace_back(lab_.Add(AnyOptions(kills)));
+  }
 }
 
 NodeOptions World::AnyOptions(bool kills) {
@@ -45,7 +47,7 @@ NodeOptions World::AnyOptions(bool kills) {
 }
 
 Node& World::AnyPeerOf(Node& node) {
-  const size_t nodes = lab_.nodes().size();
+  const size_t nodes = nodes_.size();
   return Chance(0.05) ? node : lab_.nodes()[(node.index() + 1 + Below(nodes - 1)) % nodes];
 }
 
@@ -140,8 +142,14 @@ void World::OnExit(Node& node) {
   }
 }
 
+bool World::HasOpenOperations() const {
+  return std::ranges::any_of(groups_, [](const auto& groups) {
+    return groups[0].target.open + groups[1].target.open != 0;
+  });
+}
+
 void World::CollectQuietEnds() {
-  for (Node& node : lab_.nodes()) {
+  for (Node& node : nodes_) {
     for (Group& group : groups_[node.index()]) {
       if (group.target.open != 0 || !node.completions().empty()) continue;
       for (Attempt* attempt : group.attempts) {

@@ -39,7 +39,9 @@ class World {
   uint64_t Below(uint64_t bound) { return lab_.random().Below(bound); }
   bool Chance(double probability) { return lab_.random().Chance(probability); }
 
-  Node& AnyNode() { return lab_.nodes()[Below(lab_.nodes().size())]; }
+  // The nodes that the models judge. The lab may have more.
+  const std::vector<std::reference_wrapper<Node>>& nodes() const { return nodes_; }
+  Node& AnyNode() { return lab_.nodes()[Below(nodes_.size())]; }
   Node& AnyPeerOf(Node& node);
   Node& NodeAt(Address address);
   size_t AnySize();
@@ -67,6 +69,8 @@ class World {
   // Follow the start of a node's engine, and precede its end.
   void OnStart(Node& node);
   void OnExit(Node& node);
+
+  bool HasOpenOperations() const;
 
   // Ends the quiet operations of every target that has none open.
   void CollectQuietEnds();
@@ -98,6 +102,7 @@ class World {
   std::array<std::array<Group, 2>, kMaxNodes> groups_;
   std::deque<Attempt> attempts_;
   std::array<bool, kMaxNodes> disturbed_{};
+  std::vector<std::reference_wrapper<Node>> nodes_;
   size_t largest_size_ = 0;
   double further_streams_ = 0;  // The chance that an operation has a channel, and a priority.
   Lab lab_;

@@ -1,0 +1,299 @@
+// Streams and priorities: each has its own order, back-pressure, fence and queue limit, and none
+// skips a message.
+
+#include <algorithm>
+#include <set>
+
+#include "cluster/isolation.h"
+#include "core/lab.h"
+#include "wire/packet.h"
+
+namespace skua::test {
+namespace {
+
+constexpr std::array kPriorities = {Priority::kLow, Priority::kNormal, Priority::kHigh,
+                                    Priority::kUrgent};
+
+// A channel for each, all leading to the node's one queue.
+void OpenChannels(Node& node, uint32_t count) {
+  for (uint32_t id = 1; id <= count; ++id) node.endpoint().OpenChannel(id, node.channel());
+}
+
+// Until the stream is paused and its queue is full. The messages have the tag 0.
+std::vector<const Transfer*> Flood(Lab& lab, Node& from, Node& to, How how) {
+  std::vector<const Transfer*> sends;
+  how.tag = 0;
+  for (bool refused = false;;) {
+    const Transfer& send = lab.Send(from, to, 100, how);
+    if (std::exchange(refused, send.refused) && refused) return sends;
+    refused ? lab.RunFor(20ms) : sends.push_back(&send);
+  }
+}
+
+void ExpectInOrder(Lab& lab, Node& to, const std::vector<const Transfer*>& sends) {
+  std::vector<const Transfer*> receives;
+  for (const Transfer* send : sends)
+    receives.push_back(&lab.Receive(to, send->content.size(), {.tag = 0}));
+  ASSERT_TRUE(lab.AwaitAll()) << lab.Holdings();
+  for (size_t i = 0; i < sends.size(); ++i) ASSERT_TRUE(Delivered(*sends[i], *receives[i]));
+}
+
+TEST(Streams, OneThatIsFloodedHoldsUpNoOther) {
+  const std::array<How, 4> streams = {
+      {{}, {.channel = 1}, {.channel = 2}, {.priority = Priority::kLow}}};
+  for (const How& flooded : streams) {
+    Lab lab(flooded.channel, Faults(0.02));
+    Node& sender = lab.Add();
+    Node& receiver = lab.Add({.settings = {.unexpected_messages = 100}});
+    OpenChannels(receiver, 2);
+    const std::vector<const Transfer*> stuck = Flood(lab, sender, receiver, flooded);
+    for (How other : streams) {
+      if (other.channel == flooded.channel && other.priority == flooded.priority) continue;
+      other.tag = 1;
+      // It is stored although the flood has taken all the common room.
+      const Transfer& sent = lab.Send(sender, receiver, 2000, other);
+      ASSERT_EQ(lab.Await(sent), Error::kNone);
+      const Transfer& received = lab.Receive(receiver, 2000, {.tag = 1});
+      ASSERT_EQ(lab.Await(received), Error::kNone);
+      EXPECT_TRUE(Delivered(sent, received));
+    }
+    ExpectInOrder(lab, receiver, stuck);
+  }
+}
+
+TEST(Streams, AFenceWaitsOnlyForItsOwn) {
+  Lab lab;
+  Node& sender = lab.Add();
+  Node& receiver = lab.Add();
+  OpenChannels(receiver, 2);
+  lab.Send(sender, receiver, kMiB, {.tag = 1, .channel = 1});
+  const Transfer& behind = lab.Send(sender, receiver, 8, {.channel = 1, .fence = true});
+  EXPECT_EQ(lab.Await(lab.Send(sender, receiver, 8, {.channel = 2, .fence = true})), Error::kNone);
+  EXPECT_EQ(lab.Await(lab.Send(sender, receiver, 8, {.fence = true})), Error::kNone);
+  const Transfer& further_behind = lab.Send(sender, receiver, 8, {.channel = 1});
+  lab.RunFor(5s);
+  EXPECT_FALSE(behind.ended || further_behind.ended);
+  lab.Receive(receiver, kMiB, {.tag = 1});
+  for (size_t i = 0; i < 4; ++i) lab.Receive(receiver, 8);
+  EXPECT_TRUE(lab.AwaitAll());
+}
+
+TEST(Streams, EndlessRejectionsInOneNeitherCompleteNorHoldUpAnothersOperations) {
+  Lab lab(1, Faults(0.05));
+  Node& sender = lab.Add();
+  Node& receiver = lab.Add();
+  OpenChannels(receiver, 1);
+  std::vector<const Transfer*> rejected;
+  for (uint32_t i = 0; i < 5000; ++i)
+    rejected.push_back(&lab.Send(sender, receiver, 8, {.channel = 2 + i % 10}));
+  for (size_t i = 0; i < 10; ++i)
+    ASSERT_EQ(lab.Await(lab.Send(sender, receiver, 8, {.channel = 1})), Error::kNone);
+  for (size_t i = 0; i < 10; ++i) lab.Receive(receiver, 8);
+  EXPECT_FALSE(rejected.back()->ended) << "the rejections were over too soon to show anything";
+  ASSERT_TRUE(lab.AwaitAll());
+  for (const Transfer* send : rejected) ASSERT_EQ(send->error(), Error::kUnknownChannel);
+}
+
+TEST(Streams, AreFreedAtRestAlsoWhileTheirPeerIsBusy) {
+  Lab lab(1, {.loss = 0.05});
+  Node& sender = lab.Add();
+  Node& receiver = lab.Add();
+  OpenChannels(receiver, 1000);
+  for (int round = 0; round < 2; ++round) {
+    for (uint32_t id = 1; id <= 1000; ++id) {
+      lab.Receive(receiver, 8, {.tag = id});
+      lab.Send(sender, receiver, 8, {.tag = id, .channel = id});
+    }
+    ASSERT_TRUE(lab.AwaitAll());
+    EXPECT_EQ(sender.usage().streams, 1000U);
+    EXPECT_EQ(receiver.usage().streams, 1000U);
+    for (int i = 0; i < 40; ++i) {
+      ASSERT_TRUE(round == 0 || lab.Exchange(sender, receiver));
+      lab.RunFor(100ms);
+    }
+    EXPECT_EQ(sender.usage().streams + receiver.usage().streams, 0U);
+  }
+}
+
+TEST(Streams, APeerWithoutThemGetsEverythingInOne) {
+  Lab lab(1, Faults(0.05));
+  Node& sender = lab.Add();
+  Node& receiver = lab.Add({.features = 0});
+  OpenChannels(receiver, 1);
+  // The first round is queued before the handshake shows what the peer has.
+  for (int round = 0; round < 2; ++round) {
+    std::vector<std::pair<const Transfer*, const Transfer*>> pairs;
+    for (uint32_t i = 0; i < 200; ++i) {
+      const size_t size = i % 7 == 0 ? 50 * kKiB : i;
+      const How how = {.tag = i % 8, .channel = i / 4 % 2, .priority = kPriorities[i % 4]};
+      pairs.emplace_back(&lab.Send(sender, receiver, size, how),
+                         &lab.Receive(receiver, size, {.tag = i % 8}));
+    }
+    ASSERT_TRUE(lab.AwaitAll());
+    for (const auto& [sent, received] : pairs) ASSERT_TRUE(Delivered(*sent, *received));
+    EXPECT_EQ(sender.usage().streams, 0U);
+  }
+}
+
+TEST(Priorities, AreServedInOrderAndTheLowestStillMoves) {
+  Lab lab;
+  const NodeOptions options = {.link = {.bits_per_second = 1'000'000'000}};
+  Node& sender = lab.Add(options);
+  Node& receiver = lab.Add(options);
+  std::array<size_t, 4> handled{};
+  receiver.endpoint().SetHandler(
+      1, [&](const ActiveMessage& message) { ++handled[message::RankOf(message.priority)]; });
+  for (const Priority priority : kPriorities) {
+    for (size_t i = 0; i < 1024; ++i)
+      lab.SendActive(sender, receiver.address(), {.handler = 1}, 1000, {.priority = priority});
+  }
+  ASSERT_TRUE(lab.RunUntil([&] { return handled[3] == 1024; }));
+  EXPECT_NEAR(handled[2], 1024 / 8, 2);
+  EXPECT_NEAR(handled[1], 1024 / 64, 2);
+  EXPECT_NEAR(handled[0], 2, 1);
+}
+
+TEST(Priorities, GoFirstAmongAWorkersPeersToo) {
+  Lab lab;
+  const NodeOptions options = {.link = {.bits_per_second = 10'000'000'000}};
+  Node& sender = lab.Add(options);
+  for (size_t i = 0; i <= 100; ++i) lab.Connect(sender, lab.Add(options));
+  for (size_t i = 0; i < 3000; ++i) {
+    lab.Receive(lab.nodes()[1 + i % 100], 1000);
+    lab.Send(sender, lab.nodes()[1 + i % 100], 1000);
+  }
+  const base::Time start = lab.now();
+  lab.Send(sender, lab.nodes().back(), 64, {.priority = Priority::kHigh});
+  ASSERT_EQ(lab.Await(lab.Receive(lab.nodes().back(), 64)), Error::kNone);
+  EXPECT_LT(lab.now() - start, 100us) << "the link's own queue holds 52 us, and the backlog 2,600";
+}
+
+TEST(Priorities, OrderLongTransfersToo) {
+  Lab lab;
+  const NodeOptions options = {.link = {.bits_per_second = 10'000'000'000}};
+  Node& reader = lab.Add(options);
+  Node& owner = lab.Add(options);
+  const Window& window = lab.Register(owner, kMiB);
+  for (size_t i = 0; i < 20; ++i) lab.Read(reader, owner, window.at(0), kMiB);
+  lab.RunFor(100us);
+  const base::Time start = lab.now();
+  ASSERT_EQ(lab.Await(lab.Read(reader, owner, window.at(0), kMiB, {.priority = Priority::kHigh})),
+            Error::kNone);
+  EXPECT_LT(lab.now() - start, 1500us) << "each read needs 900 us";
+}
+
+TEST(Priorities, EachHasItsDscpAlsoWhenResent) {
+  for (const auto& [priority, dscp] : {std::pair(Priority::kLow, 8),
+                                       {Priority::kNormal, 0},
+                                       {Priority::kHigh, 34},
+                                       {Priority::kUrgent, 46}}) {
+    Lab lab(1, {.loss = 0.1});
+    Node& sender = lab.Add();
+    Node& receiver = lab.Add();
+    std::set<int> seen;
+    lab.network().SetFilter([&](const sim::Frame& frame) {
+      if (frame.payload.size() > 500 &&
+          base::Load<wire::Header>(frame.payload.data()).type() == wire::PacketType::kData)
+        seen.insert(frame.dscp);
+      return sim::Verdict();
+    });
+    const Window& window = lab.Register(receiver, 100 * kKiB);
+    for (const size_t size : {kKiB + 1, 8 * kKiB, 100 * kKiB}) {
+      lab.Write(sender, receiver, window.at(0), size, {.priority = priority});
+      lab.Read(sender, receiver, window.at(0), size, {.priority = priority});
+    }
+    ASSERT_TRUE(lab.AwaitAll());
+    EXPECT_EQ(seen, std::set{dscp});
+    lab.network().SetFilter(nullptr);
+  }
+}
+
+TEST(Priorities, AValueThatIsNoneIsRefused) {
+  Lab lab;
+  Node& sender = lab.Add();
+  Node& receiver = lab.Add({.features = 0});
+  lab.Connect(sender, receiver);
+  for (const int value : {-2, 3, 4}) {
+    EXPECT_EQ(lab.Send(sender, receiver, 8, {.priority = Priority(value)}).error(),
+              Error::kInvalidArgument);
+  }
+}
+
+TEST(Priorities, AnUrgentRoundTripPassesABacklog) {
+  for (const bool switch_has_priorities : {false, true}) {
+    const UrgentResult result = RunUrgent(
+        {.switch_has_priorities = switch_has_priorities, .load_both_ways = switch_has_priorities});
+    EXPECT_LE(result.p99, 3 * result.idle);
+    EXPECT_GE(result.utilisation, 0.9);
+    EXPECT_LT(result.resent, 0.01);
+  }
+}
+
+TEST(NoGaps, ALongMessageThatDiedWithItsSenderFailsItsReceiveIfOthersFollow) {
+  for (const uint32_t channel : {0, 1}) {
+    Lab lab;
+    Node& sender = lab.Add();
+    Node& receiver = lab.Add();
+    OpenChannels(receiver, 1);
+    std::vector<const Transfer*> sends;
+    for (const size_t size : {size_t{8}, kMiB, size_t{9}, kMiB, kMiB})
+      sends.push_back(&lab.Send(sender, receiver, size, {.channel = channel}));
+    lab.RunFor(1ms);
+    sender.Kill();
+    ASSERT_TRUE(lab.RunUntil([&] { return receiver.usage().peers == 0; }));
+    EXPECT_EQ(receiver.usage().unexpected_messages, 3U) << "the stream may end before the last two";
+    EXPECT_EQ(lab.Await(lab.Receive(receiver, kMiB)), Error::kNone);
+    EXPECT_EQ(lab.Await(lab.Receive(receiver, kMiB)), Error::kPeerTimeout);
+    const Transfer& third = lab.Receive(receiver, kMiB);
+    ASSERT_EQ(lab.Await(third), Error::kNone);
+    EXPECT_TRUE(Delivered(*sends[2], third));
+  }
+}
+
+TEST(NoGaps, WhatIsReleasedBeforeAnInjectedMessageArrivesOrFails) {
+  // With a store of one, the long message is announced and refused. With two, it never leaves.
+  for (const size_t ahead : {1, 2}) {
+    Lab lab;
+    Node& sender = lab.Add();
+    Node& receiver = lab.Add({.settings = {.unexpected_messages = 1}});
+    for (size_t i = 0; i < ahead; ++i) lab.Send(sender, receiver, 1, {.inject = true});
+    lab.RunFor(1ms);
+    lab.Send(sender, receiver, kMiB);
+    lab.RunFor(1us);
+    const Transfer& small = lab.Send(sender, receiver, 100);
+    const Transfer& eager = lab.Send(sender, receiver, 20 * kKiB);
+    lab.Send(sender, receiver, 3, {.inject = true});
+    sender.engine().Release(sender.target());
+    lab.RunFor(1ms);
+    for (size_t i = 0; i < ahead; ++i) ASSERT_EQ(lab.Await(lab.Receive(receiver, 1)), Error::kNone);
+    EXPECT_EQ(lab.Await(lab.Receive(receiver, kMiB)), Error::kAborted);
+    for (const Transfer* sent : {&small, &eager}) {
+      const Transfer& received = lab.Receive(receiver, kMiB);
+      ASSERT_EQ(lab.Await(received), Error::kNone);
+      EXPECT_EQ(received.content, sent->content);
+    }
+    const Transfer& injected = lab.Receive(receiver, kMiB);
+    ASSERT_EQ(lab.Await(injected), Error::kNone);
+    EXPECT_EQ(injected.completion.length, 3U);
+  }
+}
+
+// The filter runs when a burst is sent, which is after its later frames have been sealed.
+TEST(LiveMemory, AReadOfARegionThatKeepsChangingNeverFailsAChecksum) {
+  Lab lab;
+  Node& reader = lab.Add();
+  Node& owner = lab.Add();
+  Window& window = lab.Register(owner, kMiB);
+  lab.network().SetFilter([&](const sim::Frame&) {
+    for (size_t at = 0; at < kMiB; at += kKiB)
+      window.memory[at] = static_cast<std::byte>(lab.random().Next());
+    return sim::Verdict();
+  });
+  EXPECT_EQ(lab.Await(lab.Read(reader, owner, window.at(0), kMiB)), Error::kNone);
+  lab.network().SetFilter(nullptr);
+  EXPECT_EQ(reader.count(Count::kDropChecksum), 0U);
+}
+
+}  // namespace
+
+}  // namespace skua::test
