@@ -74,6 +74,29 @@ class ApiTest : public testing::Test {
   Address to_b_ = b_.endpoint->address();
 };
 
+TEST_F(ApiTest, AnUrgentRequestPassesAFullQueueAndItsReplyCanFollowSuit) {
+  std::vector<Priority> handled;
+  b_.endpoint->SetHandler(1, [&](const ActiveMessage& request) {
+    handled.push_back(request.priority);
+    EXPECT_EQ(
+        b_.endpoint->Reply(request.from, 1, {}, {}, {.quiet = true, .priority = request.priority}),
+        Error::kNone);
+  });
+  std::vector<Priority> answered;
+  a_.endpoint->SetHandler(1,
+                          [&](const ActiveMessage& reply) { answered.push_back(reply.priority); });
+  std::vector<std::byte> payload = Filled(1000);
+  size_t queued = 0;
+  while (a_.endpoint->Request(to_b_, 1, {}, Whole(payload), {.quiet = true}) == Error::kNone)
+    ++queued;
+  EXPECT_EQ(a_.endpoint->Request(to_b_, 1, {}, {}, {.priority = Priority(3)}),
+            Error::kInvalidArgument);
+  ASSERT_EQ(a_.endpoint->Request(to_b_, 1, {}, {}, {.priority = Priority::kUrgent}), Error::kNone);
+  PollUntil([&] { return answered.size() == queued + 1; });
+  EXPECT_EQ(handled.front(), Priority::kUrgent);
+  EXPECT_EQ(answered.front(), Priority::kUrgent);
+}
+
 TEST_F(ApiTest, TaggedMessagesOfEverySizeArriveIntact) {
   for (const size_t size : {0, 1, 64, 1100, 1200, 9000, 32768, 32769, 5 << 20}) {
     std::vector<std::byte> sent = Filled(size);

@@ -87,6 +87,28 @@ std::vector<iovec> Cut(std::vector<uint32_t>& numbers, size_t pieces) {
   return vector;
 }
 
+TEST_F(CApiTest, APriorityReachesTheHandlerAndIsNormalForOlderOptions) {
+  std::vector<int64_t> seen;
+  ASSERT_EQ(skua_set_handler(
+                b_, 1,
+                [](void* all, const skua_message* message) {
+                  static_cast<std::vector<int64_t>*>(all)->push_back(message->priority);
+                },
+                &seen),
+            SKUA_OK);
+  const auto request = [&](size_t size, int64_t priority) {
+    const skua_send_options options = {.size = size, .priority = priority};
+    return skua_request(a_, to_b_, 1, nullptr, 0, nullptr, 0, &options);
+  };
+  EXPECT_EQ(request(sizeof(skua_send_options), 256), SKUA_ERROR_INVALID_ARGUMENT);
+  ASSERT_EQ(request(sizeof(skua_send_options), SKUA_PRIORITY_LOW), SKUA_OK);
+  ASSERT_EQ(request(offsetof(skua_send_options, priority), SKUA_PRIORITY_URGENT), SKUA_OK);
+  ASSERT_EQ(request(sizeof(skua_send_options), SKUA_PRIORITY_HIGH), SKUA_OK);
+  PollUntil([&] { return seen.size() == 3; });
+  EXPECT_EQ(seen,
+            (std::vector<int64_t>{SKUA_PRIORITY_HIGH, SKUA_PRIORITY_NORMAL, SKUA_PRIORITY_LOW}));
+}
+
 TEST_F(CApiTest, LongVectorsTagsAndDataArrive) {
   std::vector<uint32_t> sent = Counting(size_t{33} * 1024);
   std::vector<uint32_t> received(sent.size());

@@ -16,7 +16,7 @@ Puppet::Puppet(Cluster& cluster, Node& node, Address address)
                            .first_number = wire::PacketNumber(UINT32_MAX - 5),
                            .max_frame_bytes = 1472}},
       next_number_(terms_.initiator.first_number) {
-  positions_.fill(wire::Position(next_number_.value()));
+  positions_[0] = positions_[1] = wire::Position(next_number_.value());
   cluster.network().SetFilter([this](const sim::Frame& frame) {
     if (frame.destination != address_) return sim::Verdict();
     Hear(frame.payload);
@@ -64,19 +64,21 @@ void Puppet::SendData(base::Bytes body) {
   Send(header, body);
 }
 
-void Puppet::SendRecord(wire::Lane lane, const wire::Record& record, base::Bytes body) {
-  Datagram frame(wire::kLaneHeaderBytes + wire::kRecordHeaderBytes[record.fields] + body.size());
+void Puppet::SendRecord(wire::StreamId stream, const wire::Record& record, base::Bytes body) {
+  Datagram frame((stream.is_further() ? wire::kStreamHeaderBytes : wire::kLaneHeaderBytes) +
+                 wire::kRecordHeaderBytes[record.fields] + body.size());
   wire::Writer out(frame.data());
-  out.Put(lane);
-  out.Put(positions_[static_cast<size_t>(lane)]);
+  out.Put(stream.lane());
+  out.Put(positions_[stream.value()]);
+  if (stream.is_further()) out.Put(stream);
   std::ranges::copy(body,
                     wire::EncodeRecord(out.at(), record, record.kind, record.fields, body.size()));
-  SkipRecords(lane, 1);
+  SkipRecords(stream, 1);
   SendData(frame);
 }
 
-void Puppet::SkipRecords(wire::Lane lane, uint32_t count) {
-  wire::Position& position = positions_[static_cast<size_t>(lane)];
+void Puppet::SkipRecords(wire::StreamId stream, uint32_t count) {
+  wire::Position& position = positions_[stream.value()];
   position = position + count;
 }
 
@@ -116,7 +118,9 @@ void Puppet::Hear(base::Bytes datagram) {
 void Puppet::HearData(base::Bytes body) {
   const auto lane = base::Load<wire::Lane>(body.data());
   if (lane == wire::Lane::kChunk) return;
-  body = body.subspan(lane == wire::Lane::kNotices ? 1 : wire::kLaneHeaderBytes);
+  wire::StreamFrame frame = {.records = body.subspan(1)};
+  if (lane != wire::Lane::kNotices && !wire::ParseStreamFrame(body, frame)) std::abort();
+  body = frame.records;
   while (!body.empty()) {
     if (lane == wire::Lane::kNotices) {
       if (!wire::ParseNotice(body, notices_.emplace_back())) std::abort();

@@ -7,8 +7,8 @@
 #ifndef SKUA_CLUSTER_PUPPET_H_
 #define SKUA_CLUSTER_PUPPET_H_
 
-#include <array>
 #include <cstddef>
+#include <map>
 #include <vector>
 
 #include "cluster/cluster.h"
@@ -33,6 +33,7 @@ class Puppet {
   bool Greet();
   bool Confirm();
   bool Connect() { return Greet() && Confirm(); }
+  // It offers no feature, unless one is set here first.
   wire::Handshake& terms() { return terms_; }
 
   // For this connection, with the next packet number, and acknowledging nothing new.
@@ -42,7 +43,10 @@ class Puppet {
   void SendRaw(base::Bytes datagram);
   void Send(const wire::Header& header, base::Bytes body = {});
   void SendData(base::Bytes body);
-  void SendRecord(wire::Lane lane, const wire::Record& record, base::Bytes body = {});
+  void SendRecord(wire::StreamId stream, const wire::Record& record, base::Bytes body = {});
+  void SendRecord(wire::Lane lane, const wire::Record& record, base::Bytes body = {}) {
+    SendRecord(wire::StreamId(lane), record, body);
+  }
   void SendNotice(const wire::Notice& notice);
   void SendChunk(const wire::Chunk& chunk);
 
@@ -51,7 +55,8 @@ class Puppet {
 
   // Leave a gap.
   void SkipPackets(uint32_t count) { next_number_ = next_number_ + count; }
-  void SkipRecords(wire::Lane lane, uint32_t count);
+  void SkipRecords(wire::StreamId stream, uint32_t count);
+  void SkipRecords(wire::Lane lane, uint32_t count) { SkipRecords(wire::StreamId(lane), count); }
 
   size_t bytes_sent() const { return bytes_sent_; }
   size_t bytes_heard() const { return bytes_heard_; }
@@ -72,7 +77,7 @@ class Puppet {
   wire::PacketNumber next_number_;
   wire::PacketNumber acknowledged_;
   wire::PacketNumber heard_through_;
-  std::array<wire::Position, wire::kOrderedLanes> positions_;
+  std::map<uint32_t, wire::Position> positions_;  // By stream.
   size_t bytes_sent_ = 0;
   size_t bytes_heard_ = 0;
   std::vector<wire::Record> records_;

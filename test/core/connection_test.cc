@@ -52,5 +52,35 @@ TEST(Connections, OneThatIsAskedForWhileItsPeersArePartingIsMadeAndWatched) {
   EXPECT_EQ(near.events, (std::vector{ConnectionEvent::kConnected, ConnectionEvent::kShutDown}));
 }
 
+// Only the server gives up, so the client goes on as if its connection had merely been reset.
+TEST(Connections, NothingArrivesAfterMessagesThatWereLostWithThePeer) {
+  for (const bool sender_binds : {true, false}) {
+    Lab lab;
+    Node& client = lab.Add({.settings = {.peer_timeout = 100s}});
+    Node& server = lab.Add({.settings = {.peer_timeout = 1s}});
+    cm::ConnectionManager dialer(client.engine(), client.endpoint(), 1);
+    cm::ConnectionManager listener(server.engine(), server.endpoint(), 1);
+    ConnectionEnd near(dialer);
+    ConnectionEnd far(listener);
+    far.channel = server.channel();
+    listener.Listen([&](const cm::ConnectionRequest& request, base::Bytes) {
+      return far.connection.Accept(request, {}) == Error::kNone;
+    });
+    ASSERT_EQ(client.Submit(near.connection.Connect(server.address(), {})), Error::kNone);
+    lab.RunFor(1ms);
+    lab.network().Partition(client.address(), server.address());
+    const How how = {.channel = near.connection.peer_channel(), .bound = sender_binds};
+    const Transfer& lost = lab.Send(client, server, 30 * kKiB, how);
+    for (size_t i = 0; i < 10; ++i) lab.Send(client, server, 30 * kKiB, how);
+    const Transfer& unsent = lab.Send(client, server, 8, how);
+    lab.RunFor(5s);
+    lab.network().Heal();
+    ASSERT_TRUE(lab.AwaitAll());
+    EXPECT_EQ(lost.error(), Error::kPeerReset);
+    EXPECT_EQ(unsent.error(), sender_binds ? Error::kPeerReset : Error::kUnknownChannel);
+    EXPECT_EQ(server.count(Count::kMessagesReceived), 0U);
+  }
+}
+
 }  // namespace
 }  // namespace skua::test

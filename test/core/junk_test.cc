@@ -117,6 +117,22 @@ TEST_F(Junk, FramesBehindAGapThatNeverClosesStayUnderTheCapAndGoWithThePeer) {
   EXPECT_TRUE(lab.Exchange(honest, node));
 }
 
+TEST_F(Junk, AFurtherStreamNeedsTheFeatureAndCannotEndInTheMiddleOfAMessage) {
+  const wire::StreamId stream(1, Priority::kHigh, /*replies=*/false);
+  ASSERT_TRUE(puppet.Connect());
+  puppet.SendRecord(stream, {});
+  EXPECT_EQ(node.usage(), message::Usage());
+
+  Puppet newer(lab, node);
+  newer.terms().initiator.features = wire::kStreams;
+  ASSERT_TRUE(newer.Connect());
+  newer.SendRecord(stream, {.fields = wire::kHasLength, .length = 100}, Content(50));
+  EXPECT_EQ(node.usage().streams, 1U);
+  newer.SendNotice({.kind = wire::NoticeKind::kStreamEnd, .stream = stream});
+  EXPECT_EQ(node.usage(), message::Usage());
+  EXPECT_EQ(node.count(Count::kDropBadRecord), 2U);
+}
+
 TEST_F(Junk, APeerThatAsksAndNeverAcknowledgesHoldsBoundedState) {
   const Window& window = lab.Register(node, 100 * kKiB);
   node.endpoint().SetHandler(1, [](const ActiveMessage&) {});

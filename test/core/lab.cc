@@ -90,7 +90,8 @@ message::Request Lab::MakeRequest(Node& from, Address to, Transfer& transfer, co
           .quiet = how.quiet,
           .more = how.more,
           .fence = how.fence,
-          .after_writes = how.after_writes};
+          .after_writes = how.after_writes,
+          .bound = how.bound};
 }
 
 Transfer& Lab::Started(Node& node, Transfer& transfer, Error result, bool copied) {

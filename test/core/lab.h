@@ -71,6 +71,7 @@ struct How {
   bool more = false;
   bool fence = false;
   bool after_writes = false;
+  bool bound = false;
   message::CompletionTarget* target = nullptr;  // The node's own, unless given.
 };
 

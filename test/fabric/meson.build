@@ -8,7 +8,7 @@ fabric_rig = static_library('fabric_rig', 'rig.cc', dependencies: fabric_deps,
 fabric_test = executable('fabric_test',
   files('address_test.cc', 'completion_test.cc', 'connection_test.cc', 'context_test.cc',
         'cost_test.cc', 'datagram_test.cc', 'heap.cc', 'info_test.cc', 'memory_test.cc',
-        'message_test.cc', 'object_test.cc', 'random_test.cc'),
+        'message_test.cc', 'object_test.cc', 'random_test.cc', 'stream_test.cc'),
   link_with: fabric_rig, dependencies: fabric_deps, override_options: fabric_options)
 fabric_threads_test = executable('fabric_threads_test',
   'close_test.cc', 'fork_test.cc', 'sleep_test.cc', 'thread_test.cc',

@@ -24,6 +24,7 @@ constexpr Settings kSettings = {.peer_timeout = std::chrono::milliseconds(20),
                                 .eager_bytes = 3000,
                                 .unexpected_bytes = 16'384,
                                 .unexpected_messages = 4};
+constexpr size_t kMostStored = kSettings.unexpected_messages * (1 + 4);  // With the reserves.
 constexpr uint64_t kKey = 1;
 
 void Require(bool condition) {
@@ -49,7 +50,7 @@ class Script {
       (this->*kSteps[Below(kSteps.size())])();
       const message::Usage usage = node_.usage();
       Require(usage.unexpected_bytes <= kSettings.unexpected_bytes &&
-              usage.unexpected_messages <= kSettings.unexpected_messages + long_active_messages_);
+              usage.unexpected_messages <= kMostStored + long_active_messages_);
       if (usage.peers == 0) Reconnect();
     }
     if (input_.ConsumeBool()) {
@@ -82,8 +83,14 @@ class Script {
     return known[known.size() - 1 - Below(known.size())];
   }
 
+  // Half of them are the first two.
+  wire::StreamId Stream() {
+    return input_.ConsumeBool() ? wire::StreamId(8 + Below(16)) : wire::StreamId(Below(2));
+  }
+
   void Reconnect() {
     puppet_.emplace(cluster_, node_);
+    puppet_->terms().initiator.features = Below(4) == 3 ? 0 : wire::kOfferedFeatures;
     puppet_->Connect();
   }
 
@@ -111,20 +118,24 @@ class Script {
                                  .length = Number(),
                                  .handle = Below(3),
                                  .remote = {Below(4) == 3 ? 0 : kKey, Number()}};
-    puppet_->SendRecord(static_cast<wire::Lane>(Below(2)), record, Filler());
+    puppet_->SendRecord(Stream(), record, Filler());
   }
 
   void SendNotice() {
     const Buffer payload = Filler();
-    wire::Notice notice = {.kind = static_cast<wire::NoticeKind>(Below(5)),
+    wire::Notice notice = {.kind = static_cast<wire::NoticeKind>(Below(8)),
                            .flags = static_cast<uint8_t>(Below(32)),
                            .error = Below(2) == 0 ? Error::kNone : static_cast<Error>(Below(22)),
                            .source = Handle(),
                            .sink = Handle(),
                            .offset = Number()};
     const uint32_t first = puppet_->terms().acceptor.first_number.value();
-    notice.serial = wire::FlowSerial(first + Below(16));
-    notice.position = wire::Position(first + Below(3) * wire::kRewindDistance + Below(16));
+    notice.stream = Stream();
+    notice.credit = static_cast<uint32_t>(Number() - 1);
+    notice.before = wire::PacketNumber(first + Below(16));
+    const uint32_t start = notice.stream.is_further() ? 0 : first;
+    notice.serial = wire::FlowSerial(start + Below(16));
+    notice.position = wire::Position(start + Below(3) * wire::kRewindDistance + Below(16));
     if (notice.kind == wire::NoticeKind::kResult) notice.payload = payload;
     puppet_->SendNotice(notice);
   }
@@ -136,9 +147,7 @@ class Script {
   void Skip() {
     const uint32_t distance =
         input_.ConsumeBool() ? wire::kRewindDistance - Below(8) : Below(5) - 2;
-    const uint32_t what = Below(3);
-    what == 2 ? puppet_->SkipPackets(distance)
-              : puppet_->SkipRecords(static_cast<wire::Lane>(what), distance);
+    Below(3) == 2 ? puppet_->SkipPackets(distance) : puppet_->SkipRecords(Stream(), distance);
   }
 
   // Returns the context of a new operation. Its buffer is freed when it ends.
@@ -160,6 +169,8 @@ class Script {
                                 .buffers = {&segment, 1},
                                 .target = &node_.target(),
                                 .context = Open(segment),
+                                .traffic = {Stream().priority()},
+                                .inject = Below(8) == 7,
                                 .fence = Below(8) == 7};
     message::Endpoint& endpoint = node_.endpoint();
     const uint32_t kind = Below(5);

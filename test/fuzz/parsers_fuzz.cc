@@ -61,6 +61,9 @@ void Notices(base::Bytes input) {
 }
 
 void Chunk(base::Bytes input) {
+  if (wire::StreamFrame frame; !input.empty() && wire::ParseStreamFrame(input, frame)) {
+    Require(!frame.records.empty() && Within(frame.records, input));
+  }
   wire::Chunk chunk;
   if (wire::ParseChunk(input, chunk))
     Require(!chunk.payload.empty() && Within(chunk.payload, input));

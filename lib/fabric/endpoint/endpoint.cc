@@ -22,6 +22,7 @@ int Endpoint::Prepare(bool needs_vector) {
   if ((tx_.wanted() && !tx_.reports()) || (rx_->wanted() && !rx_->reports())) {
     return -FI_ENOCQ;
   }
+  if (const int result = tx_.CheckTrafficClass(); result != 0) return result;
   if (const int result = OpenPortOnce(); result != 0) return result;
   rx_->Enable(needs_vector ? vector()->table() : nullptr);
   return 0;

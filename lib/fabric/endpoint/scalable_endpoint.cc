@@ -37,6 +37,7 @@ class ScalableEndpoint::TransmitContext final : public Handle {
 
   int Enable() override {
     if (!tx_.reports()) return -FI_ENOCQ;
+    if (const int result = tx_.CheckTrafficClass(); result != 0) return result;
     if (const int result = parent_->Enable(); result != 0) return result;
     tx_.Enable(*parent_->port_, *parent_->vector()->table());
     return 0;

@@ -3,15 +3,16 @@
 #include <algorithm>
 
 #include "fabric/info/traffic_class.h"
+#include "fabric/provider.h"
 
 namespace skua::fabric {
 namespace {
 
 // A context with no class of its own has its domain's.
-message::TrafficClass ChooseTrafficClass(const Domain& domain, uint32_t tclass) {
+std::optional<message::TrafficClass> ChooseTrafficClass(const Domain& domain, uint32_t tclass) {
   const fi_domain_attr* attributes = domain.info().domain_attr;
   if (tclass == FI_TC_UNSPEC && attributes != nullptr) tclass = attributes->tclass;
-  return DecodeTrafficClass(tclass).value_or(message::TrafficClass());
+  return DecodeTrafficClass(tclass);
 }
 
 }  // namespace
@@ -27,6 +28,12 @@ TxContext::TxContext(Domain& domain, const fi_tx_attr& attributes)
 
 bool TxContext::reports() const {
   return binding_.queue || counters_[kSends] || counters_[kWrites] || counters_[kReads];
+}
+
+int TxContext::CheckTrafficClass() const {
+  if (traffic_) return 0;
+  return Complain(absl::InvalidArgumentError(
+      "tclass is neither an FI_TC_ label nor fi_tc_dscp_set of 0 to 63"));
 }
 
 int TxContext::BindCounter(Counter& counter, uint64_t flags) {

@@ -6,6 +6,7 @@
 #define SKUA_FABRIC_TRANSFER_TX_CONTEXT_H_
 
 #include <array>
+#include <optional>
 #include <vector>
 
 #include "base/likely.h"
@@ -39,7 +40,8 @@ class TxContext {
 
   bool wanted() const { return (capabilities_ & (FI_SEND | FI_WRITE | FI_READ)) != 0; }
   bool reports() const;
-  message::TrafficClass traffic() const { return traffic_; }
+  int CheckTrafficClass() const;
+  message::TrafficClass traffic() const { return traffic_.value_or(message::TrafficClass()); }
 
   int BindQueue(CompletionQueue& queue, uint64_t flags) { return binding_.Bind(queue, flags); }
   int BindCounter(Counter& counter, uint64_t flags);
@@ -70,7 +72,7 @@ class TxContext {
         table_ != nullptr
             ? MakeRequest(call, Verb::kKind, table_->Find(call.peer), table_->ContextOf(call.peer))
             : MakeRequest(call, Verb::kKind, peer_, channel_);
-    request.traffic = traffic_;
+    request.traffic = traffic();
     request.bound = table_ == nullptr;
     if (SKUA_UNLIKELY(port_ == nullptr || request.peer.empty() || (call.flags & FI_TRIGGER) != 0)) {
       return StartUnusual(message::Request(request), call.flags, verb);
@@ -156,7 +158,7 @@ class TxContext {
   std::array<message::CompletionTarget, 3> targets_;
   Address peer_;
   uint32_t channel_ = 0;
-  const message::TrafficClass traffic_;
+  const std::optional<message::TrafficClass> traffic_;
   datagram::DatagramPort* datagram_port_ = nullptr;
   Domain& domain_;
   const uint64_t capabilities_;

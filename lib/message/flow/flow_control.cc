@@ -84,7 +84,8 @@ void FlowControl::Refuse(StreamFlow& flow, wire::StreamId stream, wire::Position
     if (now - std::exchange(flow.changed_, now) > kLongestWait) flow.early_resumes_ = 0;
     flow.pause_reason_ = outcome.kind;
     flow.saw_receive_ = false;
-    base::List<StreamFlow>::Remove(flow);  // Its turn comes last.
+    base::List<StreamFlow>::Remove(flow);
+    std::exchange(flow.keeps_turn_, false) ? throttled_.PushFront(flow) : throttled_.PushBack(flow);
   }
   counters_.Add(outcome.kind == Outcome::kRejected ? base::Count::kRequestsRejected
                                                    : base::Count::kNotReadySent);
@@ -167,6 +168,7 @@ std::optional<uint32_t> FlowControl::FindRoomInStore(StreamFlow& flow, Round& ro
     if (!overdue) return std::nullopt;
     if (flow.early_resumes_ < kMostEarlyResumes) ++flow.early_resumes_;
   }
+  flow.keeps_turn_ = true;
   return static_cast<uint32_t>(share - held);
 }
 
