@@ -133,6 +133,9 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
     if (IsFrameProbeDue(now)) ProbeFrameSize(now);
   }
 
+  // Some packets are in a hurry, and cannot pass the others in a NIC's queue.
+  void KeepQueueShort(bool keeps) { path_.congestion().KeepQueueShort(keeps); }
+
   // Flags that every packet carries from now on, for the layer above.
   void SetStandingFlag(uint8_t flag, bool set) {
     standing_flags_ = set ? standing_flags_ | flag : standing_flags_ & ~flag;

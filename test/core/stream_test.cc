@@ -89,9 +89,10 @@ TEST(Streams, EndlessRejectionsInOneNeitherCompleteNorHoldUpAnothersOperations) 
   for (size_t i = 0; i < 10; ++i)
     ASSERT_EQ(lab.Await(lab.Send(sender, receiver, 8, {.channel = 1})), Error::kNone);
   for (size_t i = 0; i < 10; ++i) lab.Receive(receiver, 8);
-  EXPECT_FALSE(rejected.back()->ended) << "the rejections were over too soon to show anything";
+  EXPECT_GT(lab.open(), 1000U) << "the rejections were over too soon to show anything";
   ASSERT_TRUE(lab.AwaitAll());
   for (const Transfer* send : rejected) ASSERT_EQ(send->error(), Error::kUnknownChannel);
+  EXPECT_LT(sender.count(Count::kLinkBytesSent), 5000 * 200U) << "each rejection cost a window";
 }
 
 TEST(Streams, AreFreedAtRestAlsoWhileTheirPeerIsBusy) {

@@ -46,10 +46,11 @@ class GrantAccount : public base::ListNode<GrantAccount> {
 
   explicit GrantAccount(const packet::Connection& connection) : connection_(connection) {}
 
-  base::Duration round_trip() const { return connection_.round_trip().minimum(); }
+  const packet::RoundTrip& round_trip() const { return connection_.round_trip(); }
   uint64_t owed() const { return owed_; }
   bool lags() const { return window_ != kUnlimited; }
   uint64_t charged() const { return lags() ? 0 : owed_; }
+  bool is_behind() const { return lags() && owed_ != 0; }
   Lap& lap() { return lap_; }
 
   // Zero until a grant would be worth its notice.
@@ -70,9 +71,9 @@ class GrantAccount : public base::ListNode<GrantAccount> {
     if (window_ == kUnlimited) window_ = std::max(kLeastWindow, owed_);
   }
 
-  // It is taking long even for that.
-  void OnLapLate() {
-    window_ = std::max({kLeastWindow, lap_.delivered, std::min(window_, owed_) / 2});
+  // It is taking long even for that. `least` is what it may have in any case.
+  void OnLapLate(uint64_t least) {
+    window_ = std::max({kLeastWindow, least, lap_.delivered, std::min(window_, owed_) / 2});
   }
 
   // A lap that is both quick and long ends the lag. A short one may be quick by luck.

@@ -63,8 +63,10 @@ void GrantScheduler::Schedule(GrantQueue& queue) {
 template <typename Change>
 void GrantScheduler::Update(GrantAccount& account, base::Time now, Change change) {
   charged_ -= account.charged();
+  const bool was_behind = account.is_behind();
   change();
   charged_ += account.charged();
+  behind_ += static_cast<size_t>(account.is_behind()) - static_cast<size_t>(was_behind);
   if (account.charged() != 0) {
     charging_.Add(account);
   } else {
@@ -97,14 +99,14 @@ void GrantScheduler::Judge(GrantAccount& account, base::Time now) {
   const base::Duration taken = now - lap.start;
   const base::Duration allowed = 2 * turnover_.At(now);
   if (taken > allowed) account.Lag();
-  if (taken > allowed + 4 * account.round_trip()) {
-    account.OnLapLate();
+  if (taken > allowed + 4 * account.round_trip().smoothed()) {
+    account.OnLapLate(budget_ / std::max<size_t>(behind_, 1));
   } else if (lap.delivered >= lap.length) {
     // A lap that one burst delivers says nothing of the link's speed.
     if (lap.exact && now != lap.start) {
       const double laps =
           static_cast<double>(budget_) / static_cast<double>(received_ - lap.link_bytes);
-      turnover_.Add(taken, laps, account.round_trip(), now);
+      turnover_.Add(taken, laps, account.round_trip().minimum(), now);
     }
     account.OnLapInTime(/*quick=*/taken <= allowed, budget_);
   } else {
@@ -116,7 +118,7 @@ void GrantScheduler::Judge(GrantAccount& account, base::Time now) {
 void GrantScheduler::Measure(const GrantAccount& account, size_t bytes, base::Time now) {
   constexpr base::Duration kLeastInterval = std::chrono::microseconds(100);
   constexpr uint64_t kMostBudget = uint64_t{256} << 20U;
-  const base::Duration round_trip = std::min(account.round_trip(), turnover_.At(now));
+  const base::Duration round_trip = std::min(account.round_trip().minimum(), turnover_.At(now));
   byte_nanoseconds_ += static_cast<double>(bytes) * static_cast<double>(round_trip.count());
   const base::Duration elapsed = now - measuring_since_;
   if (elapsed < std::max(round_trip, kLeastInterval)) return;

@@ -6,7 +6,8 @@
 // product of rate and round trip if that is more.
 //
 // A peer that lags is limited by something other than our link, so it counts against its own window
-// and no longer against the budget.
+// and no longer against the budget. All such peers together may always have one budget more, so
+// that a lone one is not held back.
 
 #ifndef SKUA_MESSAGE_BULK_GRANT_SCHEDULER_H_
 #define SKUA_MESSAGE_BULK_GRANT_SCHEDULER_H_
@@ -67,6 +68,7 @@ class GrantScheduler {
   uint64_t budget_;
   uint64_t charged_ = 0;
   uint64_t received_ = 0;
+  size_t behind_ = 0;  // Accounts that lag, and owe something.
   Turns<GrantQueue> turns_;
   base::List<GrantAccount> charging_;
   base::IndexedPool<GrantQueue> pool_;

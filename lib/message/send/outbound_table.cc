@@ -274,7 +274,10 @@ bool OutboundTable::OnFlow(PeerSender& peer, const wire::Notice& notice) {
 
 void OutboundTable::Rewind(PeerSender& peer, SendStream& stream, const wire::Notice& notice) {
   Retire(peer, stream, notice.position);
+  // In a run of rejections, each would otherwise cost a whole window.
+  const bool is_run = notice.error != Error::kNone && stream.StartsAgainAt(notice.position);
   stream.Rewind(notice.position);
+  if (is_run && !stream.paused()) stream.Resume(/*credit=*/0);
   Ticket& refused = stream.unsent();
   refused.flags &= ~Ticket::kMustAnnounce;
   if (notice.Has(wire::kAnnounceOnly)) refused.flags |= Ticket::kMustAnnounce;
@@ -324,6 +327,7 @@ bool OutboundTable::Cancel(const CompletionTarget& target, void* context) {
 void OutboundTable::Release(const CompletionTarget& target) {
   for (PeerSender& peer : resources_.senders) {
     peer.ForEachStream([&](SendStream& stream) { ReleaseTickets(peer, stream, target); });
+    if (target.open == 0) return;
   }
   pool_.ForEach([&](Outbound& operation) {
     if (operation.target != &target) return;

@@ -25,6 +25,7 @@ void PeerSender::Start(const Marks& marks) {
 SendStream& PeerSender::FindOrOpenStream(const StreamKey& key) {
   if (SendStream* stream = FindStream(key)) return *stream;
   if (further_ == nullptr) further_ = std::make_unique<FurtherStreams>();
+  if (key.traffic.priority > Priority::kNormal) connection_.KeepQueueShort(true);
   return further_->Open(key, key.traffic.MarkOn(connection_.egress().link()), stream_serial_);
 }
 
@@ -44,6 +45,7 @@ void PeerSender::OnEstablished() {
   if (further_ == nullptr || has_streams()) return;
   further_->ForEach([this](SendStream& stream) { Absorb(stream); });
   further_.reset();
+  connection_.KeepQueueShort(false);
 }
 
 void PeerSender::SweepStreams(base::Time now) {
@@ -51,6 +53,10 @@ void PeerSender::SweepStreams(base::Time now) {
   further_->Sweep(connection_, now, [this](wire::StreamId id) {
     Notify({.kind = wire::NoticeKind::kStreamEnd, .stream = id});
   });
+  bool has_express = false;
+  further_->ForEach(
+      [&](const SendStream& stream) { has_express |= stream.priority() > Priority::kNormal; });
+  connection_.KeepQueueShort(has_express);
   if (further_->empty()) further_.reset();
 }
 

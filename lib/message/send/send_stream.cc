@@ -61,7 +61,7 @@ void SendStream::OnPieceSent(size_t payload_bytes, bool is_last) {
 
 uint32_t SendStream::Rewind(wire::Position position) {
   const uint32_t begun = unsent_ - tickets_.head() + (unsent_offset_ != 0 ? 1 : 0);
-  oldest_ = next_ = position + wire::kRewindDistance;
+  rewound_to_ = oldest_ = next_ = position + wire::kRewindDistance;
   unsent_ = tickets_.head();
   unsent_offset_ = 0;
   ++rewinds_;

@@ -177,6 +177,11 @@ class SendStream : public base::ListNode<SendStream> {
   // Makes every ticket unsent again, and returns how many had been begun.
   uint32_t Rewind(wire::Position position);
 
+  // Whether this is the first position since a rewind.
+  bool StartsAgainAt(wire::Position position) const {
+    return rewinds_ != 0 && position == rewound_to_;
+  }
+
   // `erase` sees each ticket of which nothing has been sent, in order, and says whether it goes.
   template <typename Eraser>
   void EraseUnsentIf(Eraser erase);
@@ -251,6 +256,7 @@ class SendStream : public base::ListNode<SendStream> {
   uint32_t writes_awaiting_ = 0;
   uint32_t served_reads_ = 0;
   uint32_t credit_end_ = 0;  // The first ticket beyond the credit of a restart.
+  wire::Position rewound_to_;
   wire::FlowSerial flow_seen_;
   uint8_t frames_since_chunk_ = 0;
 };

@@ -76,6 +76,9 @@ class Congestion {
   void OnLatePacket() { reordering_rounds_ = kReorderingRounds; }
 
   void OnLost(const Conditions& path, uint32_t packets, base::Time newest_sent);
+  // Halves the queue that it steers to.
+  void KeepQueueShort(bool keeps) { keeps_queue_short_ = keeps; }
+
   void OnCongestionMark(const Conditions& path);
 
   // Returns whether any loss was waiting to be proved false.
@@ -136,6 +139,7 @@ class Congestion {
   Law law_ = Law::kSteer;
   bool overflowed_ : 1 = false;
   bool was_limited_ : 1 = false;
+  bool keeps_queue_short_ : 1 = false;
 };
 
 }  // namespace skua::packet
