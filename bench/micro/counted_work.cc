@@ -36,7 +36,7 @@ void CountEngine() {
   Count("engine_stream_not_coalesced", [&] { uncoalesced.Stream(kBatchMessages); });
 }
 
-// Through fi_* and a real driver. Its clock is real, but a stream is too busy for that to show.
+// Through fi_* and a real driver, in slowed time: the progress thread would else see a rare poller.
 void CountProvider() {
   char outgoing[kCountedBytes] = {};
   char incoming[kCountedBytes];

@@ -8,8 +8,8 @@ micro_bench = executable('micro-bench', files('micro_bench.cc'),
 benchmark('micro', micro_bench)
 
 if has_callgrind
-  executable('counted-work', files('counted_work.cc'),
-    dependencies: [engine_pair_dep, pair_dep, dependency('libfabric')])
+  executable('counted-work', files('counted_work.cc', '../one_thread/slow_time.cc'),
+    dependencies: [engine_pair_dep, pair_dep, dependency('libfabric')], export_dynamic: true)
 endif
 
 executable('inspection-cost', 'inspection_cost.cc', dependencies: skua_dep)

@@ -8,6 +8,7 @@
 #include <chrono>
 #include <cstdio>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace skua::test {
@@ -53,21 +54,24 @@ void Neighbours() {
 }
 
 void Urgent() {
-  std::printf("%-8s %-11s %-9s %8s %9s %8s %9s %6s %7s\n", "priority", "switch", "load", "idle us",
+  std::printf("%-8s %-11s %-20s %8s %9s %8s %9s %6s %7s\n", "priority", "switch", "load", "idle us",
               "median us", "p99 us", "over idle", "link", "resent");
   const auto us = [](base::Duration time) { return static_cast<double>(time.count()) / 1000; };
-  for (const Priority priority : {Priority::kUrgent, Priority::kNormal}) {
-    for (const bool has_priorities : {true, false}) {
-      if (has_priorities && priority == Priority::kNormal) continue;
-      for (const bool both_ways : {false, true}) {
-        const UrgentResult result = RunUrgent({priority, has_priorities, both_ways});
-        std::printf("%-8s %-11s %-9s %8.1f %9.1f %8.1f %8.2fx %5.0f%% %6.2f%%\n",
-                    priority == Priority::kUrgent ? "urgent" : "normal",
-                    has_priorities ? "two queues" : "one queue",
-                    both_ways ? "both ways" : "one way", us(result.idle), us(result.median),
-                    us(result.p99), us(result.p99) / us(result.idle), 100 * result.utilisation,
-                    100 * result.resent);
-      }
+  for (const auto& [priority, has_priorities] : {std::pair(Priority::kUrgent, true),
+                                                 {Priority::kUrgent, false},
+                                                 {Priority::kNormal, false}}) {
+    for (const UrgentPlan& plan : {UrgentPlan{priority, has_priorities, false},
+                                   {priority, has_priorities, true},
+                                   {priority, has_priorities, false, 4}}) {
+      const UrgentResult result = RunUrgent(plan);
+      const char* const load = plan.load_both_ways        ? "both ways"
+                               : plan.client_speedup == 1 ? "one way"
+                                                          : "from a faster link";
+      std::printf("%-8s %-11s %-20s %8.1f %9.1f %8.1f %8.2fx %5.0f%% %6.2f%%\n",
+                  priority == Priority::kUrgent ? "urgent" : "normal",
+                  has_priorities ? "two queues" : "one queue", load, us(result.idle),
+                  us(result.median), us(result.p99), us(result.p99) / us(result.idle),
+                  100 * result.utilisation, 100 * result.resent);
     }
   }
 }

@@ -151,7 +151,9 @@ UrgentResult RunUrgent(const UrgentPlan& plan) {
                   {.expedited_dscp = static_cast<uint8_t>(plan.switch_has_priorities ? 34 : 64)});
   cluster.set_checks_invariants(false);
   Flows flows(cluster);
-  Node& client = cluster.Add(FastNode());
+  NodeOptions faster = FastNode();
+  faster.link.bits_per_second *= plan.client_speedup;
+  Node& client = cluster.Add(faster);
   Node& server = cluster.Add(FastNode());
   std::array<std::byte, 64> payload{};
   const iovec buffer = {payload.data(), payload.size()};

@@ -60,6 +60,7 @@ struct UrgentPlan {
   Priority priority = Priority::kUrgent;
   bool switch_has_priorities = true;
   bool load_both_ways = true;
+  uint64_t client_speedup = 1;  // With more, the queue is at the switch, and not at the client.
 };
 
 struct UrgentResult {

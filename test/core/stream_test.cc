@@ -221,9 +221,9 @@ TEST(Priorities, AValueThatIsNoneIsRefused) {
 }
 
 TEST(Priorities, AnUrgentRoundTripPassesABacklog) {
-  for (const bool switch_has_priorities : {false, true}) {
-    const UrgentResult result = RunUrgent(
-        {.switch_has_priorities = switch_has_priorities, .load_both_ways = switch_has_priorities});
+  for (const UrgentPlan& plan : {UrgentPlan{.switch_has_priorities = false},
+                                 {.load_both_ways = false, .client_speedup = 4}}) {
+    const UrgentResult result = RunUrgent(plan);
     EXPECT_LE(result.p99, 3 * result.idle);
     EXPECT_GE(result.utilisation, 0.9);
     EXPECT_LT(result.resent, 0.01);

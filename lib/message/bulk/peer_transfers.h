@@ -79,19 +79,54 @@ class PeerTransfers {
   GrantAccount account_;
 };
 
+// The place that a stream has reached.
+class StreamCursor {
+ public:
+  explicit StreamCursor(wire::StreamId id) : id_(id) {}
+
+  wire::StreamId id() const { return id_; }
+  wire::Position expected() const { return expected_; }
+  Assembly& assembly() { return assembly_; }
+  const Assembly& assembly() const { return assembly_; }
+  void OnRecordTaken() { ++expected_; }
+
+  // Counts the records that it has taken. Unlike a position, it does not jump at a rewind.
+  uint32_t serial() const { return expected_.value() - rewinds_ * wire::kRewindDistance; }
+
+  // For a stream that is over: if this record is its last, it ends before that instead.
+  bool CutOff(uint32_t record_serial) {
+    if (record_serial + 1 != serial()) return false;
+    expected_ = expected_ - 1;
+    return true;
+  }
+
+ protected:
+  void MoveTo(wire::Position position) { expected_ = position; }
+  void Rewind() {
+    expected_ = expected_ + wire::kRewindDistance;
+    ++rewinds_;
+  }
+
+ private:
+  wire::Position expected_;
+  const wire::StreamId id_;
+  Assembly assembly_;
+  uint32_t rewinds_ = 0;
+};
+
 // Where a record came from.
 struct Origin {
+  Priority priority() const { return stream.id().priority(); }
+
   void Announce(Announcement& announcement, uint64_t source) const {
     announcement.source = source;
-    announcement.stream = stream;
-    announcement.serial = serial;
+    announcement.stream = stream.id();
+    announcement.serial = stream.serial();
     peer.Announce(announcement);
   }
 
   PeerTransfers& peer;
-  Assembly& assembly;  // Of its stream.
-  wire::StreamId stream;
-  uint32_t serial;
+  StreamCursor& stream;
 };
 
 }  // namespace skua::message

@@ -18,10 +18,10 @@ Inbound& Transfers::Create(PeerTransfers& peer, Segments buffers, Purpose purpos
 }
 
 void Transfers::Receive(Inbound& transfer, const Origin& origin, const wire::ParsedRecord& first) {
-  if (first.Has(wire::kHasHandle)) return Pull(transfer, first.handle, origin.stream);
+  if (first.Has(wire::kHasHandle)) return Pull(transfer, first.handle, origin.stream.id());
   transfer.expected = first.length;
-  transfer.assembly = &origin.assembly;
-  origin.assembly.transfer = &transfer;
+  transfer.assembly = &origin.stream.assembly();
+  origin.stream.assembly().transfer = &transfer;
   static_cast<void>(Continue(transfer, first.payload));  // The parser has seen that it fits.
 }
 

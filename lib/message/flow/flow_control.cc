@@ -40,7 +40,7 @@ size_t FlowControl::OwnDebts(const StreamFlow& flow, uint32_t channel) {
          (answers != nullptr ? answers->operations() + answers->served_reads() : 0);
 }
 
-bool FlowControl::CanOweMore(StreamFlow& flow, uint32_t channel) {
+[[gnu::noinline]] bool FlowControl::CanOweMore(StreamFlow& flow, uint32_t channel) {
   PeerSender& sender = flow.transfers_.sender();
   const size_t debts = DebtsOf(flow.transfers_);
   if (SKUA_LIKELY(debts < kMaxDebts && HasShareOfDebts(debts))) {

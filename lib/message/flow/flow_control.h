@@ -43,7 +43,9 @@ class FlowControl {
         store_(store),
         counters_(counters) {}
 
-  // For a request that may need an answer.
+  static size_t DebtsOf(const PeerTransfers& peer) { return peer.sender().Debts() + peer.size(); }
+
+  // For a request that may need an answer. There is no need to ask for a peer with no debts.
   bool CanOweMore(StreamFlow& flow, uint32_t channel);
 
   // Only a peer that draws answers and never acknowledges them gets this far.
@@ -80,7 +82,6 @@ class FlowControl {
 
   static void Blame(StreamFlow& flow, const wire::Record& record);
   static SenderKey SenderOf(const StreamFlow& flow);
-  static size_t DebtsOf(const PeerTransfers& peer) { return peer.sender().Debts() + peer.size(); }
   static size_t OwnDebts(const StreamFlow& flow, uint32_t channel);
   static bool IsOverdue(const StreamFlow& flow, base::Time now);
   bool HasShareOfDebts(size_t debts) const;

@@ -24,8 +24,8 @@ Outcome ActiveMessages::Deliver(const Origin& origin, const wire::ParsedRecord& 
   uint64_t pending = 0;
   if (SKUA_UNLIKELY(record.Has(wire::kHasHandle))) {
     UnexpectedStore& store = resources_.store;
-    const bool is_reply = origin.stream.carries_replies();
-    const SenderKey sender = KeyOfSender(connection, record.channel, origin.stream.priority());
+    const bool is_reply = origin.stream.id().carries_replies();
+    const SenderKey sender = KeyOfSender(connection, record.channel, origin.priority());
     if (is_reply && !store.HasRoomForReply()) return Outcome::Reject(Error::kNoSpace);
     if (!is_reply && !store.HasRoomForHeader(sender)) return {Outcome::kNoHeaders};
     const Envelope envelope = {.label = {connection.address()}, .length = record.length};
@@ -48,7 +48,7 @@ Outcome ActiveMessages::Deliver(const Origin& origin, const wire::ParsedRecord& 
                              .payload = record.payload,
                              .length = record.length,
                              .pending = pending,
-                             .priority = origin.stream.priority()});
+                             .priority = origin.priority()});
   running_ = nullptr;
   if (replaced_while_running_ != nullptr) replaced_while_running_.reset();
   return {};

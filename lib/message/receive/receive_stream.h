@@ -12,7 +12,7 @@
 
 #include "base/invariant.h"
 #include "base/size_class_pool.h"
-#include "message/bulk/inbound.h"
+#include "message/bulk/peer_transfers.h"
 #include "packet/connection.h"
 #include "wire/record.h"
 
@@ -23,55 +23,39 @@ constexpr uint8_t HeldFlag(wire::Lane lane) {
   return lane == wire::Lane::kReplies ? wire::kRepliesHeld : wire::kRequestsHeld;
 }
 
-class ReceiveStream {
+class ReceiveStream : public StreamCursor {
  public:
   using Frame = base::SizeClassPool::Block;
-
-  explicit ReceiveStream(wire::StreamId id) : id_(id) {}
+  using StreamCursor::StreamCursor;
 
   // A stream may rest while it is held. Its first frame afterwards releases it, if need be.
   void Start(wire::Position first) {
-    expected_ = first;
+    MoveTo(first);
     disturbed_ = held_ = true;
   }
 
-  wire::StreamId id() const { return id_; }
   bool is_held() const { return held_; }
   size_t early_bytes() const { return early_bytes_; }
-  wire::Position expected() const { return expected_; }
-  Assembly& assembly() { return assembly_; }
 
   // The frame at `position` is the next, and there is nothing to do but take its records.
-  bool Expects(wire::Position position) const { return position == expected_ && !disturbed_; }
-  void OnRecordTaken() { ++expected_; }
-
-  // Counts the records that it has taken. Unlike a position, it does not jump at a rewind.
-  uint32_t serial() const { return expected_.value() - uint32_t{holds_} * wire::kRewindDistance; }
-
-  // For a stream that is over: if this record is its last, it ends before that instead.
-  bool CutOff(uint32_t record_serial) {
-    if (record_serial + 1 != serial()) return false;
-    expected_ = expected_ - 1;
-    return true;
-  }
+  bool Expects(wire::Position position) const { return position == expected() && !disturbed_; }
 
   // Skips the records that the sender is about to rewind.
   void Hold(packet::Connection& connection) {
-    if (!id_.is_further()) connection.SetStandingFlag(HeldFlag(id_.lane()), true);
-    expected_ = expected_ + wire::kRewindDistance;
-    ++holds_;
+    if (!id().is_further()) connection.SetStandingFlag(HeldFlag(id().lane()), true);
+    Rewind();
     early_.clear();
     early_bytes_ = 0;
     disturbed_ = held_ = true;
   }
   void Release(packet::Connection& connection) {
-    if (!id_.is_further()) connection.SetStandingFlag(HeldFlag(id_.lane()), false);
+    if (!id().is_further()) connection.SetStandingFlag(HeldFlag(id().lane()), false);
     held_ = false;
     Review();
   }
 
   bool CanKeep(wire::Position position) const {
-    return position - expected_ < wire::kRewindDistance && !early_.contains(position);
+    return position - expected() < wire::kRewindDistance && !early_.contains(position);
   }
   void Keep(wire::Position position, Frame records) {
     early_bytes_ += early_.emplace(position, std::move(records)).first->second.size();
@@ -80,7 +64,7 @@ class ReceiveStream {
 
   // Gives up the first frame that was kept, unless it is still early.
   bool TakeKept(wire::Position& position, Frame& records) {
-    if (early_.empty() || early_.begin()->first > expected_) return false;
+    if (early_.empty() || early_.begin()->first > expected()) return false;
     auto kept = early_.extract(early_.begin());
     position = kept.key();
     records = std::move(kept.mapped());
@@ -89,24 +73,20 @@ class ReceiveStream {
     return true;
   }
 
-  bool IsIdle() const { return early_.empty() && !assembly_.is_open(); }
+  bool IsIdle() const { return early_.empty() && !assembly().is_open(); }
 
   void CheckInvariants() const {
     SKUA_INVARIANT(disturbed_ == (held_ || !early_.empty()));
-    SKUA_INVARIANT(early_.empty() || (!held_ && early_.begin()->first > expected_));
-    SKUA_INVARIANT(assembly_.transfer == nullptr || assembly_.broken == Error::kNone);
+    SKUA_INVARIANT(early_.empty() || (!held_ && early_.begin()->first > expected()));
+    SKUA_INVARIANT(assembly().transfer == nullptr || assembly().broken == Error::kNone);
   }
 
  private:
   void Review() { disturbed_ = held_ || !early_.empty(); }
 
-  wire::Position expected_;
-  const wire::StreamId id_;
   bool disturbed_ = false;
   bool held_ = false;
-  uint16_t holds_ = 0;
   uint32_t early_bytes_ = 0;
-  Assembly assembly_;
   std::map<wire::Position, Frame> early_;
 };
 

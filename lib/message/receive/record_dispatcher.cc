@@ -157,10 +157,11 @@ Outcome RecordDispatcher::Take(PeerReceiver& peer, ReceiveStream& stream,
   const bool is_reply = stream.id().carries_replies();
   if (is_reply && record.kind != wire::RecordKind::kActive) return {Outcome::kViolation};
   if (!is_reply && record.kind != wire::RecordKind::kMessage &&
+      FlowControl::DebtsOf(peer.transfers()) != 0 &&
       !flow_.CanOweMore(peer.FlowOf(stream), record.channel)) {
     return {Outcome::kOwesAnswers};
   }
-  const Origin origin = {peer.transfers(), assembly, stream.id(), stream.serial()};
+  const Origin origin = {peer.transfers(), stream};
   if (record.kind == wire::RecordKind::kActive) return active_messages_.Deliver(origin, record);
   Channel* channel = channels_.Find(record.channel);
   if (channel == nullptr) return Outcome::Reject(Error::kUnknownChannel);

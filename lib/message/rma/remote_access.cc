@@ -144,7 +144,7 @@ Outcome RemoteAccess::Read(const Origin& origin, const Channel& channel,
     SendResult(origin, record, target.bytes);
     CountRead(&channel);
   } else {
-    outbound_.ServeRead(origin.peer.sender(), origin.stream.priority(), record, *target.region,
+    outbound_.ServeRead(origin.peer.sender(), origin.priority(), record, *target.region,
                         target.bytes);
   }
   return {};
