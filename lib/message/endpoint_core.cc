@@ -95,7 +95,7 @@ void EndpointCore::Prefetch(const link::Incoming& frame) const {
   connection.Advance(ack, [&](const packet::Content& content) {
     Exchange* exchange = Peer::Of(connection).exchange();
     if (SKUA_UNLIKELY(exchange == nullptr || exchange->sender.is_blocked() ||
-                      static_cast<wire::Lane>(content.lane) != wire::Lane::kRequests)) {
+                      content.kind != static_cast<uint8_t>(wire::Lane::kRequests))) {
       return OnAcknowledged(connection, content, /*flags=*/0);
     }
     outbound().Retire(exchange->sender, exchange->sender.requests(),
@@ -130,7 +130,7 @@ void EndpointCore::OnExpectedBody(packet::Connection& connection, base::Bytes bo
   Exchange* exchange = Peer::Of(connection).exchange();
   if (SKUA_UNLIKELY(exchange == nullptr)) return;
   PeerSender& sender = exchange->sender;
-  const auto lane = static_cast<wire::Lane>(content.lane);
+  const auto lane = static_cast<wire::Lane>(content.lane());
   if (SKUA_LIKELY(lane <= wire::Lane::kReplies)) {
     if ((flags & HeldFlag(lane)) == 0) {
       outbound().Retire(sender, *sender.FindStream(wire::StreamId(lane)),

@@ -277,7 +277,8 @@ void FrameScheduler::SendChunk(PeerSender& peer, SendStream& stream, base::Mutab
   peer.connection().Send(body,
                          {.reference = OutboundPool::HandleOf(source),
                           .offset = source.sent,
-                          .lane = static_cast<uint8_t>(wire::Lane::kChunk)},
+                          .kind = packet::Content::KindOf(static_cast<uint8_t>(wire::Lane::kChunk),
+                                                          stream.priority())},
                          now);
   source.sent += bytes;
   if (source.sent == source.granted) BulkList::Remove(source);
@@ -288,7 +289,7 @@ void FrameScheduler::SendChunk(PeerSender& peer, SendStream& stream, base::Mutab
   const std::optional<packet::Connection::Lost> lost = peer.connection().NextResend(now);
   if (!lost) return false;
   const packet::Content& content = lost->content;
-  const auto lane = static_cast<wire::Lane>(content.lane);
+  const auto lane = static_cast<wire::Lane>(content.lane());
   // A packet whose contents no longer matter goes again empty, to fill its number.
   packet::Body body;
   if (lane == wire::Lane::kChunk) {
@@ -298,7 +299,7 @@ void FrameScheduler::SendChunk(PeerSender& peer, SendStream& stream, base::Mutab
     }
   } else if (lane == wire::Lane::kNotices) {
     peer.notices().Repack(content, to, body);
-  } else if (content.lane != packet::Content::kNoLane) {
+  } else if (content.lane() != packet::Content::kNoLane) {
     RepackRecords(*peer.FindStream(SendStream::IdOf(content)), content, to, body);
   }
   // A buffer that changed under its first sending failed the checksum, and would do so again.

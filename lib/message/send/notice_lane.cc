@@ -28,7 +28,7 @@ void NoticeLane::Push(const wire::Notice& notice, base::SizeClassPool& blocks) {
 
 void NoticeLane::Pack(base::MutableBytes room, packet::Body& body, packet::Content& content) {
   content = {.reference = NoticePool::HandleOf(*unsent_),
-             .lane = static_cast<uint8_t>(wire::Lane::kNotices)};
+             .kind = static_cast<uint8_t>(wire::Lane::kNotices)};
   for (size_t bytes = 1; unsent_ != nullptr && content.count < UINT8_MAX; ++content.count) {
     bytes += wire::EncodedBytes(unsent_->notice);
     if (bytes > room.size()) break;

@@ -10,6 +10,7 @@ SendStream::SendStream(wire::StreamId id, const StreamKey& key, link::Mark mark)
     : id_(id),
       lane_(id.lane()),
       header_bytes_(id.is_further() ? wire::kStreamHeaderBytes : wire::kLaneHeaderBytes),
+      content_kind_(packet::Content::KindOf(static_cast<uint8_t>(lane_), key.traffic.priority)),
       mark_(mark),
       key_(key) {
   Review();

@@ -115,7 +115,7 @@ class SendStream : public base::ListNode<SendStream> {
     return {.reference = uint64_t{rewinds_} << 32U | unsent_,
             .offset = uint64_t{id_.value()} << 32U | unsent_offset_,
             .position = next_.value(),
-            .lane = static_cast<uint8_t>(lane_)};
+            .kind = content_kind_};
   }
   static wire::StreamId IdOf(const packet::Content& content) {
     return wire::StreamId(static_cast<uint32_t>(content.offset >> 32U));
@@ -243,6 +243,7 @@ class SendStream : public base::ListNode<SendStream> {
   const wire::StreamId id_;
   const wire::Lane lane_;
   const uint8_t header_bytes_;
+  const uint8_t content_kind_;
   const link::Mark mark_;
   bool announce_only_ = false;
   bool paused_ = false;

@@ -109,7 +109,7 @@ void Congestion::ChooseLaw(const Conditions& path) {
 void Congestion::Steer(const Conditions& path, uint32_t bytes) {
   // With a cut to 0.7, this many frames in a round trip is as fast as TCP (RFC 9438).
   constexpr double kTcpGrowth = 0.53;
-  const base::Duration allowance = QueueAllowance(path) / (keeps_queue_short_ ? 2 : 1);
+  const base::Duration allowance = QueueAllowance(path) * (keeps_queue_short_ ? 3 : 4) / 4;
   const base::Duration excess = Queueing(path) - allowance - Jitter(path);
   if (excess.count() > 0 && window_bytes_ >= FloorBytes(path)) {
     if (!MayCut(path)) return;

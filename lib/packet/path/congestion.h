@@ -76,7 +76,7 @@ class Congestion {
   void OnLatePacket() { reordering_rounds_ = kReorderingRounds; }
 
   void OnLost(const Conditions& path, uint32_t packets, base::Time newest_sent);
-  // Halves the queue that it steers to.
+  // Takes a quarter off the queue that it steers to.
   void KeepQueueShort(bool keeps) { keeps_queue_short_ = keeps; }
 
   void OnCongestionMark(const Conditions& path);

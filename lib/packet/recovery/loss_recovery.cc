@@ -98,7 +98,10 @@ void LossRecovery::OnTotals(const wire::AckTotals& totals, Path& path, base::Tim
 void LossRecovery::CheckForLoss(Path& path, base::Time now) {
   loss_check_ = base::kNever;
   if (!window_.suspects_loss()) return;
-  const SendWindow::Losses losses = window_.FindLosses(now, path.round_trip().reorder_allowance());
+  const RoundTrip& round_trip = path.round_trip();
+  const base::Duration queue =
+      round_trip.smoothed() + round_trip.QueueAllowance(path.egress().link().delay_allowance);
+  const SendWindow::Losses losses = window_.FindLosses(now, round_trip.reorder_allowance(), queue);
   loss_check_ = losses.check_again;
   if (losses.packets == 0) return;
   path.egress().counters().Add(base::Count::kPacketsLost, losses.packets);

@@ -62,7 +62,7 @@ void SendWindow::NoteLateness(wire::PacketNumber number, Progress& progress, bas
   // Only first transmissions are sure to have left in the order of their numbers.
   const Sent& sent = At(number);
   if (sent.state != kInFlight || !suspects_loss() || number >= arrived_number_ ||
-      At(arrived_number_).state != kAcknowledged) {
+      At(arrived_number_).state != kAcknowledged || MayHaveBeenPassed(sent)) {
     return;
   }
   progress.lateness = std::max(progress.lateness, now - sent.first_sent - arrived_round_trip_);
@@ -77,14 +77,16 @@ void SendWindow::NoteArrival(wire::PacketNumber number, base::Time sent, base::T
   arrived_round_trip_ = now - sent;
 }
 
-SendWindow::Losses SendWindow::FindLosses(base::Time now, base::Duration reorder_allowance) {
+SendWindow::Losses SendWindow::FindLosses(base::Time now, base::Duration reorder_allowance,
+                                          base::Duration queue_allowance) {
   Losses losses;
   const auto arrived = std::pair(arrived_sent_, arrived_number_);
   for (wire::PacketNumber number = oldest(); number != next(); ++number) {
     Sent& sent = At(number);
     if (sent.first_sent > arrived_sent_) break;
     if (!sent.is_in_flight() || std::pair(sent.last_sent(), number) >= arrived) continue;
-    const base::Time overdue = sent.last_sent() + arrived_round_trip_ + reorder_allowance;
+    const base::Time overdue = sent.last_sent() + arrived_round_trip_ + reorder_allowance +
+                               (MayHaveBeenPassed(sent) ? queue_allowance : base::Duration());
     if (now < overdue) {
       losses.check_again = std::min(losses.check_again, overdue);
       continue;

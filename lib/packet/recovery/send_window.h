@@ -10,6 +10,8 @@
 #ifndef SKUA_PACKET_RECOVERY_SEND_WINDOW_H_
 #define SKUA_PACKET_RECOVERY_SEND_WINDOW_H_
 
+#include <skua/types.h>
+
 #include <cstdint>
 
 #include "base/clock_time.h"
@@ -19,16 +21,23 @@
 
 namespace skua::packet {
 
-// The meaning belongs to the layer above, apart from `size` and kNoLane.
+// The meaning belongs to the layer above, apart from `size`, kNoLane and the priority.
 struct Content {
-  static constexpr uint8_t kNoLane = UINT8_MAX;  // An empty packet, which asks only for an ack.
+  static constexpr uint8_t kNoLane = 0x0f;  // An empty packet, which asks only for an ack.
+
+  // The lane in the low four bits, and the priority above them.
+  static constexpr uint8_t KindOf(uint8_t lane, Priority priority) {
+    return static_cast<uint8_t>(lane | static_cast<unsigned>(priority) << 4U);
+  }
+  uint8_t lane() const { return kind & 0x0fU; }
+  int priority() const { return static_cast<int8_t>(kind) >> 4; }
 
   uint64_t reference = 0;
   uint64_t offset = 0;
   uint32_t position = 0;
   uint16_t size = 0;  // Of the packet's body.
   uint8_t count = 0;
-  uint8_t lane = kNoLane;
+  uint8_t kind = kNoLane;
 };
 
 class SendWindow {
@@ -74,7 +83,7 @@ class SendWindow {
   void Add(const Content& content, uint16_t size, base::Time now) {
     in_flight_bytes_ += Weight(size);
     sent_.Push() = {
-        {content.reference, content.offset, content.position, size, content.count, content.lane},
+        {content.reference, content.offset, content.position, size, content.count, content.kind},
         now,
         kInFlight};
   }
@@ -119,9 +128,11 @@ class SendWindow {
                           base::Time now);
   void TakeRanges(const wire::Packet& packet, Progress& progress, base::Time now);
 
-  // Whether an ack has given reason to call FindLosses.
+  // Whether an ack has given reason to call FindLosses. That allows for a queue as well if the
+  // later packet has a higher priority, since a switch may have let it pass.
   bool suspects_loss() const { return arrived_sent_ != base::kNever; }
-  Losses FindLosses(base::Time now, base::Duration reorder_allowance);
+  Losses FindLosses(base::Time now, base::Duration reorder_allowance,
+                    base::Duration queue_allowance);
 
   // These need has_lost(), and outstanding packets, respectively.
   wire::PacketNumber FirstLost();
@@ -169,6 +180,12 @@ class SendWindow {
   }
 
   void NoteLateness(wire::PacketNumber number, Progress& progress, base::Time now) const;
+  // An arrival that has left the window has no earlier packet left to judge, but for resends.
+  bool MayHaveBeenPassed(const Sent& sent) const {
+    return arrived_number_ - oldest() < outstanding() &&
+           At(arrived_number_).content.priority() > sent.content.priority();
+  }
+
   void NoteArrival(wire::PacketNumber number, base::Time sent, base::Time now);
 
   base::Ring<Sent> sent_;  // Indexed by packet number.
