@@ -57,7 +57,9 @@ class RssSteering final : public Steering {
   bool Restore() override {
     lost_ = false;
     // The table first: whatever becomes of the key, no frame then lands on a queue of nobody's.
-    return WriteTable() && WriteKey();
+    // gve takes a table only once it has a key.
+    const bool has_table = WriteTable();
+    return WriteKey() && (has_table || WriteTable());
   }
 
  private:

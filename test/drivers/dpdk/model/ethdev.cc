@@ -260,6 +260,7 @@ int rte_eth_dev_rss_hash_update(uint16_t id, rte_eth_rss_conf* conf) {
   if (conf->rss_key_len != nic->key.size()) return -EINVAL;
   if (!nic->arguments.contains("fixed_key"))
     std::copy_n(conf->rss_key, nic->key.size(), nic->key.data());
+  nic->key_was_set = true;
   return 0;
 }
 
@@ -271,6 +272,7 @@ int rte_eth_dev_rss_hash_conf_get(uint16_t id, rte_eth_rss_conf* conf) {
 int rte_eth_dev_rss_reta_update(uint16_t id, rte_eth_rss_reta_entry64* groups, uint16_t size) {
   const Locked nic(id);
   if (size != nic->table.size()) return -EINVAL;
+  if (nic->habits->refuses_table_before_key && !nic->key_was_set) return -ENOTSUP;
   for (size_t index = 0; index < size; ++index) {
     nic->table[index] = groups[index / 64].reta[index % 64];
   }

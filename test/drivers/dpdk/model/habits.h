@@ -33,6 +33,7 @@ struct Habits {
   bool survives_one_probe = false;
   bool refuses_rule_for_queue_0 = false;
   bool receives_in_link_call = false;  // From the pool of queue 0.
+  bool refuses_table_before_key = false;
 };
 
 inline constexpr auto kHabits = [] {
@@ -86,6 +87,15 @@ inline constexpr auto kHabits = [] {
              .has_reset = false,
              .ignores_configured_mtu = true,
              .survives_one_probe = true},
+      // As in DPDK 24.11, where it has RSS.
+      Habits{.name = "gve24",
+             .driver = "net_gve",
+             .most_mtu = 1460,
+             .has_interrupts = false,
+             .has_reset = false,
+             .ignores_configured_mtu = true,
+             .survives_one_probe = true,
+             .refuses_table_before_key = true},
       Habits{.name = "netvsc",
              .driver = "net_netvsc",
              .cleanup = kHarms,

@@ -143,6 +143,7 @@ TEST_F(Model, WorkersGetAQueuePairEachByRulesOrByRss) {
                                    {"bnxt", "by flow rules"},
                                    {"i40e", "by RSS"},
                                    {"ena", "by RSS"},
+                                   {"gve24", "by RSS"},
                                    {"netvsc", "by RSS"}}) {
     std::list<Station> workers = Workers(model, 4);
     EXPECT_TRUE(HasSaid(workers.front(), how));

@@ -137,6 +137,7 @@ void ModelNic::ForgetSettings() {
   isolated = false;
   mtu = RTE_ETHER_MTU;
   key.assign(habits->key_bytes, 0x6d);
+  key_was_set = false;
   table.resize(habits->table_size);
   for (size_t index = 0; index < table.size(); ++index) table[index] = index;
 }

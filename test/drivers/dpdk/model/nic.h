@@ -101,6 +101,7 @@ struct ModelNic {
   std::vector<void*> queue_pointers;
   std::list<Rule> rules;
   std::vector<uint8_t> key;
+  bool key_was_set = false;
   std::vector<uint16_t> table;
 
   // For tests to set.
