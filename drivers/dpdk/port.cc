@@ -87,7 +87,7 @@ absl::Status Port::SetUp() {
   if (result != 0) return DpdkError("configure the port", result);
   result = options.sets_mtu ? rte_eth_dev_set_mtu(id_, options.conf.rxmode.mtu) : 0;
   if (result == -ENOTSUP && options.conf.rxmode.mtu > RTE_ETHER_MTU) {
-    return absl::OutOfRangeError("this version of its driver cannot raise the MTU");
+    return absl::OutOfRangeError(kFixedMtu);
   }
   if (result != 0 && result != -ENOTSUP) return DpdkError("set the MTU", result);
   uint16_t receive_descriptors = options.descriptors;

@@ -62,6 +62,9 @@ class Port {
   Port& operator=(const Port&) = delete;
   ~Port();
 
+  // The message of Configure's failure, if the port would take an MTU of 1500 and no more.
+  static constexpr char kFixedMtu[] = "this version of its driver cannot raise the MTU";
+
   // Once, before Start.
   absl::Status Configure(const Options& options);
 

@@ -248,7 +248,7 @@ bool NicStarter::Retreat(const absl::Status& failure) {
   if (steering_refused_) {
     if (is_isolated()) return false;
     SteerWithoutFlowRules();
-  } else if (absl::IsOutOfRange(failure)) {
+  } else if (cause == Port::kFixedMtu) {
     nic_.fallbacks.push_back(StrCat("the MTU is 1500, not ", mtu(), ": ", cause,
                                     "; use a later DPDK, or leave out mtu="));
     port_mtu_ = mtu() = RTE_ETHER_MTU;

@@ -46,7 +46,7 @@ int rte_dev_probe(const char* text) {
   auto nic = std::make_unique<ModelNic>();
   for (const std::string& field : std::span(fields).subspan(1)) {
     const std::pair<std::string, std::string> argument = absl::StrSplit(field, '=');
-    if (!std::set<std::string>{"interface", "starts", "fixed_key", "dqo", "uio"}.contains(
+    if (!std::set<std::string>{"interface", "starts", "errno", "fixed_key", "dqo", "uio"}.contains(
             argument.first)) {
       return -EINVAL;
     }

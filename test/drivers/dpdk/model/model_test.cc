@@ -99,6 +99,14 @@ TEST_F(Model, TheMtuReachesTheDeviceOrItsLossIsExplained) {
   EXPECT_TRUE(HasSaid(near, "the MTU is 1500, not 9000"));
 }
 
+TEST_F(Model, ADriversErrorOfRangeIsNotBlamedOnTheMtu) {
+  const std::string error = ",arg.errno=" + std::to_string(EOVERFLOW);
+  EXPECT_TRUE(FailsWith(Station(Device("ice", ",arg.starts=0" + error)).status, "cannot start"));
+  const Station near(Device("ice", ",mtu=9000,arg.starts=1" + error));
+  ASSERT_TRUE(near.status.ok()) << near.status;
+  EXPECT_EQ(near.link->properties().max_datagram_bytes, 8972U);
+}
+
 TEST_F(Model, RefusesWithTheCause) {
   EXPECT_TRUE(FailsWith(Station(Device("gve", ",arg.dqo=1")).status, "DPDK 23.07"));
   EXPECT_TRUE(FailsWith(Station(Device("gve", ",mtu=1500")).status, "up to mtu=1460"));

@@ -96,7 +96,9 @@ ModelNic& ModelNic::Named(std::string_view name) {
 int ModelNic::Start() {
   if (arguments.contains("dqo")) Misuse("a start in the DQO format");
   if (conf.intr_conf.rxq != 0 && !habits->has_interrupts) return -ENOTSUP;
-  if (arguments.contains("starts") && queues.size() > std::stoul(arguments["starts"])) return -EIO;
+  if (arguments.contains("starts") && queues.size() > std::stoul(arguments["starts"])) {
+    return arguments.contains("errno") ? -std::stoi(arguments["errno"]) : -EIO;
+  }
   queue_pointers.clear();
   for (QueuePair& queue : queues) {
     queue.posted.resize(kRingSlots);

@@ -2,8 +2,8 @@
 // DPDK's own function names.
 //
 // A model takes these driver arguments: interface=IFACE gives it a twin in the kernel, starts=N
-// fails a start with more queues, fixed_key=1 ignores an RSS key, uio=1 has no interrupt for each
-// queue, and dqo=1 is gve's newer format.
+// fails a start with more queues, errno=N is the error of that start, fixed_key=1 ignores an RSS
+// key, uio=1 has no interrupt for each queue, and dqo=1 is gve's newer format.
 
 #ifndef SKUA_TEST_DRIVERS_DPDK_MODEL_NIC_H_
 #define SKUA_TEST_DRIVERS_DPDK_MODEL_NIC_H_
