@@ -120,6 +120,7 @@ class NicDevice final : public WiredDevice {
 
   std::mutex state_mutex_;  // For changing it. Taken before the lock of any queue.
   std::atomic<State> state_ = State::kRunning;
+  std::atomic<bool> asked_for_reset_ = false;  // Since the last one.
 };
 
 NicDevice::~NicDevice() {
@@ -221,7 +222,10 @@ absl::Status NicDevice::Reserve(uint16_t udp_port, Seat seat) {
 int NicDevice::OnEvent(uint16_t /*port_id*/, rte_eth_event_type event, void* context,
                        void* /*result*/) {
   auto& self = *static_cast<NicDevice*>(context);
-  if (event == RTE_ETH_EVENT_INTR_RESET) self.Enter(State::kNeedsReset);
+  if (event == RTE_ETH_EVENT_INTR_RESET) {
+    self.asked_for_reset_ = true;
+    self.Enter(State::kNeedsReset);
+  }
   if (event == RTE_ETH_EVENT_ERR_RECOVERING) self.Enter(State::kRecovering);
   if (event == RTE_ETH_EVENT_RECOVERY_SUCCESS) self.Enter(State::kRecovered);
   if (event == RTE_ETH_EVENT_INTR_RMV || event == RTE_ETH_EVENT_RECOVERY_FAILED) {
@@ -252,6 +256,7 @@ void NicDevice::Resume(State from) {
         "the NIC no longer steers every port, so frames take a detour; open the device again");
   }
   const std::lock_guard lock(state_mutex_);
+  if (from == State::kNeedsReset && asked_for_reset_) return;
   if (!state_.compare_exchange_strong(from, State::kRunning)) return;
   for (const auto& queue : port().queues()) SetQueueSuspended(*queue, false);
   Say(LogLevel::kInfo, "the NIC runs again");
@@ -307,6 +312,7 @@ base::Duration NicDevice::LookAtRunningPort() {
 // A virtual function's reset fails for as long as its parent is away.
 base::Duration NicDevice::TryReset() {
   absl::Status status = port().Reset();
+  asked_for_reset_ = false;  // Not sooner: a driver may report the reset that it makes itself.
   if (status.ok()) status = port().Start();
   if (status.ok()) {
     reset_retry_ = kFirstResetRetry;

@@ -168,7 +168,12 @@ int rte_eth_dev_start(uint16_t id) {
   const Locked nic(id);
   nic->NoteSlowCall("a start");
   if (!nic->habits->has_reset) nic->broken = false;
-  return nic->Start();
+  const int result = nic->Start();
+  if (nic->breaks_at_start.exchange(false)) {
+    nic->broken = true;
+    nic->Raise(RTE_ETH_EVENT_INTR_RESET);
+  }
+  return result;
 }
 
 int rte_eth_dev_stop(uint16_t id) {

@@ -212,6 +212,17 @@ TEST_F(Model, ComesBackFromAResetWithItsSteering) {
   }
 }
 
+TEST_F(Model, ResetsAgainIfAskedWhileItRestarts) {
+  Station near(Device("iavf", ",queues=1"));
+  ModelNic& nic = ModelNic::Named("iavf_1");
+  nic.breaks_at_start = true;
+  nic.broken = true;
+  nic.Raise(RTE_ETH_EVENT_INTR_RESET);
+  ASSERT_TRUE(Says(near, "runs again"));
+  ASSERT_EQ(nic.resets, 2);
+  EXPECT_TRUE(Reaches(near, far_));
+}
+
 TEST_F(Model, RunsTheWatchdogThatFindsAFailedDevice) {
   Station near(Device("ena", ",mtu=9000,queues=1"));
   ModelNic& nic = ModelNic::Named("ena_1");

@@ -109,6 +109,7 @@ struct ModelNic {
   std::atomic<bool> broken = false;   // No frame may be given or asked for, until a reset.
   std::atomic<bool> stalled = false;  // Sent frames are not reported.
   std::atomic<int> failing_resets = 0;
+  std::atomic<bool> breaks_at_start = false;  // Once, and then asks for a reset.
 
   // For tests to read.
   std::atomic<uint64_t> missed = 0;
