@@ -64,7 +64,7 @@ absl::Status CheckHugepages() {
     }
   }
   return absl::FailedPreconditionError(
-      "no hugepages are free; add 256 to the sysctl vm.nr_hugepages");
+      "no hugepages are free; skua-info gives the command that reserves 512 MiB");
 }
 
 // A device, as DPDK is told of it.
