@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "message/send/withdrawal.h"
 
 namespace skua::message {
 namespace {
@@ -160,7 +161,7 @@ Error Endpoint::Pull(uint64_t pending, Buffers buffers, CompletionTarget& target
 bool Endpoint::Cancel(const CompletionTarget& target, void* context) {
   if (target.open == 0) return false;
   target.Reserve();
-  return core_.outbound().Cancel(target, context);
+  return Withdrawal(core_.sending(), core_.outbound(), {&target, 1}).Cancel(context);
 }
 
 void Endpoint::Unpin(Address peer) {

@@ -137,7 +137,7 @@ void EndpointCore::OnExpectedBody(packet::Connection& connection, base::Bytes bo
                         wire::Position(content.position) + content.count);
     }
   } else if (lane == wire::Lane::kNotices) {
-    sender.notices().Retire(content.count);
+    sender.RetireNotices(content);
     exchange->receiver.vouching().OnNoticesRetired(sender);
   } else if (lane == wire::Lane::kStream) {
     outbound().OnStreamAcknowledged(sender, content, flags);
@@ -211,8 +211,7 @@ void EndpointCore::EndExchange(Exchange& exchange, Error cause, OutboundTable::S
   const absl::Cleanup end_the_rest = [&] {
     outbound().FailPeer(sender, cause, OutboundTable::Spare::kNone);
   };
-  PeerSender& next = ExchangeOf(*FindOrConnect(exchange.receiver.address())).sender;
-  sender.ForEachStream([&](SendStream& stream) { next.Absorb(stream); });
+  ExchangeOf(*FindOrConnect(exchange.receiver.address())).sender.Inherit(sender);
 }
 
 void EndpointCore::Announce(const PeerEvent& event) {

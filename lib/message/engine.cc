@@ -7,14 +7,14 @@
 
 #include "base/invariant.h"
 #include "base/likely.h"
+#include "message/send/withdrawal.h"
 #include "packet/port.h"
 
 namespace skua::message {
 
 Engine::Attachment::Attachment(std::unique_ptr<link::Link> link, base::Counters& counters,
                                Agenda& agenda)
-    : device(std::move(link), counters),
-      grants(agenda, device.link().properties().receive_capacity_bytes) {}
+    : device(std::move(link), counters), grants(agenda, device.link().properties()) {}
 
 Engine::Engine(const EngineOptions& options, const link::Environment& environment)
     : agenda_(environment.log),
@@ -162,11 +162,13 @@ base::Time Engine::NextDeadline() const {
   return draining() ? std::min(deadline, agenda_.now() + kDeviceWait) : deadline;
 }
 
-void Engine::Release(CompletionTarget& target) {
-  if (target.open == 0) return;
-  outbound_.Release(target);
-  transfers_.Stop([&](const Purpose& purpose) { return purpose.target == &target; },
-                  Error::kCanceled, Error::kAborted);
+void Engine::Release(std::span<CompletionTarget> targets) {
+  Withdrawal(sending_, outbound_, targets).Release();
+  for (const CompletionTarget& target : targets) {
+    if (target.open == 0) continue;
+    transfers_.Stop([&](const Purpose& purpose) { return purpose.target == &target; },
+                    Error::kCanceled, Error::kAborted);
+  }
 }
 
 Usage Engine::usage() const {

@@ -17,6 +17,7 @@
 #include <memory>
 #include <new>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -120,12 +121,17 @@ class Engine {
   }
   void CloseRegion(Region& region) { remote_access_.Close(region); }
 
-  // Ends the target's open operations with kCanceled (clear its queue first for silence). Small
-  // ones that were already sent, and injected ones, are still delivered.
-  void Release(CompletionTarget& target);
+  // Ends the targets' open operations with kCanceled (clear their queues first for silence). Small
+  // ones that were already sent, and injected ones, are still delivered; see Withdrawal.
+  void Release(std::span<CompletionTarget> targets);
+  void Release(CompletionTarget& target) { Release({&target, 1}); }
 
   // A device still reads the buffer of an operation that is over. Polling ends this.
   bool draining() const { return outbound_.draining() && !stopped(); }
+
+  // The same for only those that did so at the last mark.
+  void MarkDraining() { outbound_.MarkDraining(); }
+  bool is_marked_draining() const { return outbound_.is_marked_draining() && !stopped(); }
 
   const Settings& settings() const { return packets_.settings; }
   base::Counters& counters() const { return counters_; }

@@ -36,6 +36,7 @@ class StreamId {
       : value_(serial << 3U | (static_cast<uint32_t>(priority) & 3U) << 1U | (replies ? 1 : 0)) {}
 
   constexpr uint32_t value() const { return value_; }
+  constexpr uint32_t traits() const { return value_ % 8; }  // All but the serial.
   constexpr bool is_further() const { return value_ >= 8; }
   constexpr bool carries_replies() const { return (value_ & 1U) != 0; }
   constexpr Priority priority() const {

@@ -129,15 +129,16 @@ void Core::CloseEndpoint(std::unique_ptr<message::Endpoint> endpoint, Pause paus
   WaitForDevices(pause);
 }
 
-void Core::Release(message::CompletionTarget& target, Pause pause) {
+void Core::Release(std::span<message::CompletionTarget> targets, Pause pause) {
   Flush();  // A send that only waits for its batch is not to be cancelled.
-  engine_.Release(target);
+  engine_.Release(targets);
   Kick();
   WaitForDevices(pause);
 }
 
 void Core::WaitForDevices(Pause pause) {
-  while (engine_.draining()) pause(base::Duration::zero());
+  engine_.MarkDraining();
+  while (engine_.is_marked_draining()) pause(base::Duration::zero());
 }
 
 base::Duration Core::PrepareSleep() {

@@ -66,8 +66,8 @@ class Core {
   void CloseEndpoint(std::unique_ptr<message::Endpoint> endpoint);
   void CloseEndpoint(std::unique_ptr<message::Endpoint> endpoint, Pause pause);
 
-  // Engine::Release, and then waits until no device reads the target's buffers any more.
-  void Release(message::CompletionTarget& target, Pause pause);
+  // Engine::Release, and then waits until no device reads the targets' buffers any more.
+  void Release(std::span<message::CompletionTarget> targets, Pause pause);
 
   // Call after starting operations or posting receives: sends what should not wait for a poll.
   void Kick() {

@@ -89,8 +89,8 @@ void SharedCore::CloseEndpoint(std::unique_ptr<message::Endpoint> endpoint) {
   core_->CloseEndpoint(std::move(endpoint), [this](base::Duration patience) { Pause(patience); });
 }
 
-void SharedCore::Release(message::CompletionTarget& target) {
-  core_->Release(target, [this](base::Duration patience) { Pause(patience); });
+void SharedCore::Release(std::span<message::CompletionTarget> targets) {
+  core_->Release(targets, [this](base::Duration patience) { Pause(patience); });
 }
 
 void SharedCore::Pause(base::Duration patience) {

@@ -81,7 +81,7 @@ class SharedCore final : public Monitor {
 
   // These three need the lock, and let go of it whenever they wait. The first two are Core's.
   void CloseEndpoint(std::unique_ptr<message::Endpoint> endpoint);
-  void Release(message::CompletionTarget& target);
+  void Release(std::span<message::CompletionTarget> targets);
 
   // Polls unless another thread does, and sleeps for at most `patience` and a millisecond.
   void Pause(base::Duration patience);

@@ -53,6 +53,9 @@ class Node {
   // Closes gracefully during the polls that follow, for at most the linger, and then exits.
   void Close();
 
+  // For its next run.
+  void set_features(uint32_t features) { options_.features = features; }
+
   // From now on it is polled at most this often, like a program that is mostly busy elsewhere.
   void PollEvery(base::Duration gap) { poll_gap_ = gap; }
 

@@ -75,6 +75,36 @@ TEST(Pauses, AReceiveReachesTheNextMessageWhenTheRefusedOneIsCanceled) {
   }
 }
 
+TEST(Pauses, AReceiveReachesTheNextMessageWhenTheRefusedOneWasReleased) {
+  Lab lab;
+  Node& sender = lab.Add();
+  Node& receiver = lab.Add({.settings = {.unexpected_messages = 1}});
+  ASSERT_EQ(lab.Await(lab.Send(sender, receiver, 8, {.tag = 0})), Error::kNone);
+  lab.Send(sender, receiver, kMiB, {.tag = 1});
+  lab.RunFor(1us);
+  sender.engine().Release(sender.target());
+  lab.RunFor(1ms);
+  lab.Send(sender, receiver, 8, {.tag = 2});
+  EXPECT_EQ(lab.Await(lab.Receive(receiver, 8, {.tag = 2})), Error::kNone);
+  lab.Receive(receiver, 8, {.tag = 0});
+}
+
+TEST(Shares, PeersThatStopAfterAnnouncingHoldTheGrantsOnlyBriefly) {
+  Lab lab;
+  const NodeOptions options = {.link = {.bits_per_second = 10'000'000'000}};
+  Node& receiver = lab.Add(options);
+  for (size_t i = 0; i < 200; ++i) lab.Send(lab.Add(options), receiver, 256 * kKiB, {.tag = 0});
+  lab.RunFor(1ms);
+  for (size_t i = 1; i <= 200; ++i) {
+    lab.nodes()[i].Freeze(true);
+    lab.Receive(receiver, 256 * kKiB, {.tag = 0});
+  }
+  const base::Time start = lab.now();
+  EXPECT_TRUE(lab.Exchange(lab.Add(options), receiver, 256 * kKiB));
+  EXPECT_LT(lab.now() - start, 3ms) << "alone it takes 250 us";
+  for (Node& node : lab.nodes()) node.Freeze(false);
+}
+
 TEST(Shares, AThousandHoardersLeaveRoomInTheStore) {
   Lab lab;
   lab.set_checks_invariants(false);

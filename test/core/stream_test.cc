@@ -183,6 +183,60 @@ TEST(Priorities, OrderLongTransfersToo) {
   EXPECT_LT(lab.now() - start, 1500us) << "each read needs 900 us";
 }
 
+TEST(Priorities, TheResultsOfShortReadsHoldUpNoOtherStream) {
+  for (const Priority priority : {Priority::kNormal, Priority::kUrgent}) {
+    Lab lab;
+    const NodeOptions options = {.link = {.bits_per_second = 1'000'000'000}};
+    Node& reader = lab.Add(options);
+    Node& owner = lab.Add(options);
+    OpenChannels(owner, 1);
+    const Window& window = lab.Register(owner, kKiB);
+    for (size_t i = 0; i < 1000; ++i) lab.Read(reader, owner, window.at(0), kKiB, {.channel = 1});
+    lab.RunFor(1ms);
+    for (size_t i = 0; i < 2; ++i) {
+      lab.Receive(reader, 8);
+      ASSERT_EQ(lab.Await(lab.Send(owner, reader, 8, {.priority = priority})), Error::kNone);
+      ASSERT_EQ(lab.Await(lab.Read(reader, owner, window.at(0), 8, {.priority = priority})),
+                Error::kNone);
+    }
+    EXPECT_GT(lab.open(), 500U);
+  }
+}
+
+TEST(Priorities, ThousandsOfLongMessagesUnderWayPauseNoRequest) {
+  Lab lab;
+  const NodeOptions options = {.settings = {.eager_bytes = kKiB},
+                               .link = {.bits_per_second = 1'000'000'000}};
+  Node& sender = lab.Add(options);
+  Node& receiver = lab.Add(options);
+  receiver.endpoint().SetHandler(1, [](const ActiveMessage&) {});
+  for (size_t i = 0; i < 10'000; ++i) {
+    lab.Receive(receiver, 4 * kKiB);
+    while (lab.Send(sender, receiver, 4 * kKiB, {.priority = Priority::kLow}).refused)
+      lab.RunFor(500us);
+  }
+  lab.RunFor(2ms);
+  ASSERT_GT(receiver.usage().inbound, 8192U);
+  EXPECT_EQ(lab.Await(lab.SendActive(sender, receiver.address(), {.handler = 1}, 0)), Error::kNone);
+  EXPECT_EQ(sender.count(Count::kNotReadyReceived), 0U);
+}
+
+TEST(Priorities, KeepTheirOrderWhenAPeerWithoutStreamsComesBackWithThem) {
+  Lab lab;
+  Node& sender = lab.Add();
+  Node& receiver = lab.Add({.settings = {.unexpected_messages = 1}, .features = 0});
+  const How how = {.tag = 0, .priority = Priority::kHigh};
+  std::vector<const Transfer*> sends = Flood(lab, sender, receiver, how);
+  receiver.Kill();
+  receiver.set_features(wire::kStreams);
+  receiver.Start();
+  ASSERT_TRUE(lab.RunUntil([&] { return sender.count(Count::kPeersFailed) != 0; }));
+  std::erase_if(sends, [](const Transfer* send) { return send->ended; });
+  ASSERT_TRUE(sender.endpoint().Cancel(sender.target(), const_cast<Transfer*>(sends.back())));
+  sends.back() = &lab.Send(sender, receiver, 100, how);
+  ExpectInOrder(lab, receiver, sends);
+}
+
 TEST(Priorities, EachHasItsDscpAlsoWhenResent) {
   for (const auto& [priority, dscp] : {std::pair(Priority::kLow, 8),
                                        {Priority::kNormal, 0},
@@ -221,8 +275,9 @@ TEST(Priorities, AValueThatIsNoneIsRefused) {
 }
 
 TEST(Priorities, AnUrgentRoundTripPassesABacklog) {
-  for (const UrgentPlan& plan : {UrgentPlan{.switch_has_priorities = false},
-                                 {.load_both_ways = false, .client_speedup = 4}}) {
+  for (const UrgentPlan& plan :
+       {UrgentPlan{.switch_has_priorities = false, .load_both_ways = false},
+        {.load_both_ways = false, .client_speedup = 4}}) {
     const UrgentResult result = RunUrgent(plan);
     EXPECT_LE(result.p99, 3 * result.idle);
     EXPECT_GE(result.utilisation, 0.9);
@@ -277,6 +332,40 @@ TEST(NoGaps, WhatIsReleasedBeforeAnInjectedMessageArrivesOrFails) {
     ASSERT_EQ(lab.Await(injected), Error::kNone);
     EXPECT_EQ(injected.completion.length, 3U);
   }
+}
+
+TEST(NoGaps, AReleaseLetsNothingPassAFenceBehindWhatItGaveUp) {
+  for (const base::Duration head_start : {0us, 100us}) {
+    Lab lab;
+    const NodeOptions options = {.link = {.bits_per_second = 1'000'000'000}};
+    Node& writer = lab.Add(options);
+    Node& owner = lab.Add(options);
+    const Window& data = lab.Register(owner, kMiB);
+    const Window& flag = lab.Register(owner, 8);
+    const Content before = flag.memory;
+    lab.Write(writer, owner, data.at(0), kMiB);
+    lab.Write(writer, owner, flag.at(0), 8, {.fence = true});
+    lab.Write(writer, owner, flag.at(0), 8, {.inject = true});
+    lab.RunFor(head_start);
+    writer.engine().Release(writer.target());
+    lab.RunFor(1s);
+    EXPECT_EQ(flag.memory, before);
+  }
+}
+
+TEST(NoGaps, AReleaseCopiesLittle) {
+  Lab lab;
+  Node& sender = lab.Add();
+  Node& receiver = lab.Add();
+  for (size_t i = 0; i < 200; ++i) lab.Send(sender, receiver, 20 * kKiB);
+  lab.Send(sender, receiver, 1, {.inject = true});
+  sender.engine().Release(sender.target());
+  EXPECT_LT(sender.usage().copied_bytes, 300 * kKiB);
+  for (size_t i = 0; i < 200; ++i) {
+    const Error error = lab.Await(lab.Receive(receiver, 20 * kKiB));
+    ASSERT_TRUE(error == Error::kNone || error == Error::kAborted);
+  }
+  EXPECT_EQ(lab.Await(lab.Receive(receiver, 1)), Error::kNone);
 }
 
 // The filter runs when a burst is sent, which is after its later frames have been sealed.

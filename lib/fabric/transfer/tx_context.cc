@@ -78,9 +78,7 @@ void TxContext::Disable() {
   datagram_port_ = nullptr;
   table_ = nullptr;
   domain_.CancelTriggers(this);
-  for (message::CompletionTarget& target : targets_) {
-    if (target.open != 0) shared_.Release(target);
-  }
+  if (std::ranges::any_of(targets_, &message::CompletionTarget::open)) shared_.Release(targets_);
 }
 
 void TxContext::Silence() {

@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 
 #include "base/clock_time.h"
 #include "base/intrusive_list.h"
@@ -36,6 +37,8 @@ struct GrantQueue : base::ListNode<GrantQueue> {
 // The list is that of the accounts which count against the link's budget.
 class GrantAccount : public base::ListNode<GrantAccount> {
  public:
+  static constexpr uint64_t kLeastWindow = uint64_t{8} << 10U;
+
   struct Lap {
     base::Time start = base::kNever;  // If it began between polls, that is set in the next.
     uint64_t link_bytes = 0;          // What the link had received by then.
@@ -51,6 +54,7 @@ class GrantAccount : public base::ListNode<GrantAccount> {
   bool lags() const { return window_ != kUnlimited; }
   uint64_t charged() const { return lags() ? 0 : owed_; }
   bool is_behind() const { return lags() && owed_ != 0; }
+  bool has_delivered() const { return has_delivered_; }
   Lap& lap() { return lap_; }
 
   // Zero until a grant would be worth its notice.
@@ -61,6 +65,11 @@ class GrantAccount : public base::ListNode<GrantAccount> {
 
   void OnGranted(uint64_t bytes) { owed_ += bytes; }
   void OnSettled(uint64_t bytes) { owed_ -= bytes; }
+
+  void OnDelivered(uint64_t bytes) {
+    lap_.delivered += bytes;
+    has_delivered_ = true;
+  }
 
   void StartLap(base::Time now, uint64_t link_bytes) {
     lap_ = {now, link_bytes, std::min(owed_, window_), 0, now != base::kNever};
@@ -73,13 +82,20 @@ class GrantAccount : public base::ListNode<GrantAccount> {
 
   // It is taking long even for that. `least` is what it may have in any case.
   void OnLapLate(uint64_t least) {
+    was_prompt_ = false;
     window_ = std::max({kLeastWindow, least, lap_.delivered, std::min(window_, owed_) / 2});
   }
 
-  // A lap that is both quick and long ends the lag. A short one may be quick by luck.
-  void OnLapInTime(bool quick, uint64_t budget) {
-    if (!lags() || 2 * lap_.length < window_) return;
-    window_ = quick && window_ >= budget / 4 ? kUnlimited : std::min(2 * window_, kMostWindow);
+  // The lag ends with a lap that is quick beside others, and long. A short one may be quick by
+  // luck, so it takes two of those in a row, and that nothing but a queue could explain them.
+  void OnLapInTime(bool prompt, bool quick, uint64_t budget) {
+    const bool was_prompt = std::exchange(was_prompt_, prompt && quick);
+    if (!lags()) return;
+    if (was_prompt && was_prompt_) {
+      window_ = kUnlimited;
+    } else if (2 * lap_.length >= window_) {
+      window_ = quick && window_ >= budget / 4 ? kUnlimited : std::min(2 * window_, kMostWindow);
+    }
   }
 
   void CheckInvariants() const {
@@ -89,13 +105,14 @@ class GrantAccount : public base::ListNode<GrantAccount> {
   }
 
  private:
-  static constexpr uint64_t kLeastWindow = uint64_t{8} << 10U;
   static constexpr uint64_t kMostWindow = uint64_t{256} << 20U;
   static constexpr uint64_t kUnlimited = UINT64_MAX;
 
   const packet::Connection& connection_;
   uint64_t owed_ = 0;
   uint64_t window_ = kUnlimited;
+  bool has_delivered_ = false;
+  bool was_prompt_ = false;
   Lap lap_;
   base::List<GrantQueue> parked_;
 };

@@ -87,7 +87,7 @@ void GrantScheduler::OnChunk(Inbound& transfer, size_t bytes, base::Time now) {
   Update(account, now, [&] {
     transfer.owed -= settled;
     account.OnSettled(settled);
-    account.lap().delivered += settled;
+    account.OnDelivered(settled);
     Judge(account, now);
   });
 }
@@ -98,17 +98,23 @@ void GrantScheduler::Judge(GrantAccount& account, base::Time now) {
   lap.start = std::min(lap.start, now);
   const base::Duration taken = now - lap.start;
   const base::Duration allowed = 2 * turnover_.At(now);
-  if (taken > allowed) account.Lag();
-  if (taken > allowed + 4 * account.round_trip().smoothed()) {
+  // A queue in front of us would keep the link busy, and let no later lap finish first.
+  const uint64_t link_bytes = received_ - lap.link_bytes;
+  const bool may_be_queued = link_bytes >= budget_ && last_quick_start_ <= lap.start;
+  const bool is_idle =
+      link_bytes == 0 && taken > 4 * account.round_trip().smoothed() + 2 * delay_allowance_;
+  if (is_idle || (taken > allowed && !may_be_queued)) account.Lag();
+  if (account.lags() && taken > allowed + 4 * account.round_trip().smoothed()) {
     account.OnLapLate(budget_ / std::max<size_t>(behind_, 1));
   } else if (lap.delivered >= lap.length) {
     // A lap that one burst delivers says nothing of the link's speed.
     if (lap.exact && now != lap.start) {
-      const double laps =
-          static_cast<double>(budget_) / static_cast<double>(received_ - lap.link_bytes);
+      const double laps = static_cast<double>(budget_) / static_cast<double>(link_bytes);
       turnover_.Add(taken, laps, account.round_trip().minimum(), now);
     }
-    account.OnLapInTime(/*quick=*/taken <= allowed, budget_);
+    if (lap.exact && taken <= allowed) last_quick_start_ = std::max(last_quick_start_, lap.start);
+    account.OnLapInTime(taken <= 4 * account.round_trip().minimum() + 2 * delay_allowance_,
+                        taken <= allowed || (may_be_queued && taken <= 4 * allowed), budget_);
   } else {
     return;
   }
@@ -132,7 +138,12 @@ void GrantScheduler::Measure(const GrantAccount& account, size_t bytes, base::Ti
 // Zero if the peer's window does not allow one yet.
 uint64_t GrantScheduler::NextGrant(const GrantQueue& queue) const {
   const Inbound& transfer = *queue.waiting.front();
-  return std::min({transfer.expected - transfer.granted, budget_ / 4 + 1, queue.account.room()});
+  // In a crowd, one that has yet to show that it delivers gets little.
+  const uint64_t trial = queue.account.has_delivered()
+                             ? UINT64_MAX
+                             : std::max(GrantAccount::kLeastWindow, budget_ / pool_.in_use());
+  return std::min(
+      {transfer.expected - transfer.granted, budget_ / 4 + 1, queue.account.room(), trial});
 }
 
 bool GrantScheduler::Affords(const GrantAccount& account, uint64_t bytes) const {
@@ -168,7 +179,8 @@ void GrantScheduler::Run(base::Time now) {
   if (!has_work()) return;
   if (now >= next_sweep_) {
     // After a gap in our own polling, what was granted may be waiting in the link.
-    const base::Duration interval = std::max(turnover_.At(now) / 2, kLeastSweepInterval);
+    const base::Duration interval =
+        std::max(std::min(turnover_.At(now) / 2, delay_allowance_), kLeastSweepInterval);
     skipped_sweep_ = !skipped_sweep_ && now - next_sweep_ > interval;
     next_sweep_ = now + interval;
     if (!skipped_sweep_) {

@@ -20,6 +20,7 @@
 #include "base/hash_table.h"
 #include "base/indexed_pool.h"
 #include "base/intrusive_list.h"
+#include "link/link.h"
 #include "message/agenda.h"
 #include "message/bulk/grant_account.h"
 #include "message/bulk/inbound.h"
@@ -31,8 +32,11 @@ namespace skua::message {
 
 class GrantScheduler {
  public:
-  GrantScheduler(Agenda& agenda, size_t link_capacity_bytes)
-      : agenda_(agenda), least_budget_(link_capacity_bytes), budget_(link_capacity_bytes) {}
+  GrantScheduler(Agenda& agenda, const link::Properties& link)
+      : agenda_(agenda),
+        delay_allowance_(link.delay_allowance),
+        least_budget_(link.receive_capacity_bytes),
+        budget_(least_budget_) {}
 
   // `stream` is the peer's, or for a read our own.
   void Add(Inbound& transfer, GrantAccount& account, wire::StreamId stream);
@@ -64,6 +68,7 @@ class GrantScheduler {
   void Judge(GrantAccount& account, base::Time now);
 
   Agenda& agenda_;
+  const base::Duration delay_allowance_;
   const uint64_t least_budget_;
   uint64_t budget_;
   uint64_t charged_ = 0;
@@ -76,6 +81,7 @@ class GrantScheduler {
   base::Time next_sweep_;
   bool skipped_sweep_ = false;
   Turnover turnover_;
+  base::Time last_quick_start_;  // Of the latest lap that did not take long.
 
   // Each byte received, times its round trip: by Little's law, the bytes in flight times the time.
   double byte_nanoseconds_ = 0;

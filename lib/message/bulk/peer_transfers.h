@@ -32,16 +32,13 @@ class PeerTransfers {
   GrantAccount& account() { return account_; }
   Address address() const { return sender_.connection().address(); }
 
-  size_t size() const { return size_; }
+  // The transfers that only the peer has asked for. Our own calls bound the others.
+  size_t writes() const { return writes_; }
+  void CountWrite(bool begins) { writes_ += begins ? 1 : SIZE_MAX; }
+
   Inbound* first() const { return transfers_.front(); }
-  void Add(Inbound& transfer) {
-    transfers_.PushBack(transfer);
-    ++size_;
-  }
-  void Remove(Inbound& transfer) {
-    base::List<Inbound, PeerTag>::Remove(transfer);
-    --size_;
-  }
+  void Add(Inbound& transfer) { transfers_.PushBack(transfer); }
+  void Remove(Inbound& transfer) { base::List<Inbound, PeerTag>::Remove(transfer); }
 
   // An announcement leaves by being destroyed, or taken.
   void Announce(Announcement& announcement) {
@@ -59,7 +56,7 @@ class PeerTransfers {
   bool IsIdle() const { return transfers_.empty() && announced_.empty(); }
 
   void CheckInvariants() const {
-    SKUA_INVARIANT(transfers_.Count() == size_);
+    SKUA_INVARIANT(transfers_.Count() >= writes_);
     uint64_t owed = 0;
     for (const Inbound& transfer : transfers_) {
       SKUA_INVARIANT(&transfer.peer == this && transfer.owed <= transfer.granted);
@@ -75,7 +72,7 @@ class PeerTransfers {
   GrantScheduler& grants_;
   base::List<Inbound, PeerTag> transfers_;
   base::List<Announcement> announced_;
-  size_t size_ = 0;
+  size_t writes_ = 0;
   GrantAccount account_;
 };
 

@@ -11,7 +11,11 @@ Inbound& Transfers::Create(PeerTransfers& peer, Segments buffers, Purpose purpos
   Inbound& transfer = pool_.Create(peer, peer.sender());
   transfer.buffers = std::move(buffers);
   if (purpose.target != nullptr) ++purpose.target->open;
-  if (purpose.region != nullptr) ++purpose.region->transfers;
+  if (purpose.region != nullptr) {
+    ++purpose.region->transfers;
+    ++writes_;
+    peer.CountWrite(true);
+  }
   transfer.purpose = std::move(purpose);
   peer.Add(transfer);
   return transfer;
@@ -145,6 +149,11 @@ void Transfers::FailPeer(PeerTransfers& peer, Error cause) {
 [[gnu::noinline]] void Transfers::Finish(Inbound& transfer, Error error) {
   Purpose purpose = std::move(transfer.purpose);
   Outbound* read = transfer.read;
+  if (purpose.region != nullptr) {
+    --purpose.region->transfers;
+    --writes_;
+    transfer.peer.CountWrite(false);
+  }
   Destroy(transfer);
   if (read != nullptr) {
     read->transfer = 0;
@@ -152,7 +161,6 @@ void Transfers::FailPeer(PeerTransfers& peer, Error cause) {
   }
   Completion& completion = purpose.completion;
   if (error != Error::kNone) SetFailure(completion, error);
-  if (purpose.region != nullptr) --purpose.region->transfers;
   if (purpose.target != nullptr) --purpose.target->open;
   if (purpose.on_end) purpose.on_end(completion);
   if (purpose.target != nullptr) {

@@ -28,6 +28,7 @@ class Transfers {
       : outbound_(outbound), look_ahead_(look_ahead), counters_(counters) {}
 
   size_t size() const { return pool_.in_use(); }
+  size_t writes() const { return writes_; }
 
   // Follow it with Receive, Pull or Redirect, any of which may end the transfer at once.
   Inbound& Create(PeerTransfers& peer, Segments buffers, Purpose purpose);
@@ -77,6 +78,7 @@ class Transfers {
   packet::LookAhead& look_ahead_;
   base::Counters& counters_;
   base::IndexedPool<Inbound> pool_;
+  size_t writes_ = 0;
 };
 
 }  // namespace skua::message

@@ -25,34 +25,26 @@ constexpr size_t kWorthwhileCredit = 256;
 
 bool FlowControl::HasShareOfDebts(size_t debts) const {
   // A peer to which we owe nothing is always served, so others cannot shut it out.
-  const size_t everyones = outbound_.unlogged() + transfers_.size() + sending_.notices.in_use();
+  const size_t everyones = outbound_.unlogged() + transfers_.writes() + sending_.notices.in_use();
   return debts == 0 || (ShareAdmits(debts, everyones, kMaxOperations, 2 * kMaxOperations) &&
                         ShareAdmits(debts * kMaxInjectBytes, sending_.copies.bytes_in_use(),
                                     kMaxCopiedBytes, 2 * kMaxCopiedBytes));
 }
 
-// Notices are in no stream's name, so the overdraft stands for them.
 size_t FlowControl::OwnDebts(const StreamFlow& flow, uint32_t channel) {
   PeerTransfers& peer = flow.transfers_;
   const SendStream* answers =
       peer.sender().FindStream(StreamKey{channel, {flow.id_.priority()}, /*replies=*/true});
-  return flow.overdraft_ + peer.grants().TransfersOf(peer.account(), flow.id_) +
-         (answers != nullptr ? answers->operations() + answers->served_reads() : 0);
+  return peer.grants().TransfersOf(peer.account(), flow.id_) +
+         (answers != nullptr ? answers->operations() + answers->answers() : 0);
 }
 
-[[gnu::noinline]] bool FlowControl::CanOweMore(StreamFlow& flow, uint32_t channel) {
-  PeerSender& sender = flow.transfers_.sender();
+[[gnu::noinline]] bool FlowControl::CanOweMore(const StreamFlow& flow, uint32_t channel) const {
   const size_t debts = DebtsOf(flow.transfers_);
-  if (SKUA_LIKELY(debts < kMaxDebts && HasShareOfDebts(debts))) {
-    flow.overdraft_ = 0;
-    return true;
-  }
-  if (!sender.has_streams() || debts >= 2 * kMaxDebts) return false;
-  if (sender.notices().size() < kStreamDebts) flow.overdraft_ = 0;
+  if (SKUA_LIKELY(debts < kMaxDebts && HasShareOfDebts(debts))) return true;
+  if (!flow.transfers_.sender().has_streams() || debts >= 2 * kMaxDebts) return false;
   const size_t own = OwnDebts(flow, channel);
-  if (own >= kStreamDebts || !HasShareOfDebts(own)) return false;
-  ++flow.overdraft_;
-  return true;
+  return own < kStreamDebts && HasShareOfDebts(own);
 }
 
 bool FlowControl::IsHoarding(PeerSender& peer) const {
@@ -70,8 +62,7 @@ void FlowControl::Blame(StreamFlow& flow, const wire::Record& record) {
 }
 
 SenderKey FlowControl::SenderOf(const StreamFlow& flow) {
-  return KeyOfSender(flow.transfers_.sender().connection(), flow.culprit_.channel,
-                     flow.id_.priority());
+  return KeyOfSender(flow.transfers_.sender().connection(), flow.culprit_.channel, flow.id_);
 }
 
 void FlowControl::Refuse(StreamFlow& flow, wire::StreamId stream, wire::Position position,
@@ -180,8 +171,7 @@ std::optional<uint32_t> FlowControl::FindCredit(StreamFlow& flow, Round& round) 
   if (flow.pause_reason_ == Outcome::kOwesAnswers) {
     const size_t debts = DebtsOf(flow.transfers_);
     if (debts <= kMaxDebts / 2 && HasShareOfDebts(2 * debts)) return wire::kAnyCredit;
-    PeerSender& sender = flow.transfers_.sender();
-    if (sender.notices().size() < kStreamDebts) flow.overdraft_ = 0;
+    const PeerSender& sender = flow.transfers_.sender();
     const bool is_paid =
         sender.has_streams() && debts < 2 * kMaxDebts && OwnDebts(flow, flow.culprit_.channel) == 0;
     return is_paid ? std::optional<uint32_t>(kStreamDebts) : std::nullopt;

@@ -28,8 +28,8 @@
 
 namespace skua::message {
 
-// Answers and transfers that one peer's requests may have us hold. Beyond that, each of its streams
-// may still have a few.
+// Answers and long writes that one peer's requests may have us hold. Beyond that, each of its
+// streams may still have a few.
 inline constexpr size_t kMaxDebts = 4096;
 inline constexpr size_t kStreamDebts = 64;
 
@@ -43,10 +43,10 @@ class FlowControl {
         store_(store),
         counters_(counters) {}
 
-  static size_t DebtsOf(const PeerTransfers& peer) { return peer.sender().Debts() + peer.size(); }
+  static size_t DebtsOf(const PeerTransfers& peer) { return peer.sender().Debts() + peer.writes(); }
 
   // For a request that may need an answer. There is no need to ask for a peer with no debts.
-  bool CanOweMore(StreamFlow& flow, uint32_t channel);
+  bool CanOweMore(const StreamFlow& flow, uint32_t channel) const;
 
   // Only a peer that draws answers and never acknowledges them gets this far.
   bool IsHoarding(PeerSender& peer) const;

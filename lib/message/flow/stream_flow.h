@@ -49,7 +49,6 @@ class StreamFlow : public base::ListNode<StreamFlow> {
   bool keeps_turn_ = false;    // It went on with its reserve, while it waited for common room.
   bool saw_receive_ = false;   // One was posted during this pause.
   uint8_t early_resumes_ = 0;  // Recent ones with little room, each of which lengthens a pause.
-  uint8_t overdraft_ = 0;      // Requests taken while the peer has been over its debts.
 };
 
 }  // namespace skua::message

@@ -111,7 +111,7 @@ Outcome ReceiveQueue::Store(const Origin& origin, const Envelope& envelope,
   const bool announced = record.Has(wire::kHasHandle);
   const size_t bytes = announced ? 0 : record.length;
   const SenderKey sender =
-      KeyOfSender(origin.peer.sender().connection(), record.channel, origin.priority());
+      KeyOfSender(origin.peer.sender().connection(), record.channel, origin.stream.id());
   if (!store_.HasRoomForHeader(sender)) return {Outcome::kNoHeaders};
   const Outcome outcome = {store_.JudgePayload(sender, bytes)};
   if (outcome.kind == Outcome::kNoBytes) return outcome;

@@ -35,33 +35,38 @@ Unexpected& UnexpectedStore::Create(const Envelope& envelope, SenderKey sender,
   Unexpected& message = messages_.Create(envelope);
   message.payload = std::move(payload);
   ++stored_so_far_;
-  if (messages() <= max_messages_ / kNearlyEmpty && bytes() <= max_bytes_ / kNearlyEmpty) {
-    return message;
+  if (messages() > max_messages_ / kNearlyEmpty || bytes() > max_bytes_ / kNearlyEmpty) {
+    Charge(message, sender, /*is_reply=*/false);
   }
+  return message;
+}
+
+Unexpected& UnexpectedStore::CreateReply(const Envelope& envelope, SenderKey sender) {
+  Unexpected& message = messages_.Create(envelope);
+  Charge(message, sender, /*is_reply=*/true);
+  return message;
+}
+
+// If this throws, the message is gone.
+void UnexpectedStore::Charge(Unexpected& message, SenderKey sender, bool is_reply) {
   message.holding = holdings_.Find(static_cast<uint64_t>(sender));
   if (message.holding == nullptr) {
     absl::Cleanup undo = [&] { messages_.Destroy(message); };
     holdings_.Reserve();
-    message.holding = &holding_pool_.Create(Holding{sender});
+    message.holding = &holding_pool_.Create(Holding{.key = sender, .of_replies = is_reply});
     std::move(undo).Cancel();
     holdings_.Insert(*message.holding);
   }
   ++message.holding->messages;
-  message.holding->bytes += base::SizeClassPool::Cost(payload_bytes);
-  return message;
-}
-
-Unexpected& UnexpectedStore::CreateReply(const Envelope& envelope) {
-  Unexpected& message = messages_.Create(envelope);
-  message.holding = &replies_;
-  ++replies_.messages;
-  return message;
+  message.holding->bytes += base::SizeClassPool::Cost(message.payload.size());
+  if (message.holding->of_replies) ++replies_;
 }
 
 void UnexpectedStore::Destroy(Unexpected& message) {
   if (Holding* holding = message.holding) {
     holding->bytes -= base::SizeClassPool::Cost(message.payload.size());
-    if (--holding->messages == 0 && holding != &replies_) {
+    if (holding->of_replies) --replies_;
+    if (--holding->messages == 0) {
       holdings_.Erase(*holding);
       holding_pool_.Destroy(*holding);
     }
@@ -78,9 +83,9 @@ base::SizeClassPool::Block UnexpectedStore::Allocate(size_t size) {
 
 void UnexpectedStore::CheckInvariants() const {
   SKUA_INVARIANT(bytes() <= max_bytes_ && requests() <= most_requests());
-  SKUA_INVARIANT(replies_.messages <= max_messages_ + kReplyReserve);
+  SKUA_INVARIANT(replies_ <= max_messages_ + 2 * kMoreReplies);
   holdings_.CheckInvariants();
-  size_t held = replies_.messages;
+  size_t held = 0;
   holdings_.ForEach([&](const Holding& holding) { held += holding.messages; });
   messages_.ForEach([&](const Unexpected& message) { held -= message.holding != nullptr ? 1 : 0; });
   SKUA_INVARIANT(held == 0);

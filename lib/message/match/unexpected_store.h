@@ -29,9 +29,9 @@ enum class SenderKey : uint64_t {};
 
 // Two senders with one key would merely have one share between them.
 inline SenderKey KeyOfSender(const packet::Connection& connection, uint32_t channel,
-                             Priority priority) {
+                             wire::StreamId stream) {
   const uint64_t ours = uint64_t{connection.egress().address().port()} << 40U |
-                        uint64_t{static_cast<uint8_t>(priority)} << 32U | channel;
+                        uint64_t{stream.traits()} << 32U | channel;
   return SenderKey{base::Scramble(connection.address().key()) + ours};
 }
 
@@ -40,6 +40,7 @@ struct Holding {
   SenderKey key{};
   size_t messages = 0;
   size_t bytes = 0;
+  bool of_replies = false;
 };
 
 class UnexpectedStore {
@@ -79,7 +80,10 @@ class UnexpectedStore {
   }
 
   // A reply cannot be paused, so those have a cap of their own.
-  bool HasRoomForReply() const { return replies_.messages < max_messages_ + kReplyReserve; }
+  bool HasRoomForReply(SenderKey sender) const {
+    const size_t common = max_messages_ + kMoreReplies;
+    return ShareAdmits(HoldingOf(sender).messages, replies_, common, common + kMoreReplies);
+  }
 
   // A new receive may be for a message that a paused sender holds, which then needs no room here.
   bool receive_posted() const { return receive_posted_; }
@@ -88,7 +92,7 @@ class UnexpectedStore {
   // These follow the checks above.
   base::SizeClassPool::Block Allocate(size_t size);
   Unexpected& Create(const Envelope& envelope, SenderKey sender, size_t payload_bytes);
-  Unexpected& CreateReply(const Envelope& envelope);
+  Unexpected& CreateReply(const Envelope& envelope, SenderKey sender);
   void Destroy(Unexpected& message);
 
   static uint64_t HandleOf(const Unexpected& message) { return Pool::HandleOf(message); }
@@ -100,18 +104,19 @@ class UnexpectedStore {
   using Pool = base::IndexedPool<Unexpected>;
 
   static constexpr size_t kLeastReserve = 4096;
-  static constexpr size_t kReplyReserve = size_t{1} << 16U;
+  static constexpr size_t kMoreReplies = size_t{1} << 16U;
 
   static uint64_t KeyOf(const Holding& holding) { return static_cast<uint64_t>(holding.key); }
 
   size_t most_requests() const { return max_messages_ + std::max(max_messages_, kLeastReserve); }
-  size_t requests() const { return messages() - replies_.messages; }
+  size_t requests() const { return messages() - replies_; }
   bool Fits(size_t size, size_t limit) const {
     return size <= limit && bytes() + base::SizeClassPool::Cost(size) <= limit;
   }
   bool HasRoomFor(size_t size) const { return Fits(size, max_bytes_); }
   bool IsCommon(size_t size) const { return size == 0 || Fits(size, max_bytes_ / 4 * 3); }
   size_t ByteShare() const;
+  void Charge(Unexpected& message, SenderKey sender, bool is_reply);
   Outcome::Kind JudgeReserve(SenderKey sender, size_t size) const;
 
   bool receive_posted_ = false;
@@ -120,7 +125,7 @@ class UnexpectedStore {
   uint64_t stored_so_far_ = 0;
   base::SizeClassPool blocks_;
   Pool messages_;
-  Holding replies_;
+  size_t replies_ = 0;
   base::IndexedPool<Holding> holding_pool_;
   base::PointerTable<Holding, &KeyOf> holdings_;
 };

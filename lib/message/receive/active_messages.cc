@@ -25,12 +25,12 @@ Outcome ActiveMessages::Deliver(const Origin& origin, const wire::ParsedRecord& 
   if (SKUA_UNLIKELY(record.Has(wire::kHasHandle))) {
     UnexpectedStore& store = resources_.store;
     const bool is_reply = origin.stream.id().carries_replies();
-    const SenderKey sender = KeyOfSender(connection, record.channel, origin.priority());
-    if (is_reply && !store.HasRoomForReply()) return Outcome::Reject(Error::kNoSpace);
+    const SenderKey sender = KeyOfSender(connection, record.channel, origin.stream.id());
+    if (is_reply && !store.HasRoomForReply(sender)) return Outcome::Reject(Error::kNoSpace);
     if (!is_reply && !store.HasRoomForHeader(sender)) return {Outcome::kNoHeaders};
     const Envelope envelope = {.label = {connection.address()}, .length = record.length};
     Unexpected& message =
-        is_reply ? store.CreateReply(envelope) : store.Create(envelope, sender, 0);
+        is_reply ? store.CreateReply(envelope, sender) : store.Create(envelope, sender, 0);
     message.claim = this;
     origin.Announce(message, record.handle);
     pending = UnexpectedStore::HandleOf(message);

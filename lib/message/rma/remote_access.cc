@@ -34,7 +34,8 @@ void ReportWrite(const Channel& channel, const Region& region, const Completion&
 }
 
 void SendResult(const Origin& origin, const wire::Record& request, base::Bytes bytes) {
-  origin.peer.sender().Notify(
+  origin.peer.sender().SendResult(
+      request.channel, origin.priority(),
       {.kind = wire::NoticeKind::kResult, .sink = request.handle, .payload = bytes});
 }
 

@@ -34,6 +34,16 @@ void SendNotices(PeerSender& peer, base::MutableBytes room, base::Time now) {
   peer.connection().Send(body, content, now);
 }
 
+void SendResults(PeerSender& peer, SendStream& stream, base::MutableBytes room, base::Time now) {
+  packet::Body body = {.mark = stream.mark()};
+  packet::Content content;
+  stream.results().Pack(room, body, content);
+  content.offset = uint64_t{stream.id().value()} << 32U;
+  content.position = PeerSender::kResultsFrame;
+  content.kind = packet::Content::KindOf(content.kind, stream.priority());
+  peer.connection().Send(body, content, now);
+}
+
 }  // namespace
 
 FrameScheduler::FrameScheduler(ReadyQueue& ready, OutboundTable& outbound, const Settings& settings,
@@ -174,22 +184,25 @@ void FrameScheduler::FinishRecords(PeerSender& peer, SendStream& stream, packet:
   const bool is_clear = connection.is_clear();
   if (!is_clear && connection.has_resend() && Resend(peer, to, now)) return Step::kSent;
   if (!is_clear && !connection.CanNumber()) return Step::kBlocked;
-  if (peer.IsNoticesTurn()) {
+  if (peer.notices().has_unsent()) {
     SendNotices(peer, room, now);
     return Step::kSent;
   }
   SendStream* stream = peer.NextStream();
-  if (stream == nullptr ||
-      (!is_clear && !connection.CongestionAdmits(now) && !peer.MayOverdraw(*stream))) {
-    if (!peer.notices().has_unsent())
-      return peer.HasUnsent() || connection.has_resend() ? Step::kBlocked : Step::kNothing;
-    SendNotices(peer, room, now);
-    return Step::kSent;
-  }
-  if (stream->CanSendRecords() && !stream->IsChunksTurn()) {
-    SendAnyRecords(peer, *stream, room, now);
-  } else {
-    SendChunk(peer, *stream, room, now);
+  if (stream == nullptr)
+    return peer.HasUnsent() || connection.has_resend() ? Step::kBlocked : Step::kNothing;
+  if (!is_clear && !connection.CongestionAdmits(now) && !peer.MayOverdraw(*stream))
+    return Step::kBlocked;
+  switch (stream->TakeTurn()) {
+    case SendStream::Turn::kRecords:
+      SendAnyRecords(peer, *stream, room, now);
+      break;
+    case SendStream::Turn::kResults:
+      SendResults(peer, *stream, room, now);
+      break;
+    case SendStream::Turn::kChunk:
+      SendChunk(peer, *stream, room, now);
+      break;
   }
   peer.OnFrameSent(*stream);
   return Step::kSent;
@@ -265,7 +278,6 @@ bool FrameScheduler::IsHeaderOnly(const Outbound& operation, bool must_announce,
 
 void FrameScheduler::SendChunk(PeerSender& peer, SendStream& stream, base::MutableBytes room,
                                base::Time now) {
-  stream.OnChunkSent();
   Outbound& source = *stream.next_source();
   if (source.sent == 0 && source.operation == Operation::kSend) {
     counters_.Add(base::Count::kRendezvousSent);
@@ -298,7 +310,9 @@ void FrameScheduler::SendChunk(PeerSender& peer, SendStream& stream, base::Mutab
       PackChunk(*source, content.offset, bytes, to, body);
     }
   } else if (lane == wire::Lane::kNotices) {
-    peer.notices().Repack(content, to, body);
+    SendStream* owner = peer.OwnerOfNotices(content);
+    (owner != nullptr ? owner->results() : peer.notices()).Repack(content, to, body);
+    if (owner != nullptr) body.mark = owner->mark();
   } else if (content.lane() != packet::Content::kNoLane) {
     RepackRecords(*peer.FindStream(SendStream::IdOf(content)), content, to, body);
   }

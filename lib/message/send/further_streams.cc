@@ -31,8 +31,8 @@ void FurtherStreams::Sweep(const packet::Connection& connection, base::Time now,
   sent_by_last_sweep_ = connection.next_to_send();
   for (const std::unique_ptr<Entry>& entry : entries_) {
     const SendStream& stream = entry->stream;
-    const bool stays_idle = entry->idle_at == stream.next_position() && stream.is_idle();
-    entry->idle_at = stream.is_idle() ? std::optional(stream.next_position()) : std::nullopt;
+    const bool stays_idle = entry->idle_at == stream.progress() && stream.is_idle();
+    entry->idle_at = stream.is_idle() ? std::optional(stream.progress()) : std::nullopt;
     entry->ends = stays_idle;
     if (stays_idle) on_end(stream.id());
   }

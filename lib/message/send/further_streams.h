@@ -64,7 +64,7 @@ class FurtherStreams {
     Entry(wire::StreamId id, const StreamKey& key, link::Mark mark) : stream(id, key, mark) {}
 
     SendStream stream;
-    std::optional<wire::Position> idle_at;  // Its next position, if the last sweep found it idle.
+    std::optional<wire::Position> idle_at;  // Its progress, if the last sweep found it idle.
     bool ends = false;
   };
 

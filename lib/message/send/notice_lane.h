@@ -1,6 +1,7 @@
-// The notices for one peer, kept until they are acknowledged.
+// Notices, kept until they are acknowledged.
 //
-// Notices are few and small, and other traffic waits on them, so they pass the congestion window.
+// A peer's own are few and small, and other traffic waits on them, so they pass the congestion
+// window. Results carry data, and belong to a stream.
 
 #ifndef SKUA_MESSAGE_SEND_NOTICE_LANE_H_
 #define SKUA_MESSAGE_SEND_NOTICE_LANE_H_

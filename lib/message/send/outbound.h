@@ -19,6 +19,7 @@
 #include "message/completion/completion_target.h"
 #include "message/region.h"
 #include "message/segments.h"
+#include "message/send/ticket.h"
 #include "wire/record.h"
 
 namespace skua::message {
@@ -70,6 +71,7 @@ struct Outbound : base::ListNode<AwaitingTag>, base::ListNode<BulkTag> {
   bool header_only = false;  // Its record has no payload. Chosen when it begins.
   bool quiet = false;
   bool injected = false;
+  bool marked = false;  // A close waits for a device to let go of it.
   bool served = false;  // A peer's read.
 
   // Its payload is gone. It is announced all the same, so that the receiver sees no gap.
@@ -88,6 +90,10 @@ struct Outbound : base::ListNode<AwaitingTag>, base::ListNode<BulkTag> {
   base::SizeClassPool::Block copy;  // The payload, if that is not the user's.
   std::array<uint64_t, kMaxArguments> arguments;
 };
+
+inline const CompletionTarget* TargetOf(const Ticket& ticket) {
+  return ticket.Has(Ticket::kLogged) ? ticket.target : ticket.outbound->target;
+}
 
 using OutboundPool = base::IndexedPool<Outbound>;
 using AwaitingList = base::List<Outbound, AwaitingTag>;

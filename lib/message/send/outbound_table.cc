@@ -12,21 +12,6 @@ namespace {
 
 using OutboundState = Outbound::State;
 
-const CompletionTarget* TargetOf(const Ticket& ticket) {
-  return ticket.Has(Ticket::kLogged) ? ticket.target : ticket.outbound->target;
-}
-
-const void* ContextOf(const Ticket& ticket) {
-  return ticket.Has(Ticket::kLogged) ? ticket.context : ticket.outbound->context;
-}
-
-// A paused receiver looks out for a receive for the message that it refused. If that message is
-// gone, it must be shown the next.
-void OnUnsentErased(PeerSender& peer, SendStream& stream, bool may_be_first) {
-  if (may_be_first && stream.paused() && peer.has_streams()) stream.Resume(/*credit=*/0);
-  peer.Wake(stream);
-}
-
 }  // namespace
 
 OutboundTable::OutboundTable(SendResources& resources, base::Counters& counters,
@@ -222,6 +207,19 @@ void OutboundTable::Settle(Outbound& operation) {
   Report(operation, operation.error);
 }
 
+void OutboundTable::ReleaseDraining(const CompletionTarget& target) {
+  for (Outbound& operation : draining_) {
+    if (operation.target == &target) Report(operation, Error::kCanceled);
+  }
+}
+
+void OutboundTable::MarkDraining() {
+  for (Outbound& operation : draining_) operation.marked = true;
+}
+
+// They join the list at its end, so the marked ones come first.
+bool OutboundTable::is_marked_draining() const { return draining() && draining_.front()->marked; }
+
 void OutboundTable::Drain() {
   for (Outbound& operation : draining_) {
     if (operation.holds != 0) continue;
@@ -285,6 +283,8 @@ void OutboundTable::Rewind(PeerSender& peer, SendStream& stream, const wire::Not
 
   Error rejection = notice.error;
   const Ticket* const last = &stream.back();
+  const bool is_gone =
+      &refused == last && refused.Has(Ticket::kOutbound) && refused.outbound->withdrawn;
   stream.EraseUnsentIf([&](Ticket& ticket) {
     Error error = std::exchange(rejection, Error::kNone);
     if (error == Error::kNone && ticket.Has(Ticket::kOutbound)) {
@@ -301,86 +301,7 @@ void OutboundTable::Rewind(PeerSender& peer, SendStream& stream, const wire::Not
     if (error != Error::kNone) Fail(peer, ticket, error);
     return error != Error::kNone;
   });
-  peer.Wake(stream);
-}
-
-bool OutboundTable::Cancel(const CompletionTarget& target, void* context) {
-  bool found = false;
-  for (PeerSender& peer : resources_.senders) {
-    peer.ForEachStream([&](SendStream& stream) {
-      if (found || !stream.has_unsent()) return;
-      const Ticket* const first = &stream.unsent();
-      bool was_first = false;
-      stream.EraseUnsentIf([&](Ticket& ticket) {
-        if (found || TargetOf(ticket) != &target || ContextOf(ticket) != context) return false;
-        was_first = &ticket == first;
-        Fail(peer, ticket, Error::kCanceled);
-        return found = true;
-      });
-      if (found) OnUnsentErased(peer, stream, was_first);
-    });
-    if (found) break;
-  }
-  return found;
-}
-
-void OutboundTable::Release(const CompletionTarget& target) {
-  for (PeerSender& peer : resources_.senders) {
-    peer.ForEachStream([&](SendStream& stream) { ReleaseTickets(peer, stream, target); });
-    if (target.open == 0) return;
-  }
-  pool_.ForEach([&](Outbound& operation) {
-    if (operation.target != &target) return;
-    Report(operation, Error::kCanceled);
-    if (!operation.injected) Withdraw(operation);
-  });
-}
-
-// Injected operations are still delivered. So are those before them, or the stream would skip.
-void OutboundTable::ReleaseTickets(PeerSender& peer, SendStream& stream,
-                                   const CompletionTarget& target) {
-  const uint32_t before = stream.size();
-  if (before == 0) return;
-  const Ticket* last_injected = nullptr;
-  stream.EraseUnsentIf([&](const Ticket& ticket) {
-    if (ticket.Has(Ticket::kInjected)) last_injected = &ticket;
-    return false;
-  });
-  stream.EraseUnsentIf([&](Ticket& ticket) {
-    const bool stays =
-        last_injected != nullptr && (ticket.Has(Ticket::kLogged) || !ticket.outbound->is_sink());
-    if (&ticket == last_injected) last_injected = nullptr;
-    if (stays || TargetOf(ticket) != &target) return false;
-    Fail(peer, ticket, Error::kCanceled);
-    return true;
-  });
-  if (stream.size() != before) OnUnsentErased(peer, stream, /*may_be_first=*/true);
-  stream.ForEach([&](Ticket& ticket) {
-    if (!ticket.Has(Ticket::kLogged) || ticket.target != &target) return;
-    Report(ticket, peer.connection().address(), Error::kCanceled);
-  });
-}
-
-// Lets go of the user's buffers of an operation that stays in its stream, or has left it.
-void OutboundTable::Withdraw(Outbound& operation) {
-  constexpr size_t kMostCopiedUnsentBytes = size_t{64} << 10U;
-  const bool unsent = operation.state == OutboundState::kQueued;
-  if (unsent && operation.payload.size() > kMostCopiedUnsentBytes) {
-    operation.withdrawn = true;
-  } else if ((unsent || operation.state == OutboundState::kSent) && operation.copy.size() == 0) {
-    // Its frames may have to be built again, or finished.
-    const Segments theirs = std::exchange(operation.payload, {});
-    resources_.agenda.FinishOrStop([&] {
-      theirs.CopyOut(0, {OwnPayload(operation, theirs.size()), theirs.size()});
-    });
-  } else if (operation.awaits_answer()) {
-    operation.withdrawn = !operation.is_sink();
-    if (operation.sink != 0) {
-      operation.peer->Notify(
-          {.kind = wire::NoticeKind::kAbort, .error = Error::kAborted, .sink = operation.sink});
-    }
-    Answer(operation, Error::kCanceled);
-  }
+  peer.OnUnsentErased(stream, /*may_be_first=*/is_gone);
 }
 
 void OutboundTable::Revoke(const Region& region) {
@@ -395,7 +316,7 @@ void OutboundTable::Revoke(const Region& region) {
 }
 
 bool OutboundTable::FailPeer(PeerSender& peer, Error cause, Spare spare) {
-  while (Outbound* operation = peer.first_awaiting()) Answer(*operation, cause);
+  while (Outbound* operation = peer.awaiting().front()) Answer(*operation, cause);
   bool spared_any = false;
   peer.ForEachStream([&](SendStream& stream) {
     uint32_t begun = stream.Rewind(stream.next_position());

@@ -93,9 +93,10 @@ class OutboundTable {
   // False if the notice breaks the protocol.
   [[nodiscard]] bool OnFlow(PeerSender& peer, const wire::Notice& notice);
 
-  // As in Endpoint and Engine.
-  bool Cancel(const CompletionTarget& target, void* context);
-  void Release(const CompletionTarget& target);
+  // For a ticket that is leaving its stream unacknowledged.
+  void Fail(PeerSender& peer, Ticket& ticket, Error error);
+
+  // Ends the reads of it that we serve.
   void Revoke(const Region& region);
 
   // Which of the requests that were never sent outlive their peer's connection.
@@ -106,6 +107,13 @@ class OutboundTable {
 
   // Ends those whose buffers the devices have let go.
   void Drain();
+
+  // Reports the target's among those as canceled now.
+  void ReleaseDraining(const CompletionTarget& target);
+
+  // For a wait that later operations do not prolong.
+  void MarkDraining();
+  bool is_marked_draining() const;
 
   void CheckInvariants() const;
 
@@ -124,12 +132,7 @@ class OutboundTable {
   void Conclude(Outbound& operation, Error error);
   void Settle(Outbound& operation);
   void Rewind(PeerSender& peer, SendStream& stream, const wire::Notice& notice);
-  void ReleaseTickets(PeerSender& peer, SendStream& stream, const CompletionTarget& target);
-  void Withdraw(Outbound& operation);
   bool HasRoomToCopy(const SendStream& stream, size_t bytes) const;
-
-  // For a ticket that is leaving its stream unacknowledged.
-  void Fail(PeerSender& peer, Ticket& ticket, Error error);
 
   SendResources& resources_;
   base::Counters& counters_;

@@ -41,6 +41,11 @@ void PeerSender::Absorb(SendStream& stream) {
   Wake(ours);
 }
 
+void PeerSender::Inherit(PeerSender& last) {
+  last.ForEachStream([this](SendStream& stream) { Absorb(stream); });
+  keeps_one_stream_ = last.lacks_streams() || last.keeps_one_stream_;
+}
+
 void PeerSender::OnEstablished() {
   if (further_ == nullptr || has_streams()) return;
   further_->ForEach([this](SendStream& stream) { Absorb(stream); });
@@ -65,6 +70,21 @@ void PeerSender::Notify(const wire::Notice& notice) {
   resources_.ready.AddUrgently(*this);
 }
 
+void PeerSender::SendResult(uint32_t channel, Priority priority, const wire::Notice& result) {
+  SendStream& stream = FindOrOpenStream({channel, {priority}, /*replies=*/true});
+  stream.OpenResults(resources_.notices).Push(result, resources_.copies);
+  ++answers_;
+  Enter(stream);
+  resources_.ready.Add(*this);
+}
+
+void PeerSender::RetireNotices(const packet::Content& content) {
+  SendStream* owner = OwnerOfNotices(content);
+  if (owner == nullptr) return notices_.Retire(content.count);
+  owner->results().Retire(content.count);
+  answers_ -= content.count;
+}
+
 [[gnu::noinline]] void PeerSender::Wake() {
   blocked_ = false;
   if (connection_.has_resend() || HasUnsent()) resources_.ready.Add(*this);
@@ -72,8 +92,15 @@ void PeerSender::Notify(const wire::Notice& notice) {
 }
 
 void PeerSender::Wake(SendStream& stream) {
-  if (stream.id().is_further() || stream.next_source() != nullptr) Enter(stream);
+  if (stream.id().is_further() || stream.has_unordered()) Enter(stream);
   Wake();
+}
+
+// A paused receiver looks out for a receive for the message that it refused. If that message is
+// gone, it must be shown the next.
+void PeerSender::OnUnsentErased(SendStream& stream, bool may_be_first) {
+  if (may_be_first && stream.paused() && has_streams()) stream.Resume(/*credit=*/0);
+  Wake(stream);
 }
 
 [[gnu::noinline]] void PeerSender::Enter(SendStream& stream) {
@@ -95,13 +122,13 @@ SendStream* PeerSender::NextStream() {
 void PeerSender::OnFrameSent(SendStream& stream) {
   last_priority_ = stream.priority();
   turns_.Served(stream, last_priority_);
-  if (stream.next_source() != nullptr || (stream.id().is_further() && stream.CanSendRecords())) {
+  if (stream.has_unordered() || (stream.id().is_further() && stream.CanSendRecords())) {
     turns_.Add(stream, last_priority_);
   }
 }
 
 void PeerSender::CountAwaiting(const Outbound& operation, bool awaits) {
-  if (operation.is_served()) served_reads_ += awaits ? 1 : UINT32_MAX;
+  if (operation.is_served()) answers_ += awaits ? 1 : UINT32_MAX;
   operation.stream->CountAwaiting(operation, awaits);
 }
 
@@ -116,7 +143,8 @@ void PeerSender::CountAwaiting(const Outbound& operation, bool awaits) {
 
 bool PeerSender::HasUnacknowledged() const {
   bool found = notices_.size() != 0;
-  ForEachStream([&](const SendStream& stream) { found |= !stream.empty(); });
+  ForEachStream(
+      [&](const SendStream& stream) { found |= !stream.empty() || stream.has_results(); });
   return found;
 }
 
@@ -140,15 +168,17 @@ void PeerSender::CheckInvariants() const {
   if (further_ != nullptr) further_->CheckInvariants();
   SKUA_INVARIANT(further_ == nullptr || !lacks_streams());
   size_t awaiting = awaiting_.Count();
-  size_t counted = served_reads_;
+  size_t counted = 0;
+  size_t answers = 0;
   bool has_work = notices_.has_unsent() || connection_.has_resend();
   ForEachStream([&](const SendStream& stream) {
     stream.CheckInvariants();
-    counted += stream.awaiting();
+    counted += stream.awaiting() + stream.served_reads();
+    answers += stream.answers();
     has_work |= stream.id().is_further() ? stream.CanSend() : stream.has_unsent();
-    has_work |= stream.next_source() != nullptr;
+    has_work |= stream.has_unordered();
     const bool needs_turn =
-        stream.next_source() != nullptr || (stream.id().is_further() && stream.CanSend());
+        stream.has_unordered() || (stream.id().is_further() && stream.CanSend());
     SKUA_INVARIANT(!needs_turn ||
                    (base::List<SendStream>::IsLinked(stream) && turns_.may_have_any()));
     stream.ForEach([&](const Ticket& ticket) {
@@ -157,7 +187,7 @@ void PeerSender::CheckInvariants() const {
       awaiting += ticket.outbound->awaits_answer() ? 1 : 0;
     });
   });
-  SKUA_INVARIANT(awaiting == counted);
+  SKUA_INVARIANT(awaiting == counted && answers == answers_);
   for (const Outbound& operation : awaiting_) {
     SKUA_INVARIANT(operation.state == Outbound::State::kAwaiting && operation.peer == this);
   }

@@ -72,7 +72,7 @@ class PeerSender : public Ready, public base::ListNode<PeerSender> {
 
   // Null if there is none at present.
   SendStream* FindStream(const StreamKey& key) {
-    if (SKUA_LIKELY(key.is_plain()) || lacks_streams()) return &streams_[key.replies ? 1 : 0];
+    if (SKUA_LIKELY(key.is_plain()) || HasNoOwnStream(key)) return &streams_[key.replies ? 1 : 0];
     return further_ != nullptr ? further_->Find(key) : nullptr;
   }
   SendStream* FindStream(wire::StreamId id) {
@@ -94,9 +94,12 @@ class PeerSender : public Ready, public base::ListNode<PeerSender> {
   // Null while there is no further stream.
   FurtherStreams* further_streams() const { return further_.get(); }
 
-  // Takes all tickets of a stream, of which none has been sent, and queues them where its key says.
-  void Absorb(SendStream& stream);
   void OnEstablished();
+
+  // Takes over the unsent tickets of the peer's last connection. If that had only one for requests,
+  // so has this until it is idle, or later requests would pass the earlier ones of their channel.
+  void Inherit(PeerSender& last);
+
   void SweepStreams(base::Time now);
 
   // Scheduling.
@@ -104,9 +107,22 @@ class PeerSender : public Ready, public base::ListNode<PeerSender> {
   // Copies the notice and its payload.
   void Notify(const wire::Notice& notice);
 
+  // The same for the result of a request on this channel.
+  void SendResult(uint32_t channel, Priority priority, const wire::Notice& result);
+
+  // A frame of notices is the peer's own, or has the results of a stream.
+  static constexpr uint32_t kResultsFrame = 1;  // As its position.
+  SendStream* OwnerOfNotices(const packet::Content& content) {
+    return content.position == kResultsFrame ? FindStream(SendStream::IdOf(content)) : nullptr;
+  }
+  void RetireNotices(const packet::Content& content);
+
   // Something has happened that may let the peer, or one of its streams, send.
   void Wake();
   void Wake(SendStream& stream);
+
+  // Wake, for a stream that has lost unsent tickets.
+  void OnUnsentErased(SendStream& stream, bool may_be_first);
 
   // The stream has a new ticket. See ReadyQueue::OnSubmitted; but an urgent one is never batched.
   void OnQueued(SendStream& stream, size_t bytes, bool more) {
@@ -129,14 +145,8 @@ class PeerSender : public Ready, public base::ListNode<PeerSender> {
   SendStream* NextStream();
   void OnFrameSent(SendStream& stream);
 
-  // Notices go first, but take turns with a stream above the normal priority.
-  bool IsNoticesTurn() {
-    if (!notices_.has_unsent()) return false;
-    notices_went_last_ = !notices_went_last_ || !MayHaveExpressWork();
-    return notices_went_last_;
-  }
-
-  // One frame of such a stream need not wait for a congestion window that others have filled.
+  // One frame of a stream above the normal priority need not wait for a congestion window that
+  // others have filled.
   bool MayOverdraw(const SendStream& stream) const {
     return stream.priority() > std::max(last_priority_, Priority::kNormal) &&
            connection_.oldest_sent() != connection_.next_to_send();
@@ -146,14 +156,14 @@ class PeerSender : public Ready, public base::ListNode<PeerSender> {
 
   // Operations that have left their stream, and reads that we serve, until they are answered.
   void AddAwaiting(Outbound& operation) { awaiting_.PushBack(operation); }
-  Outbound* first_awaiting() const { return awaiting_.front(); }
+  const AwaitingList& awaiting() const { return awaiting_; }
 
   // Keeps count of the operations that await an answer, in a stream or not.
   void CountAwaiting(const Outbound& operation, bool awaits);
 
-  // What the peer's requests have made us hold: notices, replies and served reads.
+  // What the peer's requests have made us hold: notices, replies and answers.
   size_t Debts() {
-    const size_t plain = notices_.size() + streams_[1].operations() + served_reads_;
+    const size_t plain = notices_.size() + streams_[1].operations() + answers_;
     return SKUA_LIKELY(further_ == nullptr) ? plain : plain + FurtherReplies();
   }
 
@@ -170,15 +180,22 @@ class PeerSender : public Ready, public base::ListNode<PeerSender> {
     return !has_streams() && connection_.state() >= packet::Connection::State::kConfirming;
   }
 
+  bool HasNoOwnStream(const StreamKey& key) {
+    if (SKUA_UNLIKELY(keeps_one_stream_) && requests().is_idle()) keeps_one_stream_ = false;
+    return lacks_streams() || (keeps_one_stream_ && !key.replies);
+  }
+
+  // Takes all tickets of a stream, of which none has been sent, and queues them where its key says.
+  void Absorb(SendStream& stream);
   void Enter(SendStream& stream);
   size_t FurtherReplies();
   bool HasUnacknowledged() const;
 
   packet::Connection& connection_;
   bool blocked_ = false;  // The last attempt to send was refused, and nothing has changed since.
-  bool notices_went_last_ = false;
+  bool keeps_one_stream_ = false;
   Priority last_priority_ = Priority::kNormal;
-  uint32_t served_reads_ = 0;
+  uint32_t answers_ = 0;  // Of all its streams.
   SendResources& resources_;
   std::unique_ptr<FurtherStreams> further_;
   NoticeLane notices_;

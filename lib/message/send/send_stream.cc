@@ -54,6 +54,18 @@ bool SendStream::MustWait(const Ticket& ticket) const {
          (ticket.Has(Ticket::kFence) && (awaiting_ != 0 || has_unacknowledged()));
 }
 
+SendStream::Turn SendStream::TakeTurn() {
+  const bool has_records = CanSendRecords();
+  const bool has_results = has_unsent_results();
+  if (!sources_.empty() &&
+      (!(has_records || has_results) || ++frames_since_chunk_ >= kFramesPerChunk)) {
+    frames_since_chunk_ = 0;
+    return Turn::kChunk;
+  }
+  results_went_last_ = has_results && !(has_records && results_went_last_);
+  return results_went_last_ ? Turn::kResults : Turn::kRecords;
+}
+
 void SendStream::OnPieceSent(size_t payload_bytes, bool is_last) {
   unsent().outbound->end = ++next_;
   unsent_offset_ = is_last ? 0 : unsent_offset_ + static_cast<uint32_t>(payload_bytes);
@@ -109,6 +121,7 @@ void SendStream::CountAwaiting(const Outbound& operation, bool awaits) {
 
 void SendStream::CheckInvariants() const {
   log_.CheckInvariants(tickets_);
+  if (results_ != nullptr) results_->CheckInvariants();
   SKUA_INVARIANT(gate_ == FindGate() && room_ == FindRoom());
   SKUA_INVARIANT(unsent_ - tickets_.head() <= size());
   SKUA_INVARIANT(unsent_offset_ == 0 || (has_unsent() && tickets_[unsent_].Has(Ticket::kOutbound)));

@@ -20,11 +20,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "base/intrusive_list.h"
 #include "base/likely.h"
 #include "base/ring.h"
+#include "message/send/notice_lane.h"
 #include "message/send/outbound.h"
 #include "message/send/record_log.h"
 #include "message/send/stream_key.h"
@@ -65,7 +68,12 @@ class SendStream : public base::ListNode<SendStream> {
   bool empty() const { return tickets_.empty(); }
   uint32_t size() const { return tickets_.size(); }
   bool is_full() const { return size() >= queue_limit(); }
-  bool is_idle() const { return empty() && awaiting_ == 0 && served_reads_ == 0; }
+  bool is_idle() const { return empty() && awaiting_ == 0 && answers() == 0; }
+
+  // Changes whenever it has sent a record or a result.
+  wire::Position progress() const {
+    return next_ + (results_ != nullptr ? results_->retired() : 0);
+  }
 
   // Its operations that have not ended. One that is announced and unacknowledged counts twice.
   size_t operations() const { return size_t{size()} + awaiting_; }
@@ -105,7 +113,7 @@ class SendStream : public base::ListNode<SendStream> {
   bool CanSendRecords() const {
     return has_unsent() && (unsent_offset_ != 0 || !MustWait(tickets_[unsent_]));
   }
-  bool CanSend() const { return !sources_.empty() || CanSendRecords(); }
+  bool CanSend() const { return has_unordered() || CanSendRecords(); }
   bool MustAnnounce(const Ticket& ticket) const {
     return announce_only_ || ticket.Has(Ticket::kMustAnnounce);
   }
@@ -151,11 +159,25 @@ class SendStream : public base::ListNode<SendStream> {
   // One record of the next ticket's Outbound has been sent.
   void OnPieceSent(size_t payload_bytes, bool is_last);
 
-  // Sources of chunks take turns by grant. They get one frame in eight even if records never pause.
+  // A stream also sends what needs no order, in its own turns: the chunks of its long payloads, and
+  // if it is one of replies, the results of the peer's short reads and fetching atomics.
+
+  enum class Turn : uint8_t { kRecords, kResults, kChunk };
+
+  // Needs CanSend. Chunks get one frame in eight even if the other two never pause.
+  Turn TakeTurn();
+  bool has_unordered() const { return !sources_.empty() || has_unsent_results(); }
+
+  // Sources take turns by grant.
   void AddSource(Outbound& source) { sources_.Add(source); }
   Outbound* next_source() const { return sources_.front(); }
-  bool IsChunksTurn() { return !sources_.empty() && ++frames_since_chunk_ >= kFramesPerChunk; }
-  void OnChunkSent() { frames_since_chunk_ = 0; }
+
+  bool has_results() const { return results_ != nullptr && results_->size() != 0; }
+  NoticeLane& results() { return *results_; }
+  NoticeLane& OpenResults(NoticePool& pool) {
+    if (results_ == nullptr) results_ = std::make_unique<NoticeLane>(pool);
+    return *results_;
+  }
 
   // For a frame that is built again. A rewind makes all earlier frames stale.
   bool IsStale(const packet::Content& content) const {
@@ -213,7 +235,14 @@ class SendStream : public base::ListNode<SendStream> {
 
   uint32_t awaiting() const { return awaiting_; }
   uint32_t served_reads() const { return served_reads_; }
+
+  // Reads that it serves, and results that are not acknowledged.
+  size_t answers() const { return served_reads_ + (results_ != nullptr ? results_->size() : 0); }
   void CountAwaiting(const Outbound& operation, bool awaits);
+
+  // For a release: the ticket flags whose promise it has broken.
+  void NoteBroken(uint16_t flags) { broken_ |= flags; }
+  uint16_t TakeBroken() { return std::exchange(broken_, 0); }
 
   void CheckInvariants() const;
 
@@ -225,6 +254,7 @@ class SendStream : public base::ListNode<SendStream> {
   // A reply has the room that its request was admitted with.
   uint32_t queue_limit() const { return key_.replies ? kMaxOperations : kMaxQueuedPerPeer; }
 
+  bool has_unsent_results() const { return results_ != nullptr && results_->has_unsent(); }
   uint16_t FindGate() const;
   uint32_t FindRoom() const;
   void Review();
@@ -252,6 +282,7 @@ class SendStream : public base::ListNode<SendStream> {
   RecordLog log_;
 
   BulkList sources_;
+  std::unique_ptr<NoticeLane> results_;
   const StreamKey key_;
   uint32_t awaiting_ = 0;  // Operations that await an answer, acknowledged or not.
   uint32_t writes_awaiting_ = 0;
@@ -259,7 +290,9 @@ class SendStream : public base::ListNode<SendStream> {
   uint32_t credit_end_ = 0;  // The first ticket beyond the credit of a restart.
   wire::Position rewound_to_;
   wire::FlowSerial flow_seen_;
+  uint16_t broken_ = 0;
   uint8_t frames_since_chunk_ = 0;
+  bool results_went_last_ = false;
 };
 
 inline SendStream::Run SendStream::CopyRun(std::byte* to, size_t most_bytes,
