@@ -93,7 +93,7 @@ class GrantAccount : public base::ListNode<GrantAccount> {
     if (!lags()) return;
     if (was_prompt && was_prompt_) {
       window_ = kUnlimited;
-    } else if (2 * lap_.length >= window_) {
+    } else if (4 * lap_.length >= window_) {
       window_ = quick && window_ >= budget / 4 ? kUnlimited : std::min(2 * window_, kMostWindow);
     }
   }

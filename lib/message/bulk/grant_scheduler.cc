@@ -97,20 +97,23 @@ void GrantScheduler::Judge(GrantAccount& account, base::Time now) {
   GrantAccount::Lap& lap = account.lap();
   lap.start = std::min(lap.start, now);
   const base::Duration taken = now - lap.start;
-  const base::Duration allowed = 2 * turnover_.At(now);
+  const base::Duration allowed = 2 * turnover_.Of(budget_, now);
   // A queue in front of us would keep the link busy, and let no later lap finish first.
   const uint64_t link_bytes = received_ - lap.link_bytes;
   const bool may_be_queued = link_bytes >= budget_ && last_quick_start_ <= lap.start;
   const bool is_idle =
       link_bytes == 0 && taken > 4 * account.round_trip().smoothed() + 2 * delay_allowance_;
-  if (is_idle || (taken > allowed && !may_be_queued)) account.Lag();
+  // And while the link is full, a slow peer costs the others nothing.
+  if (is_idle || (taken > allowed && !may_be_queued &&
+                  (taken > 4 * allowed || !turnover_.IsFull(link_bytes, taken, now)))) {
+    account.Lag();
+  }
   if (account.lags() && taken > allowed + 4 * account.round_trip().smoothed()) {
     account.OnLapLate(budget_ / std::max<size_t>(behind_, 1));
   } else if (lap.delivered >= lap.length) {
     // A lap that one burst delivers says nothing of the link's speed.
     if (lap.exact && now != lap.start) {
-      const double laps = static_cast<double>(budget_) / static_cast<double>(link_bytes);
-      turnover_.Add(taken, laps, account.round_trip().minimum(), now);
+      turnover_.Add(link_bytes, taken, account.round_trip().minimum(), now);
     }
     if (lap.exact && taken <= allowed) last_quick_start_ = std::max(last_quick_start_, lap.start);
     account.OnLapInTime(taken <= 4 * account.round_trip().minimum() + 2 * delay_allowance_,
@@ -124,7 +127,8 @@ void GrantScheduler::Judge(GrantAccount& account, base::Time now) {
 void GrantScheduler::Measure(const GrantAccount& account, size_t bytes, base::Time now) {
   constexpr base::Duration kLeastInterval = std::chrono::microseconds(100);
   constexpr uint64_t kMostBudget = uint64_t{256} << 20U;
-  const base::Duration round_trip = std::min(account.round_trip().minimum(), turnover_.At(now));
+  const base::Duration round_trip =
+      std::min(account.round_trip().minimum(), turnover_.Of(budget_, now));
   byte_nanoseconds_ += static_cast<double>(bytes) * static_cast<double>(round_trip.count());
   const base::Duration elapsed = now - measuring_since_;
   if (elapsed < std::max(round_trip, kLeastInterval)) return;
@@ -180,7 +184,7 @@ void GrantScheduler::Run(base::Time now) {
   if (now >= next_sweep_) {
     // After a gap in our own polling, what was granted may be waiting in the link.
     const base::Duration interval =
-        std::max(std::min(turnover_.At(now) / 2, delay_allowance_), kLeastSweepInterval);
+        std::max(std::min(turnover_.Of(budget_, now) / 2, delay_allowance_), kLeastSweepInterval);
     skipped_sweep_ = !skipped_sweep_ && now - next_sweep_ > interval;
     next_sweep_ = now + interval;
     if (!skipped_sweep_) {

@@ -15,20 +15,23 @@ namespace skua::message {
 
 class Turnover {
  public:
-  // A sample doubles as it ages, so that the estimate can follow a link that has slowed down.
-  base::Duration At(base::Time now) const {
-    const int64_t doublings = std::clamp<int64_t>((now - when_) / kDoublingTime, 0, kMostDoublings);
-    return std::min(sample_ * (int64_t{1} << doublings), longest_);
+  base::Duration Of(uint64_t budget, base::Time now) const {
+    return std::clamp(TimeFor(budget, now), round_trip_, kLongest + 4 * round_trip_);
   }
 
-  // The budget is `laps` times what the link delivered during this one.
-  void Add(base::Duration lap, double laps, base::Duration round_trip, base::Time now) {
-    const base::Duration longest = kLongest + 4 * round_trip;
-    const auto sample = std::chrono::ceil<base::Duration>(
-        std::min<std::chrono::duration<double, std::nano>>(lap * std::max(laps, 1.0), longest));
-    if (sample > At(now) && now - when_ < kMostDoublings * kDoublingTime) return;
-    sample_ = sample;
-    longest_ = longest;
+  // Whether that many bytes in that time is about all that the link can do.
+  bool IsFull(uint64_t bytes, base::Duration time, base::Time now) const {
+    return has_sample_ && TimeFor(bytes, now) > time - time / 16;
+  }
+
+  // The link has delivered `bytes` during a lap of a peer with this round trip.
+  void Add(uint64_t bytes, base::Duration lap, base::Duration round_trip, base::Time now) {
+    if (has_sample_ && TimeFor(bytes, now) < lap && now - when_ < kMostDoublings * kDoublingTime) {
+      return;
+    }
+    has_sample_ = true;
+    byte_ns_ = static_cast<double>(lap.count()) / static_cast<double>(bytes);
+    round_trip_ = round_trip;
     when_ = now;
   }
 
@@ -38,9 +41,18 @@ class Turnover {
   static constexpr base::Duration kDoublingTime = std::chrono::milliseconds(16);
   static constexpr int64_t kMostDoublings = 8;
 
-  base::Duration sample_ = kLongest;
-  base::Duration longest_ = kLongest;
-  base::Time when_ = base::Time() - kMostDoublings * kDoublingTime;
+  // A sample doubles as it ages, so that the estimate can follow a link that has slowed down.
+  base::Duration TimeFor(uint64_t bytes, base::Time now) const {
+    if (!has_sample_) return kLongest;
+    const int64_t doublings = std::clamp<int64_t>((now - when_) / kDoublingTime, 0, kMostDoublings);
+    const double nanoseconds = byte_ns_ * static_cast<double>(bytes << doublings);
+    return base::Duration(static_cast<int64_t>(std::min(nanoseconds, 1e12)));
+  }
+
+  bool has_sample_ = false;
+  double byte_ns_ = 0;
+  base::Duration round_trip_{};
+  base::Time when_;
 };
 
 }  // namespace skua::message
