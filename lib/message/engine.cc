@@ -25,7 +25,8 @@ Engine::Engine(const EngineOptions& options, const link::Environment& environmen
       store_(options.settings),
       transfers_(outbound_, packets_.look_ahead, counters_),
       matching_{store_, transfers_, sending_.copies, counters_},
-      flow_(sending_, outbound_, transfers_, store_, counters_),
+      handler_time_(agenda_, options.clock),
+      flow_(sending_, outbound_, transfers_, store_, handler_time_, counters_),
       triggers_(agenda_),
       packets_{options.settings,
                counters_,
@@ -72,14 +73,15 @@ void Engine::DispatchAll(base::Time now) {
     devices_[i]->device.DispatchRuns(packets_.connections, now);
 }
 
+bool Engine::AreLinksDrained() const {
+  return std::ranges::all_of(devices_, [](const auto& each) { return each->device.drained(); });
+}
+
 // A backlog of arrivals may hold the very ack that a timer waits for, so it defers the timers for
 // longer than a poll that has merely received something.
 [[gnu::noinline]] void Engine::FireTimers(base::Time now) {
   constexpr unsigned kMostPollsInBacklog = 256;
-  if (!std::ranges::all_of(devices_, [](const auto& each) { return each->device.drained(); }) &&
-      timers_passed_over_ < kMostPollsInBacklog) {
-    return;
-  }
+  if (!AreLinksDrained() && timers_passed_over_ < kMostPollsInBacklog) return;
   timers_passed_over_ = 0;
   packet::Port::FireTimers(packets_, now);
 }
@@ -99,7 +101,9 @@ size_t Engine::FinishPoll(bool fire_timers, base::Time now) {
   outbound_.Drain();
   triggers_.Fire();
   flow_.Review(now);
-  bool more = outbound_.draining() || !triggers_.empty() || flow_.has_work();
+  if (handler_time_.has_work()) handler_time_.Review(AreLinksDrained(), now);
+  bool more =
+      handler_time_.has_work() || outbound_.draining() || !triggers_.empty() || flow_.has_work();
   for (const auto& attachment : devices_) {
     attachment->grants.Run(now);
     more |= attachment->grants.has_work();

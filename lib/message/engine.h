@@ -14,6 +14,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <new>
 #include <optional>
@@ -39,6 +40,9 @@ namespace skua::message {
 struct EngineOptions {
   Settings settings;
   base::Secret secret{};
+
+  // Asked only to time handlers, in the middle of a poll. It may be empty.
+  std::function<base::Time()> clock;
 
   // For tests. Where packet numbers, lane positions and serials start, instead of at random; and
   // whether every packet goes the general way, with no header prediction and no short cut to a
@@ -158,6 +162,7 @@ class Engine {
   GrantScheduler& GrantsOf(const Device& device);
   size_t GatherFromAll(size_t budget);
   void DispatchAll(base::Time now);
+  bool AreLinksDrained() const;
   void FireTimers(base::Time now);
   size_t FinishPoll(bool fire_timers, base::Time now);
   void DoChores(base::Time now);
@@ -175,6 +180,7 @@ class Engine {
   UnexpectedStore store_;
   Transfers transfers_;
   MatchResources matching_;
+  HandlerTime handler_time_;
   FlowControl flow_;
   TriggerQueue triggers_;
   unsigned timers_passed_over_ = 0;

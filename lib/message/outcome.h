@@ -14,9 +14,10 @@ struct Outcome {
     kTaken,
     kTakenOnLastBytes,  // Memory is running out, so the sender is to announce the next ones.
     kNoBytes,           // The sender is to announce it instead.
-    kNoHeaders,         // These three pause the sender until the shortage is over.
+    kNoHeaders,         // These four pause the sender until the shortage is over.
     kOwesAnswers,
     kCompletionsUnread,
+    kHandlersBusy,
     kRejected,   // The operation fails at the sender with `error`.
     kViolation,  // The connection ends.
   };

@@ -76,7 +76,8 @@ Core::Core(std::string_view device, const Settings& settings, LogHook log,
       environment_{publisher_.counters(), log_, inspect::OwnStatistics},
       descriptor_(descriptor),
       opener_(getpid()),
-      engine_({.settings = settings, .secret = secret}, environment_) {}
+      engine_({.settings = settings, .secret = secret, .clock = [this] { return Now(); }},
+              environment_) {}
 
 Core::~Core() { close(descriptor_); }
 

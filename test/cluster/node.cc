@@ -29,6 +29,7 @@ void Node::Start() {
   engine_ = std::make_unique<message::Engine>(
       message::EngineOptions{.settings = options_.settings,
                              .secret = {cluster_.random().Next(), cluster_.random().Next()},
+                             .clock = [this] { return cluster_.now(); },
                              .first_sequence = options_.first_sequence,
                              .always_general = options_.always_general,
                              .features = options_.features},
@@ -62,6 +63,8 @@ void Node::Close() {
   Wake();
 }
 
+void Node::Spend(base::Duration time) { cluster_.network().AdvanceTo(cluster_.now() + time); }
+
 void Node::Freeze(bool frozen) {
   frozen_ = frozen;
   Wake();
@@ -84,11 +87,12 @@ void Node::Wake() {
 
 void Node::Poll() {
   if (!alive() || frozen_) return;
-  const base::Time now = cluster_.now();
+  base::Time now = cluster_.now();
   if (now < last_poll_ + poll_gap_) return cluster_.Schedule(*this, last_poll_ + poll_gap_);
   last_poll_ = now;
   polling_ = true;
   engine_->Poll(now);
+  now = cluster_.now();
   TakeCompletions();
   const bool closed = close_by_ != base::kNever && (endpoint_->StepClose(now) || now >= close_by_);
   if (engine_->urgent()) engine_->Transmit(now);

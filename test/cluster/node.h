@@ -59,6 +59,9 @@ class Node {
   // From now on it is polled at most this often, like a program that is mostly busy elsewhere.
   void PollEvery(base::Duration gap) { poll_gap_ = gap; }
 
+  // For a handler: it takes this long. No other node is polled meanwhile.
+  void Spend(base::Duration time);
+
   // A frozen node is not polled, like a process that is stopped.
   void Freeze(bool frozen);
 

@@ -82,17 +82,29 @@ TEST(Streams, EndlessRejectionsInOneNeitherCompleteNorHoldUpAnothersOperations) 
   Lab lab(1, Faults(0.05));
   Node& sender = lab.Add();
   Node& receiver = lab.Add();
-  OpenChannels(receiver, 1);
+  OpenChannels(receiver, 11);
   std::vector<const Transfer*> rejected;
   for (uint32_t i = 0; i < 5000; ++i)
-    rejected.push_back(&lab.Send(sender, receiver, 8, {.channel = 2 + i % 10}));
+    rejected.push_back(&lab.Write(sender, receiver, {}, 8, {.channel = 2 + i % 10}));
   for (size_t i = 0; i < 10; ++i)
     ASSERT_EQ(lab.Await(lab.Send(sender, receiver, 8, {.channel = 1})), Error::kNone);
   for (size_t i = 0; i < 10; ++i) lab.Receive(receiver, 8);
   EXPECT_GT(lab.open(), 1000U) << "the rejections were over too soon to show anything";
   ASSERT_TRUE(lab.AwaitAll());
-  for (const Transfer* send : rejected) ASSERT_EQ(send->error(), Error::kUnknownChannel);
-  EXPECT_LT(sender.count(Count::kLinkBytesSent), 5000 * 200U) << "each rejection cost a window";
+  for (const Transfer* send : rejected) ASSERT_EQ(send->error(), Error::kBadKey);
+  EXPECT_LT(sender.count(Count::kLinkBytesSent), 5000 * 300U) << "each rejection cost a window";
+}
+
+TEST(Streams, OneWhoseChannelClosesFailsAllItHoldsAtOnce) {
+  Lab lab;
+  Node& sender = lab.Add();
+  Node& receiver = lab.Add({.settings = {.unexpected_messages = 1}});
+  OpenChannels(receiver, 1);
+  const std::vector<const Transfer*> stuck = Flood(lab, sender, receiver, {.channel = 1});
+  receiver.endpoint().CloseChannel(1);
+  ASSERT_TRUE(lab.AwaitAll());
+  EXPECT_EQ(stuck.back()->error(), Error::kUnknownChannel);
+  EXPECT_EQ(receiver.count(Count::kRequestsRejected), 1U);
 }
 
 TEST(Streams, AreFreedAtRestAlsoWhileTheirPeerIsBusy) {
@@ -152,6 +164,38 @@ TEST(Priorities, AreServedInOrderAndTheLowestStillMoves) {
   EXPECT_NEAR(handled[2], 1024 / 8, 2);
   EXPECT_NEAR(handled[1], 1024 / 64, 2);
   EXPECT_NEAR(handled[0], 2, 1);
+}
+
+TEST(Priorities, AHealthCheckPassesABacklogForASlowHandler) {
+  for (const auto& [clients, cost] : {std::pair(size_t{1}, 750us), {4, 5us}, {100, 100us}}) {
+    Lab lab;
+    lab.set_checks_invariants(false);
+    Node& server = lab.Add();
+    std::vector<size_t> served(1 + clients);
+    server.endpoint().SetHandler(1, [&, time = cost](const ActiveMessage& request) {
+      server.Spend(time);
+      ++served[request.from.address.ipv4() - server.address().ipv4()];
+    });
+    const size_t each = std::min<size_t>(1000, 10'000 / clients);
+    for (size_t i = 0; i < clients; ++i) {
+      Node& client = lab.Add();
+      for (size_t j = 0; j < each; ++j)
+        lab.SendActive(client, server.address(), {.handler = 1}, 64);
+    }
+    const base::Duration work = cost * clients * each;
+    for (int i = 0; i < 3; ++i) {
+      lab.RunFor(work / 8);
+      const Transfer& check = lab.SendActive(lab.nodes()[1], server.address(), {.handler = 1}, 0,
+                                             {.priority = Priority::kUrgent});
+      const size_t before = lab.open();
+      ASSERT_EQ(lab.Await(check), Error::kNone);
+      EXPECT_LT(cost * (before - lab.open()), 12ms) << clients;
+    }
+    EXPECT_GT(*std::ranges::min_element(served.begin() + 1, served.end()), 0U)
+        << "a client starves";
+    ASSERT_TRUE(lab.AwaitAll());
+    EXPECT_LT(lab.now().time_since_epoch(), work * 11 / 10) << "the server idles";
+  }
 }
 
 TEST(Priorities, GoFirstAmongAWorkersPeersToo) {

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "base/intrusive_list.h"
 #include "base/invariant.h"
@@ -97,11 +98,17 @@ class StreamCursor {
     return true;
   }
 
+  bool was_rewound() const { return rewinds_ != 0; }
+
+  // True once after each rewind.
+  bool TakeTurn() { return std::exchange(has_turn_, false); }
+
  protected:
   void MoveTo(wire::Position position) { expected_ = position; }
   void Rewind() {
     expected_ = expected_ + wire::kRewindDistance;
     ++rewinds_;
+    has_turn_ = true;
   }
 
  private:
@@ -109,6 +116,7 @@ class StreamCursor {
   const wire::StreamId id_;
   Assembly assembly_;
   uint32_t rewinds_ = 0;
+  bool has_turn_ = false;
 };
 
 // Where a record came from.

@@ -75,6 +75,7 @@ void FlowControl::Refuse(StreamFlow& flow, wire::StreamId stream, wire::Position
     if (now - std::exchange(flow.changed_, now) > kLongestWait) flow.early_resumes_ = 0;
     flow.pause_reason_ = outcome.kind;
     flow.saw_receive_ = false;
+    if (outcome.kind == Outcome::kHandlersBusy) yielded_.Add(flow, flow.id_.priority());
     base::List<StreamFlow>::Remove(flow);
     std::exchange(flow.keeps_turn_, false) ? throttled_.PushFront(flow) : throttled_.PushBack(flow);
   }
@@ -94,6 +95,7 @@ void FlowControl::AskForHeadersOnly(StreamFlow& flow, const wire::Record& record
 void FlowControl::OnResumed(StreamFlow& flow) {
   if (!flow.is_paused()) return;
   flow.pause_reason_ = Outcome::kTaken;
+  base::List<Yielded>::Remove(flow);
   Tell(flow, {});  // A notice that is still on its way would pause it again.
 }
 
@@ -164,6 +166,7 @@ std::optional<uint32_t> FlowControl::FindRoomInStore(StreamFlow& flow, Round& ro
 }
 
 std::optional<uint32_t> FlowControl::FindCredit(StreamFlow& flow, Round& round) {
+  if (flow.pause_reason_ == Outcome::kHandlersBusy) return std::nullopt;
   if (flow.pause_reason_ == Outcome::kNoHeaders) {
     const std::optional<uint32_t> credit = FindRoomInStore(flow, round);
     return credit || !HasReceive(flow, round.now) ? credit : 1;
@@ -183,7 +186,25 @@ std::optional<uint32_t> FlowControl::FindCredit(StreamFlow& flow, Round& round) 
   return static_cast<uint32_t>(kMaxUnreadCompletions - channel->unread());
 }
 
+// They are handed work, half a slice at a time, at the pace at which the handlers do it.
+void FlowControl::ResumeYielded(base::Time now) {
+  const base::Duration call = handler_time_.typical_call();
+  const base::Duration shortest_slice = HandlerTime::SliceFor({});
+  next_resume_ = std::max(next_resume_, now - shortest_slice / 2);
+  for (Yielded* next = nullptr; next_resume_ <= now && (next = yielded_.Next()) != nullptr;) {
+    auto& flow = static_cast<StreamFlow&>(*next);
+    yielded_.Served(flow, flow.id_.priority());
+    const base::Duration round_trip = flow.transfers_.sender().connection().round_trip().minimum();
+    const auto credit =
+        std::clamp<int64_t>(HandlerTime::SliceFor(round_trip) / 2 / call, 1, kMaxQueuedPerPeer);
+    next_resume_ += std::min(credit * call, shortest_slice / 2);
+    flow.pause_reason_ = Outcome::kTaken;
+    Tell(flow, {.credit = static_cast<uint32_t>(credit)});
+  }
+}
+
 void FlowControl::Review(base::Time now) {
+  if (yielded_.may_have_any()) ResumeYielded(now);
   if (!has_work() || now < last_review_ + spacing() + kReviewInterval) return;
   last_review_ = now;
   const uint64_t stored = store_.stored_so_far();
@@ -215,8 +236,9 @@ void FlowControl::Review(base::Time now) {
 
 base::Time FlowControl::NextDeadline() const {
   if (!has_work()) return base::kNever;
-  return last_review_ + spacing() +
-         (store_.receive_posted() ? kReviewInterval : kSleepingReviewInterval);
+  const base::Time review = last_review_ + spacing() +
+                            (store_.receive_posted() ? kReviewInterval : kSleepingReviewInterval);
+  return yielded_.Next() != nullptr ? std::min(review, next_resume_) : review;
 }
 
 void FlowControl::CheckInvariants() const {

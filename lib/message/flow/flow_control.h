@@ -21,6 +21,7 @@
 #include "base/clock_time.h"
 #include "base/counters.h"
 #include "message/bulk/transfers.h"
+#include "message/flow/handler_time.h"
 #include "message/flow/stream_flow.h"
 #include "message/match/unexpected_store.h"
 #include "message/outcome.h"
@@ -36,12 +37,15 @@ inline constexpr size_t kStreamDebts = 64;
 class FlowControl {
  public:
   FlowControl(SendResources& sending, const OutboundTable& outbound, const Transfers& transfers,
-              UnexpectedStore& store, base::Counters& counters)
+              UnexpectedStore& store, HandlerTime& handler_time, base::Counters& counters)
       : sending_(sending),
         outbound_(outbound),
         transfers_(transfers),
         store_(store),
+        handler_time_(handler_time),
         counters_(counters) {}
+
+  HandlerTime& handler_time() { return handler_time_; }
 
   static size_t DebtsOf(const PeerTransfers& peer) { return peer.sender().Debts() + peer.writes(); }
 
@@ -91,14 +95,18 @@ class FlowControl {
   std::optional<uint32_t> FindRoomInStore(StreamFlow& flow, Round& round);
   bool HasReceive(StreamFlow& flow, base::Time now) const;
 
+  void ResumeYielded(base::Time now);
   void Tell(StreamFlow& flow, wire::Notice notice);
 
   SendResources& sending_;
   const OutboundTable& outbound_;
   const Transfers& transfers_;
   UnexpectedStore& store_;
+  HandlerTime& handler_time_;
   base::Counters& counters_;
   base::List<StreamFlow> throttled_;
+  Turns<Yielded> yielded_;
+  base::Time next_resume_;     // Of one of those.
   size_t last_throttled_ = 0;  // How many the last review found.
   bool last_had_modest_ = false;
   base::Time last_review_;

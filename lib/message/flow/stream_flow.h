@@ -14,8 +14,11 @@
 
 namespace skua::message {
 
-// The list is that of the throttled streams.
-class StreamFlow : public base::ListNode<StreamFlow> {
+// A stream's place among those that wait for the handlers' time.
+class Yielded : public base::ListNode<Yielded> {};
+
+// Its own list is that of the throttled streams.
+class StreamFlow : public base::ListNode<StreamFlow>, public Yielded {
  public:
   StreamFlow(wire::StreamId id, PeerTransfers& transfers, const ChannelTable& channels)
       : transfers_(transfers), channels_(channels), id_(id) {}

@@ -13,13 +13,27 @@ void ActiveMessages::SetHandler(uint16_t id, Handler handler) {
   if (running_ != nullptr && handlers_[id].get() == running_) {
     replaced_while_running_ = std::move(handlers_[id]);
   }
-  handlers_[id] = handler ? std::make_unique<Handler>(std::move(handler)) : nullptr;
+  handlers_[id] = handler ? std::make_unique<Entry>(Entry{std::move(handler)}) : nullptr;
+}
+
+// A reply is never paused, and a peer without streams would send its whole queue again. A stream
+// that has just come back from a refusal is always served once.
+[[gnu::noinline]] bool ActiveMessages::MustYield(const Origin& origin, const Entry& entry) const {
+  const PeerSender& sender = origin.peer.sender();
+  // Until a stream has been refused, its round trip may have been measured through the backlog.
+  const base::Duration round_trip =
+      origin.stream.was_rewound() ? sender.connection().round_trip().minimum() : base::Duration();
+  return entry.pace.is_slow() && !origin.stream.id().carries_replies() && sender.has_streams() &&
+         !origin.stream.TakeTurn() && time_.IsUsedUp(origin.priority(), round_trip);
 }
 
 Outcome ActiveMessages::Deliver(const Origin& origin, const wire::ParsedRecord& record) {
   if (record.handler() >= handlers_.size() || handlers_[record.handler()] == nullptr) {
     return Outcome::Reject(Error::kUnknownHandler);
   }
+  Entry& entry = *handlers_[record.handler()];
+  const bool timed = entry.pace.TimesThisCall();
+  if (SKUA_UNLIKELY(timed) && MustYield(origin, entry)) return {Outcome::kHandlersBusy};
   const packet::Connection& connection = origin.peer.sender().connection();
   uint64_t pending = 0;
   if (SKUA_UNLIKELY(record.Has(wire::kHasHandle))) {
@@ -41,14 +55,20 @@ Outcome ActiveMessages::Deliver(const Origin& origin, const wire::ParsedRecord& 
     arguments[i] = base::Load<uint64_t>(&record.arguments[i * sizeof(uint64_t)]);
   }
   resources_.counters.Add(base::Count::kActiveMessagesReceived);
-  running_ = handlers_[record.handler()].get();
-  agenda_.Call(*running_,
+  running_ = &entry;
+  const base::Time start = SKUA_UNLIKELY(timed) ? time_.Now() : base::Time();
+  agenda_.Call(entry.handler,
                ActiveMessage{.from = {connection.address(), connection.id()},
                              .arguments = std::span(arguments).first(record.argument_count()),
                              .payload = record.payload,
                              .length = record.length,
                              .pending = pending,
                              .priority = origin.priority()});
+  if (SKUA_UNLIKELY(timed)) {
+    const base::Duration taken = time_.Now() - start;
+    entry.pace.OnTimed(taken);
+    time_.Charge(origin.priority(), taken);
+  }
   running_ = nullptr;
   if (replaced_while_running_ != nullptr) replaced_while_running_.reset();
   return {};

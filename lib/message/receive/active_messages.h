@@ -11,6 +11,7 @@
 
 #include "base/invariant.h"
 #include "message/agenda.h"
+#include "message/flow/handler_time.h"
 #include "message/match/receive_queue.h"
 #include "message/outcome.h"
 #include "wire/record.h"
@@ -19,8 +20,8 @@ namespace skua::message {
 
 class ActiveMessages {
  public:
-  ActiveMessages(MatchResources& resources, Agenda& agenda)
-      : resources_(resources), agenda_(agenda) {}
+  ActiveMessages(MatchResources& resources, HandlerTime& time, Agenda& agenda)
+      : resources_(resources), time_(time), agenda_(agenda) {}
 
   void SetHandler(uint16_t id, Handler handler);
   Outcome Deliver(const Origin& origin, const wire::ParsedRecord& record);
@@ -32,12 +33,20 @@ class ActiveMessages {
   }
 
  private:
+  struct Entry {
+    Handler handler;
+    HandlerPace pace;
+  };
+
+  bool MustYield(const Origin& origin, const Entry& entry) const;
+
   MatchResources& resources_;
+  HandlerTime& time_;
   Agenda& agenda_;
   // A handler survives whatever it does to this table while it runs.
-  std::vector<std::unique_ptr<Handler>> handlers_;
-  const Handler* running_ = nullptr;
-  std::unique_ptr<Handler> replaced_while_running_;
+  std::vector<std::unique_ptr<Entry>> handlers_;
+  Entry* running_ = nullptr;
+  std::unique_ptr<Entry> replaced_while_running_;
 };
 
 }  // namespace skua::message

@@ -22,7 +22,7 @@ RecordDispatcher::RecordDispatcher(MatchResources& matching, OutboundTable& outb
       outbound_(outbound),
       remote_access_(remote_access),
       flow_(flow),
-      active_messages_(matching, agenda) {}
+      active_messages_(matching, flow.handler_time(), agenda) {}
 
 Receipt RecordDispatcher::OnBody(PeerReceiver& peer, base::Bytes body, base::Time now) {
   if (peer.Expects(wire::Lane::kReplies, body)) {

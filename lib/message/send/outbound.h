@@ -95,6 +95,10 @@ inline const CompletionTarget* TargetOf(const Ticket& ticket) {
   return ticket.Has(Ticket::kLogged) ? ticket.target : ticket.outbound->target;
 }
 
+inline Operation OperationOf(const Ticket& ticket) {
+  return ticket.Has(Ticket::kLogged) ? ticket.operation : ticket.outbound->operation;
+}
+
 using OutboundPool = base::IndexedPool<Outbound>;
 using AwaitingList = base::List<Outbound, AwaitingTag>;
 using BulkList = base::List<Outbound, BulkTag>;

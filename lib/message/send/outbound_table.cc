@@ -282,11 +282,14 @@ void OutboundTable::Rewind(PeerSender& peer, SendStream& stream, const wire::Not
   if (notice.error == Error::kNone) counters_.Add(base::Count::kNotReadyReceived);
 
   Error rejection = notice.error;
+  // If the channel is gone, all that is queued for it would be rejected, one round trip at a time.
+  const bool rejects_all = notice.error == Error::kUnknownChannel && peer.HasStreamPerChannel();
   const Ticket* const last = &stream.back();
   const bool is_gone =
       &refused == last && refused.Has(Ticket::kOutbound) && refused.outbound->withdrawn;
   stream.EraseUnsentIf([&](Ticket& ticket) {
     Error error = std::exchange(rejection, Error::kNone);
+    if (rejects_all && OperationOf(ticket) != Operation::kActiveMessage) error = notice.error;
     if (error == Error::kNone && ticket.Has(Ticket::kOutbound)) {
       Outbound& operation = *ticket.outbound;
       if (operation.withdrawn && &ticket != last) operation.state = OutboundState::kQueued;

@@ -69,6 +69,7 @@ class PeerSender : public Ready, public base::ListNode<PeerSender> {
 
   // Whether the peer is known to have the feature.
   bool has_streams() const { return (connection_.features() & wire::kStreams) != 0; }
+  bool HasStreamPerChannel() const { return has_streams() && !keeps_one_stream_; }
 
   // Null if there is none at present.
   SendStream* FindStream(const StreamKey& key) {

@@ -14,10 +14,7 @@ uint16_t OrderBrokenBy(const Outbound& operation) {
   return Ticket::kFence | (operation.operation == Operation::kWrite ? Ticket::kAfterWrites : 0);
 }
 
-bool IsMessage(const Ticket& ticket) {
-  return (ticket.Has(Ticket::kLogged) ? ticket.operation : ticket.outbound->operation) ==
-         Operation::kSend;
-}
+bool IsMessage(const Ticket& ticket) { return OperationOf(ticket) == Operation::kSend; }
 
 }  // namespace
 

@@ -47,6 +47,7 @@ void ActiveModel::Handle(Node& node, const ActiveMessage& message) {
   EXPECT_GE(position, next) << "a handler ran twice or out of order";
   next = position + 1;
   call.handled = true;
+  if (world_.Chance(0.2)) node.Spend(world_.Below(3000) * 1us);
   const bool has_streams = (attempt.from->options().features & node.options().features) != 0;
   EXPECT_EQ(message.priority, has_streams ? attempt.stream.second : Priority::kNormal);
 
