@@ -198,6 +198,16 @@ TEST(Priorities, AHealthCheckPassesABacklogForASlowHandler) {
   }
 }
 
+TEST(Priorities, ASlowHandlerIsKeptBusyByOneFarClient) {
+  Lab lab(1, {.delay = 1ms});
+  Node& client = lab.Add();
+  Node& server = lab.Add();
+  server.endpoint().SetHandler(1, [&](const ActiveMessage&) { server.Spend(200us); });
+  for (size_t i = 0; i < 1000; ++i) lab.SendActive(client, server.address(), {.handler = 1}, 64);
+  ASSERT_TRUE(lab.AwaitAll());
+  EXPECT_LT(lab.now().time_since_epoch(), 320ms) << "the handler needs 200 ms";
+}
+
 TEST(Priorities, GoFirstAmongAWorkersPeersToo) {
   Lab lab;
   const NodeOptions options = {.link = {.bits_per_second = 10'000'000'000}};

@@ -98,8 +98,6 @@ class StreamCursor {
     return true;
   }
 
-  bool was_rewound() const { return rewinds_ != 0; }
-
   // True once after each rewind.
   bool TakeTurn() { return std::exchange(has_turn_, false); }
 

@@ -75,7 +75,10 @@ void FlowControl::Refuse(StreamFlow& flow, wire::StreamId stream, wire::Position
     if (now - std::exchange(flow.changed_, now) > kLongestWait) flow.early_resumes_ = 0;
     flow.pause_reason_ = outcome.kind;
     flow.saw_receive_ = false;
-    if (outcome.kind == Outcome::kHandlersBusy) yielded_.Add(flow, flow.id_.priority());
+    if (outcome.kind == Outcome::kHandlersBusy) {
+      yielded_.Add(flow, flow.id_.priority());
+      handler_time_.OnRefused();
+    }
     base::List<StreamFlow>::Remove(flow);
     std::exchange(flow.keeps_turn_, false) ? throttled_.PushFront(flow) : throttled_.PushBack(flow);
   }
@@ -189,15 +192,16 @@ std::optional<uint32_t> FlowControl::FindCredit(StreamFlow& flow, Round& round) 
 // They are handed work, half a slice at a time, at the pace at which the handlers do it.
 void FlowControl::ResumeYielded(base::Time now) {
   const base::Duration call = handler_time_.typical_call();
-  const base::Duration shortest_slice = HandlerTime::SliceFor({});
-  next_resume_ = std::max(next_resume_, now - shortest_slice / 2);
+  next_resume_ = std::max(next_resume_, now - HandlerTime::kSlice / 2);
   for (Yielded* next = nullptr; next_resume_ <= now && (next = yielded_.Next()) != nullptr;) {
     auto& flow = static_cast<StreamFlow&>(*next);
     yielded_.Served(flow, flow.id_.priority());
     const base::Duration round_trip = flow.transfers_.sender().connection().round_trip().minimum();
-    const auto credit =
-        std::clamp<int64_t>(HandlerTime::SliceFor(round_trip) / 2 / call, 1, kMaxQueuedPerPeer);
-    next_resume_ += std::min(credit * call, shortest_slice / 2);
+    // A far sender would take many round trips to widen its window, so it gets a slice and more.
+    const base::Duration slice = handler_time_.SliceFor(round_trip);
+    const base::Duration work = slice > HandlerTime::kSlice ? slice + slice / 4 : slice / 2;
+    const auto credit = std::clamp<int64_t>(work / call, 1, kMaxQueuedPerPeer);
+    next_resume_ += std::min(credit * call, HandlerTime::kSlice / 2);
     flow.pause_reason_ = Outcome::kTaken;
     Tell(flow, {.credit = static_cast<uint32_t>(credit)});
   }

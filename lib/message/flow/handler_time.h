@@ -51,10 +51,7 @@ class HandlerPace {
 
 class HandlerTime {
  public:
-  // Each refusal leaves the worker idle for a round trip, so a slice lasts many of those.
-  static base::Duration SliceFor(base::Duration round_trip) {
-    return std::max<base::Duration>(kSlice, 8 * round_trip);
-  }
+  static constexpr base::Duration kSlice = std::chrono::milliseconds(2);
 
   // Without a clock, no handler is slow.
   HandlerTime(Agenda& agenda, std::function<base::Time()> clock)
@@ -62,6 +59,14 @@ class HandlerTime {
 
   base::Time Now() const { return clock_ ? clock_() : agenda_.now(); }
   base::Duration typical_call() const { return typical_call_; }
+
+  // With few senders a refusal leaves the handlers idle for a round trip, so a slice lasts many of
+  // those. The round trip alone would not do: it includes the wait for our own slices.
+  base::Duration SliceFor(base::Duration round_trip) const {
+    return std::max(kSlice, 8 * std::min(round_trip, idle_after_refusal_));
+  }
+
+  void OnRefused() { has_refused_ = true; }
 
   bool IsUsedUp(Priority priority, base::Duration round_trip) const {
     return std::accumulate(spent_.begin() + static_cast<ptrdiff_t>(RankOf(priority)), spent_.end(),
@@ -72,7 +77,9 @@ class HandlerTime {
     if (taken < HandlerPace::kSlow) return;
     typical_call_ += (taken - typical_call_) / 4;
     spent_[RankOf(priority)] += taken;
-    last_call_ = Now();
+    const base::Time now = Now();
+    if (std::exchange(has_refused_, false)) idle_after_refusal_ = now - taken - last_call_;
+    last_call_ = now;
     agenda_.set_now(last_call_);  // Or what the poll sends would seem to have left long before.
     has_work_ = true;
     agenda_.AddChore();
@@ -88,13 +95,13 @@ class HandlerTime {
   }
 
  private:
-  static constexpr base::Duration kSlice = std::chrono::milliseconds(2);
-
   Agenda& agenda_;
   const std::function<base::Time()> clock_;
   std::array<base::Duration, kPriorities> spent_{};
   base::Duration typical_call_ = HandlerPace::kSlow;
   base::Time last_call_;
+  base::Duration idle_after_refusal_{};
+  bool has_refused_ = false;
   bool has_work_ = false;
 };
 

@@ -20,9 +20,7 @@ void ActiveMessages::SetHandler(uint16_t id, Handler handler) {
 // that has just come back from a refusal is always served once.
 [[gnu::noinline]] bool ActiveMessages::MustYield(const Origin& origin, const Entry& entry) const {
   const PeerSender& sender = origin.peer.sender();
-  // Until a stream has been refused, its round trip may have been measured through the backlog.
-  const base::Duration round_trip =
-      origin.stream.was_rewound() ? sender.connection().round_trip().minimum() : base::Duration();
+  const base::Duration round_trip = sender.connection().round_trip().minimum();
   return entry.pace.is_slow() && !origin.stream.id().carries_replies() && sender.has_streams() &&
          !origin.stream.TakeTurn() && time_.IsUsedUp(origin.priority(), round_trip);
 }

@@ -31,7 +31,7 @@ size_t OutboundTable::Count() const {
 // A stream keeps no count of its bytes. Its operations are taken to be of the size of this one.
 bool OutboundTable::HasRoomToCopy(const SendStream& stream, size_t bytes) const {
   return ShareAdmits(stream.operations() * bytes, resources_.copies.bytes_in_use(), kMaxCopiedBytes,
-                     kMaxCopiedBytes / 2 * 3);
+                     2 * kMaxCopiedBytes);
 }
 
 bool OutboundTable::HasRoom(const SendStream& stream, size_t bytes) const {
