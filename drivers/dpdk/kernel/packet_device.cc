@@ -5,16 +5,21 @@
 // kernel socket: it may be a whole train that segmentation or receive offload has made into one
 // frame, which only the kernel can split.
 
+#include <libmnl/libmnl.h>
 #include <linux/filter.h>
 #include <linux/if_packet.h>
+#include <linux/rtnetlink.h>
+#include <net/if.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cerrno>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -101,6 +106,41 @@ absl::StatusOr<std::unique_ptr<Port>> CreateTapPort(const std::string& arguments
   return port;
 }
 
+struct LinkFacts {
+  std::optional<uint32_t> mtu;
+  std::optional<uint32_t> peer_index;
+  std::optional<uint32_t> peer_namespace;
+};
+
+int NoteLinkFact(const nlattr* attribute, void* context) {
+  auto& facts = *static_cast<LinkFacts*>(context);
+  const uint16_t type = mnl_attr_get_type(attribute);
+  if (type == IFLA_MTU) facts.mtu = mnl_attr_get_u32(attribute);
+  if (type == IFLA_LINK) facts.peer_index = mnl_attr_get_u32(attribute);
+  if (type == IFLA_LINK_NETNSID) facts.peer_namespace = mnl_attr_get_u32(attribute);
+  return MNL_CB_OK;
+}
+
+// Empty if the kernel does not tell. Asking about another namespace needs CAP_NET_ADMIN there.
+LinkFacts AskAboutLink(uint32_t index, std::optional<uint32_t> in_namespace) {
+  alignas(nlmsghdr) std::array<char, 8192> buffer{};
+  nlmsghdr* message = mnl_nlmsg_put_header(buffer.data());
+  message->nlmsg_type = RTM_GETLINK;
+  message->nlmsg_flags = NLM_F_REQUEST;
+  static_cast<ifinfomsg*>(mnl_nlmsg_put_extra_header(message, sizeof(ifinfomsg)))->ifi_index =
+      static_cast<int>(index);
+  if (in_namespace) mnl_attr_put_u32(message, IFLA_TARGET_NETNSID, *in_namespace);
+  const Descriptor netlink(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE));
+  LinkFacts facts;
+  if (send(netlink.get(), message, message->nlmsg_len, 0) < 0) return facts;
+  const ssize_t size = recv(netlink.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
+  if (size > 0 && mnl_nlmsg_ok(message, static_cast<int>(size)) &&
+      message->nlmsg_type == RTM_NEWLINK) {
+    mnl_attr_parse(message, sizeof(ifinfomsg), NoteLinkFact, &facts);
+  }
+  return facts;
+}
+
 class PacketDevice final : public KernelDevice {
  public:
   ~PacketDevice() override { ClosePort(); }
@@ -124,6 +164,7 @@ class PacketDevice final : public KernelDevice {
  private:
   int tap() const { return sockets().front().get(); }
 
+  void FitVethPeer();
   absl::Status StartPort();
 
   absl::Status UpdateFilter() {
@@ -151,6 +192,7 @@ absl::Status PacketDevice::Open(const link::DeviceSpec& spec) {
     return absl::PermissionDeniedError(absl::StrCat(
         "packet needs the capability CAP_NET_RAW; run as root, or use udp:", spec.name));
   }
+  FitVethPeer();
   if (absl::Status status = EnsureEal(); !status.ok()) return status;
   const std::vector<int> before = ListDescriptors();
   absl::Status status = StartPort();
@@ -161,6 +203,20 @@ absl::Status PacketDevice::Open(const link::DeviceSpec& spec) {
   os::EnlargeSocketBuffers(tap(), kTapRingBytes);
   status = UpdateFilter();
   return status.ok() ? StartWatching() : status;
+}
+
+// A veth refuses a frame that is too large for its peer. The kernel then leaves that frame at the
+// head of the transmit ring and tries it for ever, so none may be sent, not even as a probe.
+void PacketDevice::FitVethPeer() {
+  if (interface().DriverName() != "veth") return;
+  const std::string& name = interface().name();
+  const LinkFacts own = AskAboutLink(if_nametoindex(name.c_str()), std::nullopt);
+  if (!own.peer_index) return;
+  const std::optional<uint32_t> most = AskAboutLink(*own.peer_index, own.peer_namespace).mtu;
+  if (!most || *most >= traits().interface.mtu) return;
+  mutable_traits().interface.mtu = std::max(*most, net::kMinMtu);
+  Say(LogLevel::kWarning, absl::StrCat("the veth peer of ", name, " has an MTU of only ", *most,
+                                       "; give both ends the same MTU"));
 }
 
 absl::Status PacketDevice::StartPort() {
