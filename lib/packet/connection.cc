@@ -83,6 +83,8 @@ void Connection::SendKeepalive(base::Time now) {
     if (body == nullptr) return;
     std::memset(body, 0, bytes - wire::kHeaderBytes);
     path_.Push(protection_, HeaderFor(wire::PacketType::kProbe), {bytes - wire::kHeaderBytes}, now);
+    // At the head of a train, it would pass a virtual link that is too narrow for it.
+    egress().outbox().Flush(now);
     egress().counters().Add(Count::kMtuProbes);
   });
 }
