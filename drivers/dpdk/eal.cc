@@ -19,6 +19,7 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
@@ -122,6 +123,21 @@ absl::Status StartEal(const std::vector<std::string>& nic_arguments) {
   return launch.error == 0 ? absl::OkStatus() : DpdkError("start DPDK", launch.error);
 }
 
+absl::Status CheckEalOptions(const std::string& options) {
+  const std::string lower = absl::AsciiStrToLower(options);
+  for (const auto word : absl::StrSplit(lower, absl::ByAnyChar(" ="))) {
+    if (word == "-h" || word == "--help") {
+      return absl::InvalidArgumentError(
+          "eal= cannot ask for help, which would end the process; see DPDK's guide to the EAL");
+    }
+    if (word == "secondary" && absl::StrContains(lower, "--proc")) {
+      return absl::InvalidArgumentError(
+          "Skua cannot start DPDK as a secondary process; leave out --proc-type");
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 bool EalIsRunning() { return rte_lcore_count() > 0; }
@@ -156,6 +172,7 @@ absl::Status TakeEalOptions(link::DeviceSpec& spec) {
   if (!options.empty() && !options.starts_with('-')) {
     return absl::InvalidArgumentError("eal= takes DPDK's own options, as in eal=--iova-mode=pa");
   }
+  if (absl::Status status = CheckEalOptions(options); !status.ok()) return status;
   EalState& eal = Eal();
   if (!eal.own_start) eal.telemetry_name = name;
   if (!EalIsRunning()) eal.options = options;
