@@ -64,6 +64,18 @@ a_narrow_path_is_diagnosed() {
   advises frames "add mtu=4000"
   advises frames "9000 on the near host and 8000 on the far"
   expect ".far.facts | .interface == \"$IFACE_B\" and .driver == \"veth\""
+
+  echo "A veth passes a train whatever the size of its frames, so a probe must go alone"
+  ip -n switch link set to-a mtu 1500
+  ip -n switch link set to-b mtu 1500
+  ip netns exec switch nft flush ruleset
+  ip netns exec a ethtool -K "$IFACE_A" tso on gso on tx-udp-segmentation on >/dev/null
+  ip netns exec b ethtool -K "$IFACE_B" tso on gso on tx-udp-segmentation on >/dev/null
+  listen --device "udp:$IFACE_B"
+  expect_exit 0 "Verdict: warning" qualify --device "udp:$IFACE_A"
+  finish server
+  expect_every_payload_intact
+  advises frames "add mtu=1500"
 }
 
 damaged_frames_fail() {
@@ -113,6 +125,7 @@ mistakes_get_a_message() {
   expect_exit 1 "cannot write" skua-perf qualify --connect "$SERVER" "${device[@]}" --json "$TMP/no/file"
   expect_exit 1 "Verdict: failed" qualify --device udp:nonesuch
   advises device "nonesuch"
+  expect '.checks.set_up.verdict == "skipped"'
   expect_exit 1 "Verdict: failed" qualify "${device[@]}" --timeout 1s
   advises contact "same device string"
 }

@@ -107,7 +107,9 @@ int Connect(const Options& options, Recorder& recorder) {
   if (!status.ok()) {
     sides = {recorder.side()};
     record.Add("device", Outcome::Failed(status));
-    record.Add("set_up", JudgeSetUp(sides));
+    record.Add("set_up", sides.near.advice.empty()
+                             ? Outcome{Verdict::kSkipped, "the device did not open"}
+                             : JudgeSetUp(sides));
   }
   record.PrintConclusion();
   const auto time = [](std::chrono::nanoseconds value) {

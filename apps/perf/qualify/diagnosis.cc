@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/units.h"
+#include "perf/qualify/recorder.h"
 
 namespace skua::perf::qualify {
 namespace {
@@ -69,7 +70,7 @@ void JudgeDrops(const Growth& growth, Outcome& outcome) {
     outcome.Warn(StrCat(host, " dropped ", growth["drop_checksum"], " damaged packets"),
                  "check the cables, optics and switches on the path");
   }
-  if (growth["drop_link_down"] > 0) {
+  if (growth["drop_link_down"] > 0 || std::ranges::any_of(growth.side().advice, IsLinkLoss)) {
     outcome.Warn(StrCat("the link of ", host, " went down during the run"),
                  "check its cable and its switch port, and look at its log in the file");
   }

@@ -8,6 +8,11 @@
 
 namespace skua::perf::qualify {
 
+bool IsLinkLoss(const Advice& advice) {
+  return advice.problem.starts_with("the link is down") ||
+         advice.problem.starts_with("the link went down");
+}
+
 Recorder::Recorder(const std::string& device, const std::string& core, const Settings& settings)
     : options_{.device = device,
                .settings = settings,
@@ -32,6 +37,11 @@ void Recorder::Log(LogLevel level, const std::string& text) {
   constexpr size_t kMostLines = 40;
   const auto is_this = [&](const Advice& advice) { return advice.problem == text; };
   if (side_.log.size() < kMostLines) side_.log.push_back(text);
+  if (text == "the link is up") {
+    for (Advice& advice : side_.advice) {
+      if (IsLinkLoss(advice)) advice.problem = "the link went down, and came back";
+    }
+  }
   // The loss of a peer fails the check that was using it.
   if (level != LogLevel::kInfo && !text.starts_with("peer ") && side_.advice.size() < kMostLines &&
       std::ranges::none_of(side_.advice, is_this)) {
@@ -39,11 +49,7 @@ void Recorder::Log(LogLevel level, const std::string& text) {
   }
 }
 
-void Recorder::NoteContact() {
-  std::erase_if(side_.advice, [](const Advice& advice) {
-    return advice.problem.starts_with("the link is down");
-  });
-}
+void Recorder::NoteContact() { std::erase_if(side_.advice, IsLinkLoss); }
 
 Side Recorder::SideWithCounters(const Worker& worker) const {
   Side side = side_;

@@ -38,6 +38,9 @@ class Recorder {
   Side side_;
 };
 
+// Whether it says that the link is down, or has been.
+bool IsLinkLoss(const Advice& advice);
+
 Counters CountersOf(const Worker& worker);
 
 }  // namespace skua::perf::qualify
