@@ -20,8 +20,9 @@ inline std::string DefaultDevice() {
 inline void AddDeviceOption(CommandLine& line, std::string& device) {
   device = DefaultDevice();
   line.Add("device", "STRING",
-           "udp, udp:IFACE, memif:NAME, xdp:IFACE, packet:IFACE, verbs:NAME\n"
-           "or pci:ADDRESS,ip=CIDR (default FI_SKUA_DEVICE, or else udp)",
+           "udp, udp:IFACE, memif:NAME, xdp:IFACE, packet:IFACE, verbs:NAME,\n"
+           "pci:ADDRESS,ip=CIDR or dpdk:NAME,ip=CIDR\n"
+           "(default FI_SKUA_DEVICE, or else udp)",
            Into(device));
 }
 

@@ -125,6 +125,10 @@ absl::StatusOr<size_t> ChooseMtu(const link::DeviceSpec& spec, const Socket& soc
   }
   uint32_t chosen = std::min(*mtu, kLargestMtu);
   if (absl::Status read = spec.ReadNumber("mtu", kSmallestMtu, chosen, chosen); !read.ok()) {
+    if (uint32_t wanted = 0; spec.ReadNumber("mtu", kSmallestMtu, kLargestMtu, wanted).ok()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(read.message(), "; run: ip link set ", interface, " mtu ", wanted));
+    }
     return read;
   }
   return chosen;

@@ -55,6 +55,13 @@ contract "$near" "$([[ $kind == packet ]] && echo packet || echo udp):$IFACE_A" 
 set_mtu "$([[ $kind == packet ]] && echo 9216 || echo 3502)" # The largest of each.
 contract "$near" "$far" b "$some"
 set_mtu 1500
+if [[ $kind == packet ]]; then
+  echo "No frame is larger than the veth's peer takes"
+  ip -n a link set "$IFACE_A" mtu 9000
+  expect_exit 0 "has an MTU of only 1500" on a skua-info --device "$near"
+  contract "$near" "$far" b '*EverySize*'
+  set_mtu 1500
+fi
 has_xdp_program && fail "a clean exit left the XDP program attached"
 
 echo "The kernel's traffic goes on, and a process that was killed can be restarted"
@@ -113,6 +120,9 @@ refused "no interface is named" "$open" "$kind:nowhere"
 refused "not an Ethernet interface" "$open" "$kind:lo"
 refused "need an ip=" "$open" "$far,vlan=5"
 refused "mtu 9000" "$open" "$far,mtu=9000"
+refused "secondary process" "$open" "$far,eal=--proc-type=secondary"
+refused "end the process" "$open" "$far,eal=--help"
+refused "ip link set $IFACE_B mtu 9000" "$open" "udp:$IFACE_B,mtu=9000"
 refused CAP_NET_RAW setpriv --bounding-set=-net_raw "$open" "$far"
 [[ $kind == xdp ]] || exit 0
 

@@ -39,8 +39,8 @@ absl::Status HostDevice::Open(const link::DeviceSpec& spec) {
     return absl::NotFoundError(absl::StrCat("DPDK has no port ", options_.port_id));
   }
   if (IsHardware(info)) traits.delay_allowance = kHardwareDelay;
-  absl::Status status = spec.CheckOptions(
-      {"ip", "gateway", "next_hop", "vlan", "dscp", "dscp_low", "dscp_high", "dscp_urgent", "mtu"});
+  absl::Status status = spec.CheckOptions({"ip", "gateway", "next_hop", "vlan", "dscp", "dscp_low",
+                                           "dscp_high", "dscp_urgent", "mtu", "eal", "telemetry"});
   status.Update(traits.interface.ApplyOptions(spec));
   status.Update(CheckPort(info));
   if (!status.ok()) return status;

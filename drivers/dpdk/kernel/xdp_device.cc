@@ -184,8 +184,13 @@ absl::Status XdpDevice::Attach(uint16_t queues) {
   program_->FindLoaded(opened);
   absl::Status adopted = AdoptSockets(opened, AF_XDP, queues);
   if (!started.ok()) {
+    const std::string driver = interface().DriverName();
+    const char* hint = driver == "veth"  ? "; if its peer has more transmit queues than it has "
+                                           "receive queues, run: ethtool -L PEER tx 1"
+                       : driver == "tun" ? "; a TAP needs a program that has it open"
+                                         : "";
     return absl::InternalError(
-        absl::StrCat(started.message(),
+        absl::StrCat(started.message(), hint,
                      "; if another program has AF_XDP on it, use packet:", interface().name()));
   }
   if (!adopted.ok()) return adopted;

@@ -107,7 +107,7 @@ void MemifDevice::OnDown() {
 
 absl::StatusOr<std::unique_ptr<Device>> OpenMemif(const link::DeviceSpec& spec) {
   uint32_t side = 0;
-  absl::Status status = spec.CheckOptions({"dir", "next_hop", "side"});
+  absl::Status status = spec.CheckOptions({"dir", "next_hop", "side", "eal", "telemetry"});
   status.Update(spec.ReadNumber("side", 1, 2, side));
   if (!status.ok()) return status;
   const auto folder = spec.options.find("dir");

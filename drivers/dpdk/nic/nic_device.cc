@@ -175,8 +175,8 @@ void NicDevice::PrepareInterrupts() {
   if (!interrupts_) return;
   if (!interrupts_->Connect()) {
     SayOnce(
-        "a sleeping worker wakes by a timer: the queues have no interrupts of their own; bind the "
-        "NIC to vfio-pci, or give interrupts=0");
+        "a sleeping worker wakes by a timer: the queues have no interrupts of their own; give "
+        "interrupts=0, or if the NIC is on PCI, bind it to vfio-pci");
   }
   if (!profile_->disarms_after_start) return;
   for (const auto& queue : port().queues())

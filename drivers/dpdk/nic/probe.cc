@@ -135,6 +135,13 @@ absl::StatusOr<std::unique_ptr<Port>> Probe(const Target& target) {
   if (!id) {
     const int result = rte_dev_probe(target.arguments.c_str());
     id = FindPort(target.name);
+    if (!id && target.bus == Target::Bus::kVirtual && result == -1) {
+      // Virtual drivers return -1 for any failure, which is not EPERM.
+      return DpdkError(absl::StrCat("probe ", target.arguments,
+                                    " (check each arg.KEY= against its driver's guide, and that "
+                                    "none is missing; it may also need root)"),
+                       EINVAL);
+    }
     if (!id) {
       return DpdkError(
           absl::StrCat("probe ", target.name,

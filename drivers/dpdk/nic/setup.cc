@@ -110,9 +110,9 @@ absl::StatusOr<StartedNic> NicStarter::Start() {
 }
 
 absl::Status NicStarter::ReadOptions() {
-  absl::Status status = spec_.CheckOptions({"ip", "gateway", "next_hop", "vlan", "dscp", "dscp_low",
-                                            "dscp_high", "dscp_urgent", "mtu", "queues",
-                                            "zero_copy", "interrupts", "udp_checksum", "arg.KEY"});
+  absl::Status status = spec_.CheckOptions(
+      {"ip", "gateway", "next_hop", "vlan", "dscp", "dscp_low", "dscp_high", "dscp_urgent", "mtu",
+       "queues", "zero_copy", "interrupts", "udp_checksum", "arg.KEY", "eal", "telemetry"});
   mtu() = 0;
   status.Update(nic_.traits.interface.ApplyOptions(spec_));
   status.Update(spec_.ReadNumber("queues", 1, 256, wishes_.queues));
@@ -155,8 +155,9 @@ absl::Status NicStarter::SettleAddressAndMtu() {
 absl::Status NicStarter::ChooseFirstMode() {
   const uint32_t most_queues = std::min(info().max_rx_queues, info().max_tx_queues);
   if (mtu() > info().max_mtu || (!chooses_queues() && wishes_.queues > most_queues)) {
-    return absl::InvalidArgumentError(
-        StrCat("this NIC takes up to mtu=", info().max_mtu, " and queues=", most_queues));
+    return absl::InvalidArgumentError(mtu() > info().max_mtu
+                                          ? StrCat("this NIC takes up to mtu=", info().max_mtu)
+                                          : StrCat("this NIC takes up to queues=", most_queues));
   }
   mode_ = {.queues = chooses_queues() ? std::clamp(std::thread::hardware_concurrency(), 1U,
                                                    std::min(kMostDefaultQueues, most_queues))
@@ -305,7 +306,7 @@ void NicStarter::Describe() {
   if (!mode_.interrupts && !lost_interrupts_.empty()) {
     fallbacks.push_back(
         StrCat("a sleeping worker wakes by a timer, for lack of interrupts: ", lost_interrupts_,
-               "; bind the NIC to vfio-pci, or give interrupts=0"));
+               "; give interrupts=0, or if the NIC is on PCI, bind it to vfio-pci"));
   }
   if (profile().uses_timers && !nic_.runs_timers) {
     fallbacks.emplace_back(
