@@ -42,7 +42,7 @@ class HandlerPace {
   }
 
  private:
-  static constexpr uint32_t kUntimed = 31;
+  static constexpr uint32_t kUntimed = 63;
   static constexpr uint32_t kRemembered = 16;
 
   uint32_t untimed_calls_ = 0;

@@ -18,7 +18,7 @@ void ActiveMessages::SetHandler(uint16_t id, Handler handler) {
 
 // A reply is never paused, and a peer without streams would send its whole queue again. A stream
 // that has just come back from a refusal is always served once.
-[[gnu::noinline]] bool ActiveMessages::MustYield(const Origin& origin, const Entry& entry) const {
+bool ActiveMessages::MustYield(const Origin& origin, const Entry& entry) const {
   const PeerSender& sender = origin.peer.sender();
   const base::Duration round_trip = sender.connection().round_trip().minimum();
   return entry.pace.is_slow() && !origin.stream.id().carries_replies() && sender.has_streams() &&
@@ -30,8 +30,23 @@ Outcome ActiveMessages::Deliver(const Origin& origin, const wire::ParsedRecord& 
     return Outcome::Reject(Error::kUnknownHandler);
   }
   Entry& entry = *handlers_[record.handler()];
-  const bool timed = entry.pace.TimesThisCall();
-  if (SKUA_UNLIKELY(timed) && MustYield(origin, entry)) return {Outcome::kHandlersBusy};
+  if (SKUA_LIKELY(!entry.pace.TimesThisCall())) return Run(origin, record, entry);
+  return RunTimed(Origin(origin), wire::ParsedRecord(record), entry);  // So both stay in registers.
+}
+
+[[gnu::noinline]] Outcome ActiveMessages::RunTimed(const Origin& origin,
+                                                   const wire::ParsedRecord& record, Entry& entry) {
+  if (MustYield(origin, entry)) return {Outcome::kHandlersBusy};
+  const base::Time start = time_.Now();
+  const Outcome outcome = Run(origin, record, entry);
+  const base::Duration taken = time_.Now() - start;
+  // The handler may have replaced itself.
+  if (Entry* present = handlers_[record.handler()].get()) present->pace.OnTimed(taken);
+  time_.Charge(origin.priority(), taken);
+  return outcome;
+}
+
+Outcome ActiveMessages::Run(const Origin& origin, const wire::ParsedRecord& record, Entry& entry) {
   const packet::Connection& connection = origin.peer.sender().connection();
   uint64_t pending = 0;
   if (SKUA_UNLIKELY(record.Has(wire::kHasHandle))) {
@@ -54,7 +69,6 @@ Outcome ActiveMessages::Deliver(const Origin& origin, const wire::ParsedRecord& 
   }
   resources_.counters.Add(base::Count::kActiveMessagesReceived);
   running_ = &entry;
-  const base::Time start = SKUA_UNLIKELY(timed) ? time_.Now() : base::Time();
   agenda_.Call(entry.handler,
                ActiveMessage{.from = {connection.address(), connection.id()},
                              .arguments = std::span(arguments).first(record.argument_count()),
@@ -62,11 +76,6 @@ Outcome ActiveMessages::Deliver(const Origin& origin, const wire::ParsedRecord& 
                              .length = record.length,
                              .pending = pending,
                              .priority = origin.priority()});
-  if (SKUA_UNLIKELY(timed)) {
-    const base::Duration taken = time_.Now() - start;
-    entry.pace.OnTimed(taken);
-    time_.Charge(origin.priority(), taken);
-  }
   running_ = nullptr;
   if (replaced_while_running_ != nullptr) replaced_while_running_.reset();
   return {};

@@ -38,6 +38,8 @@ class ActiveMessages {
     HandlerPace pace;
   };
 
+  Outcome Run(const Origin& origin, const wire::ParsedRecord& record, Entry& entry);
+  Outcome RunTimed(const Origin& origin, const wire::ParsedRecord& record, Entry& entry);
   bool MustYield(const Origin& origin, const Entry& entry) const;
 
   MatchResources& resources_;
