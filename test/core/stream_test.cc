@@ -161,8 +161,8 @@ TEST(Priorities, AreServedInOrderAndTheLowestStillMoves) {
       lab.SendActive(sender, receiver.address(), {.handler = 1}, 1000, {.priority = priority});
   }
   ASSERT_TRUE(lab.RunUntil([&] { return handled[3] == 1024; }));
-  EXPECT_NEAR(handled[2], 1024 / 8, 2);
-  EXPECT_NEAR(handled[1], 1024 / 64, 2);
+  EXPECT_NEAR(handled[2], 128, 2);
+  EXPECT_NEAR(handled[1], 16, 2);
   EXPECT_NEAR(handled[0], 2, 1);
 }
 
