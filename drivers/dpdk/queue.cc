@@ -1,6 +1,7 @@
 #include "dpdk/queue.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 namespace skua::dpdk {
@@ -53,6 +54,17 @@ size_t Queue::ReceiveUneven(std::span<rte_mbuf*> mbufs) {
   surplus_.erase(surplus_.begin(), end);
   Reassess();
   return count;
+}
+
+void Queue::Salvage(size_t frames) {
+  std::array<rte_mbuf*, link::kMaxBurst> burst{};
+  for (size_t taken = 0; taken < frames;) {
+    const std::span arrived(burst.data(), ReceiveEven(burst));
+    if (arrived.empty()) break;
+    surplus_.insert(surplus_.end(), arrived.begin(), arrived.end());
+    taken += arrived.size();
+  }
+  Reassess();
 }
 
 size_t Queue::ReceiveFed(std::span<rte_mbuf*> mbufs) {

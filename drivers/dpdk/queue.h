@@ -110,6 +110,10 @@ class alignas(RTE_CACHE_LINE_SIZE) Queue {
     return ReceiveEven(mbufs);
   }
 
+  // Takes up to `frames` from a port that is about to lose them. Receive hands them out later, even
+  // while the queue is down.
+  void Salvage(size_t frames);
+
   // A buffer for sending, or null for back-pressure.
   rte_mbuf* Allocate() {
     return backlog_.size() < kBacklogPressure ? pool_->Take(kReceiveReserve) : nullptr;

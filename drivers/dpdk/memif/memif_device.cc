@@ -96,6 +96,11 @@ void MemifDevice::OnUp(Doorbell* doorbell) {
 }
 
 void MemifDevice::OnDown() {
+  {
+    // The rings go with the other process, and its last frames may still be in ours.
+    const Queue::Guard guard(queue(), Seat::kNobody);
+    queue().Salvage(size_t{1} << MemifPort::kSlotsLog2);
+  }
   SetQueueUp(queue(), false);
   if (std::exchange(connected_, false)) {
     Say(LogLevel::kInfo, "memif: the other process has left the wire");

@@ -80,6 +80,27 @@ TEST(Memif, PushesBackAndLosesNothingWhileTheReceiverIsAway) {
   for (size_t i = 0; i < sent; ++i) ASSERT_EQ(receiver.arrived[i].payload, Pattern(i, 700));
 }
 
+TEST(Memif, DeliversWhatWasSentJustBeforeThePeerLeft) {
+  constexpr size_t kFrames = 200;
+  for (const bool server_leaves : {true, false}) {
+    const std::string wire = FreshWire();
+    Station receiver(wire + (server_leaves ? ",side=2" : ",side=1"));
+    {
+      Station sender(wire + (server_leaves ? ",side=1" : ",side=2"));
+      ASSERT_TRUE(Reaches(sender, receiver));
+      for (size_t i = 0; i < kFrames; ++i) {
+        ASSERT_TRUE(sender.Send(receiver.address, Pattern(i, 700)));
+      }
+    }
+    ASSERT_TRUE(Eventually([&] { return !receiver.link->HasCarrier(); }));
+    ASSERT_TRUE(Eventually([&] {
+      receiver.Poll();
+      return receiver.arrived.size() == kFrames;
+    }));
+    for (size_t i = 0; i < kFrames; ++i) ASSERT_EQ(receiver.arrived[i].payload, Pattern(i, 700));
+  }
+}
+
 TEST(Memif, SleepsOnItsDescriptorAloneAcrossARestartOfThePeer) {
   for (const bool server_sleeps : {true, false}) {
     const std::string wire = FreshWire();
