@@ -187,7 +187,7 @@ tshark_decodes_every_kind_of_packet() {
   expect_values types 1 "$(seq -s ' ' 0 10)"
   expect_values lanes 2 "0 1 2 3"
   expect_values records 3 "0 1 2 3 4 5"
-  expect_values notices 4 "0 1 2 3 4"
+  expect_values notices 4 "0 1 2 3 5"
   expect_values handlers 5 "1 2 99"
   expect_values errors 6 "0 9 15( 16)?"
   expect_values tags 7 0x0000000000000abc

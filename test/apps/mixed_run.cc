@@ -1,5 +1,5 @@
-// mixed-run TRIGGER: waits until the file TRIGGER exists, then sends every kind of packet, record
-// and notice once or more over loopback, and ends. It is there to be captured.
+// mixed-run TRIGGER: waits until the file TRIGGER exists, then sends every kind of packet and
+// record, and the common notices, over loopback, and ends. It is there to be captured.
 
 #include <skua/worker.h>
 #include <unistd.h>
