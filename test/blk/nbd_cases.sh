@@ -153,7 +153,8 @@ case_full_disk() {
   head -c 1M /dev/urandom >"$TMP/first"
   nbdcopy "$TMP/first" "$URI"
   cat "$TMP/first" <(head -c 15M /dev/urandom) >"$TMP/all"
-  expect_exit 1 "No space left" nbdcopy "$TMP/all" "$URI"
+  # One request at a time: nbdkit 1.32 can abort when a client leaves with requests unanswered.
+  expect_exit 1 "No space left" nbdcopy --synchronous "$TMP/all" "$URI"
   logged nbdkit "the target's disk is full" || fail "the plugin did not name the cause"
   logged target "No space left" || fail "the target did not name the cause"
   nbdcopy "$URI" "$TMP/read"
