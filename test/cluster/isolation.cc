@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cluster/flows.h"
+#include "cluster/frames.h"
 #include "wire/notice.h"
 #include "wire/packet.h"
 #include "wire/record.h"
@@ -23,14 +24,9 @@ NodeOptions FastNode() {
 
 // The payload in a packet's records.
 size_t RecordPayload(base::Bytes datagram) {
-  wire::StreamFrame frame;
-  if (datagram.size() <= wire::kHeaderBytes ||
-      base::Load<wire::Header>(datagram.data()).type() != wire::PacketType::kData ||
-      !wire::ParseStreamFrame(datagram.subspan(wire::kHeaderBytes), frame)) {
-    return 0;
-  }
+  base::Bytes rest = RecordsOf(datagram);
   size_t bytes = 0;
-  for (wire::ParsedRecord record; wire::ParseRecord(frame.records, record); record = {}) {
+  for (wire::ParsedRecord record; wire::ParseRecord(rest, record); record = {}) {
     bytes += record.payload.size();
   }
   return bytes;

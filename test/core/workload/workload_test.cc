@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "cluster/frames.h"
 #include "core/workload/active_model.h"
 #include "core/workload/memory_model.h"
 #include "core/workload/message_model.h"
@@ -16,14 +17,8 @@ namespace skua::test {
 namespace {
 
 size_t CountRecords(base::Bytes frame) {
-  wire::StreamFrame parsed;
-  if (frame.size() <= wire::kHeaderBytes ||
-      base::Load<wire::Header>(frame.data()).type() != wire::PacketType::kData ||
-      !wire::ParseStreamFrame(frame.subspan(wire::kHeaderBytes), parsed)) {
-    return 0;
-  }
   size_t count = 0;
-  for (base::Bytes rest = parsed.records; !rest.empty(); ++count) {
+  for (base::Bytes rest = RecordsOf(frame); !rest.empty(); ++count) {
     wire::ParsedRecord record;
     if (!wire::ParseRecord(rest, record)) {
       ADD_FAILURE() << "a malformed record was sent";
