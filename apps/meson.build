@@ -21,7 +21,9 @@ endif
 if blk_found and nbdkit.found()
   blk_programs += shared_module('nbdkit-skua-plugin', files('blk/nbdkit_plugin.cc'),
     name_prefix: '', dependencies: [blk_dep, nbdkit],
-    link_args: '-Wl,--version-script=' + nbdkit_exports, link_depends: nbdkit_exports,
+    # A name look-up may still be running its code when nbdkit unloads it.
+    link_args: ['-Wl,--version-script=' + nbdkit_exports, '-Wl,-z,nodelete'],
+    link_depends: nbdkit_exports,
     install: true, install_dir: nbdkit_plugin_dir, install_rpath: installed_rpath)
 endif
 

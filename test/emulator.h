@@ -11,6 +11,7 @@ inline bool IsEmulated() { return secure_getenv("SKUA_EMULATOR") != nullptr; }
 
 inline constexpr char kEmulatorCannotExec[] = "under qemu-user a test cannot run itself again";
 inline constexpr char kEmulatorHidesOverruns[] = "qemu-user does not pass on a socket's overruns";
+inline constexpr char kEmulatorCannotSteer[] = "qemu-user cannot steer datagrams among sockets";
 
 }  // namespace skua::test
 

@@ -13,6 +13,8 @@ subdir('base')
 
 subdir('wire')
 
+subdir('crypto')
+
 subdir('link')
 
 subdir('net')
@@ -32,6 +34,8 @@ subdir('inspect')
 subdir('fabric')
 
 subdir('system')
+
+subdir('noise')
 
 subdir('mpi')
 

@@ -12,6 +12,7 @@
 #include "blk/initiator.h"
 #include "common/histogram.h"
 #include "common/interrupt.h"
+#include "common/keys.h"
 #include "common/output.h"
 #include "common/units.h"
 
@@ -36,7 +37,7 @@ struct Load {
 
 struct BenchOptions {
   WorkerOptions worker;
-  std::optional<Address> target;
+  std::optional<TargetName> target;
   Load load;
   bool fill = false;
   std::string json_path;
@@ -58,6 +59,7 @@ class Driver {
         initiator_(std::move(initiator)) {}
 
   const Description& volume() const { return volume_; }
+  Address target() const { return initiator_->target(); }
 
   absl::Status Connect() {
     slots_.assign(1, {.call = {.data = &volume_}});
@@ -147,7 +149,7 @@ class Driver {
   std::unique_ptr<Initiator> initiator_;  // Goes first, since it may hold the memory above.
 };
 
-absl::Status Report(const BenchOptions& options, const Outcome& outcome) {
+absl::Status Report(const BenchOptions& options, Address target, const Outcome& outcome) {
   const Load& load = options.load;
   const double bytes_per_s = outcome.iops() * static_cast<double>(load.block_bytes);
   std::printf("%s of %s at depth %lu: %s IOPS, %s\nLatency, from request to answer: %s\n",
@@ -162,7 +164,7 @@ absl::Status Report(const BenchOptions& options, const Outcome& outcome) {
   }
   const nlohmann::ordered_json result = {
       {"format", "skua-blk-bench"},      {"version", 1},
-      {"skua_version", SKUA_VERSION},    {"target", options.target->ToString()},
+      {"skua_version", SKUA_VERSION},    {"target", target.ToString()},
       {"device", options.worker.device}, {"pattern", load.name()},
       {"block_bytes", load.block_bytes}, {"depth", load.depth},
       {"duration_s", outcome.seconds},   {"requests", outcome.latency_ns.count()},
@@ -177,7 +179,7 @@ absl::Status Measure(const BenchOptions& options) {
   if (absl::Status status = apps::CheckWritable(options.json_path); !status.ok()) return status;
   absl::StatusOr<Worker> worker = Worker::Open(options.worker);
   if (!worker.ok()) return worker.status();
-  auto initiator = Initiator::Open(*worker, *options.target);
+  auto initiator = Initiator::Open(*worker, *options.target, options.worker.settings);
   if (!initiator.ok()) return initiator.status();
   Driver driver(*worker, *std::move(initiator));
   if (absl::Status status = driver.Connect(); !status.ok()) return status;
@@ -198,7 +200,17 @@ absl::Status Measure(const BenchOptions& options) {
   Outcome outcome;
   if (absl::Status status = driver.Run(options.load, outcome); !status.ok()) return status;
   if (outcome.latency_ns.count() == 0) return absl::CancelledError("no request was measured");
-  return Report(options, outcome);
+  return Report(options, driver.target(), outcome);
+}
+
+// Nothing is polled yet, and a name that is mistyped should not take a timeout to show.
+absl::StatusOr<TargetName> LookUp(std::string_view text) {
+  absl::StatusOr<TargetName> target = TargetName::Parse(text);
+  if (!target.ok() || !target->resolver) return target;
+  NameLookup::Answer addresses = target->resolver();
+  if (!addresses.ok()) return addresses.status();
+  target->addresses = *std::move(addresses);
+  return target;
 }
 
 }  // namespace
@@ -212,7 +224,7 @@ int Bench(std::span<char* const> arguments) {
       "  skua-blk bench --connect 127.0.0.1:7000\n"
       "  skua-blk bench --connect 10.0.0.2:7000 --device xdp:eth1 --depth 128 --json result.json\n"
       "  skua-blk bench --connect 127.0.0.1:7000 --fill --pattern read --block-size 128k\n");
-  line.Add("connect", "HOST:PORT", "The target", apps::Into(options.target, ResolveAddress));
+  line.Add("connect", "HOST:PORT", "The target", apps::Into(options.target, LookUp));
   line.Add("pattern", "randread (default), randwrite, read or write",
            apps::OneOf(load.pattern, kPatternNames));
   line.Add("block-size", "SIZE", "Of each request, up to 1M (default 4k)",
@@ -235,6 +247,9 @@ int Bench(std::span<char* const> arguments) {
     return line.Reject("--depth must be from 1 to 1024");
   }
   if (load.duration.count() == 0) return line.Reject("--duration must not be zero");
+  options.worker.log = [](LogLevel, std::string_view text) {
+    if (apps::IsNewsOfKeyFile(text)) apps::Say(text);
+  };
   const int exit_status = apps::Conclude(Measure(options));
   return apps::IsInterrupted() ? apps::kInterruptedExitStatus : exit_status;
 }

@@ -14,7 +14,7 @@ namespace skua::blk {
 int Serve(std::span<char* const> arguments);
 int Bench(std::span<char* const> arguments);
 
-// --device and --peer-timeout.
+// --device, --peer-timeout and --keepalive.
 void AddWorkerOptions(apps::CommandLine& line, WorkerOptions& options);
 
 }  // namespace skua::blk

@@ -12,11 +12,11 @@
 namespace skua::blk {
 
 absl::StatusOr<std::unique_ptr<Gateway>> Gateway::Open(const WorkerOptions& options,
-                                                       Address target) {
+                                                       TargetName target) {
   absl::StatusOr<Worker> worker = Worker::Open(options);
   if (!worker.ok()) return worker.status();
   std::unique_ptr<Gateway> gateway(new Gateway(*std::move(worker)));
-  auto initiator = Initiator::Open(gateway->worker_, target);
+  auto initiator = Initiator::Open(gateway->worker_, std::move(target), options.settings);
   if (!initiator.ok()) return initiator.status();
   gateway->initiator_ = *std::move(initiator);
   gateway->doorbell_ = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);

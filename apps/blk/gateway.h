@@ -19,7 +19,7 @@ namespace skua::blk {
 class Gateway {
  public:
   static absl::StatusOr<std::unique_ptr<Gateway>> Open(const WorkerOptions& options,
-                                                       Address target);
+                                                       TargetName target);
   Gateway(const Gateway&) = delete;
   Gateway& operator=(const Gateway&) = delete;
   ~Gateway();  // No call may be under way.

@@ -1,7 +1,7 @@
 // The client end of the block protocol, on the thread that calls Step.
 //
 // Every request is idempotent and the target keeps no session, so to reconnect is to send again
-// whatever was unanswered when the connection ended.
+// whatever was unanswered when the connection ended, once the locator has found the target again.
 
 #ifndef SKUA_APPS_BLK_INITIATOR_H_
 #define SKUA_APPS_BLK_INITIATOR_H_
@@ -16,11 +16,10 @@
 #include <string>
 #include <vector>
 
+#include "blk/locator.h"
 #include "blk/protocol.h"
 
 namespace skua::blk {
-
-using Clock = std::chrono::steady_clock;
 
 // One request and its outcome. From Submit until Step gives it back, it and its data are the
 // initiator's.
@@ -33,6 +32,7 @@ struct Call {
   Clock::duration patience{};
 
   Error error = Error::kNone;  // Why there was no answer.
+  std::string cause;           // The same in words, with all that is known.
   Status status = Status::kOk;
   uint64_t losses = 0;  // How often, so far, the target has lost writes that were not flushed.
 
@@ -45,7 +45,9 @@ struct Call {
     bool receiving = false;
     bool answered = false;
     uint64_t writes_before = 0;
+    size_t moves = 0;  // How often it has met another volume, and looked elsewhere.
     std::optional<Clock::time_point> failing_since;
+    std::optional<Clock::time_point> searching_since;
   } progress;
 };
 
@@ -54,7 +56,10 @@ std::string DescribeFailure(const Call& call);
 
 class Initiator {
  public:
-  // The worker is the initiator's alone, and must outlive it.
+  // The worker is the initiator's alone, and must outlive it. `settings` are those it was opened
+  // with.
+  static absl::StatusOr<std::unique_ptr<Initiator>> Open(Worker& worker, TargetName target,
+                                                         const Settings& settings);
   static absl::StatusOr<std::unique_ptr<Initiator>> Open(Worker& worker, Address target);
   Initiator(const Initiator&) = delete;
   Initiator& operator=(const Initiator&) = delete;
@@ -66,22 +71,28 @@ class Initiator {
   // Appends the calls that have ended. Never blocks. Returns zero if there was nothing to do.
   size_t Step(Clock::time_point now, std::vector<Call*>& ended);
 
+  // Where the target was last found.
+  Address target() const { return locator_->target(); }
+
   // The longest safe sleep, as far as the initiator's own timers go.
   Clock::duration LongestSleep(Clock::time_point now) const;
 
  private:
-  Initiator(Worker& worker, Address target, Endpoint endpoint);
+  Initiator(Worker& worker, TargetName target, Clock::duration peer_timeout, Endpoint endpoint);
 
   bool Send(Call& call, bool more);
+  void Search(std::vector<Call*>& ended);
   void Tick();
   void OnPeer(const PeerEvent& event);
   void Withdraw(Call& call, Error cause);
   void OnCompletion(const Completion& completion, std::vector<Call*>& ended);
   void OnAnswer(Call& call, const Completion& completion);
   bool ShouldRetry(Call& call);
+  bool ShouldLookElsewhere(Call& call);
+  Endpoint& endpoint() { return locator_->endpoint(); }
 
   Worker& worker_;
-  const Address target_;
+  const Clock::duration peer_timeout_;
   uint64_t next_tag_;
   std::deque<Call*> queued_;
   std::vector<Call*> open_;
@@ -91,6 +102,7 @@ class Initiator {
   Clock::time_point next_tick_;
   bool heard_ = false;  // Since the last tick.
   bool pinging_ = false;
+  bool has_met_target_ = false;
 
   // Writes that were answered, and how many of them a flush has covered.
   uint64_t writes_ = 0;
@@ -98,7 +110,7 @@ class Initiator {
   uint64_t epoch_ = 0;
   uint64_t losses_ = 0;
 
-  std::optional<Endpoint> endpoint_;
+  std::optional<Locator> locator_;
 };
 
 }  // namespace skua::blk

@@ -5,18 +5,24 @@
 #include "common/units.h"
 
 namespace skua::blk {
+namespace {
+
+absl::StatusOr<std::chrono::milliseconds> ParseMilliseconds(std::string_view text) {
+  const auto time = apps::ParseDuration(text);
+  if (!time.ok()) return time.status();
+  return std::chrono::ceil<std::chrono::milliseconds>(*time);
+}
+
+}  // namespace
 
 void AddWorkerOptions(apps::CommandLine& line, WorkerOptions& options) {
   apps::AddDeviceOption(line, options.device);
   line.Add("peer-timeout", "TIME", "How long the other side may be silent (default 10s)",
-           [&options](std::string_view text) {
-             const auto timeout = apps::ParseDuration(text);
-             if (timeout.ok()) {
-               options.settings.peer_timeout =
-                   std::chrono::ceil<std::chrono::milliseconds>(*timeout);
-             }
-             return timeout.status();
-           });
+           apps::Into(options.settings.peer_timeout, ParseMilliseconds));
+  line.Add("keepalive", "TIME",
+           "The side that connected sends a packet after this much silence,\n"
+           "to keep a NAT or a firewall open; 0 is off (default 15s)",
+           apps::Into(options.settings.keepalive, ParseMilliseconds));
 }
 
 }  // namespace skua::blk

@@ -8,10 +8,10 @@ elif not nbdkit.found()
   summary('nbdkit plugin', 'skipped: needs nbdkit-plugin-dev', section: 'Programs')
 endif
 
-blk_needs = [skua_dep, apps_common_dep, liburing]
+blk_needs = [skua_dep, apps_common_dep, threads_dep, liburing]
 blk_lib = static_library('skua_blk',
-  files('backing_file.cc', 'file_volume.cc', 'gateway.cc', 'initiator.cc', 'protocol.cc',
-        'ram_volume.cc', 'target.cc'),
+  files('backing_file.cc', 'file_volume.cc', 'gateway.cc', 'initiator.cc', 'locator.cc',
+        'name_lookup.cc', 'protocol.cc', 'ram_volume.cc', 'target.cc'),
   dependencies: blk_needs, pic: true)
 blk_dep = declare_dependency(link_with: blk_lib, dependencies: blk_needs)
 

@@ -9,11 +9,13 @@
 #include <atomic>
 #include <cerrno>
 #include <exception>
+#include <filesystem>
 #include <string>
 #include <vector>
 
 #include "blk/gateway.h"
 #include "common/device.h"
+#include "common/keys.h"
 #include "common/units.h"
 
 #define THREAD_MODEL NBDKIT_THREAD_MODEL_PARALLEL
@@ -23,7 +25,7 @@ namespace {
 
 struct Plugin {
   WorkerOptions worker = {.device = apps::DefaultDevice()};
-  std::optional<Address> target;
+  std::optional<TargetName> target;
   std::chrono::nanoseconds patience = std::chrono::seconds(60);
   std::unique_ptr<Gateway> gateway;
 };
@@ -55,7 +57,7 @@ int Check(const Call& call) {
                     : call.status == Status::kReadOnly ? EROFS
                     : call.status == Status::kPastEnd  ? EINVAL
                                                        : EIO;
-  return Fail(error, "target " + plugin.target->ToString() + ": " + DescribeFailure(call));
+  return Fail(error, "target " + plugin.target->text + ": " + DescribeFailure(call));
 }
 
 // No exception may reach nbdkit, which is C.
@@ -76,7 +78,7 @@ absl::StatusOr<std::chrono::nanoseconds> ParseTime(const std::string& text) {
 
 absl::Status SetParameter(const std::string& key, const std::string& value) {
   if (key == "target") {
-    const absl::StatusOr<Address> target = ResolveAddress(value);
+    const absl::StatusOr<TargetName> target = TargetName::Parse(value);
     if (target.ok()) plugin.target = *target;
     return target.status();
   }
@@ -84,30 +86,47 @@ absl::Status SetParameter(const std::string& key, const std::string& value) {
     plugin.worker.device = value;
     return absl::OkStatus();
   }
-  if (key != "timeout" && key != "retry") {
+  if (key != "timeout" && key != "retry" && key != "keepalive") {
     return absl::InvalidArgumentError("unknown parameter '" + key +
-                                      "'; there are target, device, timeout and retry");
+                                      "'; there are target, device, timeout, retry and keepalive");
   }
   const auto time = ParseTime(value);
-  if (time.ok() && key == "retry") plugin.patience = *time;
-  if (time.ok() && key == "timeout") {
-    plugin.worker.settings.peer_timeout = std::chrono::ceil<std::chrono::milliseconds>(*time);
-  }
-  return time.status();
+  if (!time.ok()) return time.status();
+  const auto rounded = std::chrono::ceil<std::chrono::milliseconds>(*time);
+  if (key == "retry") plugin.patience = *time;
+  if (key == "timeout") plugin.worker.settings.peer_timeout = rounded;
+  if (key == "keepalive") plugin.worker.settings.keepalive = rounded;
+  return absl::OkStatus();
 }
 
 int Configure(const char* key, const char* value) {
   return Guard([&] { return Check(SetParameter(key, value)); });
 }
 
-int CheckConfiguration() { return plugin.target ? 0 : Fail(EINVAL, "target=HOST:PORT is needed"); }
+// nbdkit leaves its folder when it goes into the background.
+void MakeKeyFileAbsolute(std::string& device) {
+  const std::string_view path = apps::KeyFileOf(device);
+  if (path.empty() || path.starts_with('/') || path.starts_with("~/")) return;
+  device.insert(path.data() - device.data(), std::filesystem::current_path() / "");
+}
+
+int CheckConfiguration() {
+  return Guard([] {
+    MakeKeyFileAbsolute(plugin.worker.device);
+    return plugin.target ? 0 : Fail(EINVAL, "target=HOST:PORT is needed");
+  });
+}
+
+// A request that waits for the right key would otherwise say why only when it gives up.
+void Log(LogLevel level, std::string_view line) {
+  const bool is_news = level != LogLevel::kInfo && apps::IsNewsOfKeys(line);
+  (is_news ? nbdkit_error : nbdkit_debug)("%.*s", static_cast<int>(line.size()), line.data());
+}
 
 // Neither a thread nor DPDK survives the fork by which nbdkit goes into the background.
 int StartAfterFork() {
   return Guard([] {
-    plugin.worker.log = [](LogLevel, std::string_view line) {
-      nbdkit_debug("%.*s", static_cast<int>(line.size()), line.data());
-    };
+    plugin.worker.log = Log;
     auto gateway = Gateway::Open(plugin.worker, *plugin.target);
     if (!gateway.ok()) return Check(gateway.status());
     plugin.gateway = *std::move(gateway);
@@ -215,10 +234,13 @@ nbdkit_plugin Declare() {
   table.version = SKUA_VERSION;
   table.magic_config_key = "target";
   table.config_help =
-      "target=HOST:PORT  (required) Where skua-blk serve listens.\n"
+      "target=HOST:PORT  (required) Where skua-blk serve listens. A name is looked up for\n"
+      "                  each reconnection. An IPv6 address goes in brackets.\n"
       "device=STRING     Such as xdp:eth1 (default FI_SKUA_DEVICE, or else udp).\n"
+      "                  Add ,key_file=PATH to encrypt and authenticate.\n"
       "timeout=TIME      How long the target may be silent (default 10s).\n"
       "retry=TIME        How long to go on reconnecting after that (default 60s).\n"
+      "keepalive=TIME    How often to refresh a NAT or a firewall when idle (default 15s).\n"
       "Example:\n"
       "  nbdkit -U - skua target=127.0.0.1:7000 --run 'nbdcopy --flush data.img \"$uri\"'";
   table.config = Configure;

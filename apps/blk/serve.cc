@@ -9,10 +9,13 @@
 #include <string>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "blk/commands.h"
 #include "blk/idler.h"
 #include "blk/target.h"
+#include "common/host_port.h"
 #include "common/interrupt.h"
+#include "common/keys.h"
 #include "common/output.h"
 #include "common/units.h"
 
@@ -54,10 +57,12 @@ absl::Status RunTarget(const ServeOptions& options, Worker& worker, Volume& volu
                     .epoch = CacheEpoch(),
                     .log = [](LogLevel, std::string_view line) { apps::Say(line); }});
   if (!target.ok()) return target.status();
-  std::printf("Listening on %s with %s of %s%s\n", (*target)->address().ToString().c_str(),
-              apps::FormatSize(volume.description().size_bytes).c_str(),
-              options.ram_bytes ? "RAM" : options.file.path.c_str(),
-              options.file.read_only ? ", read-only" : "");
+  const std::string what = absl::StrCat((*target)->address().ToString(), " with ",
+                                        apps::FormatSize(volume.description().size_bytes), " of ",
+                                        options.ram_bytes ? "RAM" : options.file.path,
+                                        options.file.read_only ? ", read-only" : "");
+  const auto asked = apps::HostPort::Parse(options.listen->ToString());
+  std::fputs(apps::DescribeListener(what, asked.ok() && asked->is_wildcard()).c_str(), stdout);
   std::fflush(stdout);
   Idler idler(worker, options.spin, volume.descriptor(), interrupt);
   while (!apps::IsInterrupted()) {
@@ -76,7 +81,8 @@ absl::Status Export(ServeOptions& options) {
 
   // The target has its own words for a lost peer.
   options.worker.log = [](LogLevel level, std::string_view line) {
-    if (level != LogLevel::kInfo && !line.starts_with("peer ")) apps::Say(line);
+    if (apps::IsNewsOfKeys(line) || (level != LogLevel::kInfo && !line.starts_with("peer ")))
+      apps::Say(line);
   };
   absl::StatusOr<Worker> worker = Worker::Open(options.worker);
   if (!worker.ok()) return worker.status();
@@ -90,11 +96,13 @@ int Serve(std::span<char* const> arguments) {
   ServeOptions options;
   apps::CommandLine line(
       "skua-blk serve", "--listen HOST:PORT {--file PATH | --ram SIZE} [OPTION...]",
-      "Exports one volume until it is interrupted. Anyone who can reach the port can use it.",
+      "Exports one volume until it is interrupted. Anyone who can reach the port can use it,\n"
+      "unless the device has a key_file=.",
       "  skua-blk serve --listen 127.0.0.1:7000 --file disk.img --size 1G\n"
       "  skua-blk serve --listen :7000 --device xdp:eth1 --file /dev/nvme0n1 --read-only\n"
       "  skua-blk serve --listen :7000 --device memif:disk --ram 256M\n");
-  line.Add("listen", "HOST:PORT", "Where initiators connect",
+  line.Add("listen", "HOST:PORT",
+           "Where initiators connect. No host means every address of the device",
            apps::Into(options.listen, ResolveAddress));
   line.Add("file", "PATH", "Export this file or block device", apps::Into(options.file.path));
   line.Add("size", "SIZE", "Create the file, or extend it, to this size",

@@ -253,10 +253,10 @@ void Target::OnPeer(const PeerEvent& event) {
   if (event.up || found == clients_.end()) return;
   Client& client = found->second;
   if (event.cause != Error::kNone && event.cause != Error::kPeerClosed) {
-    options_.log(
-        LogLevel::kWarning,
-        absl::StrCat("initiator ", event.peer.ToString(), " is gone: ", Describe(event.cause),
-                     "; dropping its ", client.waiting.size() + client.started, " open requests"));
+    options_.log(LogLevel::kWarning,
+                 absl::StrCat("initiator ", event.peer.ToString(), " is gone: ",
+                              worker_.Explain(event.peer, event.cause), "; dropping its ",
+                              client.waiting.size() + client.started, " open requests"));
   }
   for (Job* job : client.waiting) Release(*job);
   client.waiting.clear();

@@ -21,8 +21,8 @@ inline void AddDeviceOption(CommandLine& line, std::string& device) {
   device = DefaultDevice();
   line.Add("device", "STRING",
            "udp, udp:IFACE, memif:NAME, xdp:IFACE, packet:IFACE, verbs:NAME,\n"
-           "pci:ADDRESS,ip=CIDR or dpdk:NAME,ip=CIDR\n"
-           "(default FI_SKUA_DEVICE, or else udp)",
+           "pci:ADDRESS,ip=CIDR or dpdk:NAME,ip=CIDR. Add ,key_file=PATH\n"
+           "to encrypt and authenticate (default FI_SKUA_DEVICE, or else udp)",
            Into(device));
 }
 

@@ -162,6 +162,26 @@ std::vector<Finding> CheckMachine(const Machine& machine) {
   return findings;
 }
 
+Finding CheckOwnAddress() {
+  const std::string subject = "own address";
+  const absl::StatusOr<DeviceReport> report = ProbeDevice("udp");
+  if (!report.ok()) {
+    return {subject, Verdict::kProblem, std::string(report.status().message()),
+            "ip -brief address"};
+  }
+  const std::string sure = "udp: own address: ";
+  const std::string guessed = "udp: own address is ";
+  for (const std::vector<std::string>* lines : {&report->facts, &report->warnings}) {
+    for (const std::string& line : *lines) {
+      if (line.starts_with(sure)) return {subject, Verdict::kOk, line.substr(sure.size())};
+      if (!line.starts_with(guessed)) continue;
+      return {subject, Verdict::kNote, line.substr(guessed.size()),
+              "export FI_SKUA_DEVICE=udp:IFACE  # or --device udp:IFACE"};
+    }
+  }
+  return {subject, Verdict::kOk, report->address.ToString()};
+}
+
 std::vector<Finding> CheckDrivers() {
   std::vector<Finding> findings;
   for (const auto& [subject, kind, packages] :

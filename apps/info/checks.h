@@ -33,6 +33,9 @@ struct Finding {
 
 std::vector<Finding> CheckMachine(const Machine& machine);
 
+// Opens the device `udp`, which binds no port, and says which address it publishes and why.
+Finding CheckOwnAddress();
+
 // These load the driver modules and libfabric into this process.
 std::vector<Finding> CheckDrivers();
 Finding CheckProvider();

@@ -7,6 +7,7 @@
 
 #include <chrono>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "absl/status/status.h"
@@ -25,6 +26,7 @@ struct Options {
   std::string capture_path;
   std::optional<uint64_t> limit_bytes;
   std::optional<uint64_t> snap_bytes;
+  bool clear_text = false;
 };
 
 absl::Status ShowMachine(const Options& options);
@@ -32,6 +34,10 @@ absl::Status ShowDevice(const Options& options);
 absl::Status ShowProcesses(const Options& options);
 absl::Status ShowStatistics(const Options& options);
 absl::Status RunCapture(const Options& options);
+
+// These have command lines of their own, and give the status to exit with.
+int MakeKey(std::span<char* const> arguments);
+int ListKeys(std::span<char* const> arguments);
 
 }  // namespace skua::info
 

@@ -47,24 +47,25 @@ std::vector<fs::path> Entries(const fs::path& folder, std::string_view prefix = 
   return entries;
 }
 
-std::string Ipv4AddressOf(const std::string& interface) {
-  std::array<char, INET_ADDRSTRLEN> text{};
-  ifaddrs* list = nullptr;
-  if (getifaddrs(&list) != 0) return {};
-  for (const ifaddrs* entry = list; entry != nullptr && text[0] == '\0'; entry = entry->ifa_next) {
-    if (entry->ifa_addr != nullptr && entry->ifa_addr->sa_family == AF_INET &&
-        entry->ifa_name == interface) {
-      inet_ntop(AF_INET, &reinterpret_cast<const sockaddr_in*>(entry->ifa_addr)->sin_addr,
-                text.data(), text.size());
+std::string AddressOf(const std::string& interface, const ifaddrs* list) {
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
+    const std::string_view label = entry->ifa_name;  // Such as "eth0:1".
+    if (entry->ifa_addr == nullptr || label.substr(0, label.find(':')) != interface) continue;
+    if (entry->ifa_addr->sa_family == AF_INET) {
+      return inet_ntop(AF_INET, &reinterpret_cast<const sockaddr_in*>(entry->ifa_addr)->sin_addr,
+                       text.data(), text.size());
     }
+    if (entry->ifa_addr->sa_family != AF_INET6 || text[0] != '\0') continue;
+    const auto* ipv6 = reinterpret_cast<const sockaddr_in6*>(entry->ifa_addr);
+    if (ipv6->sin6_scope_id == 0) inet_ntop(AF_INET6, &ipv6->sin6_addr, text.data(), text.size());
   }
-  freeifaddrs(list);
   return text.data();
 }
 
-Interface ReadInterface(const fs::path& folder) {
+Interface ReadInterface(const fs::path& folder, const ifaddrs* addresses) {
   return {.name = folder.filename(),
-          .address = Ipv4AddressOf(folder.filename()),
+          .address = AddressOf(folder.filename(), addresses),
           .mtu = NumberIn(folder / "mtu"),
           .receive_queues = Entries(folder / "queues", "rx-").size(),
           .up = (NumberIn(folder / "flags") & IFF_UP) != 0,
@@ -150,8 +151,13 @@ Machine Machine::Survey(const fs::path& root) {
           FirstLine(root / "sys/module/vfio/parameters/enable_unsafe_noiommu_mode") == "Y",
       .has_vfio = !Entries(root / "sys/bus/pci/drivers", "vfio-pci").empty(),
       .has_uverbs = !Entries(root / "dev/infiniband", "uverbs").empty()};
-  for (const fs::path& folder : Entries(root / "sys/class/net")) {
-    if (NumberIn(folder / "mtu") != 0) machine.interfaces.push_back(ReadInterface(folder));
+  // If they cannot be listed, CheckOwnAddress says why.
+  if (ifaddrs* addresses = nullptr; getifaddrs(&addresses) == 0) {
+    for (const fs::path& folder : Entries(root / "sys/class/net")) {
+      if (NumberIn(folder / "mtu") == 0) continue;
+      machine.interfaces.push_back(ReadInterface(folder, addresses));
+    }
+    freeifaddrs(addresses);
   }
   for (const fs::path& folder : Entries(root / "sys/bus/pci/devices")) {
     if (NumberIn(folder / "class") >> 8 == kEthernetClass) {

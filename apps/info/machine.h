@@ -13,7 +13,7 @@ namespace skua::info {
 
 struct Interface {
   std::string name;
-  std::string address;  // Empty if it has none for IPv4.
+  std::string address;  // IPv4, or else IPv6 that is not link-local. Empty if it has neither.
   int64_t mtu = 0;
   size_t receive_queues = 0;
   bool up = false;

@@ -45,6 +45,7 @@ absl::Status ShowMachine(const Options& options) {
   const Machine machine = Machine::Survey();
   const std::vector<Offer> offers = ListDevices(machine);
   std::vector<Finding> findings = CheckMachine(machine);
+  findings.insert(findings.begin(), CheckOwnAddress());
   std::ranges::move(CheckDrivers(), std::back_inserter(findings));
   findings.push_back(CheckProvider());
   std::cout << (options.format == Format::kJson ? MachineAsJson(offers, findings)
@@ -58,7 +59,8 @@ absl::Status ShowDevice(const Options& options) {
   const absl::StatusOr<DeviceReport> report = ProbeDevice(options.device);
   if (!report.ok()) return report.status();
   std::string host = report->address.ToString();
-  host.resize(host.find(':'));
+  host.resize(host.rfind(':'));
+  if (report->address.is_ipv6()) host = host.substr(1, host.size() - 2);
   if (options.format == Format::kJson) {
     std::cout << Render(Json{{"version", 1},
                              {"device", options.device},

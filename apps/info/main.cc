@@ -11,7 +11,11 @@ namespace {
 constexpr const char* kPurpose =
     "With no option, lists the devices of this machine, checks its set-up, and gives the\n"
     "command that cures each finding. With a process id, shows the live statistics of a\n"
-    "program that uses Skua, or captures its packets. Only its own user and root may.";
+    "program that uses Skua, or captures its packets. Only its own user and root may.\n"
+    "\n"
+    "Commands:\n"
+    "  keygen     Make a key file, or add a key to one\n"
+    "  keys       List the ids of the keys in a file";
 
 constexpr const char* kExamples =
     "  skua-info\n"
@@ -19,7 +23,8 @@ constexpr const char* kExamples =
     "  skua-info --processes\n"
     "  skua-info 4242 --interval 1s\n"
     "  skua-info 4242 --format prometheus\n"
-    "  skua-info 4242 --capture run.pcapng --duration 5s --snap 128\n";
+    "  skua-info 4242 --capture run.pcapng --duration 5s --snap 128\n"
+    "  skua-info keygen cluster.key\n";
 
 absl::StatusOr<int> ParseProcess(std::string_view text) {
   int process = 0;
@@ -40,6 +45,7 @@ const char* Mistake(const Options& options, bool list_processes) {
   if (!capture && (options.limit_bytes || options.snap_bytes)) {
     return "--limit and --snap need --capture";
   }
+  if (!capture && options.clear_text) return "--clear-text needs --capture";
   if (!capture && !options.interval && options.duration) {
     return "--duration needs --capture or --interval";
   }
@@ -60,6 +66,9 @@ absl::Status Run(const Options& options, bool list_processes) {
 
 int Main(std::span<char* const> arguments) {
   using apps::Into;
+  const std::string_view command = arguments.empty() ? "" : arguments.front();
+  if (command == "keygen") return MakeKey(arguments.subspan(1));
+  if (command == "keys") return ListKeys(arguments.subspan(1));
   Options options;
   bool list_processes = false;
   apps::CommandLine line("skua-info", "[OPTION...] [PID]", kPurpose, kExamples);
@@ -78,6 +87,8 @@ int Main(std::span<char* const> arguments) {
            Into(options.limit_bytes, apps::ParseSize));
   line.Add("snap", "SIZE", "Capture only this much of each packet",
            Into(options.snap_bytes, apps::ParseSize));
+  line.AddSwitch("clear-text", "Also capture encrypted packets as they would be with no key",
+                 options.clear_text);
   line.Add("duration", "TIME", "Stop the capture or the repeating after this long",
            Into(options.duration, apps::ParseDuration));
   line.AcceptOperands([&](std::string_view text) {

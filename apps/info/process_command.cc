@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -61,6 +62,16 @@ absl::StatusOr<int> OpenOutput(const std::string& path) {
   return file;
 }
 
+// A file that was there before, or that the shell has made, may be open to others.
+absl::Status MakePrivate(int output, const std::string& path) {
+  struct stat facts {};
+  if (fstat(output, &facts) == 0 && !S_ISREG(facts.st_mode)) return absl::OkStatus();
+  if (facts.st_uid == geteuid() && fchmod(output, S_IRUSR | S_IWUSR) == 0) return absl::OkStatus();
+  return absl::PermissionDeniedError("cannot keep other users from reading the clear text in " +
+                                     (path == "-" ? "standard output" : path) +
+                                     "; give a new file");
+}
+
 }  // namespace
 
 absl::Status ShowProcesses(const Options& options) {
@@ -106,10 +117,14 @@ absl::Status RunCapture(const Options& options) {
   if (!workers.ok()) return workers.status();
   const absl::StatusOr<int> output = OpenOutput(options.capture_path);
   if (!output.ok()) return output.status();
+  if (options.clear_text) {
+    if (absl::Status status = MakePrivate(*output, options.capture_path); !status.ok())
+      return status;
+  }
   apps::CatchInterrupts();
   std::signal(SIGPIPE, SIG_IGN);
   std::optional<SteadyClock::time_point> end;
-  CaptureOptions wish;
+  CaptureOptions wish = {.clear_text = options.clear_text};
   wish.limit_bytes = options.limit_bytes.value_or(wish.limit_bytes);
   wish.snap_bytes = options.snap_bytes.value_or(wish.snap_bytes);
   wish.keep_going = [&] {
@@ -118,7 +133,8 @@ absl::Status RunCapture(const Options& options) {
       // This has no effect on a pipe.
       [[maybe_unused]] const int cut =
           *output == STDOUT_FILENO ? 0 : ftruncate(*output, lseek(*output, 0, SEEK_CUR));
-      std::cerr << "Capturing up to " << apps::FormatSize(wish.limit_bytes) << "; Ctrl-C stops.\n";
+      std::cerr << "Capturing up to " << apps::FormatSize(wish.limit_bytes)
+                << (options.clear_text ? ", with clear text" : "") << "; Ctrl-C stops.\n";
     }
     return !apps::IsInterrupted() && SteadyClock::now() < *end;
   };

@@ -4,11 +4,16 @@
 --
 -- Or copy it to ~/.local/lib/wireshark/plugins/. Skua has no fixed port: a conversation is
 -- recognised by its first packet with a right checksum, or a likely header if that was cut short.
+-- An encrypted packet shows only its header. `skua-info --capture --clear-text` adds a decoded copy.
 
 local skua = Proto("skua", "Skua")
 skua.prefs.verify = Pref.bool("Verify checksums", true, "Slow on captures of bulk data")
 
 local HEADER_BYTES = 20
+local TAG_BYTES = 16
+local SIGNATURE_BYTES = 24
+local NOISE_MESSAGE_BYTES = 56
+local SIGNED = 0x80
 local CONNECTION_HANDLER = 256
 
 local function from_zero(names)
@@ -18,8 +23,13 @@ local function from_zero(names)
 end
 
 local TYPES = from_zero { "data", "ack", "hello", "challenge", "confirm", "refuse", "reset", "part",
-  "close", "probe", "probe ack" }
-local REFUSALS = from_zero { "bad cookie", "too many peers", "closing" }
+  "close", "probe", "probe ack", "path challenge", "path response", "piece", "accept",
+  "key change" }
+local NEVER_SEALED = { hello = true, challenge = true, confirm = true, refuse = true, reset = true,
+  accept = true }
+local REFUSALS = from_zero { "bad cookie", "too many peers", "closing", "no such shard",
+  "needs a key", "unknown key", "has no key", "busy" }
+local RESET_CAUSES = from_zero { "forgotten", "key removed" }
 local LANES = from_zero { "requests", "replies", "notices", "chunk", "stream" }
 local PRIORITIES = from_zero { "normal", "high", "urgent", "low" }
 local RECORDS = from_zero { "message", "active message", "write", "read", "atomic", "continuation" }
@@ -45,8 +55,8 @@ local function number(name, label, size, display, names, mask)
   sizes[name] = size
 end
 
-local function flag(name, label, mask)
-  fields[name] = ProtoField.bool("skua." .. name, label, 8, nil, mask)
+local function flag(name, label, mask, bits)
+  fields[name] = ProtoField.bool("skua." .. name, label, bits or 8, nil, mask)
 end
 
 number("checksum", "Checksum", 4, base.HEX)
@@ -60,16 +70,36 @@ flag("flags.echo", "Echo", 0x08)
 flag("flags.requests_held", "Requests held", 0x10)
 flag("flags.replies_held", "Replies held", 0x20)
 flag("flags.streams_held", "Further streams held", 0x40)
+flag("flags.signed", "Signed", SIGNED)
+number("count", "Count", 4)
+number("key_id", "Key id", 8, base.HEX)
+number("place", "Place", 8, base.HEX)
+number("reset.cause", "Cause", 4, base.DEC, RESET_CAUSES)
 number("ack_delay", "Ack delay", 2)
 number("connection", "Connection", 4, base.HEX)
 number("number", "Number", 4)
 number("refusal", "Reason", 4, base.DEC, REFUSALS)
 number("ack", "Ack", 4)
+number("shard.acceptor", "Shard called", 1)
+number("shard.initiator", "Calling shard", 1)
+number("shard.given", "Shards given", 2, base.HEX)
+number("reset.receiver", "Receiver's connection", 4, base.HEX)
+number("token", "Token", 8, base.HEX)
+number("piece.packet", "Checksum of the whole packet", 4, base.HEX)
+number("piece.total", "Size of the whole packet", 2)
+number("piece.index", "Index", 1)
+number("piece.count", "Pieces", 1)
 
 number("offer.incarnation", "Incarnation", 8, base.HEX)
 number("offer.connection", "Connection", 4, base.HEX)
 number("offer.first_number", "First number", 4)
 number("offer.features", "Features", 4, base.HEX)
+flag("features.streams", "Streams", 0x01, 32)
+flag("features.path_validation", "Path validation", 0x02, 32)
+flag("features.split_resends", "Split resends", 0x04, 32)
+flag("features.one_port", "Connections on one port", 0x08, 32)
+flag("features.shards", "Shards", 0x20, 32)
+flag("features.encryption", "Encryption", 0x40, 32)
 number("offer.largest_frame", "Largest frame", 4)
 number("cookie_time", "Cookie time", 8)
 number("cookie", "Cookie", 8, base.HEX)
@@ -121,6 +151,11 @@ number("offset", "Offset", 8)
 
 fields.payload = ProtoField.bytes("skua.payload", "Payload")
 fields.padding = ProtoField.bytes("skua.padding", "Padding")
+fields.sealed = ProtoField.bytes("skua.sealed", "Encrypted body")
+fields.seal_tag = ProtoField.bytes("skua.seal_tag", "Authentication tag")
+fields.signature = ProtoField.bytes("skua.signature", "Signature")
+fields.noise = ProtoField.bytes("skua.noise", "Noise message")
+fields.binding = ProtoField.bytes("skua.binding", "Binding")
 skua.fields = fields
 
 local function declare(name, label, group)
@@ -150,12 +185,59 @@ end
 
 local function has(bits, mask) return bit.band(bits, mask) ~= 0 end
 
+local function is_whole(tvb) return tvb:len() == tvb:reported_len() end
+
+-- A sealed packet has no mark and no checksum, so what came before it has to tell.
+local interface_name = Field.new("frame.interface_name")
+local keyed = {}  -- By pair of addresses: true or false, once known.
+local last_counts = {}  -- By sender and connection.
+local verdicts = {}  -- By frame, since Wireshark comes back to them in any order.
+
+function skua.init() keyed, last_counts, verdicts = {}, {}, {} end
+
+local function continues_count(tvb, sender)
+  local name, count = sender .. " " .. tvb(8, 4):le_uint(), tvb(0, 4):le_uint()
+  local step = (count - (last_counts[name] or count)) % 2 ^ 32
+  last_counts[name] = count
+  return step >= 1 and step <= 1024
+end
+
+local function judge_sealed(tvb, pinfo)
+  local kind = TYPES[tvb(4, 1):uint() - 0x10]
+  local interface = interface_name() and interface_name().value or ""
+  if not kind or interface:find("^clear text of ") then return false end
+  local from = tostring(pinfo.src) .. " " .. pinfo.src_port
+  local to = tostring(pinfo.dst) .. " " .. pinfo.dst_port
+  local pair = from < to and from .. " " .. to or to .. " " .. from
+  local signed = has(tvb(5, 1):uint(), SIGNED)
+  if NEVER_SEALED[kind] or signed then
+    if (kind == "confirm" or kind == "accept") and (not is_whole(tvb) or has_right_checksum(tvb)) then
+      keyed[pair] = signed
+    end
+    return false
+  end
+  if keyed[pair] == nil and is_whole(tvb) and has_right_checksum(tvb) then keyed[pair] = false end
+  if tvb:reported_len() < HEADER_BYTES + TAG_BYTES then return false end
+  if keyed[pair] ~= nil then return keyed[pair] end
+  -- The capture began after the handshake. skua-info names its interfaces for their devices.
+  if continues_count(tvb, from) then keyed[pair] = true end
+  return keyed[pair] or interface:find("^worker .*key_file") ~= nil or
+      (is_whole(tvb) and interface:find("^worker ") ~= nil)
+end
+
+local function is_sealed(tvb, pinfo)
+  if tvb:len() < HEADER_BYTES then return false end
+  if verdicts[pinfo.number] == nil then verdicts[pinfo.number] = judge_sealed(tvb, pinfo) end
+  return verdicts[pinfo.number]
+end
+
 -- Walks a packet. It stops the dissection by raising a table, which names the expert item if the
 -- packet is at fault, and none if it was only the capture that cut it short.
 local Reader = {}
 Reader.__index = Reader
 
-function Reader:left() return self.tvb:reported_len() - self.at end
+-- `trailer` is the size of a signature or tag that is yet to be taken.
+function Reader:left() return self.tvb:reported_len() - self.trailer - self.at end
 
 function Reader:need(size)
   if size > self:left() then error { expert = "malformed", text = "The packet ends too soon" } end
@@ -168,7 +250,7 @@ function Reader:take(tree, name, flags)
   if self.at + size > self.tvb:len() then error {} end
   local range = self.tvb(self.at, size)
   local item = tree:add_le(fields[name], range)
-  for _, each in ipairs(flags or {}) do item:add(fields[each], range) end
+  for _, each in ipairs(flags or {}) do item:add_le(fields[each], range) end
   self.at = self.at + size
   return size == 8 and range:le_uint64() or range:le_uint(), item
 end
@@ -209,14 +291,57 @@ function Reader:note(text)
   end
 end
 
+local FEATURES = { "features.streams", "features.path_validation", "features.split_resends",
+  "features.one_port", "features.shards", "features.encryption" }
+
+local function read_offer(reader, tree, label)
+  reader:group(tree, label, function(offer)
+    reader:take_all(offer, { "offer.incarnation", "offer.connection", "offer.first_number" })
+    reader:take(offer, "offer.features", FEATURES)
+    reader:take(offer, "offer.largest_frame")
+  end)
+end
+
 local function read_handshake(reader, tree)
-  for _, label in ipairs { "Initiator's offer", "Acceptor's offer" } do
-    reader:group(tree, label, function(offer)
-      reader:take_all(offer, { "offer.incarnation", "offer.connection", "offer.first_number",
-        "offer.features", "offer.largest_frame" })
-    end)
-  end
+  read_offer(reader, tree, "Initiator's offer")
+  read_offer(reader, tree, "Acceptor's offer")
   reader:take_all(tree, { "cookie_time", "cookie" })
+end
+
+local function read_refusal(reader, tree)
+  if reader:left() > 0 then read_offer(reader, tree, "Initiator's offer") end
+end
+
+local function read_signature(reader, tree)
+  reader:note("key " .. reader:take(tree, "key_id"):tohex())
+  reader:take_bytes(tree, "signature", SIGNATURE_BYTES - sizes.key_id)
+end
+
+-- What a signed packet has after the body that it would have with no key.
+local function read_signed_part(reader, tree, kind)
+  if kind == "confirm" or kind == "accept" then
+    reader:take_bytes(tree, "noise", NOISE_MESSAGE_BYTES)
+  elseif kind == "reset" or kind == "probe" then
+    reader:take_bytes(tree, "binding", 32)
+    if kind == "probe" then reader:take(tree, "place") end
+  end
+  reader:take_bytes(tree, "padding", reader:left())
+  reader.trailer = 0
+  read_signature(reader, tree)
+end
+
+local function read_sealed_body(reader, tree)
+  reader:take_bytes(tree, "sealed", reader:left())
+  reader.trailer = 0
+  reader:take_bytes(tree, "seal_tag", TAG_BYTES)
+end
+
+local function read_shards(reader, tree)
+  local acceptor = reader:take(tree, "shard.acceptor")
+  local initiator = reader:take(tree, "shard.initiator")
+  local given = reader:take(tree, "shard.given")
+  if given % 2 == 1 then reader.summary = reader.summary .. " to shard " .. acceptor end
+  if given % 4 >= 2 then reader.summary = reader.summary .. " from shard " .. initiator end
 end
 
 local function read_ack(reader, tree, ack)
@@ -324,15 +449,34 @@ local function read_data(reader, tree)
   end
 end
 
-local BODIES = { data = read_data, ack = read_ack, hello = read_handshake,
-  challenge = read_handshake, confirm = read_handshake }
-local HEADER_FLAGS = { "flags.ack_request", "flags.resent", "flags.early", "flags.echo",
-  "flags.requests_held", "flags.replies_held", "flags.streams_held" }
+local function read_token(reader, tree) reader:take(tree, "token") end
 
-local function read_packet(reader, tree)
+local function read_piece(reader, tree)
+  reader:take(tree, "piece.packet")
+  local total = reader:take(tree, "piece.total")
+  local index = reader:take(tree, "piece.index")
+  local count = reader:take(tree, "piece.count")
+  reader.summary = string.format("piece %d of %d, of %d bytes", index + 1, count, total)
+  local stride = math.ceil(total / math.max(count, 1))
+  if count < 2 or index >= count or reader:left() ~= math.min(stride, total - index * stride) then
+    error { expert = "malformed", text = "The piece is no part of such a packet" }
+  end
+  reader:take_bytes(tree, "payload", reader:left())
+end
+
+-- These have other fields in place of the number and the ack.
+local UNNUMBERED = { ["path challenge"] = read_token, ["path response"] = read_token,
+  piece = read_piece }
+local BODIES = { data = read_data, ack = read_ack, hello = read_handshake,
+  challenge = read_handshake, confirm = read_handshake, refuse = read_refusal,
+  ["key change"] = read_signature }
+local HEADER_FLAGS = { "flags.ack_request", "flags.resent", "flags.early", "flags.echo",
+  "flags.requests_held", "flags.replies_held", "flags.streams_held", "flags.signed" }
+
+local function read_packet(reader, tree, sealed)
   local tvb = reader.tvb
-  reader:take(tree, "checksum")
-  if skua.prefs.verify and tvb:len() == tvb:reported_len() and tvb:len() >= HEADER_BYTES and
+  reader:take(tree, sealed and "count" or "checksum")
+  if skua.prefs.verify and not sealed and is_whole(tvb) and tvb:len() >= HEADER_BYTES and
       not has_right_checksum(tvb) then
     error { expert = "bad_checksum", text = "Wrong checksum" }
   end
@@ -345,20 +489,45 @@ local function read_packet(reader, tree)
   local delay, item = reader:take(tree, "ack_delay")
   item:append_text(delay == 0xffff and " (no sample)" or " (" .. delay * 64 .. " ns)")
   reader:take(tree, "connection")
+  local signed = has(flags, SIGNED)
+  reader.trailer = sealed and TAG_BYTES or signed and SIGNATURE_BYTES or 0
+  if UNNUMBERED[kind] and sealed then
+    reader.summary = "sealed " .. kind
+    reader:take_bytes(tree, "padding", HEADER_BYTES - reader.at)
+    return read_sealed_body(reader, tree)
+  elseif UNNUMBERED[kind] then
+    UNNUMBERED[kind](reader, tree)
+    return reader:take_bytes(tree, "padding", reader:left())
+  end
   local value = kind == "refuse" and reader:take_kind(tree, "refusal", REFUSALS) or
+      kind == "reset" and signed and reader:take_kind(tree, "reset.cause", RESET_CAUSES) or
       reader:take(tree, "number")
-  local ack = reader:take(tree, "ack")
-  if kind == "data" or kind == "refuse" then reader.summary = kind .. " " .. value end
+  local ack = 0
+  if kind == "hello" or kind == "confirm" then
+    read_shards(reader, tree)
+  elseif kind == "reset" then
+    reader:take(tree, "reset.receiver")
+  else
+    ack = reader:take(tree, "ack")
+  end
+  if kind == "data" or type(value) == "string" then reader.summary = kind .. " " .. value end
+  if kind == "probe" and signed then reader.summary = "inquiry" end
+  if kind == "probe ack" and value == 0 then reader.summary = "keepalive" end
   if ack ~= 0 then reader.summary = reader.summary .. " ack=" .. ack end
   if has(flags, 0x02) then reader.summary = reader.summary .. " [resent]" end
+  if sealed then
+    reader.summary = "sealed " .. reader.summary
+    return read_sealed_body(reader, tree)
+  end
   if BODIES[kind] then BODIES[kind](reader, tree, ack) end
+  if signed then return read_signed_part(reader, tree, kind) end
   reader:take_bytes(tree, "padding", reader:left())
 end
 
 function skua.dissector(tvb, pinfo, root)
   local tree = root:add(skua, tvb())
-  local reader = setmetatable({ tvb = tvb, at = 0, summary = "", notes = {} }, Reader)
-  local whole, stop = pcall(read_packet, reader, tree)
+  local reader = setmetatable({ tvb = tvb, at = 0, trailer = 0, summary = "", notes = {} }, Reader)
+  local whole, stop = pcall(read_packet, reader, tree, is_sealed(tvb, pinfo))
   if not whole then
     if type(stop) ~= "table" then error(stop) end
     if stop.expert then tree:add_proto_expert_info(experts[stop.expert], stop.text) end
@@ -375,11 +544,13 @@ end
 
 local function recognise(tvb, pinfo, root)
   if tvb:len() < HEADER_BYTES or not TYPES[tvb(4, 1):uint() - 0x10] then return false end
-  if tvb:len() == tvb:reported_len() then
-    if not has_right_checksum(tvb) then return false end
-    pinfo.conversation = skua
-  elseif tvb(5, 1):uint() >= 0x40 then
-    return false
+  if not is_sealed(tvb, pinfo) then
+    if is_whole(tvb) then
+      if not has_right_checksum(tvb) then return false end
+      pinfo.conversation = skua
+    elseif has(tvb(5, 1):uint(), 0x40) then
+      return false
+    end
   end
   skua.dissector(tvb, pinfo, root)
   return true

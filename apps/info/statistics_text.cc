@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
+#include "common/keys.h"
 #include "common/units.h"
 
 namespace skua::info {
@@ -20,11 +21,25 @@ std::string RateOf(const Reading& reading, const WorkerReport* earlier, double s
   return apps::FormatCount(static_cast<double>(reading.value - before->value) / seconds) + "/s";
 }
 
+bool HasMoved(const PeerReport& peer) { return !peer.moved_to.empty(); }
+
 std::string PeerTable(const std::vector<PeerReport>& peers) {
   constexpr std::string_view kTime = "_ns";
   Table table = {{"local", "peer"}};
   for (const PeerReport& peer : peers) {
     table.push_back({peer.local.ToString(), peer.remote.ToString()});
+  }
+  if (std::ranges::any_of(peers, HasMoved)) {
+    table[0].emplace_back("moved_to");
+    for (size_t row = 1; const PeerReport& peer : peers) {
+      table[row++].push_back(HasMoved(peer) ? peer.moved_to.ToString() : "-");
+    }
+  }
+  if (std::ranges::any_of(peers, &PeerReport::key)) {
+    table[0].emplace_back("key_id");
+    for (size_t row = 1; const PeerReport& peer : peers) {
+      table[row++].push_back(peer.key != 0 ? apps::FormatKeyId(peer.key) : "-");
+    }
   }
   for (size_t column = 0; column < peers.front().readings.size(); ++column) {
     const auto value = [column](const PeerReport& peer) { return peer.readings[column].value; };
@@ -81,6 +96,8 @@ std::string AsJson(const Snapshot& snapshot) {
     }
     for (const PeerReport& peer : worker.peers) {
       Json row = {{"local", peer.local.ToString()}, {"remote", peer.remote.ToString()}};
+      if (HasMoved(peer)) row["moved_to"] = peer.moved_to.ToString();
+      if (peer.key != 0) row["key_id"] = apps::FormatKeyId(peer.key);
       for (const Reading& reading : peer.readings) row[std::string(reading.name)] = reading.value;
       entry["peers"].push_back(std::move(row));
     }
@@ -127,9 +144,16 @@ std::string AsPrometheus(const Snapshot& snapshot) {
                    labels);
     for (const Reading& reading : worker.readings) exposition.Add("skua_", reading, labels);
     for (const PeerReport& peer : worker.peers) {
-      const std::string both = StrCat(labels, ",local=\"", peer.local.ToString(), "\",remote=\"",
-                                      peer.remote.ToString(), "\"");
+      const std::string both = StrCat(labels, ",local=", LabelValue(peer.local.ToString()),
+                                      ",remote=", LabelValue(peer.remote.ToString()));
       for (const Reading& reading : peer.readings) exposition.Add("skua_peer_", reading, both);
+      if (peer.key != 0) {
+        exposition.Add("skua_peer_", {"keyed", "1 while the connection has the key in key_id", 1},
+                       StrCat(both, ",key_id=", LabelValue(apps::FormatKeyId(peer.key))));
+      }
+      if (!HasMoved(peer)) continue;
+      exposition.Add("skua_peer_", {"moved", "1 while the peer is at the address in moved_to", 1},
+                     StrCat(both, ",moved_to=", LabelValue(peer.moved_to.ToString())));
     }
   }
   return exposition.Text();

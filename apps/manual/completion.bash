@@ -5,8 +5,11 @@ _skua_complete() {
   local program=${1/#\~\//$HOME/} word=$2 previous=$3 help commands value offers=
   help=$("$program" --help 2>/dev/null) || return
   commands=$(sed -n '/^Commands:/,/^$/s/^  \([a-z0-9]*\) .*/\1/p' <<<"$help")
-  if ((COMP_CWORD > 1)) && [[ -n $commands ]]; then
-    help=$("$program" "${COMP_WORDS[1]}" --help 2>/dev/null) || return
+  if ((COMP_CWORD > 1)); then
+    # skua-info needs no command.
+    if grep -Fqx -- "${COMP_WORDS[1]}" <<<"$commands"; then
+      help=$("$program" "${COMP_WORDS[1]}" --help 2>/dev/null) || return
+    fi
     commands=
   fi
 

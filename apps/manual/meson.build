@@ -11,6 +11,8 @@ commands = [
   [skua_perf, 'qualify', 'check two hosts and their NICs, and say what to cure'],
   [skua_perf, 'report', 'turn result files into a page or CSV, and compare two'],
   [skua_info, '', 'check a machine, and look inside programs that use Skua'],
+  [skua_info, 'keygen', 'make a key file, or add a key to one'],
+  [skua_info, 'keys', 'list the ids of the keys in a file'],
 ]
 if blk_found
   commands += [

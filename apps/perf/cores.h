@@ -21,6 +21,9 @@ absl::Status OnEachCore(const Placement& placement,
 absl::StatusOr<std::unique_ptr<Transport>> OpenTransport(const Lcore& core,
                                                          const FabricChoice& choice);
 
+// Fails on a device with a key. `what` is the command or option that needs them.
+absl::Status CheckAllowsDatagrams(const Placement& placement, const std::string& what);
+
 }  // namespace skua::perf
 
 #endif  // SKUA_APPS_PERF_CORES_H_

@@ -5,6 +5,8 @@
 
 #include <cstring>
 
+#include "common/host_port.h"
+
 namespace skua::perf {
 namespace {
 
@@ -21,25 +23,29 @@ absl::Status Create(Fid<Object>& owner, const char* what, Open open) {
 
 absl::Status FabricStatus(ssize_t result, const std::string& what) {
   if (result >= 0) return absl::OkStatus();
-  return absl::UnavailableError(what + ": " + fi_strerror(static_cast<int>(-result)));
+  return absl::FailedPreconditionError(what + ": " + fi_strerror(static_cast<int>(-result)));
 }
 
 absl::StatusOr<Info> FindFabric(const std::string& provider, fi_ep_type type, uint64_t capabilities,
                                 const std::string& host_and_port, bool is_local) {
-  const size_t colon = host_and_port.rfind(':');
-  const std::string host = host_and_port.substr(0, colon);
-  const std::string port = host_and_port.substr(colon + 1);
+  const absl::StatusOr<apps::HostPort> parts = apps::HostPort::Parse(host_and_port);
+  if (!parts.ok()) return parts.status();
+  const std::string& host = parts->host;
+  const std::string port = std::to_string(parts->port);
 
   const Info hints(fi_allocinfo());
   hints->caps = capabilities;
   hints->mode = FI_CONTEXT | FI_CONTEXT2;
+  if (provider == "skua") hints->addr_format = FI_SOCKADDR;  // Peers of both families.
   hints->ep_attr->type = type;
   hints->domain_attr->threading = FI_THREAD_DOMAIN;
   hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
   hints->fabric_attr->prov_name = strdup(provider.c_str());
   fi_info* info = nullptr;
-  if (fi_getinfo(FI_VERSION(1, 17), host.empty() ? nullptr : host.c_str(), port.c_str(),
-                 is_local ? FI_SOURCE : 0, hints.get(), &info) != 0) {
+  const int result = fi_getinfo(FI_VERSION(1, 17), host.empty() ? nullptr : host.c_str(),
+                                port.c_str(), is_local ? FI_SOURCE : 0, hints.get(), &info);
+  if (result != 0 && result != -FI_ENODATA) return FabricStatus(result, "fi_getinfo");
+  if (result != 0) {
     return absl::NotFoundError(
         "libfabric has no provider '" + provider + "' with " +
         (type == FI_EP_DGRAM ? "datagrams" : "these operations") + " for " + host_and_port +

@@ -5,9 +5,12 @@
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
 
+#include <array>
 #include <thread>
 
+#include "common/host_port.h"
 #include "perf/fabric_domain.h"
+#include "perf/names.h"
 
 namespace skua::perf {
 namespace {
@@ -15,10 +18,26 @@ namespace {
 // A datagram has no tag, so its header goes in front of the payload.
 constexpr size_t kPrefixBytes = sizeof(uint64_t);
 
+// The provider's own words for a failure, where it has more than its number says.
+std::string Explain(fid_cq* queue, const fi_cq_err_entry& error) {
+  std::array<char, 512> buffer{};
+  const char* text = error.prov_errno == 0 ? nullptr
+                                           : fi_cq_strerror(queue, error.prov_errno, error.err_data,
+                                                            buffer.data(), buffer.size());
+  const std::string code = fi_strerror(error.err);
+  if (text == nullptr || *text == '\0' || code == text) return code;
+  // Skua ends every wait for a peer with that number, whatever the cause.
+  return error.err == FI_ETIMEDOUT ? text : text + (" (" + code + ")");
+}
+
 class FabricTransport final : public Transport {
  public:
-  FabricTransport(std::string provider, std::unique_ptr<FabricDomain> domain)
-      : provider_(std::move(provider)), reliable_(std::move(domain)) {}
+  FabricTransport(std::string provider, std::optional<apps::HostPort> wildcard,
+                  std::unique_ptr<FabricDomain> domain)
+      : provider_(std::move(provider)),
+        wildcard_(std::move(wildcard)),
+        learns_sources_((domain->info().caps & FI_SOURCE_ERR) != 0 && wildcard_),
+        reliable_(std::move(domain)) {}
 
   absl::StatusOr<uint32_t> OpenEndpoint(const std::string& /*listen*/) override {
     return AddEndpoint(*reliable_);
@@ -27,10 +46,11 @@ class FabricTransport final : public Transport {
   absl::StatusOr<uint32_t> OpenDatagramEndpoint() override {
     if (datagrams_ == nullptr) {
       // On the host of the first endpoint, from the core provider of a pair such as udp;ofi_rxd.
-      const std::string local = DescribeName(Name(0));
-      absl::StatusOr<Info> info =
-          FindFabric(provider_.substr(0, provider_.find(';')), FI_EP_DGRAM, FI_MSG,
-                     local.substr(0, local.rfind(':')) + ":0", true);
+      apps::HostPort local = wildcard_.value_or(
+          apps::HostPort::Parse(DescribeName(Name(0))).value_or(apps::HostPort()));
+      local.port = 0;
+      absl::StatusOr<Info> info = FindFabric(provider_.substr(0, provider_.find(';')), FI_EP_DGRAM,
+                                             FI_MSG, local.ToString(), true);
       if (!info.ok()) return info.status();
       auto domain = FabricDomain::Open(*std::move(info));
       if (!domain.ok()) return domain.status();
@@ -111,6 +131,20 @@ class FabricTransport final : public Transport {
 
   Counters ReadCounters() const override { return {}; }
 
+  // A provider tells only with a failure. That of Skua has been given the program's timeout.
+  std::string FindTrouble(Route /*route*/, std::chrono::nanoseconds patience) override {
+    if (provider_ != "skua") return "";
+    for (const Clock::time_point end = Clock::now() + patience; Clock::now() < end; Doze()) {
+      std::array<fi_cq_tagged_entry, 128> dropped;
+      fi_cq_err_entry error = {};
+      if (fi_cq_read(reliable_->queue(), dropped.data(), dropped.size()) == -FI_EAVAIL &&
+          fi_cq_readerr(reliable_->queue(), &error, 0) > 0) {
+        return Explain(reliable_->queue(), error);
+      }
+    }
+    return "";
+  }
+
  private:
   struct Port {
     FabricDomain* domain;
@@ -163,21 +197,40 @@ class FabricTransport final : public Transport {
 
   bool Drain(fid_cq* queue, Listener& listener) {
     fi_cq_tagged_entry entries[128];
-    const ssize_t count = fi_cq_read(queue, entries, std::size(entries));
+    fi_addr_t sources[std::size(entries)];
+    const bool has_sources = learns_sources_ && queue == reliable_->queue();
+    const ssize_t count = has_sources ? fi_cq_readfrom(queue, entries, std::size(entries), sources)
+                                      : fi_cq_read(queue, entries, std::size(entries));
     for (ssize_t index = 0; index < count; ++index) {
       Task& task = *static_cast<Task*>(entries[index].op_context);
-      if (task.role == Role::kReceive) Deliver(task, entries[index], listener);
+      if (task.role == Role::kReceive) {
+        Deliver(task, entries[index], has_sources ? sources[index] : FI_ADDR_NOTAVAIL, listener);
+      }
       if (task.role == Role::kTransfer) listener.OnTransferred(Header::FromTag(task.tag));
       Retire(task);
     }
-    if (fi_cq_err_entry error = {}; count == -FI_EAVAIL && fi_cq_readerr(queue, &error, 0) > 0) {
-      Fail(fi_strerror(error.err));
-      if (error.op_context != nullptr) Retire(*static_cast<Task*>(error.op_context));
-    }
+    if (count == -FI_EAVAIL) TakeError(queue, listener);
     return count > 0;
   }
 
-  void Deliver(const Task& receive, const fi_cq_tagged_entry& entry, Listener& listener) {
+  void TakeError(fid_cq* queue, Listener& listener) {
+    fi_cq_err_entry error = {};
+    if (fi_cq_readerr(queue, &error, 0) <= 0) return;
+    auto* task = static_cast<Task*>(error.op_context);
+    if (learns_sources_ && error.err == FI_EADDRNOTAVAIL && task != nullptr &&
+        task->role == Role::kReceive) {
+      const auto source =
+          reliable_->AddPeer({static_cast<char*>(error.err_data), error.err_data_size});
+      Deliver(*task, {.len = error.len, .tag = error.tag}, source.value_or(FI_ADDR_NOTAVAIL),
+              listener);
+    } else {
+      Fail(Explain(queue, error));
+    }
+    if (task != nullptr) Retire(*task);
+  }
+
+  void Deliver(const Task& receive, const fi_cq_tagged_entry& entry, fi_addr_t source,
+               Listener& listener) {
     uint64_t tag = entry.tag;
     Bytes payload = receive.buffer.first(entry.len);
     if (IsDatagram(receive.route)) {
@@ -185,12 +238,17 @@ class FabricTransport final : public Transport {
       std::memcpy(&tag, payload.data(), kPrefixBytes);
       payload = payload.subspan(kPrefixBytes);
     }
-    listener.OnMessage({Header::FromTag(tag), payload, receive.route});
+    listener.OnMessage({Header::FromTag(tag),
+                        payload,
+                        {receive.route.endpoint, 0, source},
+                        source != FI_ADDR_NOTAVAIL});
   }
 
   void Retire(Task& task) { task.role == Role::kReceive ? Repost(task) : Release(task); }
 
   std::string provider_;
+  std::optional<apps::HostPort> wildcard_;  // Set in a server that listens on any host.
+  const bool learns_sources_;
   std::unique_ptr<FabricDomain> reliable_;
   std::unique_ptr<FabricDomain> datagrams_;
   std::map<uint64_t, OwnedRegion> regions_;
@@ -205,13 +263,19 @@ absl::StatusOr<std::unique_ptr<Transport>> OpenFabricTransport(const FabricChoic
     return FindFabric(choice.provider, FI_EP_RDM, capabilities, choice.host_and_port,
                       choice.is_local);
   };
+  std::optional<apps::HostPort> wildcard;
+  if (const auto parts = apps::HostPort::Parse(choice.host_and_port);
+      choice.is_local && parts.ok() && parts->is_wildcard())
+    wildcard = *parts;
+  // Such a server answers where a message came from, since a client may not know that address.
+  const uint64_t sources = wildcard && choice.provider == "skua" ? FI_SOURCE | FI_SOURCE_ERR : 0;
   // Both sides ask for RMA if they can have it, since it changes the protocol of some providers.
-  absl::StatusOr<Info> info = find(FI_TAGGED | FI_RMA);
+  absl::StatusOr<Info> info = find(FI_TAGGED | FI_RMA | sources);
   if (!info.ok() && !choice.rma) info = find(FI_TAGGED);
   if (!info.ok()) return info.status();
   auto domain = FabricDomain::Open(*std::move(info));
   if (!domain.ok()) return domain.status();
-  return std::make_unique<FabricTransport>(choice.provider, *std::move(domain));
+  return std::make_unique<FabricTransport>(choice.provider, wildcard, *std::move(domain));
 }
 
 }  // namespace skua::perf

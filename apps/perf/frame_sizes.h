@@ -7,9 +7,15 @@
 
 namespace skua::perf {
 
-// A frame's size is that of RFC 2544: with the Ethernet, IPv4 and UDP headers and the FCS.
-inline constexpr uint64_t kFrameOverheadBytes = 14 + 20 + 8 + 4;
+// A UDP payload is this much shorter than its IP packet.
+constexpr uint64_t IpAndUdpBytes(bool ipv6) { return (ipv6 ? 40 : 20) + 8; }
+
+// A frame's size is that of RFC 2544: with the Ethernet, IP and UDP headers and the FCS.
+inline constexpr uint64_t kEthernetBytes = 14 + 4;
+constexpr uint64_t FrameOverheadBytes(bool ipv6) { return kEthernetBytes + IpAndUdpBytes(ipv6); }
+
 inline constexpr uint64_t kShortestFrameBytes = 64;
+inline constexpr uint64_t kShortestIpv6FrameBytes = 84;  // With the same payload.
 inline constexpr uint64_t kLongestFrameBytes = 9216 + 14 + 4;
 
 // The preamble and the gap between frames take the line's time too.

@@ -86,6 +86,11 @@ void Generator::Issue(int64_t now_ns) {
 bool Generator::Start(Flow& flow, Header header, const Flow::Flight& flight, bool more) {
   const Traffic traffic = context_.plan.traffic;
   const Bytes payload = pattern_.Payload(header.sequence, flight.size);
+  if (traffic == Traffic::kCall) {
+    const Header echo = {Kind::kEcho, static_cast<uint32_t>(next_flow_), header.sequence};
+    return context_.transport.Call(flow.data, {header, echo, payload, AnswerBytes(flight),
+                                               context_.plan.deadline.value_or(kNoTimeout)});
+  }
   if (!IsRma(traffic)) return context_.transport.Send(traffic, flow.data, header, payload, more);
 
   header.channel = next_flow_;  // It goes no further than our own completion.
@@ -147,10 +152,11 @@ void Generator::CountFrames() {
   total_.frames_sent = since_start("link_frames_sent");
   total_.frames_received = since_start("link_frames_received");
   total_.frames_resent = since_start("packets_resent");
-  total_.wire_bytes_sent =
-      since_start("link_bytes_sent") + total_.frames_sent * kFrameOverheadBytes;
+  const auto route = context_.transport.AsNative(context_.flows.front().data);
+  const uint64_t overhead = FrameOverheadBytes(route && route->peer.is_ipv6());
+  total_.wire_bytes_sent = since_start("link_bytes_sent") + total_.frames_sent * overhead;
   total_.wire_bytes_received =
-      since_start("link_bytes_received") + total_.frames_received * kFrameOverheadBytes;
+      since_start("link_bytes_received") + total_.frames_received * overhead;
 }
 
 void Generator::ExpireDatagrams(int64_t now_ns) {
@@ -159,11 +165,7 @@ void Generator::ExpireDatagrams(int64_t now_ns) {
   next_expiry_ns_ = now_ns + kSecondNs / 2;
   for (Flow& flow : context_.flows) {
     while (!flow.flights.empty() && flow.flights.front().overdue) {
-      if (const int64_t due_ns = flow.flights.front().due_ns; due_ns >= start_ns_) {
-        ++recent_.lost;
-        ++total_.timeline.At(due_ns - start_ns_).lost;
-      }
-      Land(flow, flow.flights.front());
+      Lose(flow, flow.flights.front());
     }
     for (Flow::Flight& flight : flow.flights) flight.overdue = true;
   }
@@ -206,6 +208,15 @@ void Generator::OnTransferred(Header header) {
   Land(context_.flows[header.channel], *flight);
 }
 
+void Generator::OnUnanswered(Header header) {
+  if (Flow::Flight* flight = Find(header)) Lose(context_.flows[header.channel], *flight);
+}
+
+size_t Generator::AnswerBytes(const Flow::Flight& flight) const {
+  const Plan& plan = context_.plan;
+  return plan.traffic == Traffic::kCall && plan.reply != Reply::kEcho ? 0 : flight.size;
+}
+
 std::span<std::byte> Generator::SlotOf(const Flow::Flight& flight) const {
   return context_.slots.subspan(flight.slot * slot_bytes_, flight.size);
 }
@@ -229,9 +240,17 @@ void Generator::Record(const Flow::Flight& flight) {
 void Generator::Check(Header header, const Flow::Flight& flight, Bytes payload) {
   if (!context_.plan.verify) return;
   ++recent_.verified;
-  if (payload.size() != flight.size || !pattern_.Matches(header.sequence, payload)) {
+  if (payload.size() != AnswerBytes(flight) || !pattern_.Matches(header.sequence, payload)) {
     ++recent_.corrupt;
   }
+}
+
+void Generator::Lose(Flow& flow, Flow::Flight& flight) {
+  if (flight.due_ns >= start_ns_) {
+    ++recent_.lost;
+    ++total_.timeline.At(flight.due_ns - start_ns_).lost;
+  }
+  Land(flow, flight);
 }
 
 void Generator::Land(Flow& flow, Flow::Flight& flight) {

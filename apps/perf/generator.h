@@ -57,6 +57,7 @@ class Generator {
 
   void OnAnswer(const Message& message);
   void OnTransferred(Header header);
+  void OnUnanswered(Header header);
 
   // Whether it gave up on operations that got no answer.
   bool timed_out() const { return timed_out_; }
@@ -66,6 +67,7 @@ class Generator {
   int64_t ReadClock() const { return (Clock::now() - origin_).count(); }
   int64_t ArrivalTime() { return arrival_ns_ >= 0 ? arrival_ns_ : arrival_ns_ = ReadClock(); }
   std::span<std::byte> SlotOf(const Flow::Flight& flight) const;
+  size_t AnswerBytes(const Flow::Flight& flight) const;
 
   bool IsDue(int64_t now_ns) const;
   void Issue(int64_t now_ns);
@@ -79,6 +81,7 @@ class Generator {
   Flow::Flight* Find(Header header);
   void Record(const Flow::Flight& flight);
   void Check(Header header, const Flow::Flight& flight, Bytes payload);
+  void Lose(Flow& flow, Flow::Flight& flight);
   void Land(Flow& flow, Flow::Flight& flight);
 
   Context context_;

@@ -8,6 +8,7 @@
 #include "common/units.h"
 #include "perf/commands.h"
 #include "perf/cores.h"
+#include "perf/locate.h"
 #include "perf/member.h"
 #include "perf/options.h"
 #include "perf/result_file.h"
@@ -94,9 +95,26 @@ class Course {
   Result result_;
 };
 
+// Puts in place of a name the address at which its server is.
+absl::Status LocateServer(const Plan& plan, const Lcore& core, std::string& server) {
+  const absl::StatusOr<std::vector<Address>> addresses = ResolveAddresses(server);
+  // Another provider may have names of its own.
+  if (!addresses.ok()) return plan.placement.uses_skua() ? addresses.status() : absl::OkStatus();
+  const auto open = [&](Address address) {
+    return OpenTransport(core, {plan.placement.provider, address.ToString()});
+  };
+  const absl::StatusOr<Address> found = Locate(*addresses, open, plan.timeout);
+  if (!found.ok()) return AskWhetherServed(found.status(), server);
+  server = found->ToString();
+  return absl::OkStatus();
+}
+
 // Only the job's first member fills in `result`.
-absl::Status MeasureOnCore(const Plan& plan, const Place& rank, const Lcore& core, Monitor& monitor,
+absl::Status MeasureOnCore(Plan plan, const Place& rank, const Lcore& core, Monitor& monitor,
                            std::optional<Result>& result) {
+  for (std::string& server : plan.servers) {
+    if (absl::Status status = LocateServer(plan, core, server); !status.ok()) return status;
+  }
   auto transport = OpenTransport(
       core, {plan.placement.provider, plan.servers.front(), false, IsRma(plan.traffic)});
   if (!transport.ok()) return transport.status();
@@ -119,6 +137,8 @@ int Measure(const std::string& command, std::span<char* const> arguments) {
   if (const auto exit_status = ParsePlan(command, arguments, plan)) return *exit_status;
   const Place rank = FindRank();
   absl::Status status = apps::CheckWritable(rank.index == 0 ? plan.output.json_path : "");
+  if (plan.traffic == Traffic::kDatagram)
+    status.Update(CheckAllowsDatagrams(plan.placement, "--op datagram"));
   if (!status.ok()) return apps::Conclude(status);
 
   apps::CatchInterrupts();

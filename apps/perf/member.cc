@@ -2,6 +2,7 @@
 
 #include "common/interrupt.h"
 #include "common/units.h"
+#include "perf/names.h"
 
 namespace skua::perf {
 namespace {
@@ -17,6 +18,14 @@ uint64_t LifetimeSeconds(const Plan& plan) {
                        (plan.search ? Plan::kSearchSteps : std::max<size_t>(plan.rates.size(), 1));
   const auto step = plan.warm_up + plan.duration + plan.timeout;
   return 60 + steps * (std::chrono::ceil<std::chrono::seconds>(step).count() + 1);
+}
+
+absl::Status ExplainRefusal(const Plan& plan, Bytes payload) {
+  std::string reason(reinterpret_cast<const char*>(payload.data()), payload.size());
+  if (plan.traffic == Traffic::kCall && reason == kOtherVersion) {
+    reason += ", which has no calls: upgrade it, or use --op am";
+  }
+  return absl::AbortedError("the server refused: " + reason);
 }
 
 }  // namespace
@@ -46,15 +55,29 @@ absl::Status Member::ConnectAllToAll(const std::string& server) {
     return absl::InvalidArgumentError("all-to-all needs several members: use --cores or mpirun");
   }
   meeting_flow_ = loaded_flows_ = plan_.peers * (place_.count - 1);
-  absl::Status status = responder_.emplace(*transport_).Open("");
-  if (status.ok()) status = AddFlows(meeting_flow_, 1, {server});
+  absl::Status status = AddFlows(meeting_flow_, 1, {server});
+  if (status.ok()) status = OpenResponder(server);
   if (!status.ok()) return status;
   absl::StatusOr<std::vector<std::string>> names = Exchange(responder_->name());
   if (!names.ok()) return names.status();
   // Each starts with its neighbour, so that no one is everybody's first.
   std::rotate(names->begin(), names->begin() + static_cast<ptrdiff_t>(place_.index), names->end());
   names->erase(names->begin());
+  for (std::string& name : *names) name = InScopeOf(server, name);
   return AddFlows(0, plan_.peers, *names);
+}
+
+// The members meet on the network that leads to the server. If our address there is a NAT's, or of
+// use to this host alone, the device's own has to do.
+absl::Status Member::OpenResponder(const std::string& server) {
+  responder_.emplace(*transport_);
+  const absl::StatusOr<Address> seen = AddressOfName(InScopeOf(server, seen_as_));
+  if (seen.ok()) {
+    const std::string own = seen->WithPort(0).ToString();
+    const bool is_loopback = own.starts_with("127.") || own == "[::1]:0";
+    if (!is_loopback && responder_->Open(own).ok()) return absl::OkStatus();
+  }
+  return responder_->Open("");
 }
 
 absl::Status Member::OpenEndpoints() {
@@ -96,6 +119,7 @@ absl::Status Member::AddFlows(size_t first_flow, size_t endpoints,
   for (size_t which = 0; which < names.size(); ++which) {
     const auto peer = transport_->AddPeer(endpoints_.front().first, names[which]);
     if (!peer.ok()) return peer.status();
+    names_[*peer] = names[which];
     for (size_t index = 0; index < endpoints; ++index) {
       Flow& flow = flows_[first_flow + index * names.size() + which];
       flow.control = {.endpoint = endpoints_[index].first, .peer = *peer};
@@ -155,7 +179,8 @@ absl::Status Member::Ask(size_t first_flow, size_t end_flow, Kind kind,
     if (apps::IsInterrupted() && now - heard > std::chrono::seconds(2)) {
       status_.Update(absl::CancelledError("interrupted"));
     } else if (now - heard > patience) {
-      status_.Update(absl::DeadlineExceededError(
+      status_.Update(GiveUp(
+          first_flow, end_flow,
           kind == Kind::kGather
               ? "another member of the job did not arrive"
               : "no answer in " + apps::FormatDuration(static_cast<double>(patience.count()))));
@@ -175,7 +200,7 @@ absl::Status Member::Run(Step& step) {
                plan_.seed * place_.count + place_.index));
   while (status_.ok() && generator_->Advance()) Poll();
   if (generator_->timed_out()) {
-    status_.Update(absl::DeadlineExceededError("answers stopped coming"));
+    status_.Update(GiveUp(0, loaded_flows_, "answers stopped coming"));
   }
   step.tally = generator_->Finish();
   generator_.reset();
@@ -216,6 +241,15 @@ void Member::Poll() {
   if (responder_) responder_->AfterPoll();
 }
 
+absl::Status Member::GiveUp(size_t first_flow, size_t end_flow, const std::string& symptom) {
+  if (!status_.ok()) return status_;
+  const auto flows = std::span(flows_).subspan(first_flow, end_flow - first_flow);
+  const auto troubled = std::ranges::find_if(flows, [this](const Flow& flow) {
+    return !transport_->FindTrouble(flow.control, std::chrono::seconds(0)).empty();
+  });
+  return transport_->GiveUp((troubled == flows.end() ? flows.front() : *troubled).control, symptom);
+}
+
 void Member::OnMessage(const Message& message) {
   const Kind kind = message.header.kind;
   if (!message.header.is_answer()) {
@@ -227,9 +261,7 @@ void Member::OnMessage(const Message& message) {
     if (kind == Kind::kWelcome) {
       status_.Update(OnWelcome(flows_[message.header.channel], message.payload));
     } else if (kind == Kind::kRefusal) {
-      const auto* text = reinterpret_cast<const char*>(message.payload.data());
-      status_.Update(
-          absl::AbortedError("the server refused: " + std::string(text, message.payload.size())));
+      status_.Update(ExplainRefusal(plan_, message.payload));
     } else if (kind == Kind::kGathered) {
       gathered_.clear();
       for (Reader reader(message.payload); !reader.at_end();) gathered_.push_back(reader.Text());
@@ -242,14 +274,20 @@ absl::Status Member::OnWelcome(Flow& flow, Bytes payload) {
   if (!welcome.Decode(payload)) return absl::DataLossError("the server's welcome makes no sense");
   flow.session = welcome.session;
   flow.region = {welcome.region_key, welcome.region_address};
+  seen_as_ = welcome.seen_as;
   if (welcome.datagram_name.empty()) return absl::OkStatus();
-  const auto peer = transport_->AddPeer(flow.data.endpoint, welcome.datagram_name);
+  const auto peer = transport_->AddPeer(flow.data.endpoint,
+                                        OnHostOf(names_[flow.control.peer], welcome.datagram_name));
   if (peer.ok()) flow.data.peer = *peer;
   return peer.status();
 }
 
 void Member::OnTransferred(Header header) {
   if (generator_) generator_->OnTransferred(header);
+}
+
+void Member::OnUnanswered(Header echo) {
+  if (generator_) generator_->OnUnanswered(echo);
 }
 
 void Member::OnFailure(const std::string& cause) { status_.Update(absl::UnavailableError(cause)); }

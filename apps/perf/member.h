@@ -5,6 +5,7 @@
 #define SKUA_APPS_PERF_MEMBER_H_
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -38,15 +39,18 @@ class Member final : private Listener {
   absl::Status AddFlows(size_t first_flow, size_t endpoints, const std::vector<std::string>& names);
   absl::Status Greet(size_t first_flow, size_t end_flow);
   absl::Status ConnectAllToAll(const std::string& server);
+  absl::Status OpenResponder(const std::string& server);
   absl::StatusOr<std::vector<std::string>> Exchange(std::string part);
 
   // Sends a request on each flow of the range, and waits for as many answers.
   absl::Status Ask(size_t first_flow, size_t end_flow, Kind kind, std::chrono::nanoseconds patience,
                    const std::function<std::string(const Flow&)>& payload);
   void Poll();
+  absl::Status GiveUp(size_t first_flow, size_t end_flow, const std::string& symptom);
 
   void OnMessage(const Message& message) override;
   void OnTransferred(Header header) override;
+  void OnUnanswered(Header echo) override;
   void OnFailure(const std::string& cause) override;
   absl::Status OnWelcome(Flow& flow, Bytes payload);
 
@@ -59,8 +63,10 @@ class Member final : private Listener {
   std::optional<Generator> generator_;
   std::vector<std::pair<uint32_t, uint32_t>> endpoints_;  // For control, and for data.
   std::vector<Flow> flows_;
-  size_t loaded_flows_ = 0;  // They come first.
-  size_t meeting_flow_ = 0;  // To the first server.
+  std::map<uint64_t, std::string> names_;  // Of each peer.
+  std::string seen_as_;                    // By the last that welcomed us.
+  size_t loaded_flows_ = 0;                // They come first.
+  size_t meeting_flow_ = 0;                // To the first server.
   size_t answers_ = 0;
   uint64_t rounds_ = 0;
   std::vector<std::string> gathered_;

@@ -11,8 +11,8 @@
 
 namespace skua::perf {
 
-// The worker must outlive it, and is not to be polled after it.
-std::unique_ptr<Transport> OpenNativeTransport(Worker& worker);
+// The worker must outlive it, and is not to be polled after it. Its endpoints open as `shard`.
+std::unique_ptr<Transport> OpenNativeTransport(Worker& worker, Shard shard = {});
 
 }  // namespace skua::perf
 

@@ -38,8 +38,10 @@ absl::Status AddSizes(std::string_view text, std::vector<Mix>& mixes) {
 void AddTrafficOptions(apps::CommandLine& line, Plan& plan) {
   AddServersOption(line, "The servers; a generator takes them in turn", plan.servers);
   AddPlacementOptions(line, plan.placement);
-  line.Add("op", "tagged (default), am, write, read or datagram",
+  line.Add("op", "tagged (default), am, call, write, read or datagram",
            OneOf(plan.traffic, kTrafficNames));
+  line.Add("deadline", "TIME", "For each call; one that misses it is lost (default none)",
+           Into(plan.deadline, apps::ParseDuration));
   line.Add(
       "size", "BYTES,...",
       "A step for each size; FIRST..LAST doubles (default " + DescribeMix(plan.mixes[0]) + ")",
@@ -48,11 +50,12 @@ void AddTrafficOptions(apps::CommandLine& line, Plan& plan) {
            EachItem(plan.mixes, [&plan](std::string_view text) {
              return AddToMix(text, ParseMessageSize, plan.mixes);
            }));
-  line.Add("reply",
-           std::string("echo: each message is sent back;\n"
-                       "ack: one empty answer covers all that a poll received (default ") +
-               kReplyNames[static_cast<size_t>(plan.reply)] + ")",
-           OneOf(plan.reply, kReplyNames));
+  line.Add(
+      "reply",
+      std::string("echo: each message is sent back;\n"
+                  "ack: one empty answer covers a call, or all that a poll received (default ") +
+          kReplyNames[static_cast<size_t>(plan.reply)] + ")",
+      OneOf(plan.reply, kReplyNames));
   line.Add("depth", "N", "The most operations in flight on a core",
            Into(plan.depth, apps::ParseCount));
   line.Add("peers", "N", "Endpoints on each core, used in turn (default 1)",
@@ -87,7 +90,7 @@ void AddResultOptions(apps::CommandLine& line, Plan& plan) {
            Into(plan.thresholds.min_rate, apps::ParseRate));
   line.Add("max-loss", "SHARE",
            "Exit with status 3 if more are never sent or never answered, as in 0.1%.\n"
-           "Only `load` and datagrams can lose any: see `packets` for a network's loss",
+           "Only `load`, datagrams and --deadline can lose any: see `packets` for a network's loss",
            Into(plan.thresholds.max_loss, apps::ParseShare));
   AddOutputOptions(line, plan.output);
 }
@@ -110,7 +113,7 @@ const char* FindMistake(const Plan& plan) {
   }
   if (plan.search && !plan.thresholds.max_p99 && !plan.thresholds.max_loss)
     return "--search needs a limit, such as --max-p99 50us";
-  if (plan.thresholds.max_loss && plan.command != "load" && !datagram) {
+  if (plan.thresholds.max_loss && plan.command != "load" && !datagram && !plan.deadline) {
     return "--max-loss could never fail here, since the transport repairs every loss: use "
            "`skua-perf packets`, or --op datagram";
   }
@@ -124,6 +127,11 @@ const char* FindMistake(const Plan& plan) {
   if (plan.traffic == Traffic::kActive && !plan.placement.provider.empty()) {
     return "libfabric has no active messages: leave out --provider";
   }
+  if (plan.traffic == Traffic::kCall && !plan.placement.provider.empty()) {
+    return "libfabric has no calls: leave out --provider";
+  }
+  if (plan.deadline && plan.traffic != Traffic::kCall) return "--deadline needs --op call";
+  if (plan.deadline && plan.deadline->count() == 0) return "--deadline must not be zero";
   if (datagram && plan.reply != Reply::kEcho) return "datagrams may be lost, so need --reply echo";
   if (datagram && plan.largest_bytes() + sizeof(uint64_t) > kSmallBytes) {
     return "a datagram and its 8-byte header must fit in 8 KiB, and in the link's MTU";
@@ -166,6 +174,7 @@ std::optional<int> ParsePlan(const std::string& command, std::span<char* const> 
   AddResultOptions(line, plan);
   if (const auto exit_status = line.Parse(arguments)) return exit_status;
 
+  if (line.Has("timeout")) plan.placement.timeout = plan.timeout;
   if (plan.search && plan.rates.empty()) plan.rates = {10e3};
   if (plan.traffic == Traffic::kDatagram && plan.placement.provider.empty()) {
     plan.placement.provider = "skua";

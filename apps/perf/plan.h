@@ -48,6 +48,8 @@ struct Placement {
   std::string device;
   std::string provider;  // Empty for Skua's own API.
   std::string cores;
+  std::optional<std::chrono::nanoseconds> timeout;  // If the user gave one.
+  bool serves = false;                              // If so, it says why it turns peers away.
 };
 
 // Where a generator's result goes.
@@ -76,6 +78,7 @@ struct Plan {
   std::vector<Mix> mixes;
   std::vector<double> rates;  // For the whole job, per second. Empty for a closed loop.
   std::optional<uint64_t> depth;
+  std::optional<std::chrono::nanoseconds> deadline;  // Of each call, from its start.
   uint64_t peers = 1;
   uint64_t seed = 1;
   std::chrono::nanoseconds duration = std::chrono::seconds(2);

@@ -61,6 +61,7 @@ std::string Welcome::Encode() const {
       .Number(region_key)
       .Number(region_address)
       .Text(datagram_name)
+      .Text(seen_as)
       .Take();
 }
 
@@ -70,6 +71,7 @@ bool Welcome::Decode(Bytes payload) {
   region_key = reader.Number();
   region_address = reader.Number();
   datagram_name = reader.Text();
+  if (!reader.at_end()) seen_as = reader.Text();
   return reader.ok();
 }
 

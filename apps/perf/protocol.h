@@ -3,6 +3,7 @@
 // Every message has a 64-bit header, which travels as its tag, so a payload is all payload. A
 // generator opens a session for each of its flows, sends numbered data on it, and says goodbye.
 // The responder answers each message with an echo, or each poll's worth with one acknowledgement.
+// A call has no tag, so its header comes before its payload, and each has an answer of its own.
 
 #ifndef SKUA_APPS_PERF_PROTOCOL_H_
 #define SKUA_APPS_PERF_PROTOCOL_H_
@@ -24,12 +25,15 @@ inline Bytes AsBytes(const std::string& text) { return std::as_bytes(std::span(t
 
 inline constexpr uint64_t kProtocolVersion = 1;
 
+// A responder's refusal of a hello that it cannot read.
+inline constexpr std::string_view kOtherVersion = "it runs another version of skua-perf";
+
 // Messages up to the first size meet many small receives; longer ones, a few large.
 inline constexpr size_t kSmallBytes = 8192;
 inline constexpr size_t kLargestBytes = size_t{64} << 20U;
 
-enum class Traffic : uint8_t { kTagged, kActive, kWrite, kRead, kDatagram, kPackets = 64 };
-inline constexpr std::array kTrafficNames = {"tagged", "am", "write", "read", "datagram"};
+enum class Traffic : uint8_t { kTagged, kActive, kWrite, kRead, kDatagram, kCall, kPackets = 64 };
+inline constexpr std::array kTrafficNames = {"tagged", "am", "write", "read", "datagram", "call"};
 
 constexpr bool IsRma(Traffic traffic) {
   return traffic == Traffic::kWrite || traffic == Traffic::kRead;
@@ -133,6 +137,7 @@ struct Welcome {
   uint64_t region_key = 0;
   uint64_t region_address = 0;
   std::string datagram_name;
+  std::string seen_as;  // The name that the hello came from, if known. The first release has none.
 };
 
 // One member's part in an exchange among all members of a job. The answer holds every part.

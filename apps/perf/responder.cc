@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "perf/names.h"
+
 namespace skua::perf {
 namespace {
 
@@ -28,6 +30,7 @@ absl::Status Responder::Open(const std::string& listen) {
 void Responder::OnMessage(const Message& message) {
   const Kind kind = message.header.kind;
   const uint32_t id = message.header.channel;
+  if (message.is_call && kind != Kind::kData) return;
   if (kind == Kind::kHello) return OnHello(message);
   if (id >= sessions_.size() || sessions_[id] == nullptr || sessions_[id]->closing) return;
   // Session numbers are easily guessed, and a restarted server gives out the same ones again.
@@ -62,7 +65,7 @@ void Responder::OnHello(const Message& message) {
   session->data = session->control;
   session->deadline = DeadlineAfter(session->hello.lifetime_s);
   absl::StatusOr<Welcome> welcome =
-      understood ? Equip(*session) : absl::AbortedError("it runs another version of skua-perf");
+      understood ? Equip(*session) : absl::AbortedError(std::string(kOtherVersion));
   session->closing = !welcome.ok();
 
   if (free_sessions_.empty()) {
@@ -87,6 +90,8 @@ absl::StatusOr<Welcome> Responder::Equip(Session& session) {
   }
   session.pattern = Pattern(hello.largest_bytes);
   Welcome welcome;
+  if (const auto route = transport_.AsNative(session.control))
+    welcome.seen_as = NameOf(route->peer);
   absl::Status status;
   // Not before they are needed, since each small message has to look past them.
   if (hello.largest_bytes > kSmallBytes && !takes_large_) {
@@ -95,6 +100,7 @@ absl::StatusOr<Welcome> Responder::Equip(Session& session) {
   }
   if (IsRma(hello.traffic)) status.Update(EquipRegion(session, welcome));
   if (hello.traffic == Traffic::kDatagram) status.Update(EquipDatagrams(session, welcome));
+  if (hello.traffic == Traffic::kCall) status.Update(transport_.ServeCalls(endpoint_));
   if (!status.ok()) return status;
   return welcome;
 }
@@ -139,14 +145,19 @@ void Responder::OnData(uint32_t id, const Message& message) {
   const uint32_t sequence = message.header.sequence;
   const size_t size = message.payload.size();
   if (!session.pattern.Covers(size) || IsRma(session.hello.traffic) ||
-      session.hello.traffic == Traffic::kPackets)
+      session.hello.traffic == Traffic::kPackets ||
+      message.is_call != (session.hello.traffic == Traffic::kCall)) {
     return;
+  }
   ++totals_.messages;
   session.data.connection = message.from.connection;
-  if (session.hello.verify && !session.pattern.Matches(sequence, message.payload)) {
-    ++totals_.corrupt;
-    Queue(id, {Kind::kCorrupt, sequence});
+  const bool corrupt = session.hello.verify && !session.pattern.Matches(sequence, message.payload);
+  if (corrupt) ++totals_.corrupt;
+  if (message.is_call) {
+    return transport_.Answer(session.pattern.Payload(sequence, session.hello.echo ? size : 0),
+                             corrupt);
   }
+  if (corrupt) Queue(id, {Kind::kCorrupt, sequence});
   if (!session.hello.echo) {
     ++session.received;
     Owe(id);

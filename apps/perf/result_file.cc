@@ -22,6 +22,7 @@ Json PlanToJson(const Plan& plan, size_t members) {
                {"verify", plan.verify},
                {"seed", plan.seed}};
   if (!plan.placement.uses_skua()) json.erase("device");
+  if (plan.deadline) json["deadline_s"] = Seconds(*plan.deadline);
   if (!plan.rates.empty()) {
     json["rates_per_s"] = plan.rates;
     AddPacing(plan.pacing, json);

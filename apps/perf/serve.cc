@@ -3,10 +3,13 @@
 #include <cinttypes>
 #include <mutex>
 
+#include "common/host_port.h"
 #include "common/interrupt.h"
 #include "common/output.h"
 #include "perf/commands.h"
 #include "perf/cores.h"
+#include "perf/names.h"
+#include "perf/native_transport.h"
 #include "perf/responder.h"
 #include "perf/result_file.h"
 #include "perf/shared_options.h"
@@ -17,8 +20,9 @@ namespace {
 // What the cores share.
 struct Service {
   Placement placement;
-  std::string listen;
+  apps::HostPort listen;
   bool once = false;
+  bool one_port = false;
 
   std::atomic<bool> failed = false;
   std::atomic<bool> has_served = false;
@@ -36,7 +40,9 @@ class ServingCore final : private Listener {
 
   absl::Status Run(const std::string& listen) {
     if (absl::Status status = responder_.Open(listen); !status.ok()) return status;
-    std::printf("Listening on %s\n", DescribeName(responder_.name()).c_str());
+    const bool is_everywhere = service_.listen.is_wildcard() && service_.placement.uses_skua();
+    std::fputs(apps::DescribeListener(DescribeName(responder_.name()), is_everywhere).c_str(),
+               stdout);
     std::fflush(stdout);
     while (!apps::IsInterrupted() && !service_.failed && !IsFinished()) ServeAWhile();
 
@@ -96,13 +102,21 @@ class ServingCore final : private Listener {
   std::string last_failure_;
 };
 
+absl::Status ServeAsShard(Service& service, const Lcore& core) {
+  const auto transport = OpenNativeTransport(core.worker, {core.index, core.count});
+  absl::Status status = ServingCore(service, *transport).Run(service.listen.ToString());
+  if (!status.ok()) service.failed = true;
+  return status;
+}
+
 absl::Status ServeOnCore(Service& service, const Lcore& core) {
-  const size_t first_port = *PortOf(service.listen);
+  if (service.one_port) return ServeAsShard(service, core);
+  const size_t first_port = service.listen.port;
   if (first_port + core.count - 1 > UINT16_MAX) {
     return absl::OutOfRangeError("--listen leaves no room for a port on each core");
   }
-  const std::string listen = service.listen.substr(0, service.listen.rfind(':') + 1) +
-                             std::to_string(first_port == 0 ? 0 : first_port + core.index);
+  const auto port = static_cast<uint16_t>(first_port == 0 ? 0 : first_port + core.index);
+  const std::string listen = apps::HostPort{service.listen.host, port}.ToString();
   const auto transport = OpenTransport(core, {service.placement.provider, listen, true});
   absl::Status status =
       transport.ok() ? ServingCore(service, **transport).Run(listen) : transport.status();
@@ -119,20 +133,25 @@ int Serve(std::span<char* const> arguments) {
       "  skua-perf serve --listen 10.0.0.2:7000\n"
       "  skua-perf serve --listen :7000 --device xdp:eth1 --cores 2-3\n"
       "  skua-perf serve --listen 10.0.0.2:7000 --provider 'tcp;ofi_rxm'\n");
-  Service service;
+  Service service = {.placement = {.serves = true}};
   std::string json_path;
   line.Add("listen", "HOST:PORT",
-           "No host means the device's own, and port 0 any that is free.\n"
+           "No host means every address of the device, and port 0 any that is free.\n"
            "Further cores take the ports that follow",
-           [&](std::string_view text) {
-             service.listen = text;
-             return PortOf(text).status();
-           });
+           apps::Into(service.listen, apps::HostPort::Parse));
   AddPlacementOptions(line, service.placement);
+  line.AddSwitch("one-port", "All cores share the port, and generators are spread over them",
+                 service.one_port);
   line.AddSwitch("once", "Exit when the first job has ended", service.once);
   line.Add("json", "FILE", "Write the totals and counters there at exit", apps::Into(json_path));
   if (const auto exit_status = line.Parse(arguments)) return *exit_status;
-  if (service.listen.empty()) return line.Reject("--listen HOST:PORT is needed");
+  if (!line.Has("listen")) return line.Reject("--listen HOST:PORT is needed");
+  if (service.one_port && service.listen.port == 0) {
+    return line.Reject("--one-port needs a port other than 0 in --listen");
+  }
+  if (service.one_port && !service.placement.provider.empty()) {
+    return line.Reject("--one-port needs Skua's own API: leave out --provider");
+  }
   if (const char* mistake = FindMisplacement(line, service.placement)) return line.Reject(mistake);
   if (const absl::Status status = apps::CheckWritable(json_path); !status.ok()) {
     return apps::Conclude(status);

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "common/device.h"
+#include "common/host_port.h"
 #include "common/units.h"
 
 namespace skua::perf {
@@ -110,15 +110,9 @@ const char* FindMisplacement(const apps::CommandLine& line, const Placement& pla
 }
 
 absl::StatusOr<uint16_t> PortOf(std::string_view host_and_port) {
-  const size_t colon = host_and_port.rfind(':');
-  const char* const end = host_and_port.data() + host_and_port.size();
-  uint16_t port = 0;
-  const auto [rest, error] = std::from_chars(host_and_port.data() + (colon + 1), end, port);
-  if (colon == std::string_view::npos || error != std::errc() || rest != end) {
-    return absl::InvalidArgumentError("'" + std::string(host_and_port) +
-                                      "' is not HOST:PORT, such as 10.0.0.2:7000");
-  }
-  return port;
+  const absl::StatusOr<apps::HostPort> parts = apps::HostPort::Parse(host_and_port);
+  if (!parts.ok()) return parts.status();
+  return parts->port;
 }
 
 }  // namespace skua::perf

@@ -38,8 +38,10 @@ std::string TitleOf(const Plan& plan, const Step& step) {
   const char* reply = IsRma(plan.traffic)          ? ""
                       : plan.reply == Reply::kEcho ? ", echoed"
                                                    : ", acknowledged";
+  const std::string deadline =
+      plan.deadline ? ", deadline " + TimeText(plan.deadline->count()) : "";
   return StrCat(DescribeMix(step.mix), " ", kTrafficNames[static_cast<size_t>(plan.traffic)], reply,
-                ", ", loop, ", for ", TimeText(step.tally.measured_ns),
+                deadline, ", ", loop, ", for ", TimeText(step.tally.measured_ns),
                 step.tally.interruptions > 0 ? " (interrupted)" : "");
 }
 
@@ -79,7 +81,11 @@ void PrintStep(const Plan& plan, const Step& step) {
     block.Row("overloaded",
               StrCat(tally.unsent, " messages were never sent, and are not in the percentiles"));
   }
-  if (tally.lost > 0) block.Row("lost", StrCat(tally.lost, " of ", tally.sent, " datagrams"));
+  if (tally.lost > 0) {
+    const char* what =
+        plan.traffic == Traffic::kCall ? " calls missed their deadline or were shed" : " datagrams";
+    block.Row("lost", StrCat(tally.lost, " of ", tally.sent, what));
+  }
   if (plan.verify) {
     block.Row("verified", StrCat(tally.verified, " payloads, ", tally.corrupt, " corrupt"));
   }

@@ -32,7 +32,7 @@ struct Tally {
   apps::Histogram round_trip_ns;  // Of messages that were due in the measured time.
   uint64_t sent = 0;              // Of those.
   uint64_t unsent = 0;            // Of those: the generator never caught up with them.
-  uint64_t lost = 0;              // Of those: datagrams with no echo.
+  uint64_t lost = 0;              // Of those: datagrams and calls with no answer.
   uint64_t completed = 0;         // In the measured time, whenever they were due.
   uint64_t bytes = 0;             // Of those, one way.
   uint64_t verified = 0;          // At any time.

@@ -1,9 +1,8 @@
 #include "perf/transport.h"
 
-#include <netinet/in.h>
 #include <sched.h>
 
-#include <cstring>
+#include "common/keys.h"
 
 namespace skua::perf {
 
@@ -20,6 +19,15 @@ absl::Status Transport::AddReceives(uint32_t endpoint, size_t count, size_t byte
   }
   receive_memory_.push_back(*std::move(memory));
   return absl::OkStatus();
+}
+
+absl::Status Transport::ServeCalls(uint32_t /*endpoint*/) {
+  return absl::UnimplementedError("calls need Skua's own API: start it with no --provider");
+}
+
+bool Transport::Call(Route /*route*/, const OutgoingCall& /*call*/) {
+  Fail("calls need Skua's own API: leave out --provider");
+  return true;
 }
 
 void Transport::Poll(Listener& listener) {
@@ -47,18 +55,23 @@ void Transport::Fail(const std::string& cause) {
   if (failure_.empty()) failure_ = cause;
 }
 
+absl::Status Transport::GiveUp(Route route, const std::string& symptom) {
+  const std::string trouble = FindTrouble(route, std::chrono::milliseconds(500));
+  return absl::DeadlineExceededError(trouble.empty() ? symptom : symptom + ": " + trouble);
+}
+
 absl::Status AskWhetherServed(const absl::Status& status, const std::string& server) {
   if (!absl::IsDeadlineExceeded(status) && !absl::IsUnavailable(status)) return status;
+  // With any other cause, it makes no difference whether it runs.
+  if (apps::IsAboutKeys(std::string(status.message())))
+    return absl::UnavailableError(status.message());
+  for (const char* cause : {"no route to", "forbids packets", "the endpoint has no", "path MTU"}) {
+    if (status.message().find(cause) != absl::string_view::npos)
+      return absl::UnavailableError(status.message());
+  }
   return absl::UnavailableError(std::string(status.message()) +
                                 ". Is `skua-perf serve` running at " + server +
                                 ", on a device that reaches this one?");
-}
-
-std::string DescribeName(const std::string& name) {
-  sockaddr_in socket = {};
-  name.copy(reinterpret_cast<char*>(&socket), sizeof(socket));
-  if (socket.sin_family != AF_INET) return name.substr(0, name.find('\0'));
-  return Address::FromIpv4(ntohl(socket.sin_addr.s_addr), ntohs(socket.sin_port)).ToString();
 }
 
 }  // namespace skua::perf

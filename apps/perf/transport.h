@@ -8,6 +8,7 @@
 
 #include <skua/worker.h>
 
+#include <chrono>
 #include <deque>
 #include <map>
 #include <memory>
@@ -32,7 +33,7 @@ struct Route {
 // A route in the terms of Skua's own API.
 struct NativeRoute {
   Worker& worker;
-  Address local;
+  Address local;  // With the host that the endpoint was opened on, which may be a wildcard.
   Address peer;
 };
 
@@ -42,6 +43,16 @@ struct Message {
   Bytes payload;
   Route from;
   bool knows_peer = false;  // Whether `from.peer` is set.
+  bool is_call = false;     // If the listener does not answer it at once, it is shed.
+};
+
+// Its answer arrives as a message with the header `echo`.
+struct OutgoingCall {
+  Header header;
+  Header echo;
+  Bytes payload;
+  size_t answer_bytes = 0;
+  std::chrono::nanoseconds timeout = kNoTimeout;
 };
 
 class Listener {
@@ -50,6 +61,9 @@ class Listener {
   virtual void OnMessage(const Message& message) = 0;
   virtual void OnTransferred(Header header) = 0;
   virtual void OnFailure(const std::string& cause) = 0;
+
+  // A call has missed its deadline, or was shed.
+  virtual void OnUnanswered(Header /*echo*/) {}
 };
 
 class Transport {
@@ -69,6 +83,7 @@ class Transport {
   absl::Status AddReceives(uint32_t endpoint, size_t count, size_t bytes);
 
   // A name is an address in the transport's own form. A peer is a name made ready for one endpoint.
+  // Where the route decides our address, Name gives the device's own.
   virtual std::string Name(uint32_t endpoint) = 0;
   virtual absl::StatusOr<std::string> Resolve(const std::string& host_and_port) = 0;
   virtual absl::StatusOr<uint64_t> AddPeer(uint32_t endpoint, const std::string& name) = 0;
@@ -84,6 +99,12 @@ class Transport {
   virtual bool Write(Route route, Header header, RemoteAddress to, Bytes payload) = 0;
   virtual bool Read(Route route, Header header, RemoteAddress from, std::span<std::byte> into) = 0;
 
+  // Only Skua's own API has calls. Answer is for the one that is being delivered, and `corrupt`
+  // has its caller hear kCorrupt first.
+  virtual absl::Status ServeCalls(uint32_t endpoint);
+  virtual bool Call(Route route, const OutgoingCall& call);
+  virtual void Answer(Bytes /*payload*/, bool /*corrupt*/) {}
+
   // Makes progress and calls the listener. If nothing has happened for a while it offers the core
   // to others, so a job with more pollers than cores still moves.
   void Poll(Listener& listener);
@@ -93,17 +114,30 @@ class Transport {
 
   virtual Counters ReadCounters() const = 0;
 
+  // Whether no send, transfer or receive is under way.
+  bool is_idle() const { return free_tasks_.size() == tasks_.size(); }
+
+  // For a caller that gives up on a peer: what is known of why it is silent, if anything. It may
+  // wait that long for the cause, and drop what arrives meanwhile.
+  virtual std::string FindTrouble(Route /*route*/, std::chrono::nanoseconds /*patience*/) {
+    return "";
+  }
+
+  // `symptom`, and that trouble.
+  absl::Status GiveUp(Route route, const std::string& symptom);
+
   // Nothing, if the transport is a provider.
   virtual std::optional<NativeRoute> AsNative(Route /*route*/) { return std::nullopt; }
 
  protected:
-  enum class Role : uint8_t { kReceive, kSend, kTransfer, kPull };
+  enum class Role : uint8_t { kReceive, kSend, kTransfer, kPull, kCall };
 
   // The context of an operation. It stays in place until the transport is destroyed.
   struct Task {
     void* provider_scratch[8];  // First, for providers that want a struct fi_context2 there.
     Role role = Role::kSend;
     uint64_t tag = 0;
+    Header echo;  // Of a call.
     Route route;
     std::span<std::byte> buffer;
     std::string storage;
@@ -111,6 +145,9 @@ class Transport {
 
   Task& NewTask(Role role, uint64_t tag, Route route);
   void Release(Task& task) { free_tasks_.push_back(&task); }
+
+  // The places of the operations that may be under way.
+  std::deque<Task>& tasks() { return tasks_; }
 
   // Remembers the first failure of a call, for the next poll to report.
   void Fail(const std::string& cause);
@@ -136,9 +173,6 @@ class Transport {
 
 // Adds the likely cause to a first request's failure, if that is silence.
 absl::Status AskWhetherServed(const absl::Status& status, const std::string& server);
-
-// "HOST:PORT" for a name that is an IPv4 socket address; otherwise the name's own text.
-std::string DescribeName(const std::string& name);
 
 }  // namespace skua::perf
 

@@ -99,6 +99,14 @@ def one_thread(name: str, program: str, *options: str) -> Stack:
     return Stack(name, run, settles=True)
 
 
+def keyed_hops(stack: Stack) -> Stack:
+    """The keyed twins of hop-time's cases."""
+    def run(bench: Bench, trials: list[str]) -> Results:
+        for trial, figures in stack.run(bench, [f"{trial}_keyed" for trial in trials]):
+            yield trial.removesuffix("_keyed"), figures
+    return replace(stack, name=f"{stack.name}, keyed", run=run)
+
+
 def floor(link: str) -> Stack:
     port, mtu, window = FLOOR_PORTS[link]
 

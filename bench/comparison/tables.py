@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
-from .stacks import (Stack, floor, inspection_cost, netpipe, one_thread, perf, provider, released,
-                     reordering, shm2, skua, ucx)
+from .stacks import (Stack, floor, inspection_cost, keyed_hops, netpipe, one_thread, perf, provider,
+                     released, reordering, shm2, skua, ucx)
 
 MEBI = 1 << 20
 
@@ -18,7 +18,7 @@ class Metric:
 
     @property
     def lower_is_better(self) -> bool:
-        return self.unit.startswith(("ns", "µs", "%"))
+        return self.unit.startswith(("ns", "µs", "%", "allocations", "bytes"))
 
 
 @dataclass(frozen=True)
@@ -61,13 +61,14 @@ def trio(stack: str, against: tuple[str, ...], *bounds: float | None) -> list[Go
 
 def hop() -> Table:
     ours = one_thread("skua memif", "hop-time")
-    release = released(ours)
+    release, keyed = released(ours), keyed_hops(ours)
     metrics = [Metric("latency", name, "ns", case, "ns") for name, case in (
         ("Injected", "tinject"), ("Not injected", "tsend"), ("Ignore bits", "tinject_ignore_bits"),
         ("232 B", "tinject_232_bytes"), ("64 peers", "tinject_64_peers"))]
     return Table("hop", "Processor time for one hop, with both ends on one thread", "",
-                 [ours, release], metrics,
-                 [Goal(ours.name, metric, (release.name,), 0.5) for metric in metrics],
+                 [ours, release, keyed], metrics,
+                 [*(Goal(ours.name, metric, (release.name,), 0.5) for metric in metrics),
+                  *(Goal(keyed.name, metric, (ours.name,)) for metric in metrics)],
                  duration_s=0.05, one_core=True)
 
 

@@ -84,7 +84,7 @@ class EnginePair::Host {
   Host(uint32_t number, size_t size, bool coalesce)
       : outgoing_(size),
         incoming_(size),
-        engine_({.settings = {.coalesce = coalesce}}, {counters_, log_}) {
+        engine_({.settings = {.coalesce = coalesce}}, {counters_, log_, hosts_}) {
     auto link = std::make_unique<DirectLink>(number);
     link_ = link.get();
     endpoint_ = *message::Endpoint::Open(engine_, engine_.AddDevice(std::move(link)), {});
@@ -129,6 +129,7 @@ class EnginePair::Host {
   std::vector<std::byte> outgoing_;
   std::vector<std::byte> incoming_;
   base::Counters counters_;
+  base::HostCache hosts_;
   LogHook log_ = [](auto&&...) {};
   message::CompletionQueue completions_;
   message::CompletionTarget sends_ = {&completions_};

@@ -50,6 +50,7 @@ void CountHops(const std::string& name, PingPong& game) {
 void CountCases(std::span<char* const> names) {
   PingPongs cases = FabricPingPongs();
   cases.merge(NativePingPongs());
+  cases.merge(CallPingPongs());
   for (const std::string name : names) {
     if (!cases.contains(name)) Die("no case is called " + name);
     CountHops(name, *cases[name]());

@@ -15,11 +15,11 @@ namespace skua::bench {
 class FabricPair {
  public:
   // Side 0 has one endpoint, and side 1 as many as `options` say.
-  explicit FabricPair(const FabricOptions& options) {
+  explicit FabricPair(const FabricOptions& options, bool keyed = false) {
     const std::array<std::string, 2> devices = NewWire();
     for (size_t side = 0; side < 2; ++side) {
       FabricOptions own = options;
-      own.domain = devices[side];
+      own.domain = devices[side] + (keyed ? KeyOption() : "");
       if (side == 0) own.endpoints = 1;
       ports_[side] = std::make_unique<FabricPort>(own);
     }

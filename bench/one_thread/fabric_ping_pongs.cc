@@ -28,8 +28,8 @@ struct TaggedCase {
 // completion of the end's own last send, if there is one.
 class TaggedPingPong final : public PingPong {
  public:
-  explicit TaggedPingPong(const TaggedCase& shape)
-      : shape_(shape), pair_({.endpoints = shape.peers}) {}
+  TaggedPingPong(const TaggedCase& shape, bool keyed)
+      : shape_(shape), pair_({.endpoints = shape.peers}, keyed) {}
 
   void Hop() override {
     const size_t from = hops_ % 2;
@@ -82,7 +82,8 @@ class TaggedPingPong final : public PingPong {
 // The target polls until it sees its memory change: by a 64-byte write, or by an atomic sum.
 class RemotePingPong final : public PingPong {
  public:
-  explicit RemotePingPong(bool atomic) : atomic_(atomic), pair_({.rma = true, .atomics = atomic}) {
+  RemotePingPong(bool atomic, bool keyed)
+      : atomic_(atomic), pair_({.rma = true, .atomics = atomic}, keyed) {
     const std::span memory(reinterpret_cast<char*>(&target_), sizeof target_);
     for (size_t side = 0; side < 2; ++side) keys_[side] = fi_mr_key(pair_[side].Expose(memory));
     if ((pair_[0].info().domain_attr->mr_mode & FI_MR_VIRT_ADDR) != 0) {
@@ -117,19 +118,25 @@ class RemotePingPong final : public PingPong {
   uint64_t hops_ = 0;
 };
 
-}  // namespace
-
-PingPongs FabricPingPongs() {
-  const auto tagged = [](TaggedCase shape) {
-    return [shape] { return std::make_unique<TaggedPingPong>(shape); };
+PingPongs FabricCases(bool keyed) {
+  const auto tagged = [keyed](TaggedCase shape) {
+    return [=] { return std::make_unique<TaggedPingPong>(shape, keyed); };
   };
   return {{"tinject", tagged({})},
           {"tsend", tagged({.inject = false})},
           {"tinject_ignore_bits", tagged({.ignore = uint64_t{3} << 62U})},
           {"tinject_232_bytes", tagged({.bytes = 232})},
           {"tinject_64_peers", tagged({.peers = 64})},
-          {"inject_write", [] { return std::make_unique<RemotePingPong>(false); }},
-          {"inject_atomic", [] { return std::make_unique<RemotePingPong>(true); }}};
+          {"inject_write", [=] { return std::make_unique<RemotePingPong>(false, keyed); }},
+          {"inject_atomic", [=] { return std::make_unique<RemotePingPong>(true, keyed); }}};
+}
+
+}  // namespace
+
+PingPongs FabricPingPongs() {
+  PingPongs cases = FabricCases(false);
+  for (const auto& [name, open] : FabricCases(true)) cases[name + "_keyed"] = open;
+  return cases;
 }
 
 }  // namespace skua::bench

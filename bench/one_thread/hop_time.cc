@@ -28,7 +28,7 @@ int main(int count, char** words) {
   using namespace skua::bench;  // NOLINT(google-build-using-namespace)
   skua::apps::CommandLine line("hop-time", "[OPTION...] CASE...",
                                "Times a ping-pong on one thread. bench/compare runs it.",
-                               "  hop-time tinject tsend\n");
+                               "  hop-time tinject tsend tinject_keyed\n");
   Trials trials;
   for (const auto& [name, open] : FabricPingPongs()) {
     trials[name] = [open = open](std::chrono::nanoseconds duration) {

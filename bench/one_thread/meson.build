@@ -7,6 +7,7 @@ one_thread_dep = declare_dependency(
 executable('hop-time', files('hop_time.cc'), dependencies: one_thread_dep)
 executable('match-cost', files('match_cost.cc'), dependencies: one_thread_dep)
 if has_callgrind
-  executable('counted-hops', files('counted_hops.cc', 'native_ping_pongs.cc', 'slow_time.cc'),
+  executable('counted-hops',
+    files('call_ping_pongs.cc', 'counted_hops.cc', 'native_ping_pongs.cc', 'slow_time.cc'),
     dependencies: [one_thread_dep, skua_dep], export_dynamic: true)
 endif

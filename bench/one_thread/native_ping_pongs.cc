@@ -23,9 +23,10 @@ void Succeed(skua_error error) {
 // Every send is injected and quiet. An active message is a request one way and a reply the other.
 class NativePingPong final : public PingPong {
  public:
-  explicit NativePingPong(NativeOperation operation) : operation_(operation) {
-    const std::array<std::string, 2> devices = NewWire();
-    for (size_t side = 0; side < 2; ++side) Open(ends_[side], devices[side]);
+  NativePingPong(NativeOperation operation, const std::array<std::string, 2>& devices,
+                 const char* address = ":0")
+      : operation_(operation) {
+    for (size_t side = 0; side < 2; ++side) Open(ends_[side], devices[side], address);
   }
 
   ~NativePingPong() override {
@@ -62,13 +63,15 @@ class NativePingPong final : public PingPong {
     uint64_t key = 0;
   };
 
-  void Open(End& end, const std::string& device) {
+  void Open(End& end, const std::string& device, const char* address) {
     // Nobody polls the other end while this one closes, so there is nothing to linger for.
     const skua_worker_options options = {
         .size = sizeof options, .device = device.c_str(), .linger_ms = SKUA_ZERO};
+    skua_endpoint_options where = {.size = sizeof where};
     skua_reason reason;
-    if (skua_worker_open(&options, &end.worker, &reason) != SKUA_OK ||
-        skua_endpoint_open(end.worker, nullptr, &end.endpoint, &reason) != SKUA_OK ||
+    if (skua_address_resolve(address, &where.address, &reason) != SKUA_OK ||
+        skua_worker_open(&options, &end.worker, &reason) != SKUA_OK ||
+        skua_endpoint_open(end.worker, &where, &end.endpoint, &reason) != SKUA_OK ||
         skua_region_open(end.worker, &incoming_, sizeof incoming_, SKUA_ACCESS_WRITE, &end.region,
                          &reason) != SKUA_OK) {
       Die(reason.text);
@@ -120,11 +123,19 @@ class NativePingPong final : public PingPong {
 
 PingPongs NativePingPongs() {
   const auto native = [](NativeOperation operation) {
-    return [operation] { return std::make_unique<NativePingPong>(operation); };
+    return [operation] { return std::make_unique<NativePingPong>(operation, NewWire()); };
+  };
+  const auto on_udp = [](const char* address) {
+    return [address] {
+      return std::make_unique<NativePingPong>(
+          NativeOperation::kTagged, std::array<std::string, 2>{"udp:lo", "udp:lo"}, address);
+    };
   };
   return {{"native_tagged", native(NativeOperation::kTagged)},
           {"native_active_message", native(NativeOperation::kActiveMessage)},
-          {"native_write", native(NativeOperation::kWrite)}};
+          {"native_write", native(NativeOperation::kWrite)},
+          {"native_udp", on_udp(":0")},
+          {"native_udp_ipv6", on_udp("[::]:0")}};
 }
 
 }  // namespace skua::bench

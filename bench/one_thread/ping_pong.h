@@ -28,8 +28,13 @@ class PingPong {
 // By name. Each opens its two workers when it is called.
 using PingPongs = std::map<std::string, std::function<std::unique_ptr<PingPong>()>>;
 
+// Each of these has a twin whose name ends in "_keyed", which needs a build that has keys.
 PingPongs FabricPingPongs();
+
 PingPongs NativePingPongs();
+
+// These alone need a build that has calls.
+PingPongs CallPingPongs();
 
 }  // namespace skua::bench
 

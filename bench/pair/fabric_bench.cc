@@ -16,12 +16,6 @@
 namespace skua::bench {
 namespace {
 
-// 256 small messages in flight, and about 8 MiB of large ones.
-Shape StreamShape(size_t size) {
-  return Shape::Stream(
-      std::clamp<size_t>(std::bit_floor((size_t{8} << 20U) / (size | 1U) + 1), 4, 256));
-}
-
 double ProcessorSeconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
 
 class FabricBench {
@@ -58,7 +52,7 @@ class FabricBench {
 
   Figures RunTrial(const Trial& trial) {
     if (trial.kind == "latency") return Tagged(trial.size, trial.size, Shape::PingPong());
-    if (trial.kind == "stream") return Tagged(trial.size, 1, StreamShape(trial.size));
+    if (trial.kind == "stream") return Tagged(trial.size, 1, Shape::StreamOf(trial.size));
     if (trial.kind == "write" || trial.kind == "read") return Remote(trial);
     if (trial.kind == "sread" || trial.kind == "epoll") return Idle(trial);
     Die("no trial is called " + trial.kind);
@@ -82,7 +76,7 @@ class FabricBench {
       while (session_.total() == UINT64_MAX) Progress();
       return {};
     }
-    const size_t window = StreamShape(trial.size).window;
+    const size_t window = Shape::StreamOf(trial.size).window;
     const bool write = trial.kind == "write";
     Stopwatch stopwatch(session_.duration(), window);
     uint64_t started = 0;

@@ -12,6 +12,7 @@
 #define SKUA_BENCH_PAIR_LOOPS_H_
 
 #include <algorithm>
+#include <bit>
 #include <chrono>
 #include <cstdint>
 
@@ -23,6 +24,11 @@ namespace skua::bench {
 struct Shape {
   static Shape PingPong() { return {1, 1, 1}; }
   static Shape Stream(size_t window) { return {window, std::max<size_t>(window / 4, 1), window}; }
+
+  // 256 small messages in flight, and about 8 MiB of large ones.
+  static Shape StreamOf(size_t size) {
+    return Stream(std::clamp<size_t>(std::bit_floor((size_t{8} << 20U) / (size | 1U) + 1), 4, 256));
+  }
 
   size_t window;
   size_t step;
@@ -56,6 +62,10 @@ class Stopwatch {
     return {{"p50_us", static_cast<double>(laps_.Percentile(50)) / 2000},
             {"p99_us", static_cast<double>(laps_.Percentile(99)) / 2000},
             {"mean_us", laps_.mean() / 2000}};
+  }
+
+  Figures RoundTrips() const {
+    return {{"round_trip_us", static_cast<double>(laps_.Percentile(50)) / 1000}};
   }
 
   // A wire that counts frames takes several `units` for each message of `size` bytes.

@@ -1,4 +1,5 @@
 // What many peers and many tags cost an engine, in memory and in processor time. Prints a table.
+// With "clear" or "keyed" it prints only the memory of an idle peer, for bench/compare.
 
 #include <malloc.h>
 
@@ -7,6 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
+#include <string_view>
 #include <vector>
 
 #include "cluster/puppet.h"
@@ -40,7 +42,7 @@ void PrintRow(const char* what, size_t count, double bytes, double nanoseconds) 
 // A server whose peers have each exchanged a message with it, and fallen silent.
 class Crowd {
  public:
-  explicit Crowd(size_t peers) {
+  explicit Crowd(size_t peers, bool keyed = false) : server_(AddServer(cluster_, keyed)) {
     cluster_.set_checks_invariants(false);
     server_.on_completion = [](const Completion&) {};
     server_.endpoint().SetPeerHook(nullptr);
@@ -53,6 +55,7 @@ class Crowd {
                   {.peer = address, .target = &server_.target()})) == Error::kNone,
               "sending");
       puppet.AcknowledgeAll();
+      if (keyed) cluster_.RunFor(kAgreementInterval);
     }
     cluster_.RunFor(std::chrono::seconds(5));
     Require(server_.usage() == message::Usage{.peers = peers}, "resting");
@@ -69,17 +72,33 @@ class Crowd {
   }
 
  private:
+  // A server puts off handshakes that come faster. 100,000 must fit in the idle timeout.
+  static constexpr std::chrono::microseconds kAgreementInterval{450};
+
+  static Node& AddServer(Cluster& cluster, bool keyed) {
+    if (keyed) cluster.UseKeys({TestKey(1)});
+    return cluster.Add();
+  }
+
   Cluster cluster_{1};
-  Node& server_ = cluster_.Add();
+  Node& server_;
 };
 
-void Peers() {
+void Peers(bool keyed) {
   for (const size_t peers : {10'000, 100'000}) {
     const double before = HeapBytes();
     const double start = Nanoseconds();
-    const Crowd crowd(peers);
-    PrintRow("idle peers", peers, HeapBytes() - before, Nanoseconds() - start);
+    const Crowd crowd(peers, keyed);
+    PrintRow(keyed ? "idle keyed peers" : "idle peers", peers, HeapBytes() - before,
+             Nanoseconds() - start);
   }
+}
+
+void PrintPeerMemory(bool keyed) {
+  constexpr size_t kPeers = 10'000;
+  const double before = HeapBytes();
+  const Crowd crowd(kPeers, keyed);
+  std::printf("{\"trial\": \"idle-peers\", \"bytes\": %.1f}\n", (HeapBytes() - before) / kPeers);
 }
 
 // Tags are matched newest first, which is the worst order for a list.
@@ -123,9 +142,15 @@ void PollCost() {
 }  // namespace
 }  // namespace skua::test
 
-int main() {
+int main(int word_count, char** words) {
+  if (word_count > 1) {
+    const std::string_view kind = words[1];
+    skua::test::Require(kind == "clear" || kind == "keyed", "the argument is clear or keyed");
+    skua::test::PrintPeerMemory(kind == "keyed");
+    return 0;
+  }
   std::printf("%-16s %7s %10s %8s\n", "", "count", "bytes each", "ns each");
-  skua::test::Peers();
+  for (const bool keyed : {false, true}) skua::test::Peers(keyed);
   for (const bool unexpected : {false, true}) {
     for (const size_t count : {5'000, 50'000}) skua::test::Tags(count, unexpected);
   }

@@ -74,7 +74,10 @@ int main(int argc, char** argv) {
     for (bool sent = false; !sent || !sum;) {
       if (worker.Poll() == 0) worker.Sleep(std::chrono::milliseconds(10));
       for (skua::Completion done; worker.TakeCompletions({&done, 1}) != 0;) {
-        Check(done.error);
+        if (done.error != skua::Error::kNone) {
+          std::cerr << worker.Explain(done.peer, done.error) << '\n';
+          return EXIT_FAILURE;
+        }
         if (done.operation == skua::Operation::kPull) {
           const std::unique_ptr<Fetch> fetch(static_cast<Fetch*>(done.context));
           Answer(service, fetch->from, fetch->bytes);

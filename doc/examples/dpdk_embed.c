@@ -67,7 +67,7 @@ static int receive_burst(struct skua_dpdk_port* port) {
 static skua_address port_7000_of(const char* host) {
   char text[SKUA_ADDRESS_TEXT_BYTES];
   skua_address address;
-  snprintf(text, sizeof text, "%s:7000", host);
+  snprintf(text, sizeof text, strchr(host, ':') != NULL ? "[%s]:7000" : "%s:7000", host);
   check(skua_address_resolve(text, &address, &reason));
   return address;
 }
@@ -111,7 +111,10 @@ int main(int argc, char** argv) {
     if (work < 0) check((skua_error)-work);
     if (work > 0) send_beacon(pool);
     skua_completion done;
-    for (; skua_worker_completions(worker, &done, 1, sizeof done) == 1; --open) check(done.error);
+    for (; skua_worker_completions(worker, &done, 1, sizeof done) == 1; --open) {
+      if (done.error != SKUA_OK) skua_worker_explain(worker, done.peer, done.error, &reason);
+      check(done.error);
+    }
   }
   printf("\"%s\" through Skua, and %d beacons beside it\n", received, beacons);
 

@@ -47,7 +47,12 @@ int main(int argc, char** argv) {
     if (work < 0) check((skua_error)-work);
     skua_completion done[8];
     const size_t count = skua_worker_completions(worker, done, 8, sizeof done[0]);
-    for (size_t i = 0; i < count; ++i, --open) check(done[i].error);
+    for (size_t i = 0; i < count; ++i, --open) {
+      /* The code says what became of the operation, and this says why. */
+      if (done[i].error != SKUA_OK)
+        skua_worker_explain(worker, done[i].peer, done[i].error, &reason);
+      check(done[i].error);
+    }
     if (work == 0 && count == 0) sleep_until_work(worker);
   }
 

@@ -1,7 +1,11 @@
 # Each example checks its own result.
-foreach name, source : {'active_messages': 'active_messages.cc', 'event_loop': 'event_loop.c'}
+foreach name, source : {'active_messages': 'active_messages.cc', 'call': 'call.c',
+                        'event_loop': 'event_loop.c'}
   test('example_' + name, executable(name, source, dependencies: skua_dep))
 endforeach
+
+# This one takes several processes: the test package_tutorial runs it.
+executable('kv', 'kv.cc', dependencies: skua_dep)
 
 if dpdk_found
   dpdk_embed = executable('dpdk_embed', 'dpdk_embed.c', dependencies: [skua_dep, skua_dpdk_dep])

@@ -1,5 +1,6 @@
 #include "dpdk/eal.h"
 
+#include <fcntl.h>
 #include <glob.h>
 #include <pthread.h>
 #include <rte_eal.h>
@@ -7,9 +8,11 @@
 #include <rte_lcore.h>
 #include <rte_log.h>
 #include <sched.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <climits>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -28,6 +31,10 @@
 
 namespace skua::dpdk {
 namespace {
+
+// Enough for the EAL and a whole first device. Its interrupt thread aborts the process if it finds
+// none when a device joins it.
+constexpr size_t kFirstOpenDescriptors = 32;
 
 struct EalState {
   std::optional<absl::Status> own_start;  // Empty until we have tried.
@@ -147,6 +154,10 @@ absl::Status EnsureEal(const std::vector<std::string>& nic_arguments) {
   TakeEalLog();
   if (!eal.own_start) {
     if (EalIsRunning()) return absl::OkStatus();  // The host's.
+    if (absl::Status status = RequireDescriptors("start DPDK", kFirstOpenDescriptors);
+        !status.ok()) {
+      return status;
+    }
     eal.own_has_hugepages = !nic_arguments.empty();
     eal.own_start = StartEal(nic_arguments);
   }
@@ -202,10 +213,25 @@ SignalsBlocked::SignalsBlocked() {
 
 SignalsBlocked::~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &saved_, nullptr); }
 
+absl::Status RequireDescriptors(const std::string& action, size_t count) {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return absl::OkStatus();
+  // Opening them for a trial could starve another thread.
+  for (auto number = static_cast<int>(std::min<rlim_t>(limit.rlim_cur, INT_MAX)); count > 0;) {
+    if (--number < 0) return os::SystemError(action, EMFILE);
+    if (fcntl(number, F_GETFD) < 0) --count;
+  }
+  return absl::OkStatus();
+}
+
 absl::Status DpdkError(const std::string& action, int error) {
-  absl::Status status = os::SystemError(action, std::abs(error));
   const std::string log =
       absl::StrJoin(absl::StrSplit(TakeEalLog(), '\n', absl::SkipEmpty()), "; ");
+  if (absl::StrContains(log, "Too many open files")) {
+    error = absl::StrContains(log, "files in system") ? ENFILE : EMFILE;
+  }
+  absl::Status status = error == 0 ? absl::InternalError("cannot " + action)
+                                   : os::SystemError(action, std::abs(error));
   if (log.empty()) return status;
   return {status.code(), absl::StrCat(status.message(), " (DPDK says: ", log, ")")};
 }

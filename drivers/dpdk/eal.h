@@ -44,8 +44,13 @@ class SignalsBlocked {
   sigset_t saved_{};
 };
 
+// Fails unless the process can open `count` more descriptors. DPDK takes a lack of them for
+// anything from a missing permission to a reason to abort, so this is asked before a step that
+// needs some.
+absl::Status RequireDescriptors(const std::string& action, size_t count);
+
 // "cannot ACTION: reason", with what DPDK has logged since the last call of this or of EnsureEal.
-// `error` is an errno of either sign.
+// `error` is an errno of either sign, or zero if DPDK gives none.
 absl::Status DpdkError(const std::string& action, int error);
 
 }  // namespace skua::dpdk

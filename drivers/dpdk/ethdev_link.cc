@@ -1,26 +1,23 @@
 #include "dpdk/ethdev_link.h"
 
 #include <algorithm>
-#include <random>
-#include <set>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
+#include "dpdk/bindings.h"
+#include "dpdk/control_plane.h"
 #include "dpdk/fork.h"
 #include "dpdk/kernel_ports.h"
 #include "dpdk/receiver.h"
 #include "dpdk/sender.h"
-#include "os/address.h"
 
 namespace skua::dpdk {
 namespace {
 
 constexpr base::Duration kChorePeriod = std::chrono::milliseconds(1);
 
-// The range from which Linux, too, picks ports.
-constexpr uint32_t kFirstFreePort = 32768;
-constexpr uint32_t kFreePorts = 28232;
+// Switches forget a listener after 260 seconds.
+constexpr base::Duration kGroupReportPeriod = std::chrono::seconds(60);
 
 // A link's place on its device: a seat, and the right to use its queues.
 class Membership {
@@ -54,7 +51,10 @@ class EthdevLink final : public link::Link {
 
   const link::Properties& properties() const override { return properties_; }
 
-  absl::StatusOr<Address> Bind(Address wanted) override;
+  absl::StatusOr<Address> Bind(Address wanted) override { return BindAs(wanted, nullptr); }
+  absl::StatusOr<Address> BindShard(Address wanted, const link::Share& share) override {
+    return BindAs(wanted, &share);
+  }
   void Unbind(uint16_t port) override;
 
   size_t Receive(base::Time now, std::span<link::Incoming> frames) override {
@@ -91,30 +91,43 @@ class EthdevLink final : public link::Link {
     return lender != nullptr ? lender->Pin(memory) : nullptr;
   }
 
+  Address SourceFor(uint16_t port, Address destination) override {
+    return in_forked_child ? Address() : parts_->sender.router().SourceFor(port, destination);
+  }
+
+  size_t TakeTroubles(std::span<link::Trouble> troubles) override;
   bool HasCarrier() override;
   link::Sleep PrepareSleep(base::Time now) override;
 
  private:
   // All that a forked child must not destroy.
   struct Parts {
-    Parts(const std::shared_ptr<Device>& device, Seat seat, base::Counters& counters)
+    Parts(const std::shared_ptr<Device>& device, Seat seat, const link::Environment& environment)
         : membership(device, seat),
           kernel(device->traits().kernel_interface == 0
                      ? nullptr
-                     : std::make_unique<KernelPorts>(*device, seat, counters)),
-          receiver(*device, seat, membership.queues(), counters),
-          sender(*device, seat, *membership.queues().home, kernel.get(), counters) {}
+                     : std::make_unique<KernelPorts>(*device, seat, troubles, environment)),
+          bindings(*device, seat, kernel.get(), environment),
+          control(*device, bindings.interface(), environment.counters),
+          receiver(*device, seat, membership.queues(), bindings, control, troubles, environment),
+          sender(*device, seat, *membership.queues().home, bindings, control, kernel.get(),
+                 troubles, environment) {}
 
     Membership membership;
+    link::TroubleQueue troubles;
     std::unique_ptr<KernelPorts> kernel;
+    Bindings bindings;
+    ControlPlane control;
     Receiver receiver;
     Sender sender;
   };
 
   ZeroCopy* zero_copy() const { return in_forked_child ? nullptr : parts_->sender.zero_copy(); }
 
-  absl::Status BindPort(uint16_t port);
-  void ReleasePort(uint16_t port);
+  void ReportLosses();
+  absl::StatusOr<Address> BindAs(Address wanted, const link::Share* share);
+  void FollowBindings();
+  void TellNeighbours(base::Time now);
   size_t AttendAndReceive(base::Time now, std::span<link::Incoming> frames);
   void DoChores(base::Time now);
   void FinishSending(base::Time now);
@@ -129,23 +142,29 @@ class EthdevLink final : public link::Link {
   HandoffRing& handoff_;
   link::Environment environment_;
   link::Properties properties_;
-  std::set<uint16_t> ports_;
+  uint32_t epoch_;  // Of the bindings, as the receiver and the sender know them.
+  base::Time report_groups_at_;
   size_t next_watched_ = 0;
   bool asleep_ = false;
 };
 
 EthdevLink::EthdevLink(std::shared_ptr<Device> device, Seat seat,
                        const link::Environment& environment)
-    : parts_(std::make_unique<Parts>(device, seat, environment.counters)),
+    : parts_(std::make_unique<Parts>(device, seat, environment)),
       device_(*device),
       seat_(seat),
       handoff_(device->demux().handoff(seat)),
       environment_(environment),
-      properties_{.address = Address::FromIpv4(device->host(), 0),
-                  .max_datagram_bytes = device->traits().interface.mtu - net::kIpv4AndUdpBytes,
+      properties_{.address = parts_->bindings.Preferred(false),
+                  .max_datagram_bytes = device->traits().packet_room() - net::kIpv4AndUdpBytes,
                   .receive_capacity_bytes = device->traits().receive_capacity_bytes,
                   .delay_allowance = device->traits().delay_allowance,
-                  .marks = device->traits().interface.marks} {
+                  .marks = device->traits().interface.marks,
+                  .places_hellos = true},
+      epoch_(parts_->bindings.epoch()),
+      report_groups_at_(device->traits().owns_address && device->traits().interface.HasFamily(true)
+                            ? base::Time::min()
+                            : base::Time::max()) {
   device_.Report(environment_);
 }
 
@@ -156,58 +175,45 @@ EthdevLink::~EthdevLink() {
     return;
   }
   EndSleep();
-  while (!ports_.empty()) Unbind(*ports_.begin());
+  if (parts_->bindings.has_ports()) ReportLosses();
 }
 
-absl::StatusOr<Address> EthdevLink::Bind(Address wanted) {
+absl::StatusOr<Address> EthdevLink::BindAs(Address wanted, const link::Share* share) {
   if (in_forked_child)
     return absl::FailedPreconditionError("the link belongs to the parent process");
-  const uint32_t host = device_.host();
-  if (wanted.ipv4() != 0 && wanted.ipv4() != host) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "cannot bind ", wanted.ToString(), ": the device's address is ", os::HostToString(host)));
-  }
-  // A random start, so that a restarted process is not taken for its former self.
-  const uint64_t start = std::random_device()();
-  absl::Status status;
-  // The first time round, only the ports that suit the device.
-  for (uint32_t tried = 0; tried < 2 * kFreePorts; ++tried) {
-    const uint16_t port =
-        wanted.port() != 0 ? wanted.port() : kFirstFreePort + (start + tried) % kFreePorts;
-    if (wanted.port() == 0 && tried < kFreePorts && !device_.Suits(port, seat_)) continue;
-    status = BindPort(port);
-    if (status.ok()) return Address::FromIpv4(host, port);
-    if (wanted.port() != 0 || !absl::IsAlreadyExists(status)) break;
-  }
-  return status;
-}
-
-absl::Status EthdevLink::BindPort(uint16_t port) {
-  if (!device_.demux().Claim(port, seat_)) {
-    return absl::AlreadyExistsError(absl::StrCat("port ", port, " is in use in this process"));
-  }
-  absl::Status status = parts_->kernel != nullptr ? parts_->kernel->Open(port) : absl::OkStatus();
-  if (status.ok()) status = device_.Reserve(port, seat_);
-  if (status.ok()) {
-    ports_.insert(port);
-  } else {
-    ReleasePort(port);
-  }
-  return status;
+  absl::StatusOr<Address> bound = parts_->bindings.Bind(wanted, share);
+  FollowBindings();
+  return bound;
 }
 
 void EthdevLink::Unbind(uint16_t port) {
-  if (in_forked_child || ports_.erase(port) == 0) return;
-  device_.Unreserve(port);
-  ReleasePort(port);
-  // So that the counters then hold all that the port's traffic lost here.
+  if (!in_forked_child && parts_->bindings.Unbind(port)) ReportLosses();
+}
+
+// So that the counters then hold all that a port's traffic lost here.
+void EthdevLink::ReportLosses() {
   device_.CollectMissed();
   device_.Report(environment_);
 }
 
-void EthdevLink::ReleasePort(uint16_t port) {
-  if (parts_->kernel != nullptr) parts_->kernel->Close(port);
-  device_.demux().Release(port);
+void EthdevLink::FollowBindings() {
+  parts_->bindings.Follow();
+  if (std::exchange(epoch_, parts_->bindings.epoch()) == parts_->bindings.epoch()) return;
+  parts_->receiver.Reassess();
+  parts_->sender.Reassess();
+}
+
+size_t EthdevLink::TakeTroubles(std::span<link::Trouble> troubles) {
+  if (in_forked_child) return 0;
+  // They may have waited for long, and an outage that is over explains no silence.
+  const auto is_over = [this](const link::Trouble& trouble) {
+    return trouble.kind == link::Trouble::Kind::kLinkDown && HasCarrier();
+  };
+  size_t count = 0;
+  while (count < troubles.size() && parts_->troubles.Take(troubles.subspan(count, 1)) == 1) {
+    if (!is_over(troubles[count])) ++count;
+  }
+  return count;
 }
 
 [[gnu::noinline]] size_t EthdevLink::AttendAndReceive(base::Time now,
@@ -233,8 +239,21 @@ void EthdevLink::DoChores(base::Time now) {
   EndSleep();
   device_.Report(environment_);
   parts_->membership.queues().home->NoteTended(now);
-  if (device_.traits().owns_address && device_.TakeAnnouncement()) parts_->sender.Announce(now);
+  for (Queue* queue : parts_->membership.queues().polled) {
+    if (queue->keeper() == seat_) queue->NoteTended(now);
+  }
+  FollowBindings();
+  if (device_.traits().owns_address) TellNeighbours(now);
   PollNeglectedQueues(now);
+}
+
+void EthdevLink::TellNeighbours(base::Time now) {
+  const bool announces = device_.TakeAnnouncement();
+  if (!announces && now < report_groups_at_) return;
+  if (now >= report_groups_at_) report_groups_at_ = now + kGroupReportPeriod;
+  Queue& home = *parts_->membership.queues().home;
+  const Queue::Guard guard(home, seat_);
+  announces ? parts_->control.Announce(home, now) : parts_->control.ReportGroups(home, now);
 }
 
 void EthdevLink::FinishSending(base::Time now) {
@@ -281,7 +300,8 @@ link::Sleep EthdevLink::PrepareSleep(base::Time now) {
     if (parts_->receiver.Drain(*queue, now)) at_most = {};
     at_most = std::min(at_most, queue->BacklogPatience());
   }
-  if (!handoff_.empty()) at_most = {};
+  if (report_groups_at_ != base::Time::max()) at_most = std::min(at_most, kGroupReportPeriod);
+  if (!handoff_.empty() || parts_->bindings.is_behind()) at_most = {};
   asleep_ = true;
   chores_at_ = base::Time::min();
   handoff_.Alert();

@@ -4,7 +4,9 @@
 #include <rte_dev.h>
 #include <rte_flow.h>
 
+#include <algorithm>
 #include <atomic>
+#include <bit>
 #include <string_view>
 #include <utility>
 
@@ -14,12 +16,12 @@
 
 namespace skua::dpdk {
 
-net::Mac MacOfPort(uint16_t id, uint32_t host) {
+net::Mac MacOfPort(uint16_t id, const base::IpHost& host) {
   rte_ether_addr address{};
   rte_eth_macaddr_get(id, &address);
   if (rte_is_zero_ether_addr(&address) != 0) {
     address.addr_bytes[0] = RTE_ETHER_LOCAL_ADMIN_ADDR;
-    base::Store(reinterpret_cast<std::byte*>(&address.addr_bytes[2]), net::Big32(host));
+    std::copy(host.octets().end() - 4, host.octets().end(), &address.addr_bytes[2]);
   }
   return std::to_array(address.addr_bytes);
 }
@@ -42,10 +44,13 @@ absl::StatusOr<std::unique_ptr<Port>> Port::CreateVirtual(const std::string& dri
                                                           const std::string& arguments) {
   static std::atomic<unsigned> serial = 0;
   const std::string name = absl::StrCat(driver, "_skua", serial++);
+  const std::string action = absl::StrCat("create a ", driver, " port");
+  if (absl::Status status = RequireDescriptors(action, 4); !status.ok()) return status;
   uint16_t id = 0;
   int result = rte_eal_hotplug_add("vdev", name.c_str(), arguments.c_str());
   if (result == 0) result = rte_eth_dev_get_port_by_name(name.c_str(), &id);
-  if (result != 0) return DpdkError(absl::StrCat("create a ", driver, " port"), result);
+  // Virtual drivers return -1 for any failure, which is not EPERM.
+  if (result != 0) return DpdkError(action, result == -1 ? 0 : result);
   return Claim(id);
 }
 
@@ -122,7 +127,18 @@ absl::Status Port::SetUp() {
 absl::Status Port::Start() {
   const int result = rte_eth_dev_start(id_);
   started_ = result == 0;
-  return started_ ? absl::OkStatus() : DpdkError("start the port", result);
+  if (!started_) return DpdkError("start the port", result);
+  hears_groups_ = options_.groups.empty() || JoinGroups();
+  return absl::OkStatus();
+}
+
+bool Port::JoinGroups() const {
+  std::vector<rte_ether_addr> groups;
+  for (const net::Mac& group : options_.groups) {
+    groups.push_back(std::bit_cast<rte_ether_addr>(group));
+  }
+  return rte_eth_dev_set_mc_addr_list(id_, groups.data(), groups.size()) == 0 ||
+         rte_eth_allmulticast_enable(id_) == 0;
 }
 
 void Port::Stop() {

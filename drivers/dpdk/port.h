@@ -22,7 +22,7 @@ namespace skua::dpdk {
 using Queues = std::vector<std::unique_ptr<Queue>>;
 
 // A virtual port that has none gets one made from `host`.
-net::Mac MacOfPort(uint16_t id, uint32_t host);
+net::Mac MacOfPort(uint16_t id, const base::IpHost& host);
 
 // False for a port that the kernel, a hypervisor or DPDK itself plays.
 bool IsHardware(const rte_eth_dev_info& info);
@@ -46,6 +46,8 @@ class Port {
     // These two are done before and after the port is configured.
     bool isolates = false;
     bool sets_mtu = false;
+
+    std::vector<net::Mac> groups;  // To let in, at each start.
 
     // `buffers` is what each queue gets beyond those that its descriptors tie up.
     MbufPool::Options pool;
@@ -78,6 +80,9 @@ class Port {
   std::optional<uint32_t> LinkSpeed() const;
   bool LinkIsUp() const { return LinkSpeed().has_value(); }
 
+  // False if the driver has refused both ways of letting the groups in.
+  bool hears_groups() const { return hears_groups_; }
+
   uint16_t id() const { return id_; }
   const rte_eth_dev_info& info() const { return info_; }
   const Queues& queues() const { return queues_; }
@@ -86,10 +91,12 @@ class Port {
   explicit Port(uint16_t id) : id_(id) {}
 
   absl::Status SetUp();
+  bool JoinGroups() const;
 
   uint16_t id_;
   Options options_;
   bool started_ = false;
+  bool hears_groups_ = true;
   rte_eth_dev_info info_{};
   Queues queues_;
 };

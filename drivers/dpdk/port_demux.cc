@@ -1,9 +1,11 @@
 #include "dpdk/port_demux.h"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "wire/shards.h"
 
 namespace skua::dpdk {
 
@@ -35,15 +37,66 @@ bool PortDemux::Claim(uint16_t port, Seat seat) {
   return owners_[port].compare_exchange_strong(nobody, seat);
 }
 
-void PortDemux::Deliver(Seat from, const link::Incoming& datagram, base::Bytes tail,
-                        base::Counters& counters) const {
-  const Seat to = owner(datagram.port);
+void PortDemux::Release(uint16_t port) {
+  const std::lock_guard lock(mutex_);
+  if (Shards* shards = FindShards(port)) shards->port = 0;
+  owners_[port] = Seat::kNobody;
+}
+
+PortDemux::Shards* PortDemux::FindShards(uint16_t port) const {
+  Shards* shards = first_shards_;
+  while (shards != nullptr && shards->port != port) shards = shards->next;
+  return shards;
+}
+
+Seat PortDemux::FindShard(const net::Datagram& datagram, Seat keeper) const {
+  const Shards* shards = FindShards(datagram.port);
+  if (shards == nullptr) return Seat::kNobody;
+  const std::span seats(shards->seats.data(), shards->count);
+  // The rest of the flow will come to the same queue. The confirmation follows the id that the
+  // keeper draws, so it finds the shard that can judge its cookie wherever it arrives.
+  if (keeper != Seat::kNobody && wire::IsForAnyShard(datagram.payload) &&
+      std::ranges::any_of(seats, [keeper](Seat seat) { return seat == keeper; })) {
+    return keeper;
+  }
+  return seats[wire::ShardFor(datagram.payload, seats.size())];
+}
+
+void PortDemux::Share(uint16_t port, std::span<const Seat> seats) {
+  const std::lock_guard lock(mutex_);
+  Shards* shards = FindShards(port);
+  if (shards == nullptr) shards = FindShards(0);
+  if (shards == nullptr) {
+    shards = all_shards_.emplace_back(std::make_unique<Shards>()).get();
+    shards->next = first_shards_;
+    first_shards_ = shards;
+  }
+  std::copy(seats.begin(), seats.end(), shards->seats.begin());
+  shards->count = seats.size();
+  shards->port = port;
+}
+
+void PortDemux::Deliver(Seat from, const net::Datagram& datagram, base::Bytes tail,
+                        base::Counters& counters, Seat keeper) const {
+  const Seat to = SeatFor(datagram, keeper);
   if (to == Seat::kNobody) {
     counters.Add(base::Count::kDropNoPort);
-  } else if (!handoff(to).Push(datagram, tail)) {
+  } else if (!handoff(to).Push({datagram}, tail)) {
     counters.Add(base::Count::kDropLinkOverrun);
   } else if (to != from) {
     counters.Add(base::Count::kLinkHandedOver);
+  }
+}
+
+void PortDemux::Complain(const net::Complaint& complaint) const {
+  const uint16_t port = complaint.about.source_port;
+  const auto tell = [&](Seat to) {
+    if (to != Seat::kNobody) std::ignore = handoff(to).Push(complaint);
+  };
+  if (const Seat to = owner(port); to != Seat::kShards) return tell(to);
+  const Shards* shards = FindShards(port);
+  for (size_t index = 0; shards != nullptr && index < shards->count; ++index) {
+    if (index == 0 || shards->seats[index] != shards->seats[index - 1]) tell(shards->seats[index]);
   }
 }
 

@@ -50,7 +50,7 @@ class alignas(RTE_CACHE_LINE_SIZE) Queue {
 
   // The short path: locks the queue only if the link has had it to itself for a while, and the
   // queue is plain. That is: up, with a plain pool, and with no backlog, surplus or sleeper.
-  [[nodiscard]] bool TryLockPlain(os::BiasedLock::User link) {
+  [[nodiscard, gnu::always_inline]] bool TryLockPlain(os::BiasedLock::User link) {
     if (!lock_.TryLockAsFavourite(link)) [[unlikely]] {
       return false;
     }
@@ -92,12 +92,17 @@ class alignas(RTE_CACHE_LINE_SIZE) Queue {
   bool suspended() const { return suspended_; }
   void SetSuspended(bool suspended);
 
-  // These two need no lock. A queue is neglected unless a link whose home it is has been polled
-  // lately.
+  // These two need no lock. A queue is neglected unless its keeper, or a link whose home it is,
+  // has been polled lately.
   void NoteTended(base::Time now) { tended_at_.store(now, std::memory_order_relaxed); }
   bool is_neglected(base::Time now) const {
     return tended_at_.load(std::memory_order_relaxed) < now - kNeglectedAfter;
   }
+
+  // Nor do these. The keeper is the shard that takes the clients whose hellos come here. Links that
+  // poll several queues leave this one to it.
+  Seat keeper() const { return keeper_.load(std::memory_order_relaxed); }
+  void set_keeper(Seat seat) { keeper_.store(seat, std::memory_order_relaxed); }
 
   // How many links are asleep and count on this queue's interrupt.
   int sleepers() const { return sleepers_; }
@@ -190,6 +195,7 @@ class alignas(RTE_CACHE_LINE_SIZE) Queue {
   std::vector<rte_mbuf*> backlog_;
   base::Time last_progress_;
   alignas(RTE_CACHE_LINE_SIZE) std::atomic<base::Time> tended_at_ = base::Time::min();
+  std::atomic<Seat> keeper_ = Seat::kNobody;
 };
 
 }  // namespace skua::dpdk

@@ -4,21 +4,34 @@
 #include <optional>
 #include <utility>
 
-#include "net/control_frames.h"
-
 namespace skua::dpdk {
+namespace {
 
-Receiver::Receiver(Device& device, Seat seat, const Assignment& queues, base::Counters& counters)
+// The predictor of a family turns to another of our hosts at every so many datagrams that it missed
+// for that reason. It so ends up with the host that has the traffic.
+constexpr uint32_t kMissesToTurn = 16;
+
+}  // namespace
+
+Receiver::Receiver(Device& device, Seat seat, const Assignment& queues, const Bindings& bindings,
+                   ControlPlane& control, link::TroubleQueue& troubles,
+                   const link::Environment& environment)
     : device_(device),
       demux_(device.demux()),
       queues_(queues),
+      bindings_(bindings),
+      control_(control),
+      troubles_(troubles),
       handoff_(device.demux().handoff(seat)),
-      counters_(counters),
+      counters_(environment.counters),
+      hosts_(environment.hosts),
       seat_(seat),
       user_(LockUser(seat)),
       predictor_(device.traits().interface),
+      ipv6_predictor_(device.traits().interface, environment.hosts),
       lender_(queues.home) {
   if (device.traits().twin_host != 0) predictor_.ReplaceSourceHost(net::kLocalhost);
+  Reassess();
 }
 
 Receiver::~Receiver() {
@@ -26,48 +39,94 @@ Receiver::~Receiver() {
   ReturnLent();
 }
 
+void Receiver::Reassess() {
+  ipv4_ = ipv6_ = {};
+  for (const net::OwnAddress& own : bindings_.interface().addresses) {
+    if (!(own.host.is_ipv6() ? ipv6_ : ipv4_).host) Expect(own.host);
+  }
+}
+
+void Receiver::Expect(const base::IpHost& host) {
+  Expected& expected = host.is_ipv6() ? ipv6_ : ipv4_;
+  const base::IpHost outward = device_.Outward(host);
+  expected.host = outward;
+  for (size_t tag = 0; tag < bindings_.tags_in_use(); ++tag) {
+    // For a shard, the port alone does not tell whose a datagram is.
+    expected.by_tag[tag] = !bindings_.has_shards() && bindings_.Accepts(tag, outward);
+  }
+  const Address name = hosts_.table().Name(outward, 0);
+  host.is_ipv6() ? ipv6_predictor_.Expect(host, name) : predictor_.Expect(host, name);
+}
+
 void Receiver::ReturnLent() {
   for (; lent_count_ > 0; --lent_count_) lender_->pool().Give(lent_[lent_count_ - 1]);
 }
 
-// Leaves the mbuf with one segment.
-bool Receiver::Parse(Queue& queue, rte_mbuf& mbuf, base::Time now, link::Incoming& datagram) {
-  if (Predict(mbuf, datagram)) return true;
+// True if it is a datagram for a port that some link has. Leaves the mbuf with one segment.
+bool Receiver::Parse(Queue& queue, rte_mbuf& mbuf, base::Time now, net::Datagram& datagram) {
+  const auto is_bound = [&] {
+    const Seat owner = demux_.SeatFor(datagram, queue.keeper());
+    return owner == seat_ ? bindings_.Accepts(bindings_.tag(datagram.port), datagram.destination)
+                          : owner != Seat::kNobody;
+  };
+  if (link::Incoming quick; ipv4_.host && IsWhole(mbuf) && predictor_.Parse(BytesOf(mbuf), quick)) {
+    datagram = {quick.payload, base::IpHost::FromIpv4(quick.source.ipv4()), *ipv4_.host,
+                quick.source.port(), quick.port};
+    if (is_bound()) return true;
+  }
   // A NIC may split a frame that would have fitted. One that does not fit fails as too short.
   if (rte_pktmbuf_linearize(&mbuf) != 0) {
     rte_pktmbuf_free(std::exchange(mbuf.next, nullptr));
     mbuf.nb_segs = 1;
   }
-  const base::Bytes frame(rte_pktmbuf_mtod(&mbuf, const std::byte*), mbuf.data_len);
-  net::FrameKind kind = net::ParseFrame(device_.traits().interface, frame, datagram);
-  if ((mbuf.ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK) == RTE_MBUF_F_RX_L4_CKSUM_BAD) {
-    // Some NICs take the zero that means "no checksum" for a wrong one.
-    const bool unchecked = kind != net::FrameKind::kDatagram ||
-                           base::Load<uint16_t>(datagram.payload.data() - sizeof(uint16_t)) == 0;
-    if (!unchecked) kind = net::FrameKind::kMalformed;
+  net::Packet packet = net::ParseFrame(bindings_.interface(), BytesOf(mbuf));
+  // Some NICs take the zero that means "no checksum" for a wrong one.
+  if ((mbuf.ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK) == RTE_MBUF_F_RX_L4_CKSUM_BAD &&
+      packet.kind == net::FrameKind::kDatagram &&
+      base::Load<uint16_t>(packet.payload.data() - sizeof(uint16_t)) != 0) {
+    packet.kind = net::FrameKind::kMalformed;
   }
-  if (kind != net::FrameKind::kDatagram) {
-    HandleOther(queue, kind, frame, datagram, now);
+  if (packet.kind != net::FrameKind::kDatagram) {
+    control_.Handle(queue, packet, now);
     return false;
   }
-  if (device_.traits().twin_host != 0) {
-    datagram.source = Address::FromIpv4(net::kLocalhost, datagram.source.port());
-  }
-  return true;
+  datagram = static_cast<const net::Datagram&>(packet);
+  datagram.source = device_.Outward(packet.source);
+  datagram.destination = device_.Outward(packet.destination);
+  if (is_bound()) return true;
+  control_.Refuse(queue, packet, now);
+  return false;
 }
 
+link::Incoming Receiver::Name(const net::Datagram& datagram) {
+  return {.payload = datagram.payload,
+          .source = hosts_.Note(datagram.source, datagram.source_port),
+          .port = datagram.port,
+          .congestion_mark = datagram.congestion_mark,
+          .host = hosts_.table().Name(datagram.destination, 0)};
+}
+
+// Goes on from the first frame that was not a plain datagram of ours.
 [[gnu::noinline]] size_t Receiver::SortUnusual(link::Incoming* frames, size_t done) {
-  size_t count = done;
-  for (; done < lent_count_; ++done) {
-    link::Incoming& datagram = frames[count];
-    if (!Parse(*lender_, *lent_[done], polled_at_, datagram)) continue;
-    if (demux_.owner(datagram.port) == seat_) {
-      ++count;
-    } else {
-      demux_.Deliver(seat_, datagram, {}, counters_);
-    }
+  link::Incoming* next = frames + done;
+  do {
+    rte_mbuf& mbuf = *lent_[done];
+    if (Predict(mbuf, *next) || SortInFull(mbuf, *next)) ++next;
+  } while (++done != lent_count_);
+  return next - frames;
+}
+
+bool Receiver::SortInFull(rte_mbuf& mbuf, link::Incoming& frame) {
+  net::Datagram datagram;
+  if (!Parse(*lender_, mbuf, polled_at_, datagram)) return false;
+  if (const Seat keeper = lender_->keeper(); demux_.SeatFor(datagram, keeper) != seat_) {
+    demux_.Deliver(seat_, datagram, {}, counters_, keeper);
+    return false;
   }
-  return count;
+  const base::IpHost& host = datagram.destination;
+  if (host != (host.is_ipv6() ? ipv6_ : ipv4_).host && ++misses_ % kMissesToTurn == 0) Expect(host);
+  frame = Name(datagram);
+  return true;
 }
 
 size_t Receiver::Poll(Queue& queue, base::Time now, std::span<link::Incoming> frames) {
@@ -99,7 +158,12 @@ size_t Receiver::PollSeveral(base::Time now, std::span<link::Incoming> frames) {
     ReturnLent();
   }
   for (size_t tried = 0; tried < queues_.polled.size(); ++tried) {
-    lender_ = queues_.polled[next_queue_++ % queues_.polled.size()];
+    Queue* queue = queues_.polled[next_queue_++ % queues_.polled.size()];
+    if (const Seat keeper = queue->keeper(); keeper != Seat::kNobody && keeper != seat_ &&
+                                             queue != queues_.home && !queue->is_neglected(now)) {
+      continue;
+    }
+    lender_ = queue;
     const Queue::Guard guard(*lender_, seat_);
     if (const size_t count = Poll(*lender_, now, frames); count > 0) return count;
     ReturnLent();
@@ -111,9 +175,9 @@ bool Receiver::Drain(Queue& queue, base::Time now, size_t limit) {
   std::array<rte_mbuf*, link::kMaxBurst> burst;
   const size_t arrived = queue.Receive({burst.data(), limit});
   for (rte_mbuf* mbuf : std::span(burst.data(), arrived)) {
-    link::Incoming datagram{};
+    net::Datagram datagram;
     if (Parse(queue, *mbuf, now, datagram)) {
-      device_.demux().Deliver(seat_, datagram, {}, counters_);
+      device_.demux().Deliver(seat_, datagram, {}, counters_, queue.keeper());
     }
     queue.pool().Give(mbuf);
   }
@@ -122,42 +186,20 @@ bool Receiver::Drain(Queue& queue, base::Time now, size_t limit) {
 }
 
 size_t Receiver::TakeFromHandoffRing(std::span<link::Incoming> frames) {
-  const std::span taken = frames.first(handoff_.Take(frames));
-  // A port may have been given up since its datagrams were queued.
-  const auto end = std::remove_if(taken.begin(), taken.end(), [&](const link::Incoming& datagram) {
-    return device_.demux().owner(datagram.port) != seat_;
-  });
-  counters_.Add(base::Count::kDropNoPort, taken.end() - end);
-  return end - taken.begin();
-}
-
-void Receiver::HandleOther(Queue& queue, net::FrameKind kind, base::Bytes frame,
-                           const link::Incoming& parsed, base::Time now) {
-  if (kind == net::FrameKind::kMalformed) return counters_.Add(base::Count::kDropBadFrame);
-  const bool answers = device_.traits().owns_address;
-  if (kind == net::FrameKind::kForeign || (kind == net::FrameKind::kIcmp && !answers)) {
-    return counters_.Add(base::Count::kDropForeignFrame);
+  size_t count = 0;
+  for (HandoffRing::Item item; count < frames.size() && handoff_.Take(item);) {
+    const net::Datagram& datagram = item.about;
+    if (item.kind != link::Trouble::Kind::kNone) {
+      troubles_.Add({hosts_.table().Name(datagram.destination, datagram.port), datagram.source_port,
+                     item.kind, item.max_datagram_bytes});
+    } else if (bindings_.Accepts(bindings_.tag(datagram.port), datagram.destination)) {
+      frames[count++] = Name(datagram);
+    } else {
+      // It is for another of our hosts, or the port has been given up since.
+      counters_.Add(base::Count::kDropNoPort);
+    }
   }
-  const net::Interface& interface = device_.traits().interface;
-  std::optional<net::Arp> arp;
-  if (kind == net::FrameKind::kArp) {
-    arp = net::ParseArp(parsed.payload);
-    if (!arp) return counters_.Add(base::Count::kDropBadFrame);
-    if (arp->sender_mac == interface.mac && arp->sender_host == interface.host) return;
-    device_.Learn(*arp, now);
-    if (!answers || !arp->is_request || arp->target_host != interface.host) return;
-  }
-
-  rte_mbuf* reply = queue.Allocate();
-  if (reply == nullptr) return counters_.Add(base::Count::kDropLinkOverrun);
-  const base::MutableBytes room(rte_pktmbuf_mtod(reply, std::byte*),
-                                interface.ethernet_bytes() + interface.mtu);
-  if (arp) net::WriteArpReply(room.data(), interface, *arp);
-  reply->data_len = reply->pkt_len =
-      arp ? net::kArpFrameBytes : net::WriteEchoReply(room, interface, frame, parsed);
-  if (reply->pkt_len != 0) return queue.Transmit(reply, now, counters_);
-  counters_.Add(base::Count::kDropForeignFrame);
-  queue.pool().Give(reply);
+  return count;
 }
 
 }  // namespace skua::dpdk

@@ -1,5 +1,5 @@
 // The receiving half of a link: polls its queues, keeps the datagrams for its own ports, hands
-// those of other links to their handoff rings, and answers ARP and ping.
+// those of other links to their handoff rings, and leaves all else to the control plane.
 //
 // A datagram is normally lent to the caller in its mbuf. While the link's handoff ring has anything
 // in it, the link's own datagrams go through it too, which keeps them in order and starves neither
@@ -12,21 +12,28 @@
 
 #include <array>
 #include <cstddef>
+#include <optional>
 #include <span>
 
 #include "base/clock_time.h"
 #include "base/counters.h"
+#include "dpdk/bindings.h"
+#include "dpdk/control_plane.h"
 #include "dpdk/device.h"
 #include "dpdk/handoff_ring.h"
 #include "dpdk/queue.h"
 #include "link/link.h"
+#include "net/frame.h"
+#include "net/udp6_frame.h"
 #include "net/udp_frame.h"
 
 namespace skua::dpdk {
 
 class Receiver {
  public:
-  Receiver(Device& device, Seat seat, const Assignment& queues, base::Counters& counters);
+  Receiver(Device& device, Seat seat, const Assignment& queues, const Bindings& bindings,
+           ControlPlane& control, link::TroubleQueue& troubles,
+           const link::Environment& environment);
   Receiver(const Receiver&) = delete;
   Receiver& operator=(const Receiver&) = delete;
   ~Receiver();
@@ -53,13 +60,37 @@ class Receiver {
   // any.
   bool Drain(Queue& queue, base::Time now, size_t limit = 32);
 
+  // For when the bindings have a new epoch.
+  void Reassess();
+
  private:
+  // The host that a predictor takes datagrams for, and the ports that listen on it.
+  struct Expected {
+    std::array<bool, Bindings::kMostTags> by_tag{};
+    std::optional<base::IpHost> host;
+  };
+
+  static bool IsWhole(const rte_mbuf& mbuf) {
+    return (mbuf.ol_flags & RTE_MBUF_F_RX_L4_CKSUM_BAD) == 0 && mbuf.nb_segs == 1;
+  }
+  static base::Bytes BytesOf(const rte_mbuf& mbuf) {
+    return {rte_pktmbuf_mtod(&mbuf, const std::byte*), mbuf.data_len};
+  }
+
+  // Whether it is a plain datagram for one of this link's ports.
   [[gnu::always_inline]] bool Predict(const rte_mbuf& mbuf, link::Incoming& datagram) const {
-    if ((mbuf.ol_flags & RTE_MBUF_F_RX_L4_CKSUM_BAD) != 0 || mbuf.nb_segs != 1) [[unlikely]] {
+    if (!IsWhole(mbuf)) [[unlikely]] {
       return false;
     }
-    return predictor_.Parse({rte_pktmbuf_mtod(&mbuf, const std::byte*), mbuf.data_len}, datagram);
+    if (predictor_.Parse(BytesOf(mbuf), datagram)) [[likely]] {
+      return ipv4_.by_tag[bindings_.tag(datagram.port)];
+    }
+    return ipv6_predictor_.Parse(BytesOf(mbuf), datagram) &&
+           ipv6_.by_tag[bindings_.tag(datagram.port)];
   }
+
+  void Expect(const base::IpHost& host);
+  link::Incoming Name(const net::Datagram& datagram);
 
   // These need the queue locked.
 
@@ -67,7 +98,7 @@ class Receiver {
   [[gnu::always_inline]] size_t Sort(link::Incoming* frames) {
     size_t done = 0;
     do {
-      if (!Predict(*lent_[done], *frames) || demux_.owner(frames->port) != seat_) [[unlikely]] {
+      if (!Predict(*lent_[done], *frames)) [[unlikely]] {
         return SortUnusual(frames - done, done);
       }
       ++frames;
@@ -77,9 +108,8 @@ class Receiver {
 
   size_t Poll(Queue& queue, base::Time now, std::span<link::Incoming> frames);
   size_t SortUnusual(link::Incoming* frames, size_t done);
-  bool Parse(Queue& queue, rte_mbuf& mbuf, base::Time now, link::Incoming& datagram);
-  void HandleOther(Queue& queue, net::FrameKind kind, base::Bytes frame,
-                   const link::Incoming& parsed, base::Time now);
+  bool SortInFull(rte_mbuf& mbuf, link::Incoming& frame);
+  bool Parse(Queue& queue, rte_mbuf& mbuf, base::Time now, net::Datagram& datagram);
   void ReturnLent();
 
   size_t PollSeveral(base::Time now, std::span<link::Incoming> frames);
@@ -88,11 +118,19 @@ class Receiver {
   Device& device_;
   const PortDemux& demux_;
   const Assignment& queues_;
+  const Bindings& bindings_;
+  ControlPlane& control_;
+  link::TroubleQueue& troubles_;
   HandoffRing& handoff_;
   base::Counters& counters_;
+  base::HostCache& hosts_;
   const Seat seat_;
   const os::BiasedLock::User user_;
   net::DatagramPredictor predictor_;
+  net::Ipv6Predictor ipv6_predictor_;
+  Expected ipv4_;
+  Expected ipv6_;
+  uint32_t misses_ = 0;
   size_t next_queue_ = 0;
 
   // What the last poll took from a queue, and when. Each mbuf has one segment.

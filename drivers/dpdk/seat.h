@@ -9,7 +9,10 @@
 
 namespace skua::dpdk {
 
-enum class Seat : uint8_t { kNobody = 0 };
+enum class Seat : uint8_t {
+  kNobody = 0,
+  kShards = 255,  // Owns the ports that several links share. No link has it.
+};
 
 // A link takes locks by its seat, and so keeps a bias when it moves between threads.
 constexpr os::BiasedLock::User LockUser(Seat seat) {

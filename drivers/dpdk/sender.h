@@ -1,6 +1,5 @@
-// The sending half of a link: finds each datagram's route, and puts its headers on.
+// The sending half of a link: puts each datagram's headers on, and sends it the way that it needs.
 //
-// The route to a host is remembered, with its ready-made header, for as long as the device says.
 // Datagrams for a neighbour that has yet to answer wait here, up to a limit in number and in time.
 // Every call takes the lock of the home queue.
 
@@ -18,19 +17,21 @@
 
 #include "base/clock_time.h"
 #include "base/counters.h"
+#include "dpdk/bindings.h"
+#include "dpdk/control_plane.h"
 #include "dpdk/device.h"
 #include "dpdk/kernel_ports.h"
 #include "dpdk/queue.h"
-#include "dpdk/route_cache.h"
+#include "dpdk/router.h"
 #include "dpdk/zero_copy.h"
 #include "link/link.h"
-#include "net/udp_frame.h"
 
 namespace skua::dpdk {
 
 class Sender {
  public:
-  Sender(Device& device, Seat seat, Queue& home, KernelPorts* kernel, base::Counters& counters);
+  Sender(Device& device, Seat seat, Queue& home, const Bindings& bindings, ControlPlane& control,
+         KernelPorts* kernel, link::TroubleQueue& troubles, const link::Environment& environment);
   Sender(const Sender&) = delete;
   Sender& operator=(const Sender&) = delete;
   ~Sender();
@@ -48,16 +49,20 @@ class Sender {
   // How long that work can be left alone.
   base::Duration Patience(base::Time now) const;
 
-  void Announce(base::Time now);
+  // For when the bindings have a new epoch.
+  void Reassess() { router_.Forget(); }
+
+  const Router& router() const { return router_; }
 
   // Null unless the port can send without a copy.
   ZeroCopy* zero_copy() const { return zero_copy_.get(); }
 
  private:
-  using Way = RouteCache::Entry;
+  using Way = Router::Way;
 
   struct Waiting {
     link::Outgoing frame;
+    base::IpHost destination;  // The cache may forget a stranger meanwhile.
     base::Time since;
   };
 
@@ -65,22 +70,24 @@ class Sender {
   void RetryWaiting(base::Time now);
 
   size_t AllocateSlowly(std::span<link::Buffer> buffers);
+  void SendLoneIpv6(base::Time now, const link::Outgoing& frame, const Way& way);
   void SendBurst(base::Time now, std::span<const link::Outgoing> frames);
 
-  link::RouteHint& HintOf(const link::Outgoing& frame) {
-    return frame.route != nullptr ? *frame.route : spare_hint_;
-  }
-  bool LeadsToWire(const Way& way, uint16_t port) const;
+  bool IsLocal(const Way& way, const link::Outgoing& frame) const;
   rte_mbuf* Encapsulate(const Way& way, const link::Outgoing& frame, uint32_t bytes) const;
+  rte_mbuf* EncapsulateIpv6(const Way& way, const link::Outgoing& frame, base::Bytes tail) const;
 
   // These need the lock held.
   void SendLocked(base::Time now, std::span<const link::Outgoing> frames);
   rte_mbuf* SendUnusual(const link::Outgoing& frame, base::Time now, size_t position);
-  void SendLocally(const link::Outgoing& frame);
-  const Way& FindWay(const link::Outgoing& frame, base::Time now);
-  void SendArpRequest(uint32_t neighbour, base::Time now);
+  void SendOffWire(const Way& way, const link::Outgoing& frame, base::Time now);
+  void SendLocally(const Way& way, const link::Outgoing& frame);
+  void Drop(const link::Outgoing& frame, base::Count count, link::Trouble::Kind kind,
+            uint16_t max_datagram_bytes = 0);
+  void NoteLinkDown(std::span<const link::Outgoing> frames, base::Time now);
   rte_mbuf* SegmentForTail(const link::Outgoing& frame, size_t position);
   size_t AskForChecksums(std::span<rte_mbuf*> burst);
+  void TransmitLone(base::Time now, rte_mbuf* mbuf);
   void TransmitBurst(size_t count);
   void Postpone(std::span<rte_mbuf*> rest);
   void Wait(const link::Outgoing& frame, base::Time now);
@@ -89,16 +96,18 @@ class Sender {
   const PortDemux& demux_;
   HandoffRing& handoff_;
   Queue& home_;
+  const Bindings& bindings_;
   KernelPorts* kernel_;  // Null unless the address is the kernel's.
+  link::TroubleQueue& troubles_;
   base::Counters& counters_;
+  base::HostCache& hosts_;
   const Seat seat_;
   const os::BiasedLock::User user_;
-  const uint32_t header_bytes_;
+  const uint32_t header_bytes_;  // Over IPv4. IPv6's longer header reaches into the headroom.
   const bool checksums_;
   const std::unique_ptr<ZeroCopy> zero_copy_;
 
-  RouteCache routes_;
-  link::RouteHint spare_hint_;  // For callers that keep none.
+  Router router_;
 
   std::vector<Waiting> waiting_;
   uint32_t lessons_seen_ = 0;

@@ -1,5 +1,6 @@
 #include "dpdk/wired_device.h"
 
+#include <set>
 #include <utility>
 
 namespace skua::dpdk {
@@ -19,7 +20,57 @@ Assignment WiredDevice::Assign(Seat seat) {
   return assignment;
 }
 
+void WiredDevice::NoteShards(uint16_t udp_port, std::span<const Seat> seats, bool spread) {
+  const std::lock_guard lock(shards_mutex_);
+  shards_[udp_port] = {{seats.begin(), seats.end()}, spread};
+  if (seats.empty()) shards_.erase(udp_port);
+  AppointKeepers();
+}
+
+void WiredDevice::StopKeeping() {
+  const std::lock_guard lock(shards_mutex_);
+  for (auto& [udp_port, shards] : shards_) shards.spread = false;
+  AppointKeepers();
+}
+
+void WiredDevice::AppointKeepers() {
+  std::vector<Seat> takers;
+  bool possible = !shards_.empty();
+  for (const auto& [udp_port, shards] : shards_) {
+    takers.insert(takers.end(), shards.seats.begin(), shards.seats.end());
+    possible &= shards.spread;
+  }
+  std::vector<Seat> keepers(port_->queues().size());
+  for (const Seat seat : std::set(takers.begin(), takers.end())) {
+    possible &= std::exchange(keepers[HomeOf(seat).index()], seat) == Seat::kNobody;
+  }
+  for (const auto& queue : port_->queues()) {
+    Seat& keeper = keepers[queue->index()];
+    // By index, so that a shard keeps its spare queues while others open and close.
+    if (possible && keeper == Seat::kNobody) keeper = takers[queue->index() % takers.size()];
+    queue->set_keeper(possible ? keeper : Seat::kNobody);
+  }
+}
+
+void WiredDevice::Refresh() {
+  if (kernel_ == nullptr) return;
+  kernel_->Reread(
+      [this](const KernelInterface::Present& present) { Revise(present.addresses, present.mtu); });
+}
+
+std::optional<base::IpHost> WiredDevice::SourceOfRoute(const base::IpHost& destination,
+                                                       base::Time now) {
+  return traits().owns_address ? std::nullopt : kernel_->routes().SourceFor(destination, now);
+}
+
+Route WiredDevice::FindRoute(const base::IpHost& source, const base::IpHost& destination,
+                             base::Time now) {
+  return traits().owns_address ? Device::FindRoute(source, destination, now)
+                               : kernel_->routes().Find(source, destination, now);
+}
+
 base::Duration WiredDevice::ReportCarrier(bool carrier) {
+  if (kernel_ != nullptr && kernel_->NoteChanges()) MarkStale();
   if (std::exchange(carrier_, carrier) != carrier) {
     for (const auto& queue : port_->queues()) SetQueueUp(*queue, carrier);
     Say(carrier ? LogLevel::kInfo : LogLevel::kWarning,

@@ -29,6 +29,9 @@ class FaultLink final : public link::Link {
 
   const link::Properties& properties() const override { return inner_->properties(); }
   absl::StatusOr<Address> Bind(Address wanted) override { return inner_->Bind(wanted); }
+  absl::StatusOr<Address> BindShard(Address wanted, const link::Share& share) override {
+    return inner_->BindShard(wanted, share);
+  }
   void Unbind(uint16_t port) override { inner_->Unbind(port); }
   void Free(std::span<const link::Buffer> buffers) override { inner_->Free(buffers); }
   absl::Status RegisterMemory(base::Bytes memory) override {
@@ -49,6 +52,14 @@ class FaultLink final : public link::Link {
   void Send(base::Time now, std::span<const link::Outgoing> frames) override {
     for (const link::Outgoing& frame : frames) Harm(now, frame);
     Release(now);
+  }
+
+  size_t TakeTroubles(std::span<link::Trouble> troubles) override {
+    return inner_->TakeTroubles(troubles);
+  }
+
+  Address SourceFor(uint16_t port, Address destination) override {
+    return inner_->SourceFor(port, destination);
   }
 
   bool HasCarrier() override { return inner_->HasCarrier(); }

@@ -48,8 +48,9 @@ std::unique_ptr<SimLink> Network::OpenLink(const link::Environment& environment,
   Host& host = hosts_[settled.host];
   host.bits_per_second = options.bits_per_second;
   host.newest_link = number;
+  for (const Address other : options.other_hosts) machines_[other] = settled.host;
   has_rates_ |= options.bits_per_second != 0;
-  std::unique_ptr<SimLink> link(new SimLink(*this, number, environment.counters, settled));
+  std::unique_ptr<SimLink> link(new SimLink(*this, number, environment, settled));
   links_.push_back(link.get());
   return link;
 }
@@ -70,6 +71,7 @@ void Network::Inject(Address source, Address destination, base::Bytes payload,
   Packet& packet = store_.Take(std::bit_ceil(payload.size()));
   packet.source = source;
   packet.destination = destination;
+  packet.to = MachineOf(destination);
   packet.size = static_cast<uint32_t>(payload.size());
   base::Copy(packet.data(), payload.data(), payload.size());
   Schedule(now_ + delay, Step::kArrive, &packet);
@@ -98,16 +100,44 @@ void Network::RunEvents(base::Time until) {
   }
 }
 
-void Network::Transmit(Packet& packet) {
+uint32_t Network::MachineOf(Address address) const {
+  if (machines_.empty()) return address.ipv4();
+  const auto found = machines_.find(address.WithPort(0));
+  return found != machines_.end() ? found->second : address.ipv4();
+}
+
+link::Trouble::Kind Network::FindTrouble(const Packet& packet) const {
+  using Kind = link::Trouble::Kind;
+  if (packet.size > conditions_.hop_datagram_bytes && packet.from != packet.to)
+    return Kind::kTooBig;
+  if (!hosts_.contains(packet.to)) return Kind::kNoRoute;
+  return ports_.contains(Address::FromIpv4(packet.to, packet.destination.port()))
+             ? Kind::kNone
+             : Kind::kNoListener;
+}
+
+void Network::Transmit(Packet& packet, SimLink& sender) {
+  packet.to = MachineOf(packet.destination);
   ++statistics_.sent;
   base::Time departure = now_;
-  if (has_rates_ && packet.source.ipv4() != packet.destination.ipv4()) {
-    Host& host = hosts_[packet.source.ipv4()];
+  if (has_rates_ && packet.from != packet.to) {
+    Host& host = hosts_[packet.from];
     departure = host.up.Carry(now_, packet.size, host.bits_per_second);
   }
   const Verdict verdict =
       filter_ ? filter_({packet.source, packet.destination, packet.payload(), packet.dscp})
               : Verdict();
+  link::Trouble trouble = {packet.destination, packet.source.port()};
+  if (!verdict.source.empty()) packet.source = verdict.source;
+  if (!verdict.destination.empty()) {
+    packet.destination = verdict.destination;
+    packet.to = MachineOf(packet.destination);
+  }
+  if (conditions_.icmp && verdict.copies != 0) {
+    trouble.kind = FindTrouble(packet);
+    trouble.max_datagram_bytes = static_cast<uint16_t>(conditions_.hop_datagram_bytes);
+    if (trouble.kind != link::Trouble::Kind::kNone) sender.Report(trouble);
+  }
   if (verdict.copies == 0) ++statistics_.filtered;
   if (verdict.copies == 0 || !PathCarries(packet)) {
     store_.Release(packet);
@@ -120,7 +150,7 @@ void Network::Transmit(Packet& packet) {
 }
 
 bool Network::PathCarries(const Packet& packet) {
-  const std::pair hosts(packet.source.ipv4(), packet.destination.ipv4());
+  const std::pair hosts(packet.from, packet.to);
   if (!blocked_.empty() && blocked_.contains(hosts)) {
     ++statistics_.partitioned;
     return false;
@@ -159,7 +189,7 @@ base::Duration Network::UpTo(base::Duration limit) {
 }
 
 void Network::Launch(Packet& packet, base::Time departure) {
-  if (has_rates_ && packet.source.ipv4() != packet.destination.ipv4()) {
+  if (has_rates_ && packet.from != packet.to) {
     Schedule(departure + conditions_.delay / 2, Step::kSwitch, &packet);
   } else {
     Schedule(departure + conditions_.delay, Step::kArrive, &packet);
@@ -168,7 +198,7 @@ void Network::Launch(Packet& packet, base::Time departure) {
 
 void Network::Switch(Packet& packet) {
   base::Time departure = now_;
-  if (const auto found = hosts_.find(packet.destination.ipv4()); found != hosts_.end()) {
+  if (const auto found = hosts_.find(packet.to); found != hosts_.end()) {
     Host& host = found->second;
     Pipe& pipe = packet.dscp >= conditions_.expedited_dscp ? host.expedited : host.down;
     const auto queued_bytes = static_cast<size_t>(
@@ -190,7 +220,8 @@ void Network::Switch(Packet& packet) {
 }
 
 void Network::Arrive(Packet& packet) {
-  if (const auto port = ports_.find(packet.destination); port != ports_.end()) {
+  if (const auto port = ports_.find(Address::FromIpv4(packet.to, packet.destination.port()));
+      port != ports_.end()) {
     if (port->second->Accept(packet)) {
       ++statistics_.delivered;
       statistics_.fingerprint = Digest(statistics_.fingerprint, now_, packet);
@@ -198,7 +229,7 @@ void Network::Arrive(Packet& packet) {
       MarkReady(*port->second);
       return;
     }
-  } else if (const auto host = hosts_.find(packet.destination.ipv4()); host != hosts_.end()) {
+  } else if (const auto host = hosts_.find(packet.to); host != hosts_.end()) {
     SimLink* link = links_[host->second.newest_link];
     if (link != nullptr) link->counters_.Add(base::Count::kDropNoPort);
   }

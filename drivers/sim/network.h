@@ -54,6 +54,9 @@ struct Conditions {
   // Larger datagrams vanish between hosts, as at a hop with a small MTU.
   size_t hop_datagram_bytes = std::numeric_limits<size_t>::max();
 
+  // Whether a sender hears of a datagram that was too large, or that no host or port took.
+  bool icmp = false;
+
   // The queue of each switch port that has a rate, and the depth from which it marks frames.
   size_t switch_queue_bytes = size_t{256} * 1024;
   size_t ecn_threshold_bytes = std::numeric_limits<size_t>::max();
@@ -75,6 +78,10 @@ struct Verdict {
   unsigned copies = 1;  // Zero drops the frame.
   base::Duration delay{};
   bool congestion_mark = false;
+
+  // If not empty, these replace the frame's own, as a NAT would.
+  Address source;
+  Address destination;
 };
 
 // Sees each frame that a link sends. It may call Inject.
@@ -132,8 +139,8 @@ class Network {
   Conditions& conditions() { return conditions_; }
   void SetFilter(Filter filter) { filter_ = std::move(filter); }
 
-  // These take hosts, and ignore ports. Block cuts one direction and Partition both.
-  void Block(Address from, Address to) { blocked_.emplace(from.ipv4(), to.ipv4()); }
+  // These take machines, and ignore ports. Block cuts one direction and Partition both.
+  void Block(Address from, Address to) { blocked_.emplace(MachineOf(from), MachineOf(to)); }
   void Partition(Address one, Address other);
 
   // Ends all partitions and random faults.
@@ -187,7 +194,9 @@ class Network {
   void MarkReady(SimLink& link);
   void RunEvents(base::Time until);
 
-  void Transmit(Packet& packet);
+  uint32_t MachineOf(Address address) const;
+  void Transmit(Packet& packet, SimLink& sender);
+  link::Trouble::Kind FindTrouble(const Packet& packet) const;
   bool PathCarries(const Packet& packet);
   void Disturb(Packet& packet, base::Time departure);
   void Launch(Packet& packet, base::Time departure);
@@ -213,7 +222,8 @@ class Network {
 
   // Never iterated, since their order differs between runs.
   absl::flat_hash_map<uint32_t, Host> hosts_;
-  absl::flat_hash_map<Address, SimLink*> ports_;
+  absl::flat_hash_map<Address, uint32_t> machines_;  // Those of further hosts.
+  absl::flat_hash_map<Address, SimLink*> ports_;     // By the machine's first host.
   absl::flat_hash_set<std::pair<uint32_t, uint32_t>> blocked_;
 };
 

@@ -22,6 +22,8 @@ struct Packet {
   Packet* next = nullptr;
   Address source;
   Address destination;
+  uint32_t from = 0;  // These two are machines, which may have several addresses.
+  uint32_t to = 0;
   uint32_t capacity = 0;
   uint32_t size = 0;
   uint8_t dscp = 0;

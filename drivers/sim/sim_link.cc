@@ -8,11 +8,12 @@
 
 namespace skua::sim {
 
-SimLink::SimLink(Network& network, uint32_t number, base::Counters& counters,
+SimLink::SimLink(Network& network, uint32_t number, const link::Environment& environment,
                  const LinkOptions& options)
     : network_(network),
       number_(number),
-      counters_(counters),
+      counters_(environment.counters),
+      hosts_(environment.hosts),
       options_(options),
       properties_{.address = Address::FromIpv4(options.host, 0),
                   .max_datagram_bytes = options.max_datagram_bytes,
@@ -26,13 +27,14 @@ SimLink::~SimLink() {
   for (const Hold& hold : holds_) --*hold.count;
   ReleaseChain(lent_);
   ReleaseChain(first_arrival_);
-  for (const uint16_t port : ports_) network_.ports_.erase(AddressOf(port));
+  for (const auto& [port, host] : ports_) network_.ports_.erase(AddressOf(port));
   network_.links_[number_] = nullptr;
 }
 
 absl::StatusOr<Address> SimLink::Bind(Address wanted) {
-  if (wanted.ipv4() != 0 && wanted.ipv4() != options_.host) {
-    return absl::InvalidArgumentError(wanted.ToString() + " is not an address of this link");
+  const bool any = base::IsWildcard(wanted);
+  if (!any && !Owns(wanted.WithPort(0))) {
+    return absl::InvalidArgumentError(hosts_.Format(wanted) + " is not an address of this link");
   }
   uint16_t port = wanted.port();
   for (unsigned tries = 0; port == 0 && tries <= UINT16_MAX; ++tries, ++next_port_) {
@@ -42,8 +44,42 @@ absl::StatusOr<Address> SimLink::Bind(Address wanted) {
   if (!network_.ports_.emplace(AddressOf(port), this).second) {
     return absl::AlreadyExistsError(AddressOf(port).ToString() + " is in use");
   }
-  ports_.insert(port);
-  return AddressOf(port);
+  ports_[port] = any ? Address() : wanted.WithPort(0);
+  if (!any) return wanted.WithPort(port);
+  const auto ipv6 = std::ranges::find_if(options_.other_hosts, &Address::is_ipv6);
+  return wanted.is_ipv6() && ipv6 != options_.other_hosts.end() ? ipv6->WithPort(port)
+                                                                : AddressOf(port);
+}
+
+bool SimLink::Owns(Address host) const {
+  return host == AddressOf(0) || std::ranges::count(options_.other_hosts, host) != 0;
+}
+
+// Empty if the port has no host of the destination's family.
+Address SimLink::SourceFor(const link::Outgoing& frame) const {
+  const bool ipv6 = frame.destination.is_ipv6();
+  if (!ipv6 && options_.other_hosts.empty()) return AddressOf(0);
+  if (const auto bound = ports_.find(frame.source_port);
+      bound != ports_.end() && !bound->second.empty()) {
+    return bound->second.is_ipv6() == ipv6 ? bound->second : Address();
+  }
+  if (frame.source_host.is_ipv6() == ipv6 && Owns(frame.source_host)) return frame.source_host;
+  const auto routed = std::ranges::find(options_.other_hosts, ipv6, &Address::is_ipv6);
+  if (routed != options_.other_hosts.end()) return *routed;
+  return ipv6 ? Address() : AddressOf(0);
+}
+
+void SimLink::Report(const link::Trouble& trouble) {
+  constexpr size_t kMost = 1024;
+  if (troubles_.size() < kMost && (troubles_.empty() || troubles_.back() != trouble))
+    troubles_.push_back(trouble);
+}
+
+size_t SimLink::TakeTroubles(std::span<link::Trouble> troubles) {
+  const auto count = static_cast<ptrdiff_t>(std::min(troubles.size(), troubles_.size()));
+  std::copy_n(troubles_.begin(), count, troubles.begin());
+  troubles_.erase(troubles_.begin(), troubles_.begin() + count);
+  return count;
 }
 
 void SimLink::Unbind(uint16_t port) {
@@ -51,6 +87,13 @@ void SimLink::Unbind(uint16_t port) {
 }
 
 bool SimLink::Accept(Packet& packet) {
+  if (!options_.other_hosts.empty()) {
+    const Address bound = ports_.at(packet.destination.port());
+    if (!bound.empty() && bound != packet.destination.WithPort(0)) {
+      counters_.Add(base::Count::kDropNoPort);
+      return false;
+    }
+  }
   if (packet.size > options_.max_datagram_bytes) {
     counters_.Add(base::Count::kDropBadFrame);
     return false;
@@ -74,7 +117,7 @@ size_t SimLink::Receive(base::Time now, std::span<link::Incoming> frames) {
     Packet& packet = *std::exchange(first_arrival_, first_arrival_->next);
     packet.next = std::exchange(lent_, &packet);
     frames[count++] = {packet.payload(), packet.source, packet.destination.port(),
-                       packet.congestion_mark};
+                       packet.congestion_mark, packet.destination.WithPort(0)};
   }
   if (arrivals_ != 0) network_.MarkReady(*this);
   return count;
@@ -132,12 +175,20 @@ void SimLink::Send(base::Time now, std::span<const link::Outgoing> frames) {
     assert(frame.size + frame.tail.size() <= packet.capacity);
     base::Copy(packet.data() + frame.size, frame.tail.data(), frame.tail.size());
     packet.size = static_cast<uint32_t>(frame.size + frame.tail.size());
-    packet.source = AddressOf(frame.source_port);
+    const Address source = SourceFor(frame);
+    if (source.empty()) {
+      counters_.Add(base::Count::kDropNoRoute);
+      Report({frame.destination, frame.source_port, link::Trouble::Kind::kNoOwnAddress});
+      network_.store_.Release(packet);
+      continue;
+    }
+    packet.source = source.WithPort(frame.source_port);
+    packet.from = options_.host;
     packet.destination = frame.destination;
     packet.dscp = frame.mark.DscpOr(0);
     packet.ecn_capable = frame.ecn_capable;
     if (frame.holds != nullptr && options_.hold_time.count() != 0) HoldTail(frame);
-    network_.Transmit(packet);
+    network_.Transmit(packet, *this);
   }
   // The sender may have been given fewer buffers than it wanted: tell it when there is room.
   EgressRoom();

@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <list>
-#include <set>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -23,6 +23,10 @@ class SimLink;
 struct LinkOptions {
   // In host byte order. Zero takes the next unused host from 10.0.0.1 on.
   uint32_t host = 0;
+
+  // Further hosts of the same machine, of either family, with port zero. The first of a family is
+  // the one that the route would send from.
+  std::vector<Address> other_hosts;
 
   // See link::Properties. A larger datagram that arrives is dropped.
   size_t max_datagram_bytes = 1472;
@@ -59,6 +63,7 @@ class SimLink final : public link::Link, public base::ListNode<SimLink> {
   void Send(base::Time now, std::span<const link::Outgoing> frames) override;
   absl::Status RegisterMemory(base::Bytes memory) override;
   void DeregisterMemory(base::Bytes memory) override;
+  size_t TakeTroubles(std::span<link::Trouble> troubles) override;
   link::Sleep PrepareSleep(base::Time now) override;
 
   // Counting calls of Allocate from now, the `nth` (from 1) and the `count - 1` after it give
@@ -81,9 +86,13 @@ class SimLink final : public link::Link, public base::ListNode<SimLink> {
     uint32_t* count;
   };
 
-  SimLink(Network& network, uint32_t number, base::Counters& counters, const LinkOptions& options);
+  SimLink(Network& network, uint32_t number, const link::Environment& environment,
+          const LinkOptions& options);
 
   Address AddressOf(uint16_t port) const { return Address::FromIpv4(options_.host, port); }
+  bool Owns(Address host) const;
+  Address SourceFor(const link::Outgoing& frame) const;
+  void Report(const link::Trouble& trouble);
   bool Accept(Packet& packet);
   size_t EgressRoom();
   void WakeAt(base::Time time);
@@ -94,10 +103,12 @@ class SimLink final : public link::Link, public base::ListNode<SimLink> {
   Network& network_;
   const uint32_t number_;
   base::Counters& counters_;
+  base::HostCache& hosts_;
   const LinkOptions options_;
   const link::Properties properties_;
 
-  std::set<uint16_t> ports_;
+  std::map<uint16_t, Address> ports_;  // With the host that each is bound to, or none.
+  std::vector<link::Trouble> troubles_;
   uint16_t next_port_ = 32768;
 
   Packet* first_arrival_ = nullptr;

@@ -16,18 +16,22 @@
 #include <span>
 
 #include "link/link.h"
+#include "os/address.h"
+#include "udp/error_queue.h"
+#include "udp/own_hosts.h"
 #include "udp/socket_set.h"
 
 namespace skua::udp {
 
 class Receiver {
  public:
-  Receiver(SocketSet& sockets, base::Counters& counters, size_t max_datagram_bytes);
+  Receiver(SocketSet& sockets, ErrorQueue& errors, OwnHosts& own_hosts,
+           const link::Environment& environment, size_t max_datagram_bytes);
 
   // Fills `frames` unless the sockets run dry, or were dry a few microseconds ago.
   size_t Receive(std::span<link::Incoming> frames);
 
-  // Drops what still waits for `port`, and counts the overruns that no datagram has told of.
+  // Drops what still waits for `port`.
   void Forget(uint16_t port);
 
   bool has_waiting() const { return next_ != end_; }
@@ -39,8 +43,9 @@ class Receiver {
 
   struct Slot {
     iovec memory;
-    sockaddr_in source;
-    alignas(cmsghdr) std::array<std::byte, 3 * CMSG_SPACE(sizeof(int))> control;
+    os::SocketAddress source;
+    alignas(cmsghdr) std::array<std::byte, 3 * CMSG_SPACE(sizeof(int)) +
+                                               CMSG_SPACE(sizeof(in6_pktinfo))> control;
 
     link::Incoming rest;  // What has not been handed out yet.
     size_t segment_bytes;
@@ -48,10 +53,15 @@ class Receiver {
 
   // Reads up to `limit` trains behind those that wait, and returns how many datagrams they hold.
   size_t Read(Socket& socket, size_t limit);
+  int64_t Call(const Socket& socket, size_t limit);
   size_t Parse(Socket& socket, mmsghdr& header, Slot& slot);
+  void ParseControl(Socket& socket, const cmsghdr& item, Slot& slot);
   size_t HandOut(std::span<link::Incoming> frames);
 
   SocketSet& sockets_;
+  ErrorQueue& errors_;
+  OwnHosts& own_hosts_;
+  base::HostCache& hosts_;
   base::Counters& counters_;
   const size_t max_datagram_bytes_;
 

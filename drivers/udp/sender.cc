@@ -6,12 +6,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <cerrno>
 #include <system_error>
 #include <utility>
 
 #include "link/tail.h"
-#include "os/address.h"
 #include "os/socket.h"
 
 namespace skua::udp {
@@ -24,6 +24,21 @@ size_t SizeOf(const link::Outgoing& frame) { return frame.size + frame.tail.size
 // Whether its traffic class is the one that every socket is set to.
 bool HasSocketsClass(const link::Outgoing& frame) {
   return frame.ecn_capable && frame.mark.is_default();
+}
+
+// Whether the kernel must be told the host to send from.
+bool NamesSource(const Socket& socket, const link::Outgoing& frame) {
+  return socket.name.empty() && !base::IsWildcard(frame.source_host) &&
+         frame.source_host.is_ipv6() == frame.destination.is_ipv6();
+}
+
+bool GoSameWay(const link::Outgoing& a, const link::Outgoing& b) {
+  return a.destination == b.destination && a.source_host == b.source_host;
+}
+
+// What the kernel says of a source that is not this host's, or is of no use on the route.
+bool MayBlameSource(int error) {
+  return error == EINVAL || error == ENETUNREACH || error == EADDRNOTAVAIL || error == ENODEV;
 }
 
 // Lists the frames' memory from `first` on, with neighbours as one piece. Returns the list's end.
@@ -53,9 +68,13 @@ void AddControl(msghdr& message, int level, int type, T value) {
 
 }  // namespace
 
-Sender::Sender(SocketSet& sockets, const link::Environment& environment, size_t max_datagram_bytes,
-               bool can_segment, uint8_t dscp)
-    : sockets_(sockets),
+Sender::Sender(PortTable& ports, ErrorQueue& errors, OwnHosts& own_hosts,
+               const link::Environment& environment, size_t max_datagram_bytes, bool can_segment,
+               uint8_t dscp)
+    : ports_(ports),
+      errors_(errors),
+      own_hosts_(own_hosts),
+      hosts_(environment.hosts),
       counters_(environment.counters),
       log_(environment.log),
       pool_(max_datagram_bytes),
@@ -66,6 +85,16 @@ Sender::Sender(SocketSet& sockets, const link::Environment& environment, size_t 
 }
 
 void Sender::Send(Frames frames) {
+  const Socket* socket =
+      frames.size() == 1 && !has_backlog() ? ports_.SocketFor(frames[0]) : nullptr;
+  if (socket == nullptr) return SendAny(frames);
+  if (WriteOne(*socket, frames[0]) != 0) [[likely]] {
+    return pool_.Free(frames[0].buffer);
+  }
+  backlog_.push_back(link::WithTailCopied(frames[0]));
+}
+
+[[gnu::noinline]] void Sender::SendAny(Frames frames) {
   if (has_backlog()) [[unlikely]] {
     RetryBacklog();
   }
@@ -86,61 +115,118 @@ size_t Sender::Write(Frames frames) {
   size_t done = 0;
   while (done < frames.size()) {
     const Frames rest = frames.subspan(done, std::min(frames.size() - done, link::kMaxBurst));
-    size_t length = 1;
-    while (length < rest.size() && rest[length].source_port == rest[0].source_port) ++length;
-    const Socket* socket = sockets_.Find(rest[0].source_port);
+    const Socket* socket = ports_.SocketFor(rest[0]);
     if (socket == nullptr) [[unlikely]] {
-      counters_.Add(base::Count::kDropLinkSend, length);
-      done += length;
+      ports_.CountUnsendable(rest[0]);
+      ++done;
       continue;
     }
-    const size_t written = length == 1 ? WriteSingly(socket->descriptor.get(), rest.first(1))
-                                       : WriteTrains(socket->descriptor.get(), rest.first(length));
+    size_t length = 1;
+    while (
+        length < rest.size() && rest[length].source_port == rest[0].source_port &&
+        (GoSameWay(rest[length], rest[length - 1]) || ports_.SocketFor(rest[length]) == socket)) {
+      ++length;
+    }
+    const size_t written =
+        length == 1 ? WriteOne(*socket, rest[0]) : WriteTrains(*socket, rest.first(length));
     if (written == 0) break;
     done += written;
   }
   return done;
 }
 
-size_t Sender::WriteSingly(int socket, Frames frames) {
-  for (size_t i = 0; i < frames.size(); ++i) {
-    const link::Outgoing& frame = frames[i];
-    int64_t result = 0;
-    if (HasSocketsClass(frame) && frame.tail.size() <= kCopiedTailBytes) {
-      // The cheapest call there is: the kernel has no message header or vector to fetch.
-      link::CopyTail(frame);
-      const sockaddr_in to = os::ToSocketAddress(frame.destination);
-      result = syscall(SYS_sendto, socket, frame.buffer.data, SizeOf(frame), 0, &to, sizeof to);
-    } else {
-      Describe({&frame, 1}, pieces_.data(), trains_[0], headers_[0].msg_hdr);
-      result = syscall(SYS_sendmsg, socket, &headers_[0].msg_hdr, 0);
-    }
-    if (result < 0) [[unlikely]] {
-      if (errno == EAGAIN) return i;
-      CountFailure(errno, frame);
-    }
+// An IPv6 socket that carries both families takes a sockaddr_in too. For a host that is not known,
+// the size is zero, and the kernel says EDESTADDRREQ or EINVAL.
+inline socklen_t Sender::Locate(Address destination, os::SocketAddress& address) {
+  if (!destination.is_ipv6()) {
+    base::Store(reinterpret_cast<std::byte*>(address.get()), os::ToSocketAddress(destination));
+    return sizeof(sockaddr_in);
   }
-  return frames.size();
+  const base::IpHost* host = hosts_.FindIpv6(destination);
+  if (host == nullptr) [[unlikely]] {
+    return 0;
+  }
+  address = os::SocketAddress::AsIpv6(*host, destination.port());
+  return sizeof(sockaddr_in6);
 }
 
-size_t Sender::WriteTrains(int socket, Frames frames) {
+size_t Sender::WriteOne(const Socket& socket, const link::Outgoing& frame) {
+  const bool with_source = NamesSource(socket, frame);
+  if (with_source || !HasSocketsClass(frame) || frame.tail.size() > kCopiedTailBytes) {
+    const int error = WriteTrain(socket, {&frame, 1}, with_source);
+    return error == 0 ? 1 : Recover(socket, {&frame, 1}, error);
+  }
+  // The cheapest call there is: the kernel has no message header or vector to fetch.
+  link::CopyTail(frame);
+  os::SocketAddress& to = trains_[0].destination;
+  const socklen_t size = Locate(frame.destination, to);
+  if (syscall(SYS_sendto, socket.descriptor.get(), frame.buffer.data, SizeOf(frame), 0, &to, size) <
+      0) [[unlikely]] {
+    return Recover(socket, {&frame, 1}, errno);
+  }
+  return 1;
+}
+
+int Sender::WriteTrain(const Socket& socket, Frames train, bool with_source) {
+  joined_bytes_ = 0;
+  Describe(train, with_source, pieces_.data(), trains_[0], headers_[0].msg_hdr);
+  return syscall(SYS_sendmsg, socket.descriptor.get(), &headers_[0].msg_hdr, 0) < 0 ? errno : 0;
+}
+
+size_t Sender::WriteTrains(const Socket& socket, Frames frames) {
   size_t count = 0;
   iovec* pieces = pieces_.data();
   joined_bytes_ = 0;
   for (Frames rest = frames; !rest.empty(); rest = rest.subspan(trains_[count++].length)) {
-    pieces =
-        Describe(rest.first(TrainLength(rest)), pieces, trains_[count], headers_[count].msg_hdr);
+    pieces = Describe(rest.first(TrainLength(rest)), NamesSource(socket, rest[0]), pieces,
+                      trains_[count], headers_[count].msg_hdr);
   }
-  const int64_t sent = syscall(SYS_sendmmsg, socket, headers_.data(), count, 0);
+  const int64_t sent = syscall(SYS_sendmmsg, socket.descriptor.get(), headers_.data(), count, 0);
   if (sent < 0) [[unlikely]] {
-    if (errno == EAGAIN) return 0;
-    // The device cannot finish checksums. Any other error may concern only some of the train.
-    if (errno == EIO) can_segment_ = false;
-    return WriteSingly(socket, frames.first(trains_[0].length));
+    return Recover(socket, frames.first(trains_[0].length), errno);
   }
+  if (static_cast<size_t>(sent) == count) [[likely]] {
+    return frames.size();
+  }
+  errors_.Drain(socket);  // The call has swallowed an error, which may have been queued.
   size_t done = 0;
   for (int64_t i = 0; i < sent; ++i) done += trains_[i].length;
   return done;
+}
+
+[[gnu::cold]] size_t Sender::Recover(const Socket& socket, Frames train, int error) {
+  // A failure can itself raise an ICMP error, so there must be an end.
+  constexpr int kMostAttempts = 16;
+  const link::Outgoing& first = train[0];
+  bool with_source = NamesSource(socket, first);
+  for (int attempt = 1, previous = 0; error != 0; ++attempt) {
+    if (error == EAGAIN) return 0;
+    if (error == ENOBUFS) {  // A full queue has dropped it, as one further on might have.
+      counters_.Add(base::Count::kDropLinkSend, train.size());
+      break;
+    }
+    const ErrorQueue::Drained drained = errors_.Drain(socket);
+    const bool too_big = error == EMSGSIZE && drained.local_mtu != 0;
+    if (too_big) errors_.ReportTooBig(first.destination, socket.port, drained.local_mtu);
+    const bool own = too_big || !ErrorQueue::MayComeByIcmp(error) ||
+                     (error == previous && !drained.had_icmp) || attempt >= kMostAttempts;
+    previous = error;
+    if (own && with_source && MayBlameSource(error)) {
+      with_source = false;
+      previous = 0;
+    } else if (own && train.size() == 1) {
+      CountFailure(error, socket, first);
+      break;
+    } else if (own) {
+      // The device cannot finish checksums. Any other error may concern only some of the train.
+      if (error == EIO) can_segment_ = false;
+      size_t done = 0;
+      while (done < train.size() && WriteOne(socket, train[done]) != 0) ++done;
+      return done;
+    }
+    error = WriteTrain(socket, train, with_source);
+  }
+  return train.size();
 }
 
 size_t Sender::TrainLength(Frames frames) const {
@@ -153,8 +239,10 @@ size_t Sender::TrainLength(Frames frames) const {
     const link::Outgoing& frame = frames[length];
     const size_t size = SizeOf(frame);
     total += size;
-    if (frame.destination != first.destination || frame.ecn_capable != first.ecn_capable ||
-        frame.mark != first.mark || size == 0 || size > segment_bytes || total > kMaxTrainBytes) {
+    // A train lands on one socket, and another route to the address may be to another shard.
+    if (!GoSameWay(frame, first) || frame.route != first.route ||
+        frame.ecn_capable != first.ecn_capable || frame.mark != first.mark || size == 0 ||
+        size > segment_bytes || total > kMaxTrainBytes) {
       break;
     }
     ++length;
@@ -175,11 +263,11 @@ iovec Sender::Join(Frames frames) {
   return {first, static_cast<size_t>(to - first)};
 }
 
-iovec* Sender::Describe(Frames frames, iovec* pieces, Train& train, msghdr& message) {
-  train.destination = os::ToSocketAddress(frames[0].destination);
+iovec* Sender::Describe(Frames frames, bool with_source, iovec* pieces, Train& train,
+                        msghdr& message) {
   train.length = frames.size();
   message = {.msg_name = &train.destination,
-             .msg_namelen = sizeof train.destination,
+             .msg_namelen = Locate(frames[0].destination, train.destination),
              .msg_iov = pieces,
              .msg_control = train.control.data()};
   message.msg_iovlen = ListPieces(frames, pieces) - pieces;
@@ -193,16 +281,30 @@ iovec* Sender::Describe(Frames frames, iovec* pieces, Train& train, msghdr& mess
   }
   if (!HasSocketsClass(frames[0])) {
     const int ecn = frames[0].ecn_capable ? IPTOS_ECN_ECT0 : 0;
-    AddControl(message, IPPROTO_IP, IP_TOS, frames[0].mark.DscpOr(dscp_) << 2U | ecn);
+    const bool ipv6 = frames[0].destination.is_ipv6();
+    AddControl(message, ipv6 ? IPPROTO_IPV6 : IPPROTO_IP, ipv6 ? IPV6_TCLASS : IP_TOS,
+               frames[0].mark.DscpOr(dscp_) << 2U | ecn);
   }
+  if (with_source) AddSource(frames[0].source_host, message);
   return pieces + message.msg_iovlen;
 }
 
-void Sender::CountFailure(int error, const link::Outgoing& frame) {
+void Sender::AddSource(Address host, msghdr& message) {
+  if (!host.is_ipv6()) {
+    AddControl(message, IPPROTO_IP, IP_PKTINFO, in_pktinfo{.ipi_spec_dst = {htonl(host.ipv4())}});
+  } else if (const base::IpHost* own = own_hosts_.FindIpv6(host)) {
+    AddControl(message, IPPROTO_IPV6, IPV6_PKTINFO,
+               in6_pktinfo{std::bit_cast<in6_addr>(own->octets()), own->scope()});
+  }
+}
+
+void Sender::CountFailure(int error, const Socket& socket, const link::Outgoing& frame) {
+  if (!hosts_.Find(frame.destination)) error = EDESTADDRREQ;
   counters_.Add(os::DropReasonFor(error));
-  // A probe that is too large for the route is no trouble.
+  errors_.ReportSendError(error, socket, frame.destination);
+  // A probe that is too large for the route is not worth a line.
   if (error == EMSGSIZE || std::exchange(logged_error_, error) == error) return;
-  log_(LogLevel::kWarning, "udp: cannot send to " + frame.destination.ToString() + ": " +
+  log_(LogLevel::kWarning, "udp: cannot send to " + hosts_.Format(frame.destination) + ": " +
                                std::generic_category().message(error));
 }
 

@@ -5,6 +5,9 @@
 // much faster than many. Full frames lie end to end already, and other trains are first copied into
 // one piece, unless their frames are jumbo. What a full socket refuses waits, in order, in a
 // backlog.
+//
+// A send that fails may only be reporting an ICMP error about an earlier datagram, to any peer. So
+// it is tried again before its frames count as dropped.
 
 #ifndef SKUA_UDP_SENDER_H_
 #define SKUA_UDP_SENDER_H_
@@ -19,8 +22,11 @@
 #include <vector>
 
 #include "link/link.h"
+#include "os/address.h"
+#include "udp/error_queue.h"
 #include "udp/frame_arena.h"
-#include "udp/socket_set.h"
+#include "udp/own_hosts.h"
+#include "udp/port_table.h"
 
 namespace skua::udp {
 
@@ -29,8 +35,9 @@ class Sender {
   // A longer frame costs less to gather than to copy.
   static constexpr size_t kJoinedFrameBytes = 2048;
 
-  Sender(SocketSet& sockets, const link::Environment& environment, size_t max_datagram_bytes,
-         bool can_segment, uint8_t dscp);
+  Sender(PortTable& ports, ErrorQueue& errors, OwnHosts& own_hosts,
+         const link::Environment& environment, size_t max_datagram_bytes, bool can_segment,
+         uint8_t dscp);
 
   size_t Allocate(std::span<link::Buffer> buffers) {
     return backlog_.size() < link::kMaxBurst ? pool_.Allocate(buffers) : 0;
@@ -45,22 +52,34 @@ class Sender {
   using Frames = std::span<const link::Outgoing>;
 
   struct Train {
-    sockaddr_in destination;
-    alignas(cmsghdr) std::array<std::byte, 2 * CMSG_SPACE(sizeof(int))> control;
+    os::SocketAddress destination;
+    alignas(cmsghdr) std::array<std::byte, 2 * CMSG_SPACE(sizeof(int)) +
+                                               CMSG_SPACE(sizeof(in6_pktinfo))> control;
     size_t length;
   };
 
+  void SendAny(Frames frames);
+
   // These return how many of `frames` are done with, sent or dropped; fewer if a socket is full.
   size_t Write(Frames frames);
-  size_t WriteTrains(int socket, Frames frames);
-  size_t WriteSingly(int socket, Frames frames);
+  size_t WriteTrains(const Socket& socket, Frames frames);
+  size_t WriteOne(const Socket& socket, const link::Outgoing& frame);
+  size_t Recover(const Socket& socket, Frames train, int error);
+
+  // Returns the errno, or zero.
+  int WriteTrain(const Socket& socket, Frames train, bool with_source);
 
   size_t TrainLength(Frames frames) const;
   iovec Join(Frames frames);
-  iovec* Describe(Frames frames, iovec* pieces, Train& train, msghdr& message);
-  void CountFailure(int error, const link::Outgoing& frame);
+  socklen_t Locate(Address destination, os::SocketAddress& address);
+  iovec* Describe(Frames frames, bool with_source, iovec* pieces, Train& train, msghdr& message);
+  void AddSource(Address host, msghdr& message);
+  void CountFailure(int error, const Socket& socket, const link::Outgoing& frame);
 
-  SocketSet& sockets_;
+  PortTable& ports_;
+  ErrorQueue& errors_;
+  OwnHosts& own_hosts_;
+  base::HostCache& hosts_;
   base::Counters& counters_;
   const LogHook& log_;
   FrameArena pool_;

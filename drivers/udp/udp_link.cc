@@ -4,15 +4,17 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "link/traffic_classes.h"
-#include "os/address.h"
-#include "os/socket.h"
 #include "os/system_error.h"
+#include "udp/error_queue.h"
+#include "udp/host_view.h"
+#include "udp/own_hosts.h"
+#include "udp/port_table.h"
 #include "udp/receiver.h"
 #include "udp/sender.h"
 #include "udp/socket_set.h"
@@ -20,34 +22,49 @@
 namespace skua::udp {
 namespace {
 
+constexpr size_t kNarrowestInterfaceMtu = 576;
 constexpr size_t kSmallestMtu = link::kMinDatagramBytes + kHeaderBytes;
 constexpr size_t kLargestMtu = 9000;
 
 class UdpLink final : public link::Link {
  public:
-  UdpLink(std::string interface, const link::Properties& properties, bool can_segment, uint8_t dscp,
+  UdpLink(HostView view, const link::Properties& properties, bool can_segment, uint8_t dscp,
           os::Descriptor epoll, const link::Environment& environment)
-      : interface_(std::move(interface)),
-        properties_(properties),
-        dscp_(dscp),
-        sockets_(std::move(epoll)),
-        receiver_(sockets_, environment.counters, properties.max_datagram_bytes),
-        sender_(sockets_, environment, properties.max_datagram_bytes, can_segment, dscp) {}
+      : properties_(properties),
+        errors_(environment.hosts.table()),
+        own_hosts_(environment.hosts.table()),
+        sockets_(std::move(epoll), errors_),
+        ports_(std::move(view), sockets_, errors_, environment, dscp),
+        receiver_(sockets_, errors_, own_hosts_, environment, properties.max_datagram_bytes),
+        sender_(ports_, errors_, own_hosts_, environment, properties.max_datagram_bytes,
+                can_segment, dscp) {}
+
+  absl::Status Start(const base::IpHost& own, int notices) {
+    own_hosts_.Name(own);  // So that `properties_.address` can be looked up.
+    return notices < 0 ? absl::OkStatus() : sockets_.AddNotices(notices);
+  }
 
   const link::Properties& properties() const override { return properties_; }
-  absl::StatusOr<Address> Bind(Address wanted) override;
+  absl::StatusOr<Address> Bind(Address wanted) override { return ports_.Bind(wanted); }
+  absl::StatusOr<Address> BindShard(Address wanted, const link::Share& share) override {
+    return ports_.Bind(wanted, &share);
+  }
 
   void Unbind(uint16_t port) override {
     sender_.RetryBacklog();
     receiver_.Forget(port);
-    sockets_.Remove(port);
+    ports_.Unbind(port);
   }
 
   size_t Receive(base::Time /*now*/, std::span<link::Incoming> frames) override {
     if (sender_.has_backlog()) [[unlikely]] {
       sender_.RetryBacklog();
     }
-    return receiver_.Receive(frames);
+    const size_t count = receiver_.Receive(frames);
+    if (sockets_.TakeNotice()) [[unlikely]] {
+      FollowAddresses();
+    }
+    return count;
   }
 
   size_t Allocate(std::span<link::Buffer> buffers) override { return sender_.Allocate(buffers); }
@@ -60,6 +77,26 @@ class UdpLink final : public link::Link {
     sender_.Send(frames);
   }
 
+  size_t TakeTroubles(std::span<link::Trouble> troubles) override {
+    sockets_.DrainErrors();
+    const size_t count = errors_.Take(troubles);
+    const bool may_be_ours =
+        std::ranges::count(troubles.first(count), link::Trouble::Kind::kNoRoute,
+                           &link::Trouble::kind) != 0;
+    // Where routes change all the time, each look would list every interface.
+    if (const auto now = std::chrono::steady_clock::now(); may_be_ours || now >= next_look_) {
+      next_look_ = now + std::chrono::milliseconds(250);
+      FollowAddresses();
+    }
+    for (link::Trouble& trouble : troubles.first(count)) trouble.kind = ports_.Refine(trouble);
+    return count;
+  }
+
+  Address SourceFor(uint16_t port, Address destination) override {
+    const std::optional<base::IpHost> host = ports_.SourceFor(port, destination);
+    return host ? own_hosts_.Name(*host) : Address();
+  }
+
   link::Sleep PrepareSleep(base::Time /*now*/) override {
     link::Sleep sleep{.descriptor = sockets_.descriptor()};
     if (!sockets_.Arm() || sender_.has_backlog()) sleep.at_most = std::chrono::microseconds(100);
@@ -68,62 +105,27 @@ class UdpLink final : public link::Link {
   }
 
  private:
-  absl::Status CheckLocal(uint32_t host) const;
+  // After a failure the link goes on with what it knew, and the next call tries again.
+  void FollowAddresses() { ports_.FollowAddresses().IgnoreError(); }
 
-  const std::string interface_;  // Empty: any.
   const link::Properties properties_;
-  const uint8_t dscp_;
+  ErrorQueue errors_;
+  OwnHosts own_hosts_;
   SocketSet sockets_;
+  PortTable ports_;
   Receiver receiver_;
   Sender sender_;
+  std::chrono::steady_clock::time_point next_look_;
 };
 
-absl::Status UdpLink::CheckLocal(uint32_t host) const {
-  if (host == properties_.address.ipv4()) return absl::OkStatus();
-  std::string owned;
-  for (const os::InterfaceAddress& address : os::ListInterfaceAddresses()) {
-    if (!interface_.empty() && address.interface != interface_) continue;
-    if (address.Owns(host)) return absl::OkStatus();
-    absl::StrAppend(&owned, " ", os::HostToString(address.host));
-  }
-  return absl::InvalidArgumentError(absl::StrCat(os::HostToString(host), " is not an address of ",
-                                                 interface_.empty() ? "this host" : interface_,
-                                                 ", which has", owned));
-}
-
-absl::StatusOr<Address> UdpLink::Bind(Address wanted) {
-  if (wanted.ipv4() == 0) wanted = Address::FromIpv4(properties_.address.ipv4(), wanted.port());
-  if (absl::Status local = CheckLocal(wanted.ipv4()); !local.ok()) return local;
-  if (sockets_.Find(wanted.port()) != nullptr) {
-    return absl::AlreadyExistsError(absl::StrCat("port ", wanted.port(), " is in use"));
-  }
-  // The kernel may pick a port that this link has on another address. Keeping that socket for now
-  // makes it pick a different one.
-  std::vector<Socket> clashes;
-  for (;;) {
-    absl::StatusOr<Socket> socket = Socket::Open(dscp_ << 2U);
-    if (!socket.ok()) return socket.status();
-    absl::StatusOr<Address> bound = os::BindSocket(socket->descriptor.get(), wanted);
-    if (!bound.ok()) return bound;
-    socket->port = bound->port();
-    if (sockets_.Find(socket->port) == nullptr) {
-      if (absl::Status added = sockets_.Add(*std::move(socket)); !added.ok()) return added;
-      return bound;
-    }
-    clashes.push_back(*std::move(socket));
-  }
-}
-
-absl::StatusOr<size_t> ChooseMtu(const link::DeviceSpec& spec, const Socket& socket,
-                                 const std::string& interface) {
-  absl::StatusOr<size_t> mtu = socket.InterfaceMtu(interface);
-  if (!mtu.ok()) return mtu;
-  if (*mtu < kSmallestMtu) {
+absl::StatusOr<size_t> ChooseMtu(const link::DeviceSpec& spec, const std::string& interface,
+                                 size_t mtu) {
+  if (mtu < kNarrowestInterfaceMtu) {
     return absl::FailedPreconditionError(absl::StrCat("interface ", interface, " has an MTU of ",
-                                                      *mtu, "; at least ", kSmallestMtu,
+                                                      mtu, "; at least ", kNarrowestInterfaceMtu,
                                                       " is needed"));
   }
-  uint32_t chosen = std::min(*mtu, kLargestMtu);
+  uint32_t chosen = std::clamp(mtu, kSmallestMtu, kLargestMtu);
   if (absl::Status read = spec.ReadNumber("mtu", kSmallestMtu, chosen, chosen); !read.ok()) {
     if (uint32_t wanted = 0; spec.ReadNumber("mtu", kSmallestMtu, kLargestMtu, wanted).ok()) {
       return absl::InvalidArgumentError(
@@ -134,17 +136,17 @@ absl::StatusOr<size_t> ChooseMtu(const link::DeviceSpec& spec, const Socket& soc
   return chosen;
 }
 
-link::Properties Describe(uint32_t host, size_t mtu, const Socket& socket,
+link::Properties Describe(Address host, size_t mtu, size_t buffer_bytes,
                           const std::array<link::Mark, 4>& marks) {
   const size_t datagram_bytes = mtu - kHeaderBytes;
   const size_t train_length = kMaxTrainBytes / datagram_bytes;
-  return {.address = Address::FromIpv4(host, 0),
+  return {.address = host,
           .max_datagram_bytes = datagram_bytes,
           // Whole trains: at least two, and more than 32 frames.
           .burst = train_length * std::max<size_t>(2, 32 / train_length + 1),
           .copies_tails = datagram_bytes <= Sender::kJoinedFrameBytes,
           // The kernel charges a datagram up to twice its size, and gives room back late.
-          .receive_capacity_bytes = socket.ReceiveBufferBytes() / 3,
+          .receive_capacity_bytes = buffer_bytes / 3,
           .delay_allowance = std::chrono::microseconds(300),
           .marks = marks};
 }
@@ -160,16 +162,32 @@ absl::StatusOr<std::unique_ptr<link::Link>> Open(const link::DeviceSpec& spec,
   uint32_t dscp = 0;
   std::array<link::Mark, 4> marks;
   if (absl::Status read = link::ReadTrafficClasses(spec, dscp, marks); !read.ok()) return read;
-  const absl::StatusOr<Socket> sample = Socket::Open(0);
-  if (!sample.ok()) return sample.status();
-  const absl::StatusOr<os::InterfaceAddress> address = os::FindInterfaceAddress(spec.name);
-  if (!address.ok()) return address.status();
-  const absl::StatusOr<size_t> mtu = ChooseMtu(spec, *sample, address->interface);
+
+  absl::StatusOr<HostView> view = HostView::Open(spec.name, environment.log);
+  if (!view.ok()) return view.status();
+  const absl::StatusOr<os::AddressChoice> own = view->Preferred(/*ipv6=*/false);
+  if (!own.ok()) return own.status();
+  const os::Interface* wider = view->FindWiderThan(*own);
+  const absl::StatusOr<size_t> mtu = wider != nullptr ? ChooseMtu(spec, wider->name, wider->mtu)
+                                                      : ChooseMtu(spec, own->interface, own->mtu);
   if (!mtu.ok()) return mtu.status();
+
+  const absl::StatusOr<Socket> sample = Socket::Open(own->host, 0);
+  if (!sample.ok()) return sample.status();
+  const absl::StatusOr<size_t> buffer_bytes = sample->ReceiveBufferBytes();
+  if (!buffer_bytes.ok()) return buffer_bytes.status();
   os::Descriptor epoll(epoll_create1(EPOLL_CLOEXEC));
   if (!epoll.valid()) return os::SystemError("create an epoll descriptor", errno);
-  return std::make_unique<UdpLink>(spec.name, Describe(address->host, *mtu, *sample, marks),
-                                   sample->CanSegment(), dscp, std::move(epoll), environment);
+
+  link::Properties properties =
+      Describe(environment.hosts.table().Name(own->host, 0), *mtu, *buffer_bytes, marks);
+  properties.usual_datagram_bytes = std::max<size_t>(own->mtu, kSmallestMtu) - kHeaderBytes;
+  // Wildcard sockets follow the addresses by themselves.
+  const int notices = view->is_named() ? view->descriptor() : -1;
+  auto link = std::make_unique<UdpLink>(*std::move(view), properties, sample->CanSegment(), dscp,
+                                        std::move(epoll), environment);
+  if (absl::Status started = link->Start(own->host, notices); !started.ok()) return started;
+  return link;
 }
 
 }  // namespace skua::udp

@@ -1,7 +1,8 @@
 // The link on kernel UDP sockets: udp[:IFACE][,mtu=BYTES].
 //
-// With an interface, it binds only that interface's addresses. Without, it takes its own address
-// and MTU from the interface of the default route, and binds any local address on request.
+// With an interface, it has that interface's addresses and MTU. Without, it has all of the host's
+// addresses, publishes the one that os::ChooseOwnAddress gives, and has the largest MTU of any
+// interface that leads to other hosts.
 
 #ifndef SKUA_UDP_UDP_LINK_H_
 #define SKUA_UDP_UDP_LINK_H_

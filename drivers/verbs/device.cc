@@ -1,24 +1,31 @@
 #include "verbs/device.h"
 
-#include <net/if.h>
+#include <sys/eventfd.h>
 
 #include <algorithm>
+#include <array>
 #include <fstream>
 #include <utility>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "link/traffic_classes.h"
-#include "os/address.h"
+#include "os/descriptor.h"
+#include "os/routes.h"
 #include "verbs/frame.h"
 
 namespace skua::verbs {
 namespace {
 
+bool IsShortage(int error) { return error == EMFILE || error == ENFILE || error == ENOMEM; }
+
 // Whether the kernel runs `interface` on this port of the device, as IPoIB does.
-bool RunsOn(const std::string& interface, const std::string& device, unsigned port) {
-  std::ifstream file(
-      absl::StrCat("/sys/class/infiniband/", device, "/device/net/", interface, "/dev_port"));
+absl::StatusOr<bool> RunsOn(const std::string& interface, const std::string& device,
+                            unsigned port) {
+  const std::string path =
+      absl::StrCat("/sys/class/infiniband/", device, "/device/net/", interface, "/dev_port");
+  std::ifstream file(path);
+  if (!file && IsShortage(errno)) return os::SystemError("open " + path, errno);
   unsigned index = 0;
   return file >> index && index + 1 == port;
 }
@@ -33,8 +40,8 @@ absl::Status CheckSupported(const ibv_device_attr& limits) {
       "verbs does not run on EFA; use pci, xdp or udp on an ENA interface");
 }
 
-absl::StatusOr<Device> Device::Open(const link::DeviceSpec& spec) {
-  Device device;
+absl::StatusOr<Device> Device::Open(const link::DeviceSpec& spec, base::HostTable& table) {
+  Device device(table);
   device.name_ = spec.name;
   absl::Status status = spec.CheckOptions(
       {"port", "gid", "ip", "dscp", "dscp_low", "dscp_high", "dscp_urgent", "sl", "pkey"});
@@ -42,12 +49,10 @@ absl::StatusOr<Device> Device::Open(const link::DeviceSpec& spec) {
   if (status.ok()) status = CheckSupported(device.limits_);
   if (status.ok()) status = device.ApplyOptions(spec);
   if (status.ok()) status = device.QueryPort();
-  if (status.ok()) status = device.ChooseHost();
   if (const auto key = spec.options.find("pkey"); status.ok() && key != spec.options.end()) {
     status = device.ChoosePartition(key->second);
   }
   if (!status.ok()) return status;
-  device.up_ = true;
   return device;
 }
 
@@ -55,17 +60,23 @@ absl::Status Device::OpenContext() {
   int count = 0;
   const std::unique_ptr<ibv_device*, decltype(&ibv_free_device_list)> list(
       ibv_get_device_list(&count), ibv_free_device_list);
+  // libibverbs takes a lack of descriptors for a lack of devices.
+  std::array<os::Descriptor, 3> spare;
+  for (os::Descriptor& descriptor : std::span(spare).first(count == 0 ? spare.size() : 0)) {
+    descriptor = os::Descriptor(eventfd(0, EFD_CLOEXEC));
+    if (!descriptor.valid()) return os::SystemError("list the RDMA devices", errno);
+  }
   std::string names;
   for (ibv_device* device : std::span(list.get(), list == nullptr ? 0 : count)) {
     absl::StrAppend(&names, " ", ibv_get_device_name(device));
     if (name_ != ibv_get_device_name(device)) continue;
     context_.reset(ibv_open_device(device));
     if (context_ == nullptr) return Failure(errno, "open " + name_ + " in /dev/infiniband");
-    if (const int error = ibv_query_device(context(), &limits_)) return Failure(error, "query it");
+    if (const int error = ibv_query_device(context(), &limits_))
+      return Failure(error, "query " + name_);
     domain_.reset(ibv_alloc_pd(context()));
     if (domain_ == nullptr) return Failure(errno, "allocate a protection domain");
-    SetNonBlocking(context_->async_fd);
-    return absl::OkStatus();
+    return SetNonBlocking(context_->async_fd);
   }
   return absl::NotFoundError(absl::StrCat(
       "no RDMA device is named \"", name_, "\"; ",
@@ -80,12 +91,13 @@ absl::Status Device::ApplyOptions(const link::DeviceSpec& spec) {
   status.Update(link::ReadTrafficClasses(spec, service_.dscp, marks_));
   status.Update(spec.ReadNumber("sl", 0, 15, service_.level));
   if (spec.options.contains("gid")) {
-    status.Update(spec.ReadNumber("gid", 0, UINT8_MAX, wanted_gid_.emplace()));
+    status.Update(spec.ReadNumber("gid", 0, UINT8_MAX, host_options_.gid.emplace()));
   }
   if (const auto option = spec.options.find("ip"); option != spec.options.end()) {
-    host_ = link::ParseHost(option->second).value_or(0);
-    if (host_ == 0) {
-      status.Update(absl::InvalidArgumentError("ip=" + option->second + " is not A.B.C.D"));
+    host_options_.ip = base::IpHost::Parse(option->second);
+    if (!host_options_.ip || host_options_.ip->is_wildcard()) {
+      status.Update(absl::InvalidArgumentError("ip=" + option->second +
+                                               " is not A.B.C.D or an IPv6 address"));
     }
   }
   for (uint32_t number = 1; port == 0 && number <= limits_.phys_port_cnt; ++number) {
@@ -114,53 +126,76 @@ absl::Status Device::QueryPort() {
     return absl::FailedPreconditionError(absl::StrCat("port ", port_, " has an MTU of ", mtu,
                                                       "; at least ", kSmallestMtu, " is needed"));
   }
-  if (absl::Status chosen = ChooseGid(state); !chosen.ok()) return chosen;
-  std::ranges::copy(gid_.gid.raw, location_.gid.begin());
-  location_.lid = state.link_layer == IBV_LINK_LAYER_ETHERNET ? 0 : state.lid;
-  location_.mtu = static_cast<uint16_t>(std::min(mtu, kLargestMtu));
+  lid_ = state.link_layer == IBV_LINK_LAYER_ETHERNET ? 0 : state.lid;
+  mtu_ = static_cast<uint16_t>(std::min(mtu, kLargestMtu));
+  return ReadHosts(state);
+}
+
+absl::Status Device::ReadHosts(const ibv_port_attr& state) {
+  const absl::StatusOr<std::vector<os::Interface>> interfaces = os::ListInterfaces();
+  if (!interfaces.ok()) return interfaces.status();
+  PortAddresses port{.port = port_, .roce = state.link_layer == IBV_LINK_LAYER_ETHERNET};
+  for (int index = 0; index < std::min(state.gid_tbl_len, UINT8_MAX + 1); ++index) {
+    ibv_gid_entry entry{};
+    const int error = ibv_query_gid_ex(context(), port_, index, &entry, 0);
+    if (error == 0) port.gids.push_back(entry);
+    // Anything else means that the entry is empty, or of another network namespace.
+    if (IsShortage(error)) return os::SystemError("read the port's GIDs", error);
+  }
+  for (const os::Interface& interface : *interfaces) {
+    const absl::StatusOr<bool> runs = port.roce ? false : RunsOn(interface.name, name_, port_);
+    if (!runs.ok()) return runs.status();
+    if (*runs) port.ipoib_interfaces.push_back(interface.index);
+  }
+  absl::StatusOr<std::vector<OwnHost>> hosts = ListOwnHosts(port, host_options_, *interfaces);
+  if (!hosts.ok()) return hosts.status();
+  SetHosts(*std::move(hosts));
   return absl::OkStatus();
 }
 
-absl::Status Device::ChooseGid(const ibv_port_attr& port) {
-  if (wanted_gid_ || port.link_layer != IBV_LINK_LAYER_ETHERNET) {
-    const uint32_t index = wanted_gid_.value_or(0);
-    if (ibv_query_gid_ex(context(), port_, index, &gid_, 0) == 0) return absl::OkStatus();
-    return absl::NotFoundError(
-        absl::StrCat("port ", port_, " has no GID ", index, "; ibv_devinfo -v lists them"));
+void Device::SetHosts(std::vector<OwnHost> hosts) {
+  hosts_ = std::move(hosts);
+  size_t ipv4_hosts = 0;
+  bool all_in_gids = true;
+  for (OwnHost& own : hosts_) {
+    own.name = table_->Intern(own.host, 0).value_or(table_->Name(own.host, 0));
+    own.digest = DigestOf(own.host);
+    route_headers_[own.host.is_ipv6() ? 1 : 0] = RouteHeaderOf(own.gid);
+    if (own.host.is_ipv6()) continue;
+    sole_ipv4_ = ++ipv4_hosts == 1 ? own.name : Address();
+    all_in_gids &= Ipv4Of(own.gid.gid) == own.host.ipv4();
   }
-  int best = 0;
-  for (int index = 0; index < std::min(port.gid_tbl_len, UINT8_MAX + 1); ++index) {
-    ibv_gid_entry entry{};
-    if (ibv_query_gid_ex(context(), port_, index, &entry, 0) != 0) continue;
-    const uint32_t host = Ipv4Of(entry.gid);
-    if (host == 0 || (host_ != 0 && host != host_)) continue;
-    const int rank = entry.gid_type == IBV_GID_TYPE_ROCE_V2 ? 2 : 1;
-    if (rank > best) gid_ = entry;
-    best = std::max(best, rank);
-  }
-  if (best != 0) return absl::OkStatus();
-  return absl::NotFoundError(absl::StrCat(
-      "port ", port_, " has no GID for ", host_ == 0 ? "IPv4" : os::HostToString(host_),
-      "; give its interface that address, or choose a GID with gid=INDEX"));
+  gids_name_ipv4_ = ipv4_hosts > 1 && all_in_gids;
 }
 
-absl::Status Device::ChooseHost() {
-  if (host_ == 0) host_ = Ipv4Of(gid_.gid);
-  for (const os::InterfaceAddress& address : os::ListInterfaceAddresses()) {
-    if (host_ != 0 && address.Owns(host_)) return absl::OkStatus();
-    if (host_ == 0 &&
-        (gid_.ndev_ifindex != 0 ? gid_.ndev_ifindex == if_nametoindex(address.interface.c_str())
-                                : RunsOn(address.interface, name_, port_))) {
-      host_ = address.host;
-      return absl::OkStatus();
-    }
+const OwnHost* Device::FindHost(Address address) const {
+  const auto found = std::ranges::find(hosts_, address.WithPort(0), &OwnHost::name);
+  return found == hosts_.end() ? nullptr : &*found;
+}
+
+const OwnHost* Device::SourceFor(const base::IpHost& destination) const {
+  const OwnHost* of_family = nullptr;
+  const OwnHost* first = nullptr;
+  size_t suitable = 0;
+  for (const OwnHost& own : hosts_) {
+    if (own.host.is_ipv6() != destination.is_ipv6()) continue;
+    if (of_family == nullptr) of_family = &own;
+    if (own.host.scope() == destination.scope() && ++suitable == 1) first = &own;
   }
-  if (host_ != 0) {
-    return absl::InvalidArgumentError(os::HostToString(host_) + " is not an address of this host");
-  }
-  return absl::FailedPreconditionError(
-      absl::StrCat("port ", port_, " has no interface with an IPv4 address; give it one, or name ",
-                   "any address of this host that peers can reach with ip=A.B.C.D"));
+  if (suitable < 2) return first != nullptr ? first : of_family;
+  const absl::StatusOr<os::Route> route = os::FindRoute(destination);
+  if (!route.ok() || !route->source) return first;
+  const auto routed = std::ranges::find(hosts_, *route->source, &OwnHost::host);
+  if (routed != hosts_.end()) return &*routed;
+  // The kernel would go by another device, so the best guess is a host in the same subnet.
+  const auto near = std::ranges::find_if(hosts_, [&](const OwnHost& own) {
+    return own.host.SharesPrefix(destination, own.prefix_bits);
+  });
+  return near != hosts_.end() ? &*near : first;
+}
+
+Location Device::LocationOf(const OwnHost& own, uint32_t queue_pair) const {
+  return {std::to_array(own.gid.gid.raw), queue_pair, lid_, mtu_};
 }
 
 absl::Status Device::ChoosePartition(const std::string& option) {
@@ -211,7 +246,13 @@ Device::Events Device::ReadEvents() {
         break;
     }
   }
-  if (events.port_changed || dead_) up_ = !dead_ && QueryPort().ok();
+  if (dead_) {
+    fault_ = absl::UnavailableError("the device has failed");
+  } else if (events.port_changed) {
+    fault_ = QueryPort();
+    // Being out of descriptors just now is no reason to stop: the old hosts may still be right.
+    if (absl::IsResourceExhausted(fault_)) fault_ = absl::OkStatus();
+  }
   return events;
 }
 

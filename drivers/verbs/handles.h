@@ -33,8 +33,10 @@ inline absl::Status Failure(int error, const std::string& action) {
                          error);
 }
 
-inline void SetNonBlocking(int descriptor) {
-  fcntl(descriptor, F_SETFL, fcntl(descriptor, F_GETFL) | O_NONBLOCK);
+inline absl::Status SetNonBlocking(int descriptor) {
+  const int flags = fcntl(descriptor, F_GETFL);
+  if (flags >= 0 && fcntl(descriptor, F_SETFL, flags | O_NONBLOCK) == 0) return absl::OkStatus();
+  return os::SystemError("make a descriptor of the device non-blocking", errno);
 }
 
 }  // namespace skua::verbs

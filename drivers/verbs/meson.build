@@ -11,8 +11,9 @@ summary('verbs', 'libibverbs ' + libibverbs.version(), section: 'Drivers')
 
 verbs_needs = [link_dep, os_dep, libibverbs]
 verbs_lib = static_library('skua_verbs',
-  files('device.cc', 'location.cc', 'neighbours.cc', 'ports.cc', 'queue_pair.cc',
-        'receive_queue.cc', 'registrations.cc', 'send_queue.cc', 'verbs_link.cc'),
+  files('device.cc', 'location.cc', 'neighbours.cc', 'notice_socket.cc', 'own_hosts.cc',
+        'ports.cc', 'queue_pair.cc', 'receive_queue.cc', 'registrations.cc', 'send_queue.cc', 'shared_port.cc',
+        'verbs_link.cc'),
   include_directories: drivers_inc, dependencies: verbs_needs, pic: true,
   override_options: one_unit)
 verbs_dep = declare_dependency(

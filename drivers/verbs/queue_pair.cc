@@ -16,7 +16,7 @@ absl::StatusOr<QueuePair> QueuePair::Create(const Device& device) {
   pair.partition_index_ = device.partition_index();
   pair.channel_.reset(ibv_create_comp_channel(device.context()));
   if (pair.channel_ == nullptr) return Failure(errno, "create a completion channel");
-  SetNonBlocking(pair.descriptor());
+  if (absl::Status set = SetNonBlocking(pair.descriptor()); !set.ok()) return set;
   pair.sends_.reset(ibv_create_cq(device.context(), send_depth, nullptr, nullptr, 0));
   if (pair.sends_ == nullptr) return Failure(errno, "create a completion queue");
   pair.arrivals_.reset(

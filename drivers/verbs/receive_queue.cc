@@ -15,20 +15,24 @@ constexpr size_t kReceiveBytes = kRouteBytes + kLargestMtu;
 
 }  // namespace
 
-ReceiveQueue::ReceiveQueue(const Device& device, const QueuePair& pair, base::Counters& counters)
-    : pair_(pair),
-      counters_(counters),
-      frame_limit_(FrameLimit(device.location().mtu)),
-      route_header_(device.route_header()),
+ReceiveQueue::ReceiveQueue(const Device& device, const QueuePair& pair,
+                           const link::Environment& environment)
+    : device_(device),
+      pair_(pair),
+      counters_(environment.counters),
+      hosts_(environment.hosts),
+      frame_limit_(FrameLimit(device.mtu())),
       pool_(RegisteredPool(device.domain(), kReceiveBytes, pair.limits().max_recv_wr,
                            IBV_ACCESS_LOCAL_WRITE)),
       buffers_(pair.limits().max_recv_wr),
       first_halves_(buffers_.size() / 4) {
   buffers_.resize(pool_.Allocate(buffers_));
+  if (buffers_.size() < pair.limits().max_recv_wr)
+    registration_error_ = errno != 0 ? errno : ENOMEM;
 }
 
 absl::Status ReceiveQueue::Fill() {
-  if (buffers_.size() < pair_.limits().max_recv_wr) return Failure(ENOMEM, "register buffers");
+  if (registration_error_ != 0) return Failure(registration_error_, "register buffers");
   next_ = fetched_ = 0;
   first_halves_.Clear();
   failure_ = IBV_WC_SUCCESS;
@@ -91,13 +95,36 @@ std::optional<ReceiveQueue::Arrival> ReceiveQueue::Next() {
     }
     const std::byte* route = buffers_[index].data;
     const auto header = base::Load<Header>(route + kRouteBytes);
-    return Arrival{{.payload = {route + kRouteBytes + sizeof header, size - sizeof header},
-                    .source = Address::FromIpv4(header.source_host, header.source_port),
-                    .port = header.destination_port,
-                    .congestion_mark = IsMarked(route_header_, route)},
-                   completion.src_qp};
+    Arrival arrival{{.payload = {route + kRouteBytes + sizeof header, size - sizeof header},
+                     .source = Address::FromIpv4(header.source_host, header.source_port),
+                     .port = header.destination_port,
+                     .congestion_mark = IsMarked(device_.route_header(/*ipv6=*/false), route),
+                     .host = device_.Ipv4HostOf(route)},
+                    completion.src_qp};
+    if (header.source_host != 0 || ReadIpv6Hosts(route, header.source_port, arrival.frame)) {
+      return arrival;
+    }
   }
   return std::nullopt;
+}
+
+bool ReceiveQueue::ReadIpv6Hosts(const std::byte* route, uint16_t source_port,
+                                 link::Incoming& frame) {
+  Ipv6Hosts named{};
+  if (frame.payload.size() >= sizeof named) named = base::Load<Ipv6Hosts>(frame.payload.data());
+  const auto own = std::ranges::find(device_.hosts(), named.destination_digest, &OwnHost::digest);
+  const bool ours = own != device_.hosts().end() && own->name.is_ipv6();
+  const auto source = base::IpHost::FromIpv6(named.source.data(), ours ? own->interface : 0);
+  const bool sound = source.is_ipv6() && source != base::IpHost();
+  if (!sound || !ours) [[unlikely]] {
+    counters_.Add(sound ? base::Count::kDropForeignFrame : base::Count::kDropBadFrame);
+    return false;
+  }
+  frame.payload = frame.payload.subspan(sizeof named);
+  frame.source = hosts_.NoteIpv6(source, source_port);
+  frame.congestion_mark = IsMarked(device_.route_header(/*ipv6=*/true), route);
+  frame.host = own->name;
+  return true;
 }
 
 std::optional<std::pair<uint32_t, size_t>> ReceiveQueue::Join(const ibv_wc& completion) {

@@ -22,11 +22,11 @@ namespace skua::verbs {
 class ReceiveQueue {
  public:
   struct Arrival {
-    link::Incoming frame;
+    link::Incoming frame;  // Its host is empty if the message does not tell.
     uint32_t source_queue_pair;
   };
 
-  ReceiveQueue(const Device& device, const QueuePair& pair, base::Counters& counters);
+  ReceiveQueue(const Device& device, const QueuePair& pair, const link::Environment& environment);
 
   // Posts every buffer, at first and after the queue pair has been restarted.
   absl::Status Fill();
@@ -53,14 +53,19 @@ class ReceiveQueue {
   // Returns the buffer that holds the whole message, and its size; nothing while half is missing.
   std::optional<std::pair<uint32_t, size_t>> Join(const ibv_wc& completion);
 
+  // Finishes a frame whose payload still begins with its Ipv6Hosts. False if it is dropped.
+  bool ReadIpv6Hosts(const std::byte* route, uint16_t source_port, link::Incoming& frame);
+
+  const Device& device_;
   const QueuePair& pair_;
   base::Counters& counters_;
+  base::HostCache& hosts_;
   const size_t frame_limit_;
-  const RouteHeader route_header_;
   link::BufferPool pool_;
   std::vector<link::Buffer> buffers_;
   std::vector<uint32_t> spent_;
   ibv_wc_status failure_ = IBV_WC_SUCCESS;
+  int registration_error_ = 0;
   FirstHalves first_halves_;
 
   size_t next_ = 0;

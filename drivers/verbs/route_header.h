@@ -1,4 +1,4 @@
-// What a GID says about the packets sent to it, and how to read the congestion mark of one.
+// What a GID says about the packets sent to it, and how to read the header in front of one.
 
 #ifndef SKUA_VERBS_ROUTE_HEADER_H_
 #define SKUA_VERBS_ROUTE_HEADER_H_
@@ -30,6 +30,12 @@ enum class RouteHeader : uint8_t {
 inline RouteHeader RouteHeaderOf(const ibv_gid_entry& own) {
   if (own.gid_type != IBV_GID_TYPE_ROCE_V2) return RouteHeader::kInfiniband;
   return Ipv4Of(own.gid) != 0 ? RouteHeader::kIpv4 : RouteHeader::kIpv6;
+}
+
+// The IPv4 host that a message was sent to, if its GID is one.
+inline uint32_t Ipv4DestinationOf(const std::byte* header) {
+  // It ends the IPv4 header as it does InfiniBand's.
+  return ntohl(base::Load<uint32_t>(header + sizeof(ibv_grh) - sizeof(uint32_t)));
 }
 
 inline bool IsMarked(RouteHeader kind, const std::byte* header) {

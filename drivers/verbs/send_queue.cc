@@ -4,7 +4,6 @@
 #include <random>
 
 #include "link/tail.h"
-#include "verbs/frame.h"
 
 namespace skua::verbs {
 namespace {
@@ -14,27 +13,30 @@ constexpr uint64_t kSignalEvery = 16;
 // Below this, a copy costs less than a second piece and a prompt completion.
 constexpr size_t kSmallestHeldTail = 1024;
 
+// For the headers. That of IPv4 then starts 64 bytes into the buffer.
+constexpr size_t kHeadroom = 64 + sizeof(Header);
+
 }  // namespace
 
 SendQueue::SendQueue(const Device& device, const QueuePair& pair, base::Counters& counters)
     : pair_(pair),
       counters_(counters),
-      host_(device.host()),
       registrations_(device.domain()),
       flights_(pair.limits().max_send_wr / 2),
-      pool_(RegisteredPool(device.domain(), FrameLimit(device.location().mtu), flights_.size(), 0)),
+      pool_(RegisteredPool(device.domain(), kHeadroom - sizeof(Header) + FrameLimit(device.mtu()),
+                           flights_.size(), 0)),
       // Queue pairs of different hosts may have the same number; this keeps their halves apart.
       split_serial_(std::random_device()()) {}
 
 size_t SendQueue::Allocate(std::span<link::Buffer> buffers) {
   if (added_ - completed_ >= 4 * kSignalEvery) Reap();
   const size_t count = pool_.Allocate(buffers);
-  for (link::Buffer& buffer : buffers.first(count)) buffer.data += sizeof(Header);
+  for (link::Buffer& buffer : buffers.first(count)) buffer.data += kHeadroom;
   return count;
 }
 
 void SendQueue::Free(const link::Buffer& buffer) {
-  pool_.Free({buffer.data - sizeof(Header), buffer.handle});
+  pool_.Free({buffer.data - kHeadroom, buffer.handle});
 }
 
 void SendQueue::Drop(const link::Outgoing& frame, base::Count reason) {
@@ -42,47 +44,50 @@ void SendQueue::Drop(const link::Outgoing& frame, base::Count reason) {
   Free(frame.buffer);
 }
 
-void SendQueue::Add(const link::Outgoing& frame, const Path& path) {
-  const size_t size = sizeof(Header) + frame.size + frame.tail.size();
+bool SendQueue::Add(const link::Outgoing& frame, const Envelope& envelope, const Path& path) {
+  const size_t size = envelope.header_bytes + frame.size + frame.tail.size();
   if (size > FrameLimit(path.mtu)) [[unlikely]] {
-    return Drop(frame, base::Count::kDropLinkSend);
+    Drop(frame, base::Count::kDropLinkSend);
+    return false;
   }
   if (chained_ + 2 > requests_.size()) Flush();
-  base::Store(frame.buffer.data - sizeof(Header),
-              Header{host_, frame.source_port, frame.destination.port()});
+  std::byte* const start = frame.buffer.data - envelope.header_bytes;
+  base::Store(start, Header{envelope.source_host, frame.source_port, frame.destination.port()});
+  if (envelope.source_host == 0) base::Store(start + sizeof(Header), envelope.ipv6);
   const bool may_hold = frame.holds != nullptr && frame.tail.size() >= kSmallestHeldTail &&
                         size <= path.mtu && pair_.limits().max_send_sge > 1;
   const ibv_mr* region = may_hold ? registrations_.Find(frame.tail) : nullptr;
   FlightOf(added_++) = {frame.buffer, region == nullptr ? nullptr : frame.holds};
 
   if (region != nullptr) {
-    ibv_send_wr& request = Chain(path, frame.buffer, 0, size - frame.tail.size());
+    ibv_send_wr& request = Chain(path, frame.buffer, start, size - frame.tail.size());
     request.sg_list[request.num_sge++] = {reinterpret_cast<uintptr_t>(frame.tail.data()),
                                           static_cast<uint32_t>(frame.tail.size()), region->lkey};
     request.send_flags = 0;
     ++*frame.holds;
     chain_holds_ = true;
     counters_.Add(base::Count::kLinkZeroCopyFrames);
-    return;
+    return true;
   }
   link::CopyTail(frame);
   if (size <= path.mtu) {
-    Chain(path, frame.buffer, 0, size);
-    return;
+    Chain(path, frame.buffer, start, size);
+    return true;
   }
   split_serial_ = (split_serial_ | 1U) + 1;
   for (const uint32_t half : {0U, 1U}) {
-    ibv_send_wr& request =
-        Chain(path, frame.buffer, half * path.mtu, half == 0 ? path.mtu : size - path.mtu);
+    ibv_send_wr& request = Chain(path, frame.buffer, start + half * size_t{path.mtu},
+                                 half == 0 ? path.mtu : size - path.mtu);
     request.opcode = IBV_WR_SEND_WITH_IMM;
     request.imm_data = split_serial_ + half;
   }
+  return true;
 }
 
-ibv_send_wr& SendQueue::Chain(const Path& path, const link::Buffer& buffer, size_t offset,
+ibv_send_wr& SendQueue::Chain(const Path& path, const link::Buffer& buffer, const std::byte* start,
                               size_t size) {
-  pieces_[chained_][0] = {reinterpret_cast<uintptr_t>(buffer.data - sizeof(Header) + offset),
-                          static_cast<uint32_t>(size), KeyOf(buffer)};
+  pieces_[chained_][0] = {reinterpret_cast<uintptr_t>(start), static_cast<uint32_t>(size),
+                          KeyOf(buffer)};
   ibv_send_wr& request = requests_[chained_];
   request.wr_id = added_;
   request.next = &request + 1;

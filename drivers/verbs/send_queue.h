@@ -16,6 +16,7 @@
 
 #include "link/buffer_pool.h"
 #include "link/link.h"
+#include "verbs/frame.h"
 #include "verbs/queue_pair.h"
 #include "verbs/registrations.h"
 
@@ -35,8 +36,8 @@ class SendQueue {
   void Free(const link::Buffer& buffer);
   void Drop(const link::Outgoing& frame, base::Count reason);
 
-  // Takes the frame. Its tail must stay valid until Flush.
-  void Add(const link::Outgoing& frame, const Path& path);
+  // Takes the frame. Its tail must stay valid until Flush. False if it is dropped as too long.
+  bool Add(const link::Outgoing& frame, const Envelope& envelope, const Path& path);
   void Flush();
 
   // Takes back what the device has finished with.
@@ -69,14 +70,14 @@ class SendQueue {
     uint32_t* holds;
   };
 
-  ibv_send_wr& Chain(const Path& path, const link::Buffer& buffer, size_t offset, size_t size);
+  ibv_send_wr& Chain(const Path& path, const link::Buffer& buffer, const std::byte* start,
+                     size_t size);
   void Retire(std::shared_ptr<void> object, uint64_t until);
   void CompleteUpTo(uint64_t count);
   Flight& FlightOf(uint64_t number) { return flights_[number % flights_.size()]; }
 
   const QueuePair& pair_;
   base::Counters& counters_;
-  const uint32_t host_;
   Registrations registrations_;
   std::vector<Flight> flights_;
   link::BufferPool pool_;

@@ -28,8 +28,8 @@ using std::chrono::microseconds;
 using std::chrono::milliseconds;
 
 // Epoll's numbers for what is not a port.
-constexpr uint32_t kDeviceEvents = 1U << 16U;
-constexpr uint32_t kNotifications = 2U << 16U;
+constexpr uint64_t kDeviceEvents = 1U << 16U;
+constexpr uint64_t kNotifications = 2U << 16U;
 
 class VerbsLink final : public link::Link {
  public:
@@ -39,10 +39,10 @@ class VerbsLink final : public link::Link {
         device_(std::move(device)),
         pair_(std::move(pair)),
         epoll_(std::move(epoll)),
-        ports_(epoll_.get(), device_.host(), environment.counters),
+        ports_(epoll_.get(), device_, environment_, troubles_),
         sends_(device_, pair_, environment.counters),
-        arrivals_(device_, pair_, environment.counters),
-        neighbours_(device_, pair_.get()->qp_num, ports_, sends_) {}
+        arrivals_(device_, pair_, environment),
+        neighbours_(device_, pair_.get()->qp_num, ports_, sends_, environment.hosts, troubles_) {}
 
   ~VerbsLink() override;
 
@@ -50,10 +50,17 @@ class VerbsLink final : public link::Link {
 
   const link::Properties& properties() const override { return properties_; }
   absl::StatusOr<Address> Bind(Address wanted) override { return ports_.Bind(wanted); }
+  absl::StatusOr<Address> BindShard(Address wanted, const link::Share& share) override {
+    return ports_.Bind(wanted, &share);
+  }
   void Unbind(uint16_t port) override { ports_.Unbind(port); }
   size_t Receive(base::Time now, std::span<link::Incoming> frames) override;
   size_t Allocate(std::span<link::Buffer> buffers) override { return sends_.Allocate(buffers); }
   void Send(base::Time now, std::span<const link::Outgoing> frames) override;
+  size_t TakeTroubles(std::span<link::Trouble> troubles) override {
+    return troubles_.Take(troubles);
+  }
+  Address SourceFor(uint16_t port, Address destination) override;
   bool HasCarrier() override { return device_.up() && !broken(); }
   link::Sleep PrepareSleep(base::Time now) override;
   void DeregisterMemory(base::Bytes memory) override { sends_.Deregister(memory); }
@@ -86,6 +93,7 @@ class VerbsLink final : public link::Link {
   Device device_;
   QueuePair pair_;
   os::Descriptor epoll_;
+  link::TroubleQueue troubles_;
   Ports ports_;
   SendQueue sends_;
   ReceiveQueue arrivals_;
@@ -108,16 +116,17 @@ VerbsLink::~VerbsLink() {
 absl::Status VerbsLink::Start() {
   for (const auto& [descriptor, number] : {std::pair(device_.context()->async_fd, kDeviceEvents),
                                            std::pair(pair_.descriptor(), kNotifications)}) {
-    epoll_event event{.events = EPOLLIN, .data = {.u32 = number}};
+    epoll_event event{.events = EPOLLIN, .data = {.u64 = number}};
     if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, descriptor, &event) != 0) {
-      return Failure(errno, "watch the device");
+      return os::SystemError("watch the device", errno);
     }
   }
   link::Buffer first{};
-  if (sends_.Allocate({&first, 1}) == 0) return Failure(ENOMEM, "register buffers");
+  if (sends_.Allocate({&first, 1}) == 0)
+    return Failure(errno != 0 ? errno : ENOMEM, "register buffers");
   sends_.Free(first);
-  const size_t mtu = device_.location().mtu;
-  properties_ = {.address = Address::FromIpv4(device_.host(), 0),
+  const size_t mtu = device_.mtu();
+  properties_ = {.address = device_.hosts().front().name,
                  .max_datagram_bytes = FrameLimit(mtu) - sizeof(Header),
                  // The rest of the queue is for small frames, and for buffers not yet posted again.
                  .receive_capacity_bytes = arrivals_.depth() / 4 * mtu,
@@ -130,6 +139,11 @@ absl::Status VerbsLink::Start() {
     Log(LogLevel::kWarning,
         absl::StrCat("large datagrams are copied and sent in halves: the port's MTU is ", mtu,
                      "; on RoCE, raise the interface's to 4200 or more"));
+  }
+  if (const base::IpHost& best = device_.hosts().front().host; best.scope() != 0) {
+    Log(LogLevel::kWarning,
+        absl::StrCat("its best address is the link-local ", best.ToString(),
+                     ", whose scope means nothing to other hosts; give the interface another"));
   }
   return arrivals_.Fill();
 }
@@ -152,19 +166,34 @@ size_t VerbsLink::Receive(base::Time now, std::span<link::Incoming> frames) {
       environment_.counters.Add(base::Count::kDropNoPort);
       continue;
     }
-    neighbours_.NoteArrival(arrival->frame.source, arrival->source_queue_pair);
-    frames[count++] = arrival->frame;
+    const Address asked =
+        neighbours_.NoteArrival(arrival->frame.source, arrival->source_queue_pair);
+    link::Incoming& frame = frames[count++] = arrival->frame;
+    if (frame.host.empty()) frame.host = asked;
   }
   return count;
 }
 
 void VerbsLink::Send(base::Time now, std::span<const link::Outgoing> frames) {
   if (!device_.up() || broken()) [[unlikely]] {
-    for (const link::Outgoing& frame : frames) sends_.Drop(frame, base::Count::kDropLinkDown);
+    const auto kind = absl::IsNotFound(device_.fault()) ? link::Trouble::Kind::kNoOwnAddress
+                                                        : link::Trouble::Kind::kLinkDown;
+    for (const link::Outgoing& frame : frames) {
+      troubles_.Add({frame.destination, frame.source_port, kind});
+      sends_.Drop(frame, base::Count::kDropLinkDown);
+    }
     return;
   }
   for (const link::Outgoing& frame : frames) neighbours_.Send(now, frame);
   sends_.Flush();
+}
+
+Address VerbsLink::SourceFor(uint16_t port, Address destination) {
+  const Address bound = ports_.HostOf(port);
+  if (!bound.empty()) return bound.is_ipv6() == destination.is_ipv6() ? bound : Address();
+  const std::optional<base::IpHost> host = environment_.hosts.Find(destination);
+  const OwnHost* own = host ? device_.SourceFor(*host) : nullptr;
+  return own != nullptr ? own->name : Address();
 }
 
 link::Sleep VerbsLink::PrepareSleep(base::Time now) {
@@ -182,13 +211,17 @@ void VerbsLink::KeepHouse(base::Time now) {
   std::array<epoll_event, 32> events;
   const int count = std::max(epoll_wait(epoll_.get(), events.data(), events.size(), 0), 0);
   for (const epoll_event& event : std::span(events).first(count)) {
-    if (event.data.u32 == kDeviceEvents) {
+    if (event.data.u64 == kDeviceEvents) {
       HandleDeviceEvents();
-    } else if (event.data.u32 == kNotifications) {
+    } else if (event.data.u64 == kNotifications) {
       pair_.ClearNotifications();
-    } else if (const auto heard = ports_.Read(event.data.u32); heard && !broken()) {
-      neighbours_.NoteNotice(now, event.data.u32, heard->first, heard->second);
+    } else if (const auto heard = ports_.Read(event.data.u64, (event.events & EPOLLERR) != 0);
+               heard && !broken()) {
+      neighbours_.NoteNotice(now, *heard);
     }
+  }
+  for (const Heard& answer : ports_.TakeAnswers()) {
+    if (!broken()) neighbours_.NoteNotice(now, answer);
   }
   neighbours_.Retry(now);
   sends_.Flush();
@@ -201,7 +234,12 @@ void VerbsLink::KeepHouse(base::Time now) {
 void VerbsLink::HandleDeviceEvents() {
   const bool was_up = device_.up();
   const Device::Events events = device_.ReadEvents();
-  if (events.port_changed) neighbours_.ForgetPaths();
+  if (events.port_changed) {
+    neighbours_.ForgetPaths();
+    if (const absl::Status followed = ports_.FollowHosts(); !followed.ok()) {
+      Log(LogLevel::kWarning, absl::StrCat("a new address is not served: ", followed.message()));
+    }
+  }
   halted_ |= events.queue_pair_failed;
   if (events.fatal) {
     Log(LogLevel::kError, "the device has failed; close it and open it again");
@@ -214,7 +252,8 @@ void VerbsLink::HandleDeviceEvents() {
     halted_ = dead_ = true;
   } else if (was_up != device_.up()) {
     Log(was_up ? LogLevel::kWarning : LogLevel::kInfo,
-        absl::StrCat("port ", device_.port(), was_up ? " is down" : " is up"));
+        absl::StrCat("port ", device_.port(), was_up ? " is down: " : " is up",
+                     device_.fault().message()));
   }
 }
 
@@ -236,12 +275,12 @@ void VerbsLink::Restart(base::Time now) {
 
 absl::StatusOr<std::unique_ptr<link::Link>> Open(const link::DeviceSpec& spec,
                                                  const link::Environment& environment) {
-  absl::StatusOr<Device> device = Device::Open(spec);
+  absl::StatusOr<Device> device = Device::Open(spec, environment.hosts.table());
   if (!device.ok()) return device.status();
   absl::StatusOr<QueuePair> pair = QueuePair::Create(*device);
   if (!pair.ok()) return pair.status();
   os::Descriptor epoll(epoll_create1(EPOLL_CLOEXEC));
-  if (!epoll.valid()) return Failure(errno, "create an epoll descriptor");
+  if (!epoll.valid()) return os::SystemError("create an epoll descriptor", errno);
   auto opened = std::make_unique<VerbsLink>(*std::move(device), *std::move(pair), std::move(epoll),
                                             environment);
   if (absl::Status started = opened->Start(); !started.ok()) return started;

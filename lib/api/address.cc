@@ -1,44 +1,76 @@
-#include <arpa/inet.h>
-#include <netdb.h>
 #include <skua/worker.h>
 
-#include <string>
+#include <optional>
+#include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "base/host_table.h"
+#include "os/resolver.h"
 
 namespace skua {
+namespace {
+
+absl::StatusOr<std::vector<Address>> ResolveServer(std::string_view text) {
+  const absl::StatusOr<os::HostAndPort> parts = os::SplitHostAndPort(text);
+  if (!parts.ok()) return parts.status();
+  if (parts->host.empty()) return std::vector{Address::FromIpv4(0, parts->port)};
+  const absl::StatusOr<std::vector<base::IpHost>> hosts = os::ResolveHost(parts->host);
+  if (!hosts.ok()) return hosts.status();
+  std::vector<Address> addresses;
+  for (const base::IpHost& host : *hosts) {
+    const std::optional<Address> address = base::HostTable::OfProcess().Intern(host, parts->port);
+    if (address) addresses.push_back(*address);
+  }
+  if (addresses.empty()) {
+    return absl::ResourceExhaustedError("this process's table of IPv6 hosts has no place for " +
+                                        hosts->front().ToString());
+  }
+  return addresses;
+}
+
+}  // namespace
+
+absl::StatusOr<Address> AddressOfShard(Address server, size_t index) {
+  if (index >= kMaxShards) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("a shard's index must be below ", kMaxShards, ", and is ", index));
+  }
+  if (base::IsWildcard(server) || server.port() == 0) {
+    return absl::InvalidArgumentError("a shard's address needs the server's host and port");
+  }
+  base::HostTable& hosts = base::HostTable::OfProcess();
+  const std::optional<base::IpHost> host = hosts.Find(server);
+  const std::optional<Address> named =
+      host ? hosts.Intern(host->WithShard(static_cast<uint8_t>(index)), server.port())
+           : std::nullopt;
+  if (named) return *named;
+  return absl::ResourceExhaustedError("this process's table of IPv6 hosts has no place for " +
+                                      server.ToString());
+}
+
+absl::StatusOr<std::vector<Address>> ResolveAddresses(std::string_view text) {
+  const size_t slash = text.find('/');
+  if (slash == std::string_view::npos) return ResolveServer(text);
+  size_t index = 0;
+  if (!absl::SimpleAtoi(std::string(text.substr(slash + 1)), &index)) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "'", std::string(text), "' is not HOST:PORT/INDEX: a shard's index is a number"));
+  }
+  absl::StatusOr<std::vector<Address>> addresses = ResolveServer(text.substr(0, slash));
+  if (!addresses.ok()) return addresses;
+  for (Address& address : *addresses) {
+    const absl::StatusOr<Address> named = AddressOfShard(address, index);
+    if (!named.ok()) return named.status();
+    address = *named;
+  }
+  return addresses;
+}
 
 absl::StatusOr<Address> ResolveAddress(std::string_view text) {
-  const std::string whole(absl::StripAsciiWhitespace(std::string(text)));
-  const size_t colon = whole.find(':');
-  uint32_t port = 0;
-  if (colon == std::string::npos || !absl::SimpleAtoi(whole.substr(colon + 1), &port) ||
-      port > UINT16_MAX) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "address \"", whole,
-        "\" is not HOST:PORT, with a name or an IPv4 address and a port from 0 to 65535"));
-  }
-  if (colon == 0) return Address::FromIpv4(0, port);
-
-  const std::string host = whole.substr(0, colon);
-  // The resolver would take 10.0.2 for 10.0.0.2, and 010 for 8.
-  if (in_addr ignored{}; host.find_first_not_of("0123456789.") == std::string::npos &&
-                         inet_pton(AF_INET, host.c_str(), &ignored) != 1) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "\"", host, "\" is not an IPv4 address: four numbers up to 255, with no leading zero"));
-  }
-  const addrinfo hints = {.ai_family = AF_INET, .ai_socktype = SOCK_DGRAM};
-  addrinfo* found = nullptr;
-  if (const int error = getaddrinfo(host.c_str(), nullptr, &hints, &found); error != 0) {
-    return absl::NotFoundError(
-        absl::StrCat("cannot find an IPv4 address for \"", host, "\": ", gai_strerror(error)));
-  }
-  const uint32_t ipv4 =
-      ntohl(reinterpret_cast<const sockaddr_in*>(found->ai_addr)->sin_addr.s_addr);
-  freeaddrinfo(found);
-  return Address::FromIpv4(ipv4, port);
+  const absl::StatusOr<std::vector<Address>> addresses = ResolveAddresses(text);
+  if (!addresses.ok()) return addresses.status();
+  return addresses->front();
 }
 
 }  // namespace skua

@@ -9,7 +9,7 @@ namespace skua {
 
 struct DatagramEndpoint::State {
   State(worker::Core& worker, message::Device& device, std::exception_ptr& thrown)
-      : core(worker), port(device, thrown) {}
+      : core(worker), port(device, worker.hosts(), thrown) {}
 
   bool is_inherited() const { return core.is_inherited(); }
 
@@ -18,7 +18,12 @@ struct DatagramEndpoint::State {
 };
 
 absl::StatusOr<DatagramEndpoint> Worker::OpenDatagramEndpoint(const EndpointOptions& options) {
-  const absl::StatusOr<message::Device*> device = state_->core->FindDevice(options.device);
+  if (options.shard.count != 0) {
+    return absl::InvalidArgumentError("datagram endpoints have no shards: give each its own port");
+  }
+  if (options.keys) return worker::RefuseDatagrams();
+  const absl::StatusOr<message::Device*> device =
+      state_->core->FindDeviceForDatagrams(options.device);
   if (!device.ok()) return device.status();
   auto state = std::make_unique<DatagramEndpoint::State>(*state_->core, **device, state_->thrown);
   if (const auto bound = state->port.Bind(options.address); !bound.ok()) return bound.status();

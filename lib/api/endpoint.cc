@@ -20,12 +20,12 @@ iovec VectorOf(std::span<const std::byte> bytes) {
 
 }  // namespace
 
-Endpoint::State::State(worker::Core& worker, message::CompletionQueue& completions,
-                       std::unique_ptr<message::Endpoint> opened)
-    : core(worker),
-      target{.queue = &completions},
-      queue(worker.engine().matching()),
-      channel{.queue = &queue, .receives = {.queue = &completions}},
+Endpoint::State::State(Worker::State& owner, std::unique_ptr<message::Endpoint> opened)
+    : worker(owner),
+      core(*owner.core),
+      target{.queue = &owner.completions},
+      queue(core.engine().matching()),
+      channel{.queue = &queue, .receives = {.queue = &owner.completions}},
       endpoint(std::move(opened)) {
   endpoint->OpenChannel(0, channel);
 }
@@ -34,6 +34,8 @@ Endpoint::State::~State() {
   // Closing polls, and by now the callbacks have no endpoint to use, nor perhaps their captures.
   for (uint16_t id = 0; id <= UINT8_MAX; ++id) endpoint->SetHandler(id, nullptr);
   endpoint->SetPeerHook(nullptr);
+  if (made_services != nullptr) made_services->Stop();
+  if (worker.made_extras != nullptr) worker.made_extras->receives.Forget(queue);
   core.CloseEndpoint(std::move(endpoint));
   queue.CancelAll(target);
 }
@@ -47,7 +49,8 @@ Endpoint& Endpoint::operator=(Endpoint&& other) noexcept {
 }
 Endpoint::~Endpoint() { AbandonIfInherited(state_); }
 
-Address Endpoint::address() const { return state_->endpoint->address(); }
+Address Endpoint::address() const { return state_->endpoint->Publish(); }
+Address Endpoint::local_address() const { return state_->endpoint->address(); }
 
 // The calls of the small-message path are flattened, so that what is constant in each folds away.
 [[gnu::flatten]] Error Endpoint::Send(Address peer, Buffers buffers, const SendOptions& options) {
@@ -61,13 +64,15 @@ Address Endpoint::address() const { return state_->endpoint->address(); }
 
 [[gnu::flatten]] Error Endpoint::Receive(Buffers buffers, const ReceiveOptions& options) {
   return state_->Post(
-      {.pattern = {.source = options.source}, .buffers = buffers, .context = options.context});
+      {.pattern = {.source = options.source}, .buffers = buffers, .context = options.context},
+      options);
 }
 
 [[gnu::flatten]] Error Endpoint::ReceiveTagged(uint64_t tag, Buffers buffers,
                                                const ReceiveOptions& options) {
   return state_->Post(
-      {.pattern = TaggedPattern(tag, options), .buffers = buffers, .context = options.context});
+      {.pattern = TaggedPattern(tag, options), .buffers = buffers, .context = options.context},
+      options);
 }
 
 std::optional<Completion> Endpoint::Peek(uint64_t tag, const ReceiveOptions& options) {
@@ -76,8 +81,14 @@ std::optional<Completion> Endpoint::Peek(uint64_t tag, const ReceiveOptions& opt
 }
 
 bool Endpoint::Cancel(void* context) {
-  return state_->queue.Cancel(context, state_->target) ||
-         state_->endpoint->Cancel(state_->target, context);
+  State& state = *state_;
+  const bool found = state.queue.Cancel(context, state.target) ||
+                     (state.worker.made_extras != nullptr &&
+                      state.worker.made_extras->receives.Cancel(state.queue, context)) ||
+                     (state.made_services != nullptr && state.made_services->Cancel(context)) ||
+                     state.endpoint->Cancel(state.target, context);
+  state.core.Kick();
+  return found;
 }
 
 [[gnu::flatten]] Error Endpoint::Write(Address peer, RemoteAddress to, Buffers buffers,
@@ -129,6 +140,10 @@ void Endpoint::SetHandler(uint8_t id, Handler handler) {
 
 Error Endpoint::Pull(uint64_t pending, Buffers buffers, void* context) {
   return state_->Kick(state_->endpoint->Pull(pending, buffers, state_->target, context));
+}
+
+size_t Endpoint::max_datagram_bytes() const {
+  return state_->endpoint->port().link().UsualDatagramBytes(local_address());
 }
 
 void Endpoint::SetPeerHook(PeerHook hook) { state_->endpoint->SetPeerHook(std::move(hook)); }

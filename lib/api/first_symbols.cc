@@ -1,8 +1,11 @@
-// The calls of Endpoint as programs know them that were built when SendOptions had no priority.
-// That field lies in what was padding, which such a program does not clear.
+// The calls as programs know them that were built for the first release. Its SendOptions had no
+// priority, which lies in what was padding, its Settings had no keepalive, and its receives no
+// timeout, and its endpoints no shard.
 
+#include <skua/launcher.h>
 #include <skua/worker.h>
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -22,6 +25,44 @@ struct Options {
   bool more;
   bool fence;
 };
+
+struct OpenOptions {
+  std::string device;
+  std::chrono::milliseconds peer_timeout;
+  std::chrono::milliseconds idle_timeout;
+  std::chrono::milliseconds linger;
+  size_t eager_bytes;
+  size_t unexpected_bytes;
+  size_t unexpected_messages;
+  size_t max_peers;
+  bool coalesce;
+  LogHook log;
+};
+
+absl::StatusOr<Worker> Open(const OpenOptions& options) asm(
+    "_ZN4skua6Worker4OpenERKNS_13WorkerOptionsE");
+
+struct Place {
+  Address address;
+  std::string device;
+};
+
+absl::StatusOr<Endpoint> OpenEndpoint(Worker& on, const Place& options) asm(
+    "_ZN4skua6Worker12OpenEndpointERKNS_15EndpointOptionsE");
+
+struct Matching {
+  void* context;
+  Address source;
+  uint64_t ignore;
+};
+
+Error Receive(Endpoint& on, Buffers buffers, const Matching& options) asm(
+    "_ZN4skua8Endpoint7ReceiveESt4spanIK5iovecLm18446744073709551615EERKNS_14ReceiveOptionsE");
+Error ReceiveTagged(Endpoint& on, uint64_t tag, Buffers buffers, const Matching& options) asm(
+    "_ZN4skua8Endpoint13ReceiveTaggedEmSt4spanIK5iovecLm18446744073709551615EE"
+    "RKNS_14ReceiveOptionsE");
+std::optional<Completion> Peek(Endpoint& on, uint64_t tag, const Matching& options) asm(
+    "_ZN4skua8Endpoint4PeekEmRKNS_14ReceiveOptionsE");
 
 using Words = std::span<const uint64_t>;
 
@@ -61,7 +102,43 @@ SendOptions Widen(const Options& options) {
           options.quiet,   options.more, options.fence};
 }
 
+ReceiveOptions Widen(const Matching& options) {
+  return {options.context, options.source, options.ignore};
+}
+
+WorkerOptions Widen(const OpenOptions& options) {
+  return {
+      options.device,
+      {options.peer_timeout, options.idle_timeout, options.linger, options.eager_bytes,
+       options.unexpected_bytes, options.unexpected_messages, options.max_peers, options.coalesce},
+      options.log};
+}
+
 }  // namespace
+
+absl::StatusOr<Worker> Open(const OpenOptions& options) { return Worker::Open(Widen(options)); }
+
+absl::StatusOr<Endpoint> OpenEndpoint(Worker& on, const Place& options) {
+  return on.OpenEndpoint({options.address, options.device});
+}
+
+// For first_launcher.cc.
+absl::Status Launch(const OpenOptions& options, std::string_view cores,
+                    const std::function<absl::Status(const Lcore&)>& body) {
+  return skua::Launch(Widen(options), cores, body);
+}
+
+Error Receive(Endpoint& on, Buffers buffers, const Matching& options) {
+  return on.Receive(buffers, Widen(options));
+}
+
+Error ReceiveTagged(Endpoint& on, uint64_t tag, Buffers buffers, const Matching& options) {
+  return on.ReceiveTagged(tag, buffers, Widen(options));
+}
+
+std::optional<Completion> Peek(Endpoint& on, uint64_t tag, const Matching& options) {
+  return on.Peek(tag, Widen(options));
+}
 
 Error Send(Endpoint& on, Address peer, Buffers buffers, const Options& options) {
   return on.Send(peer, buffers, Widen(options));

@@ -2,6 +2,7 @@
 
 #include "inspect/stats_query.h"
 #include "worker/driver_table.h"
+#include "worker/key_file.h"
 
 namespace skua {
 
@@ -15,7 +16,11 @@ absl::StatusOr<DeviceReport> ProbeDevice(std::string_view device) {
   const LogHook log = [&report](LogLevel level, std::string_view text) {
     (level == LogLevel::kInfo ? report.facts : report.warnings).emplace_back(text);
   };
-  const auto opened = worker::OpenLink(device, {counters, log});
+  const absl::StatusOr<std::shared_ptr<worker::KeyFile>> file = worker::KeyFile::Of(device, log);
+  if (!file.ok()) return file.status();
+  if (*file != nullptr) report.facts.push_back("encrypted, with " + (*file)->Describe());
+  base::HostCache hosts;
+  const auto opened = worker::OpenLink(device, {counters, log, hosts});
   if (!opened.ok()) return opened.status();
   const link::Properties& properties = (*opened)->properties();
   report.address = properties.address;

@@ -5,6 +5,7 @@
 
 #include "api/state.h"
 #include "inspect/readings.h"
+#include "worker/shards.h"
 
 namespace skua {
 
@@ -27,6 +28,13 @@ absl::StatusOr<Worker> Worker::Open(const WorkerOptions& options) {
   return Worker(std::move(state));
 }
 
+base::Duration Worker::State::UntilExtrasAreDue() const {
+  const base::Time due =
+      made_extras != nullptr ? made_extras->reactor.PrepareSleep() : base::kNever;
+  return due == base::kNever ? base::Duration::max()
+                             : std::max(due - core->Now(), base::Duration());
+}
+
 Worker::Worker(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Worker::Worker(Worker&&) noexcept = default;
 Worker& Worker::operator=(Worker&& other) noexcept {
@@ -37,10 +45,18 @@ Worker& Worker::operator=(Worker&& other) noexcept {
 Worker::~Worker() { AbandonIfInherited(state_); }
 
 absl::StatusOr<Endpoint> Worker::OpenEndpoint(const EndpointOptions& options) {
-  auto endpoint = state_->core->OpenEndpoint(options.address, options.device);
+  crypto::SharedKeyring keys;
+  if (options.keys) {
+    absl::StatusOr<crypto::SharedKeyring> made = KeyringOf(*options.keys);
+    if (!made.ok()) return made.status();
+    keys = *std::move(made);
+  }
+  auto endpoint =
+      options.shard.count == 0 && options.shard.index == 0
+          ? state_->core->OpenEndpoint(options.address, options.device, nullptr, keys)
+          : worker::OpenShard(*state_->core, options.address, options.device, options.shard, keys);
   if (!endpoint.ok()) return endpoint.status();
-  return Endpoint(
-      std::make_unique<Endpoint::State>(*state_->core, state_->completions, *std::move(endpoint)));
+  return Endpoint(std::make_unique<Endpoint::State>(*state_, *std::move(endpoint)));
 }
 
 absl::StatusOr<Region> Worker::Register(std::span<std::byte> memory, Access access) {
@@ -52,7 +68,8 @@ absl::StatusOr<Region> Worker::Register(std::span<std::byte> memory, Access acce
 
 size_t Worker::Poll(size_t budget) {
   worker::Core& core = *state_->core;
-  const size_t work = core.Poll(budget);
+  size_t work = core.Poll(budget);
+  if (SKUA_UNLIKELY(state_->made_extras != nullptr)) work = state_->made_extras->AfterPoll(work);
   core.engine().RethrowFromCallbacks();
   if (state_->thrown) [[unlikely]] {
     std::rethrow_exception(std::exchange(state_->thrown, nullptr));
@@ -62,10 +79,17 @@ size_t Worker::Poll(size_t budget) {
 
 size_t Worker::TakeCompletions(std::span<Completion> completions) {
   message::CompletionQueue& queue = state_->completions;
+  if (queue.empty()) return 0;
   const size_t count = std::min(completions.size(), queue.size());
   for (size_t i = 0; i < count; ++i) completions[i] = queue.entries()[i];
   queue.Pop(count);
-  return count;
+  return SKUA_LIKELY(state_->made_extras == nullptr)
+             ? count
+             : state_->made_extras->Restore(completions.first(count));
+}
+
+std::string Worker::Explain(Address peer, Error error) const {
+  return state_->core->engine().Explain(peer, error);
 }
 
 void Worker::Flush() { state_->core->Flush(); }
@@ -73,11 +97,13 @@ void Worker::Flush() { state_->core->Flush(); }
 int Worker::descriptor() const { return state_->core->descriptor(); }
 
 std::chrono::nanoseconds Worker::PrepareSleep() {
-  const std::chrono::nanoseconds longest = state_->core->PrepareSleep();
+  const std::chrono::nanoseconds longest =
+      std::min(state_->core->PrepareSleep(), state_->UntilExtrasAreDue());
   return state_->completions.empty() ? longest : std::chrono::nanoseconds::zero();
 }
 
 void Worker::Sleep(std::chrono::nanoseconds timeout) {
+  timeout = std::min(timeout, state_->UntilExtrasAreDue());
   if (state_->completions.empty()) state_->core->Sleep(timeout);
 }
 

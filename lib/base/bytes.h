@@ -29,6 +29,11 @@ void Store(std::byte* to, const T& value) {
   std::memcpy(to, &value, sizeof value);
 }
 
+template <typename T>
+Bytes BytesOf(const T& object) {
+  return std::as_bytes(std::span(&object, 1));
+}
+
 // memcpy that allows null pointers with a size of zero, and makes no call for 32 to 96 bytes.
 inline void Copy(std::byte* to, const std::byte* from, size_t size) {
   if (SKUA_LIKELY(size >= 32 && size <= 96)) {

@@ -91,18 +91,22 @@ void DatagramQueue::FillOldest(const DatagramSink& sink, Completion completion,
 }
 
 absl::StatusOr<std::unique_ptr<DatagramPort>> DatagramPort::Open(message::Device& device,
+                                                                 base::HostCache& hosts,
                                                                  Address wanted,
                                                                  const DatagramFormat& format) {
-  std::unique_ptr<DatagramPort> port(new DatagramPort(device, format));
+  std::unique_ptr<DatagramPort> port(new DatagramPort(device, hosts, format));
   const absl::StatusOr<Address> address = device.Bind(wanted, *port);
   if (!address.ok()) return address.status();
   port->address_ = *address;
+  port->wildcard_ = base::IsWildcard(wanted);
   return port;
 }
 
-DatagramPort::DatagramPort(message::Device& device, const DatagramFormat& format)
+DatagramPort::DatagramPort(message::Device& device, base::HostCache& hosts,
+                           const DatagramFormat& format)
     : device_(device),
       header_bytes_(format.carries_data ? kDatagramDataBytes : 0),
+      correspondents_(hosts),
       sink_{.prefix_bytes = format.prefix_bytes} {}
 
 DatagramPort::~DatagramPort() {
@@ -119,7 +123,8 @@ Error DatagramPort::Send(const message::Request& request, base::Time now) {
   if (request.buffers.size() > kMaxSegments) return Error::kTooManySegments;
   if (request.has_data && header_bytes_ == 0) return Error::kInvalidArgument;
   packet::Outbox& outbox = device_.outbox();
-  const size_t room = sink_.prefix_bytes + outbox.properties().max_datagram_bytes - header_bytes_;
+  const size_t room =
+      sink_.prefix_bytes + outbox.properties().MaxDatagramBytes(request.peer) - header_bytes_;
   size_t length = 0;
   for (const iovec& buffer : request.buffers) {
     if (buffer.iov_len > room - length) return Error::kTooLarge;
@@ -141,7 +146,8 @@ Error DatagramPort::Send(const message::Request& request, base::Time now) {
   outbox.Push({.destination = request.peer,
                .size = static_cast<uint32_t>(size),
                .source_port = address_.port(),
-               .mark = request.traffic.MarkOn(outbox.properties())});
+               .mark = request.traffic.MarkOn(outbox.properties()),
+               .source_host = correspondents_.Asked(request.peer, address_.port())});
   request.more ? outbox.FlushIfFull(now) : outbox.Flush(now);
   request.target->Report({.context = request.context, .length = length, .peer = request.peer},
                          request.quiet);
@@ -161,6 +167,11 @@ void DatagramPort::OnFrames(std::span<const link::Incoming> frames, base::Time /
       device_.counters().Add(base::Count::kDropMalformed);
       continue;
     }
+    if (!correspondents_.Keep(frame.source)) [[unlikely]] {
+      device_.counters().Add(base::Count::kDropNoReceive);
+      continue;
+    }
+    if (wildcard_ && !frame.host.empty()) correspondents_.NoteAsked(frame);
     Completion arrival{.peer = frame.source, .operation = Operation::kReceive};
     if (header_bytes_ != 0 && frame.payload[0] == std::byte{1}) {
       arrival.has_data = true;

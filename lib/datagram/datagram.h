@@ -12,6 +12,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
+#include "datagram/correspondents.h"
 #include "message/device.h"
 #include "message/match/receive_queue.h"
 #include "message/request.h"
@@ -73,7 +74,9 @@ class DatagramQueue {
 
 class DatagramPort final : private message::PortOwner {
  public:
-  static absl::StatusOr<std::unique_ptr<DatagramPort>> Open(message::Device& device, Address wanted,
+  // With a wildcard host, it answers each source from the host that the source last asked.
+  static absl::StatusOr<std::unique_ptr<DatagramPort>> Open(message::Device& device,
+                                                            base::HostCache& hosts, Address wanted,
                                                             const DatagramFormat& format);
   DatagramPort(const DatagramPort&) = delete;
   DatagramPort& operator=(const DatagramPort&) = delete;
@@ -91,13 +94,15 @@ class DatagramPort final : private message::PortOwner {
   size_t SendRoom();
 
  private:
-  DatagramPort(message::Device& device, const DatagramFormat& format);
+  DatagramPort(message::Device& device, base::HostCache& hosts, const DatagramFormat& format);
 
   void OnFrames(std::span<const link::Incoming> frames, base::Time now) override;
 
   message::Device& device_;
   const size_t header_bytes_;
   Address address_;
+  bool wildcard_ = false;
+  Correspondents correspondents_;
   DatagramQueue* queue_ = nullptr;
   DatagramSink sink_;
 };

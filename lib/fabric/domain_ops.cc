@@ -79,6 +79,7 @@ fi_ops_domain domain_ops = {.size = sizeof(fi_ops_domain),
 
 int OpenDomain(Fabric& fabric, fi_info* info, fid_domain** domain, void* context) {
   if (info == nullptr || info->domain_attr == nullptr) return -FI_EINVAL;
+  if (const absl::Status status = CheckAuthKeys(*info); !status.ok()) return Complain(status);
   return Create<Domain>(domain, fabric, *info, domain_ops, registration_ops, context);
 }
 

@@ -15,7 +15,7 @@ int GetInfoEntry(uint32_t version, const char* node, const char* service, uint64
     const bool listener = hints != nullptr && PassiveEndpoint::Find(hints->handle) != nullptr;
     return GetInfo(version, node, service, flags, hints, listener ? hints->handle : nullptr, info);
   } catch (const std::bad_alloc&) {
-    return -FI_ENOMEM;
+    return ComplainOfMemory();
   }
 }
 
@@ -24,7 +24,7 @@ int OpenFabricEntry(fi_fabric_attr* attributes, fid_fabric** fabric, void* conte
   try {
     return OpenFabric(fabric, context);
   } catch (const std::bad_alloc&) {
-    return -FI_ENOMEM;
+    return ComplainOfMemory();
   }
 }
 

@@ -16,6 +16,7 @@ int OpenDomainWithFlags(Fabric& fabric, fi_info* info, fid_domain** domain, uint
 
 int OpenPassiveEndpoint(Fabric& fabric, fi_info* info, fid_pep** endpoint, void* context) {
   if (info == nullptr || info->domain_attr == nullptr) return -FI_EINVAL;
+  if (const absl::Status status = CheckAuthKeys(*info); !status.ok()) return Complain(status);
   return Create<PassiveEndpoint>(endpoint, fabric, *info, context);
 }
 

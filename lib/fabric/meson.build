@@ -5,9 +5,11 @@ version_parts = meson.project_version().split('.')
 # Never unloaded: its threads and its exit handler may outlive libfabric.
 provider_module = shared_module('skua-fi',
   files('errors.cc', 'provider.cc'),
-  files('info/attributes.cc', 'info/info.cc', 'info/names.cc', 'info/settings.cc'),
+  files('info/attributes.cc', 'info/auth_key.cc', 'info/ends.cc', 'info/info.cc', 'info/names.cc',
+        'info/own_host.cc', 'info/settings.cc', 'info/source.cc'),
   files('event/event_queue.cc', 'event/wait_set.cc'),
-  files('domain/connection_ports.cc', 'domain/domain.cc', 'domain/worker.cc'),
+  files('domain/connection_ports.cc', 'domain/domain.cc', 'domain/listening_port.cc',
+        'domain/region_guard.cc', 'domain/worker.cc'),
   files('address/address_table.cc', 'address/address_vector.cc'),
   files('completion/completion_queue.cc', 'completion/counter.cc', 'completion/poll_set.cc',
         'completion/reporting.cc'),

@@ -14,6 +14,8 @@
 #include <new>
 #include <utility>
 
+#include "fabric/provider.h"
+
 namespace skua::fabric {
 
 class Object {
@@ -176,7 +178,7 @@ T* As(fid_t handle) {
 
 // Makes an object, runs its Open, and hands it to the application or unwinds it.
 template <typename T, typename Handle, typename... Arguments>
-int Create(Handle** handle, Arguments&&... arguments) {
+int Create(Handle** handle, Arguments&&... arguments) try {
   if (handle == nullptr) return -FI_EINVAL;
   auto object = std::make_unique<T>(std::forward<Arguments>(arguments)...);
   if constexpr (requires { object->Open(); }) {
@@ -184,6 +186,8 @@ int Create(Handle** handle, Arguments&&... arguments) {
   }
   *handle = object.release();
   return 0;
+} catch (const std::bad_alloc&) {
+  return ComplainOfMemory();
 }
 
 }  // namespace skua::fabric

@@ -2,11 +2,40 @@
 
 #include <rdma/providers/fi_log.h>
 
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cstdint>
 #include <cstdio>
 
 #include "fabric/errors.h"
 
 namespace skua::fabric {
+namespace {
+
+void Tell(std::string_view text) {
+  if (fi_log_enabled(&Provider(), FI_LOG_WARN, FI_LOG_DOMAIN) != 0) {
+    Log(LogLevel::kError, text);
+  } else {
+    std::fprintf(stderr, "skua: %.*s\n", static_cast<int>(text.size()), text.data());
+  }
+}
+
+// Strangers can cause lines about peers, so a process tells eight at once, and then one in 10 s.
+bool MayTellOfPeer() {
+  constexpr int64_t kIntervalSeconds = 10;
+  constexpr int64_t kBurst = 8;
+  static constinit std::atomic<int64_t> paid_until = 0;
+  const int64_t now =
+      std::chrono::floor<std::chrono::seconds>(std::chrono::steady_clock::now().time_since_epoch())
+          .count();
+  for (int64_t paid = paid_until; paid <= now + (kBurst - 1) * kIntervalSeconds;) {
+    if (paid_until.compare_exchange_weak(paid, std::max(paid, now) + kIntervalSeconds)) return true;
+  }
+  return false;
+}
+
+}  // namespace
 
 fi_provider& Provider() {
   static constinit fi_provider provider = {
@@ -22,14 +51,20 @@ void Log(LogLevel level, std::string_view text) {
          text.data());
 }
 
+// A log hook is given no topic, so this goes by the words.
+void LogForWorker(LogLevel level, std::string_view text) {
+  const bool is_of_keys = level != LogLevel::kInfo && text.find(" key") != std::string_view::npos;
+  is_of_keys && (!text.starts_with("peer ") || MayTellOfPeer()) ? Tell(text) : Log(level, text);
+}
+
 int Complain(const absl::Status& status) {
-  const std::string_view text(status.message().data(), status.message().size());
-  if (fi_log_enabled(&Provider(), FI_LOG_WARN, FI_LOG_DOMAIN) != 0) {
-    Log(LogLevel::kError, text);
-  } else {
-    std::fprintf(stderr, "skua: %.*s\n", static_cast<int>(text.size()), text.data());
-  }
+  Tell({status.message().data(), status.message().size()});
   return -ErrorCode(status);
+}
+
+int ComplainOfMemory() {
+  Tell("out of memory: see ulimit -v and the limit of this control group");
+  return -FI_ENOMEM;
 }
 
 }  // namespace skua::fabric

@@ -18,8 +18,14 @@ fi_provider& Provider();
 // Goes to libfabric's log, which is silent by default.
 void Log(LogLevel level, std::string_view text);
 
+// The same for a worker, whose warnings about keys are told whatever the log level.
+void LogForWorker(LogLevel level, std::string_view text);
+
 // Tells the user why an open failed, whatever the log level, and returns the negative error code.
 int Complain(const absl::Status& status);
+
+// The same for std::bad_alloc. It allocates nothing.
+int ComplainOfMemory();
 
 }  // namespace skua::fabric
 

@@ -22,11 +22,13 @@ using std::chrono::milliseconds;
 // One worker's recording, from the wish for it to its withdrawal.
 class Recording {
  public:
-  Recording(RemoteWorker worker, CaptureRing ring, size_t snap_bytes)
+  Recording(RemoteWorker worker, CaptureRing ring, const CaptureOptions& options)
       : worker_(std::move(worker)),
         ring_(std::move(ring)),
         name_(SteadyClock::now().time_since_epoch().count()) {
-    worker_.page().snap_bytes = static_cast<uint32_t>(std::min<size_t>(snap_bytes, UINT16_MAX));
+    worker_.page().snap_bytes =
+        static_cast<uint32_t>(std::min<size_t>(options.snap_bytes, UINT16_MAX));
+    worker_.page().clear_text_for = options.clear_text ? name_ : 0;
     worker_.page().capture_wanted = name_;
     worker_.Ring();
   }
@@ -127,9 +129,11 @@ absl::Status Collector::FindWorkers() {
     if (!ring.valid()) return absl::ErrnoToStatus(errno, "cannot map the capture ring");
     const WorkerReport report = StartReport(worker.page());
     const size_t size_before = pending_.size();
-    pcapng::AppendInterface(pending_, absl::StrCat("worker ", report.id, " on ", report.device));
+    const std::string name = absl::StrCat("worker ", report.id, " on ", report.device);
+    pcapng::AppendInterface(pending_, name);
+    if (options_.clear_text) pcapng::AppendInterface(pending_, "clear text of " + name);
     if (!KeepWithinLimit(size_before)) break;
-    recordings_.emplace_back(std::move(worker), std::move(ring), options_.snap_bytes);
+    recordings_.emplace_back(std::move(worker), std::move(ring), options_);
   }
   return absl::OkStatus();
 }
@@ -169,6 +173,7 @@ bool Collector::AppendOldest() {
   if (source == nullptr) return false;
   source->Take(oldest, payload_);
   const size_t size_before = pending_.size();
+  if (options_.clear_text) interface = 2 * interface + (oldest.clear_text != 0 ? 1 : 0);
   pcapng::AppendFrame(pending_, interface, oldest, payload_);
   if (!KeepWithinLimit(size_before)) return false;
   ++result_.frames;

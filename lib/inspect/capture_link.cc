@@ -36,46 +36,74 @@ void Recorder::Record(FrameRecord record, base::Bytes head, base::Bytes tail) {
     page_.frames_missed.fetch_add(1, std::memory_order_relaxed);
     return;
   }
-  ring_.Put(ring_.Put(ring_.Put(filled_, std::as_bytes(std::span(&record, 1))), head), tail);
+  ring_.Put(ring_.Put(ring_.Put(filled_, base::BytesOf(record)), head), tail);
   page_.ring_filled.store(filled_ = end, std::memory_order_release);
 }
 
 absl::StatusOr<Address> CaptureLink::Bind(Address wanted) {
-  absl::StatusOr<Address> bound = inner_.Bind(wanted);
-  if (bound.ok()) NoteBound(*bound);
-  return bound;
+  sources_.clear();
+  return inner_.Bind(wanted);
 }
 
 size_t CaptureLink::Receive(base::Time now, std::span<link::Incoming> frames) {
   const size_t count = inner_.Receive(now, frames);
   if (count != 0) recorder_.Stamp();
-  for (const link::Incoming& frame : frames.first(count)) {
-    recorder_.Record(
-        {.source = frame.source,
-         .destination = Local(frame.port),
-         .traffic_class = static_cast<uint8_t>(frame.congestion_mark ? IPTOS_ECN_CE : 0)},
-        frame.payload, {});
-  }
+  for (const link::Incoming& frame : frames.first(count)) Record(frame, /*clear_text=*/false, now);
   return count;
 }
 
 void CaptureLink::Send(base::Time now, std::span<const link::Outgoing> frames) {
   recorder_.Stamp();
-  for (const link::Outgoing& frame : frames) {
-    const int ecn = frame.ecn_capable ? IPTOS_ECN_ECT0 : 0;
-    recorder_.Record({.source = Local(frame.source_port),
-                      .destination = frame.destination,
-                      .traffic_class = static_cast<uint8_t>(frame.mark.DscpOr(0) << 2U | ecn),
-                      .outbound = 1},
-                     {frame.buffer.data, frame.size}, frame.tail);
-  }
+  for (const link::Outgoing& frame : frames) Record(frame, /*clear_text=*/false, now);
   inner_.Send(now, frames);
 }
 
-Address CaptureLink::Local(uint16_t port) const {
-  const auto found = hosts_.find(port);
-  return Address::FromIpv4(found == hosts_.end() ? properties().address.ipv4() : found->second,
-                           port);
+void CaptureLink::OnSealing(const link::Outgoing& frame, base::Time now) {
+  recorder_.Stamp();
+  Record(frame, /*clear_text=*/true, now);
+}
+
+void CaptureLink::OnOpened(const link::Incoming& frame, base::Time now) {
+  recorder_.Stamp();
+  Record(frame, /*clear_text=*/true, now);
+}
+
+void CaptureLink::Record(const link::Incoming& frame, bool clear_text, base::Time now) {
+  recorder_.Record({.source = InFull(frame.source),
+                    .destination = Local(now, frame.host, frame.port, frame.source),
+                    .traffic_class = static_cast<uint8_t>(frame.congestion_mark ? IPTOS_ECN_CE : 0),
+                    .clear_text = clear_text},
+                   frame.payload, {});
+}
+
+void CaptureLink::Record(const link::Outgoing& frame, bool clear_text, base::Time now) {
+  const int ecn = frame.ecn_capable ? IPTOS_ECN_ECT0 : 0;
+  recorder_.Record({.source = Local(now, frame.source_host, frame.source_port, frame.destination),
+                    .destination = InFull(frame.destination),
+                    .traffic_class = static_cast<uint8_t>(frame.mark.DscpOr(0) << 2U | ecn),
+                    .outbound = 1,
+                    .clear_text = clear_text},
+                   {frame.buffer.data, frame.size}, frame.tail);
+}
+
+FullAddress CaptureLink::InFull(Address address) {
+  return {hosts_.Find(address).value_or(base::IpHost()), address.port()};
+}
+
+FullAddress CaptureLink::Local(base::Time now, Address host, uint16_t port, Address remote) {
+  constexpr size_t kMostSources = 65'536;
+  if (host.empty() || host.is_ipv6() != remote.is_ipv6()) {
+    if (now >= sources_expire_ || sources_.size() == kMostSources) {
+      sources_.clear();
+      sources_expire_ = now + std::chrono::seconds(1);
+    }
+    const auto [entry, is_new] = sources_.try_emplace(remote.WithPort(port));
+    if (is_new) entry->second = inner_.SourceFor(port, remote);
+    host = entry->second.empty() && remote.is_ipv6() ? base::kAnyIpv6 : entry->second;
+  }
+  // Not through the cache, where it might take the place of a stranger who has yet to be answered.
+  const std::optional<base::IpHost> own = hosts_.table().Find(host);
+  return own ? FullAddress{*own, port} : InFull(host.WithPort(port));
 }
 
 }  // namespace skua::inspect

@@ -1,6 +1,6 @@
 // Records a worker's frames in its capture ring. A CaptureLink stands between a device and its link
 // only while a capture runs, so it costs nothing otherwise. A full ring loses records, never
-// frames.
+// frames. If the capture has asked for clear text, the CaptureLink is also its device's tap.
 
 #ifndef SKUA_INSPECT_CAPTURE_LINK_H_
 #define SKUA_INSPECT_CAPTURE_LINK_H_
@@ -10,6 +10,7 @@
 #include "base/hash_table.h"
 #include "inspect/status_file.h"
 #include "link/link.h"
+#include "packet/protection/clear_text_tap.h"
 
 namespace skua::inspect {
 
@@ -33,16 +34,17 @@ class Recorder {
   time_t checked_second_ = 0;
 };
 
-class CaptureLink final : public link::Link {
+class CaptureLink final : public link::Link, public packet::ClearTextTap {
  public:
-  CaptureLink(link::Link& inner, Recorder& recorder) : inner_(inner), recorder_(recorder) {}
-
-  // For a port that may be bound to another host than the link's own.
-  void NoteBound(Address address) { hosts_[address.port()] = address.ipv4(); }
+  CaptureLink(link::Link& inner, Recorder& recorder, base::HostCache& hosts)
+      : inner_(inner), recorder_(recorder), hosts_(hosts) {}
 
   absl::StatusOr<Address> Bind(Address wanted) override;
   size_t Receive(base::Time now, std::span<link::Incoming> frames) override;
   void Send(base::Time now, std::span<const link::Outgoing> frames) override;
+
+  void OnSealing(const link::Outgoing& frame, base::Time now) override;
+  void OnOpened(const link::Incoming& frame, base::Time now) override;
 
   const link::Properties& properties() const override { return inner_.properties(); }
   void Unbind(uint16_t port) override { inner_.Unbind(port); }
@@ -52,14 +54,29 @@ class CaptureLink final : public link::Link {
   void DeregisterMemory(base::Bytes memory) override { inner_.DeregisterMemory(memory); }
   std::shared_ptr<void> PinMemory(base::Bytes memory) override { return inner_.PinMemory(memory); }
   bool HasCarrier() override { return inner_.HasCarrier(); }
+  size_t TakeTroubles(std::span<link::Trouble> troubles) override {
+    return inner_.TakeTroubles(troubles);
+  }
+  Address SourceFor(uint16_t port, Address destination) override {
+    return inner_.SourceFor(port, destination);
+  }
   link::Sleep PrepareSleep(base::Time now) override { return inner_.PrepareSleep(now); }
 
  private:
-  Address Local(uint16_t port) const;
+  void Record(const link::Incoming& frame, bool clear_text, base::Time now);
+  void Record(const link::Outgoing& frame, bool clear_text, base::Time now);
+  FullAddress InFull(Address address);
+
+  // Our end of a frame. `host` is what the frame says of it, which may be nothing.
+  FullAddress Local(base::Time now, Address host, uint16_t port, Address remote);
 
   link::Link& inner_;
   Recorder& recorder_;
-  base::HashMap<uint16_t, uint32_t> hosts_;
+  base::HostCache& hosts_;
+
+  // The link's recent answers to SourceFor, by the remote host with our port.
+  base::HashMap<Address, Address> sources_;
+  base::Time sources_expire_;
 };
 
 }  // namespace skua::inspect

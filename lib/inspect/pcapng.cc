@@ -1,6 +1,7 @@
 #include "inspect/pcapng.h"
 
 #include <netinet/ip.h>
+#include <netinet/ip6.h>
 #include <netinet/udp.h>
 
 #include <bit>
@@ -52,7 +53,20 @@ class Block {
   const size_t start_;
 };
 
-iphdr IpHeaderFor(const FrameRecord& record) {
+// Adds to the Internet checksum's sum. Only the last bytes of all may be of odd length.
+uint64_t Sum(uint64_t sum, std::string_view bytes) {
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    sum += uint64_t{static_cast<uint8_t>(bytes[i])} << (i % 2 == 0 ? 8U : 0U);
+  }
+  return sum;
+}
+
+uint16_t ChecksumOf(uint64_t sum) {
+  while (sum > UINT16_MAX) sum = (sum & UINT16_MAX) + (sum >> 16U);
+  return htons(static_cast<uint16_t>(~sum));
+}
+
+iphdr Ipv4HeaderFor(const FrameRecord& record) {
   iphdr header{};
   header.version = IPVERSION;
   header.ihl = sizeof header / 4;
@@ -61,12 +75,37 @@ iphdr IpHeaderFor(const FrameRecord& record) {
   header.frag_off = htons(IP_DF);
   header.ttl = IPDEFTTL;
   header.protocol = IPPROTO_UDP;
-  header.saddr = htonl(record.source.ipv4());
-  header.daddr = htonl(record.destination.ipv4());
-  uint32_t sum = 0;
-  for (const uint16_t word : std::bit_cast<std::array<uint16_t, 10>>(header)) sum += word;
-  sum = (sum & 0xffffU) + (sum >> 16U);
-  header.check = static_cast<uint16_t>(~(sum + (sum >> 16U)));
+  header.saddr = htonl(record.source.host.ipv4());
+  header.daddr = htonl(record.destination.host.ipv4());
+  header.check = ChecksumOf(Sum(0, TextOf(header)));
+  return header;
+}
+
+ip6_hdr Ipv6HeaderFor(const FrameRecord& record) {
+  ip6_hdr header{};
+  header.ip6_flow = htonl(6U << 28U | uint32_t{record.traffic_class} << 20U);
+  header.ip6_plen = htons(sizeof(udphdr) + record.bytes);
+  header.ip6_nxt = IPPROTO_UDP;
+  header.ip6_hlim = IPDEFTTL;
+  header.ip6_src = std::bit_cast<in6_addr>(record.source.host.octets());
+  header.ip6_dst = std::bit_cast<in6_addr>(record.destination.host.octets());
+  return header;
+}
+
+// Only IPv6 needs a checksum. That of a payload cut short is wrong, where no reader can tell.
+std::array<uint16_t, 4> UdpHeaderFor(const FrameRecord& record, std::string_view payload) {
+  const uint16_t bytes = sizeof(udphdr) + record.bytes;
+  std::array<uint16_t, 4> header = {htons(record.source.port), htons(record.destination.port),
+                                    htons(bytes), 0};
+  if (!record.source.host.is_ipv6()) return header;
+  uint64_t sum = IPPROTO_UDP + bytes;
+  for (const std::string_view part :
+       {TextOf(record.source.host.octets()), TextOf(record.destination.host.octets()),
+        TextOf(header), payload}) {
+    sum = Sum(sum, part);
+  }
+  const uint16_t checksum = ChecksumOf(sum);
+  header[3] = checksum != 0 ? checksum : UINT16_MAX;
   return header;
 }
 
@@ -94,16 +133,17 @@ void AppendInterface(std::string& out, std::string_view name) {
 
 void AppendFrame(std::string& out, uint32_t interface, const FrameRecord& record,
                  base::Bytes captured) {
-  constexpr uint32_t kHeaderBytes = sizeof(iphdr) + sizeof(udphdr);
   constexpr uint16_t kDirection = 2;
+  const bool ipv6 = record.source.host.is_ipv6();
+  const uint32_t header_bytes = (ipv6 ? sizeof(ip6_hdr) : sizeof(iphdr)) + sizeof(udphdr);
+  const std::string_view payload(reinterpret_cast<const char*>(captured.data()), captured.size());
   Block block(out, 6);
   block.Put(std::array<uint32_t, 5>{
       interface, static_cast<uint32_t>(record.time_ns >> 32), static_cast<uint32_t>(record.time_ns),
-      kHeaderBytes + static_cast<uint32_t>(captured.size()), kHeaderBytes + record.bytes});
-  block.Put(IpHeaderFor(record));
-  block.Put(std::array<uint16_t, 4>{htons(record.source.port()), htons(record.destination.port()),
-                                    htons(sizeof(udphdr) + record.bytes), 0});
-  block.PutPadded({reinterpret_cast<const char*>(captured.data()), captured.size()});
+      header_bytes + static_cast<uint32_t>(captured.size()), header_bytes + record.bytes});
+  ipv6 ? block.Put(Ipv6HeaderFor(record)) : block.Put(Ipv4HeaderFor(record));
+  block.Put(UdpHeaderFor(record, payload));
+  block.PutPadded(payload);
   block.Option(kDirection, TextOf(uint32_t{record.outbound != 0 ? 2U : 1U}));
 }
 

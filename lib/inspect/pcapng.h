@@ -1,4 +1,4 @@
-// Encodes the blocks of a pcapng file. Frames get made-up IPv4 and UDP headers, which carry their
+// Encodes the blocks of a pcapng file. Frames get made-up IP and UDP headers, which carry their
 // true addresses, so that every kind of link looks alike.
 
 #ifndef SKUA_INSPECT_PCAPNG_H_

@@ -10,7 +10,7 @@
 
 namespace skua::inspect {
 
-Publisher::Publisher(std::string_view device, int epoll) {
+Publisher::Publisher(std::string_view device, int epoll, base::HostCache& hosts) : hosts_(hosts) {
   if (!Share(epoll)) {
     file_ = {};
     private_page_ = std::make_unique<StatusPage>();
@@ -61,7 +61,7 @@ void Publisher::Add(message::Device& device) {
 
 WorkerReport Publisher::Report(const message::Engine& engine, size_t max_peers) const {
   WorkerReport report = StartReport(*page_);
-  FinishReport(report, GaugesOf(engine.usage()), PeersOf(endpoints_, max_peers));
+  FinishReport(report, GaugesOf(engine.usage()), PeersOf(endpoints_, hosts_, max_peers));
   return report;
 }
 
@@ -84,7 +84,7 @@ void Publisher::DrainPipe() {
 
 void Publisher::Answer(const message::Engine& engine, uint64_t question) {
   const std::vector<PeerRecord> peers =
-      PeersOf(endpoints_, std::min<size_t>(page_->max_peers, kMaxPeerRecords));
+      PeersOf(endpoints_, hosts_, std::min<size_t>(page_->max_peers, kMaxPeerRecords));
   const ssize_t written =
       pwrite(file_.get(), peers.data(), peers.size() * sizeof(PeerRecord), kPeerRecordsOffset);
   page_->peer_records = std::max<ssize_t>(written, 0) / sizeof(PeerRecord);
@@ -93,27 +93,28 @@ void Publisher::Answer(const message::Engine& engine, uint64_t question) {
 }
 
 void Publisher::SwitchCapture(uint64_t wanted) {
-  for (message::Device* device : devices_) device->Divert(nullptr);
+  for (message::Device* device : devices_) {
+    device->Divert(nullptr);
+    device->outbox().set_tap(nullptr);
+  }
   capture_links_.clear();
   recorder_.reset();
-  if (wanted == 0) {
-    fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, kStatusPageBytes,
-              kCaptureRingBytes);
-  } else if (auto recorder = std::make_unique<Recorder>(*page_, file_.get()); recorder->valid()) {
+  // Also between two captures, since the one before may have left clear text there.
+  fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, kStatusPageBytes,
+            kCaptureRingBytes);
+  auto recorder = wanted != 0 ? std::make_unique<Recorder>(*page_, file_.get()) : nullptr;
+  if (recorder != nullptr && recorder->valid()) {
     recorder_ = std::move(recorder);
+    records_clear_text_ = page_->clear_text_for == wanted;
     for (message::Device* device : devices_) InsertCaptureLink(*device);
   }
   page_->capture_running = recorder_ == nullptr ? 0 : wanted;
 }
 
 void Publisher::InsertCaptureLink(message::Device& device) {
-  CaptureLink& capture_link =
-      *capture_links_.emplace_back(std::make_unique<CaptureLink>(device.link(), *recorder_));
-  // With several devices an endpoint's port does not say which it is on.
-  if (devices_.size() == 1) {
-    for (const message::Endpoint& endpoint : endpoints_) capture_link.NoteBound(endpoint.address());
-  }
-  device.Divert(&capture_link);
+  capture_links_.push_back(std::make_unique<CaptureLink>(device.link(), *recorder_, hosts_));
+  device.Divert(capture_links_.back().get());
+  if (records_clear_text_) device.outbox().set_tap(capture_links_.back().get());
 }
 
 }  // namespace skua::inspect

@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/host_cache.h"
 #include "base/likely.h"
 #include "inspect/status_file.h"
 #include "message/endpoint.h"
@@ -26,7 +27,7 @@ class Publisher {
  public:
   // Inspectors make `epoll` readable. Where the system has no memfd to give, the worker still runs
   // and cannot be inspected from outside.
-  Publisher(std::string_view device, int epoll);
+  Publisher(std::string_view device, int epoll, base::HostCache& hosts);
   Publisher(const Publisher&) = delete;
   Publisher& operator=(const Publisher&) = delete;
   ~Publisher();
@@ -59,6 +60,7 @@ class Publisher {
   void SwitchCapture(uint64_t wanted);
   void InsertCaptureLink(message::Device& device);
 
+  base::HostCache& hosts_;
   StatusPage* page_ = nullptr;
   uint32_t served_ = 0;
   uint32_t drained_ = 0;  // Bytes taken from the pipe, which gets one for each ring of the bell.
@@ -71,6 +73,7 @@ class Publisher {
   std::vector<message::Device*> devices_;
   base::List<message::Endpoint> endpoints_;
   std::unique_ptr<Recorder> recorder_;
+  bool records_clear_text_ = false;
   std::vector<std::unique_ptr<CaptureLink>> capture_links_;
 };
 

@@ -31,8 +31,6 @@ constexpr std::array<Gauge<Usage>, std::tuple_size_v<WorkerGauges>> kWorkerGauge
      [](const Usage& u) -> uint64_t { return u.copied_bytes; }},
 }};
 
-constexpr size_t kResendsIndex = 0;
-
 constexpr std::array<Gauge<Peer>, std::tuple_size_v<decltype(PeerRecord::values)>> kPeerGauges = {{
     {{"resends", "Packets sent again", 0, true}, [](const Peer& p) { return p.resends; }},
     {{"connected", "1 once the handshake is over"},
@@ -47,6 +45,8 @@ constexpr std::array<Gauge<Peer>, std::tuple_size_v<decltype(PeerRecord::values)
      [](const Peer& p) -> uint64_t { return p.in_flight_bytes; }},
     {{"frame_bytes", "The largest frame known to pass"},
      [](const Peer& p) -> uint64_t { return p.frame_bytes; }},
+    {{"path_bytes", "The longest datagram that the path carries; a longer frame goes in pieces"},
+     [](const Peer& p) -> uint64_t { return p.path_bytes; }},
     {{"queued", "Requests that are queued or unacknowledged"},
      [](const Peer& p) -> uint64_t { return p.queued; }},
     {{"headers_only", "1 while the peer gives credit for the headers of messages only"},
@@ -78,19 +78,27 @@ Reading CounterReading(base::Count count, uint64_t value) {
 
 WorkerGauges GaugesOf(const message::Usage& usage) { return ReadAll(kWorkerGauges, usage); }
 
-std::vector<PeerRecord> PeersOf(const base::List<message::Endpoint>& endpoints, size_t limit) {
+std::vector<PeerRecord> PeersOf(const base::List<message::Endpoint>& endpoints,
+                                base::HostCache& hosts, size_t limit) {
   std::vector<PeerRecord> records;
   if (limit == 0) return records;
-  for (const message::Endpoint& endpoint : endpoints) {
-    for (const Peer& peer : endpoint.Peers()) {
-      records.push_back({endpoint.address(), peer.address, ReadAll(kPeerGauges, peer), peer.drops});
-    }
+  std::vector<std::pair<message::Endpoint*, Peer>> all;
+  for (message::Endpoint& endpoint : endpoints) {
+    for (const Peer& peer : endpoint.Peers()) all.emplace_back(&endpoint, peer);
   }
-  const auto kept = records.begin() + static_cast<ptrdiff_t>(std::min(limit, records.size()));
-  std::ranges::partial_sort(records, kept, {}, [](const PeerRecord& record) {
-    return std::tuple(~record.values[kResendsIndex], record.local.key(), record.remote.key());
+  const auto kept = std::span(all).first(std::min(limit, all.size()));
+  std::ranges::partial_sort(all, all.begin() + std::ssize(kept), {}, [](const auto& entry) {
+    return std::tuple(~entry.second.resends, entry.first->address().key(),
+                      entry.second.address.key());
   });
-  records.erase(kept, records.end());
+  const auto in_full = [&](Address address) {
+    return FullAddress{hosts.Find(address).value_or(base::IpHost()), address.port()};
+  };
+  for (const auto& [endpoint, peer] : kept) {
+    const FullAddress moved_to = peer.remote != peer.address ? in_full(peer.remote) : FullAddress();
+    records.push_back({in_full(endpoint->address()), in_full(peer.address), moved_to,
+                       ReadAll(kPeerGauges, peer), peer.drops, endpoint->KeyOf(peer.address)});
+  }
   return records;
 }
 
@@ -112,13 +120,23 @@ void FinishReport(WorkerReport& report, const WorkerGauges& gauges,
                   std::span<const PeerRecord> peers) {
   report.answered = true;
   NameAll(kWorkerGauges, gauges, report.readings);
+  // The hosts of a long report, had they only been met, would push each other out of the table.
+  using Origin = base::HostTable::Origin;
+  const Origin origin =
+      peers.size() > base::HostTable::kMostMet / 64 ? Origin::kGiven : Origin::kMet;
+  const auto name = [origin](const FullAddress& address) {
+    return base::HostTable::OfProcess()
+        .Intern(address.host, address.port, origin)
+        .value_or(base::kAnyIpv6.WithPort(address.port));
+  };
   for (const PeerRecord& peer : peers) {
     std::vector<Reading> readings;
     NameAll(kPeerGauges, peer.values, readings);
     for (size_t i = 0; i < peer.drops.size(); ++i) {
       readings.push_back(CounterReading(packet::kPeerDrops[i], peer.drops[i]));
     }
-    report.peers.push_back({peer.local, peer.remote, std::move(readings)});
+    report.peers.push_back({name(peer.local), name(peer.remote), std::move(readings),
+                            peer.moved_to.port != 0 ? name(peer.moved_to) : Address(), peer.key});
   }
 }
 

@@ -9,6 +9,7 @@
 #include <span>
 #include <vector>
 
+#include "base/host_cache.h"
 #include "inspect/status_file.h"
 #include "message/endpoint.h"
 
@@ -17,11 +18,12 @@ namespace skua::inspect {
 WorkerGauges GaugesOf(const message::Usage& usage);
 
 // At most `limit`, those with the most resends first.
-std::vector<PeerRecord> PeersOf(const base::List<message::Endpoint>& endpoints, size_t limit);
+std::vector<PeerRecord> PeersOf(const base::List<message::Endpoint>& endpoints,
+                                base::HostCache& hosts, size_t limit);
 
 std::vector<Reading> ReadingsOf(const base::Counters& counters);
 
-// A report with the counters alone, and the rest of it.
+// A report with the counters alone, and the rest of it, whose hosts enter this process's HostTable.
 WorkerReport StartReport(const StatusPage& page);
 void FinishReport(WorkerReport& report, const WorkerGauges& gauges,
                   std::span<const PeerRecord> peers);

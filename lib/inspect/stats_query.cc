@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "crypto/keyring.h"
 #include "inspect/readings.h"
 #include "inspect/remote_worker.h"
 
@@ -78,11 +79,16 @@ std::vector<link::WorkerStatistics> OwnStatistics(size_t max_peers) {
   std::vector<link::WorkerStatistics> all;
   const auto reports = QueryWorkers(getpid(), {.max_peers = max_peers});
   if (!reports.ok()) return all;
+  const base::HostTable& hosts = base::HostTable::OfProcess();
   for (const WorkerReport& report : *reports) {
     all.push_back({report.id, TableOf({{"device", report.device}}, report.readings)});
     for (const PeerReport& peer : report.peers) {
-      all.back().peers.push_back(TableOf(
-          {{"local", peer.local.ToString()}, {"remote", peer.remote.ToString()}}, peer.readings));
+      link::StatisticsTable& table = all.back().peers.emplace_back(
+          TableOf({{"local", hosts.Format(peer.local)}, {"remote", hosts.Format(peer.remote)}},
+                  peer.readings));
+      if (!peer.moved_to.empty())
+        table.labels.emplace_back("moved_to", hosts.Format(peer.moved_to));
+      if (peer.key != 0) table.labels.emplace_back("key_id", crypto::FormatKeyId(peer.key));
     }
   }
   return all;

@@ -12,7 +12,6 @@
 #define SKUA_INSPECT_STATUS_FILE_H_
 
 #include <fcntl.h>
-#include <skua/address.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -25,6 +24,7 @@
 
 #include "base/bytes.h"
 #include "base/counters.h"
+#include "base/ip_host.h"
 #include "packet/connection.h"
 
 namespace skua::inspect {
@@ -39,22 +39,31 @@ inline constexpr size_t kMaxPeerRecords = size_t{1} << 18U;
 
 using WorkerGauges = std::array<uint64_t, 7>;
 
+// An IPv6 Address would mean nothing to another process, or to another copy of Skua in this one.
+struct FullAddress {
+  base::IpHost host;
+  uint16_t port = 0;
+};
+
 struct PeerRecord {
-  Address local;
-  Address remote;
-  std::array<uint64_t, 10> values;
+  FullAddress local;
+  FullAddress remote;
+  FullAddress moved_to;  // Its port is zero if the peer has not moved.
+  std::array<uint64_t, 11> values;
   packet::PeerDrops drops;
+  KeyId key;
 };
 
 // In the ring, each is followed by `captured_bytes` of payload.
 struct FrameRecord {
   int64_t time_ns;  // Since 1970.
-  Address source;
-  Address destination;
+  FullAddress source;
+  FullAddress destination;  // Of the same family.
   uint16_t bytes;
   uint16_t captured_bytes;
   uint8_t traffic_class;  // ECN, and the DSCP of a frame that was sent with a mark.
   uint8_t outbound;
+  uint8_t clear_text;  // It is what a sealed packet holds, and was never on the wire.
 };
 
 struct StatusPage {
@@ -72,6 +81,7 @@ struct StatusPage {
   std::atomic<uint32_t> snap_bytes;
   std::atomic<uint64_t> question;
   std::atomic<uint64_t> capture_wanted;  // Names one capture. Zero: none.
+  std::atomic<uint64_t> clear_text_for;  // A name, so that no later capture inherits the wish.
   alignas(64) std::atomic<uint64_t> ring_taken;
 
   // Written by the worker.
@@ -86,7 +96,8 @@ struct StatusPage {
 static_assert(sizeof(StatusPage) <= kStatusPageBytes);
 
 // Tells apart builds of one version that differ.
-inline constexpr uint64_t kStatusLayout = uint64_t{kStatusPageBytes + sizeof(StatusPage)} << 32U |
+inline constexpr uint64_t kStatusLayout = uint64_t{sizeof(FrameRecord)} << 56U |
+                                          uint64_t{kStatusPageBytes + sizeof(StatusPage)} << 32U |
                                           base::kCountKinds << 16U | sizeof(PeerRecord);
 
 enum class Turn : uint8_t { kQuestion, kCapture };

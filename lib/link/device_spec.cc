@@ -38,6 +38,11 @@ std::pair<std::string, std::string> SplitOnce(const std::string& text, char sepa
 absl::StatusOr<DeviceSpec> DeviceSpec::Parse(std::string_view text) {
   const std::vector<std::string> fields =
       absl::StrSplit(std::string(text.empty() ? "udp" : text), ',');
+  for (const std::string& field : fields) {
+    if (!LooksLikeKey(SplitOnce(field, '=').second) && !LooksLikeKey(field)) continue;
+    return absl::InvalidArgumentError(
+        "a device holds what looks like a key; key_file= takes the path of a file, and not a key");
+  }
   DeviceSpec spec;
   std::tie(spec.kind, spec.name) = SplitOnce(fields.front(), ':');
   if (std::find(kKinds.begin(), kKinds.end(), spec.kind) == kKinds.end()) {
@@ -71,7 +76,7 @@ absl::Status DeviceSpec::CheckOptions(std::initializer_list<std::string_view> kn
         absl::StrCat("device \"", ToString(), "\": unknown option \"", key, "\"; ", kind, " takes");
     for (const std::string_view option : known) message.append(" ").append(option).append("=");
     if (known.size() == 0) message += " none of its own";
-    message += ", and every kind takes loss= reorder= duplicate= corrupt= delay= seed=";
+    message += ", and every kind takes loss= reorder= duplicate= corrupt= delay= seed= key_file=";
     return absl::InvalidArgumentError(message);
   }
   return absl::OkStatus();
@@ -92,6 +97,11 @@ std::string DeviceSpec::ToString() const {
   std::string text = name.empty() ? kind : absl::StrCat(kind, ":", name);
   for (const auto& [key, value] : options) absl::StrAppend(&text, ",", key, "=", value);
   return text;
+}
+
+bool LooksLikeKey(std::string_view text) {
+  if (text.starts_with("0x") || text.starts_with("0X")) text.remove_prefix(2);
+  return text.size() >= 48 && std::ranges::all_of(text, absl::ascii_isxdigit);
 }
 
 std::optional<uint32_t> ParseHost(const std::string& text) {

@@ -17,6 +17,9 @@
 namespace skua::link {
 
 struct DeviceSpec {
+  // An option of every kind, which is the worker's and not the driver's.
+  static constexpr const char* kKeyFile = "key_file";
+
   // Checks the syntax, the kind, and that a kind which needs a name has one. An error names the
   // cause and lists the valid forms. The empty string means "udp".
   static absl::StatusOr<DeviceSpec> Parse(std::string_view text);
@@ -35,6 +38,9 @@ struct DeviceSpec {
   std::string name;
   std::map<std::string, std::string, std::less<>> options;
 };
+
+// Whether it is all hex digits, and so many that no message should quote it.
+bool LooksLikeKey(std::string_view text);
 
 // The host in "192.0.2.1", as an option gives it.
 std::optional<uint32_t> ParseHost(const std::string& text);

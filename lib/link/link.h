@@ -14,7 +14,9 @@
 
 #include <skua/address.h>
 #include <skua/log.h>
+#include <skua/types.h>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -26,14 +28,16 @@
 #include "base/bytes.h"
 #include "base/clock_time.h"
 #include "base/counters.h"
+#include "base/host_cache.h"
 #include "link/statistics.h"
+#include "link/trouble.h"
 
 namespace skua::link {
 
 // The most datagrams in one call of Send, Receive or Allocate.
 inline constexpr size_t kMaxBurst = 128;
 
-// Every link carries datagrams of this size.
+// Every link takes datagrams of this size, though a narrow interface or path may not carry them.
 inline constexpr size_t kMinDatagramBytes = 1200;
 
 // The DSCP that a datagram carries: by default, the one that its link was opened with.
@@ -56,10 +60,23 @@ class Mark {
 
 // Fixed for the life of a link.
 struct Properties {
-  // The link's own host, with port zero.
+  // The largest UDP payload to a host of this family: an IPv6 header is 20 bytes longer.
+  size_t MaxDatagramBytes(Address to) const {
+    return to.is_ipv6() ? std::max(kMinDatagramBytes, max_datagram_bytes - 20) : max_datagram_bytes;
+  }
+
+  // What to promise a sender that does not probe its path. It is less if the link has several
+  // interfaces, and the one that `address` is on is not the widest.
+  size_t UsualDatagramBytes(Address to) const {
+    const size_t usual =
+        std::max(kMinDatagramBytes, usual_datagram_bytes - (to.is_ipv6() ? 20 : 0));
+    return std::min(usual, MaxDatagramBytes(to));
+  }
+
+  // The host that the link had for its own when it opened, with port zero.
   Address address;
 
-  // The largest UDP payload, and the capacity of every Buffer.
+  // The largest UDP payload over IPv4, and the capacity of every Buffer.
   size_t max_datagram_bytes = kMinDatagramBytes;
 
   // The burst at which the link works best, in each direction. At most kMaxBurst.
@@ -78,6 +95,11 @@ struct Properties {
 
   // What the packets of each Priority carry, lowest first.
   std::array<Mark, 4> marks{};
+
+  size_t usual_datagram_bytes = SIZE_MAX;  // Over IPv4.
+
+  // The link chooses the shard for a hello that names none, and may differ from wire::ShardFor.
+  bool places_hellos = false;
 };
 
 // Room for one outgoing datagram. The driver keeps its own headers in front of `data`.
@@ -116,13 +138,21 @@ struct Outgoing {
   RouteHint* route;
 
   Mark mark;
+
+  // For a port that is bound to a wildcard: the host to send from, with port zero. If it is empty,
+  // of the other family or no longer the link's, the route to the destination decides.
+  Address source_host;
 };
 
 struct Incoming {
   base::Bytes payload;
-  Address source;
+  Address source;  // An IPv6 host has only been noted in Environment::hosts.
   uint16_t port;
   bool congestion_mark;
+
+  // The host that it was sent to, with port zero. It may be empty if the port has no other host of
+  // that family.
+  Address host;
 };
 
 // How to sleep until a link needs attention.
@@ -134,10 +164,19 @@ struct Sleep {
   base::Duration at_most = base::Duration::max();
 };
 
+// One link's part in a port that several share.
+struct Share {
+  Shard shard;
+
+  // What the driver keeps for all of them: null until the first has bound. It goes with the last.
+  std::shared_ptr<void>& common;
+};
+
 // What a worker lends to its links. All of it outlives them.
 struct Environment {
   base::Counters& counters;
   const LogHook& log;  // Always callable.
+  base::HostCache& hosts;
   StatisticsSource statistics = nullptr;
 };
 
@@ -152,10 +191,20 @@ class Link {
 
   virtual const Properties& properties() const = 0;
 
-  // Claims a port, and returns the address by which peers reach it. A zero port picks a free one;
-  // a zero host means the link's own. Ports are unique within a link.
+  // Claims a port, and returns the address to publish for it, whose host the link holds in the
+  // HostTable. A zero port picks a free one. Ports are unique within a link.
+  //
+  // A wildcard host listens and sends on all the link's addresses, of both families. "[::]"
+  // publishes an IPv6 one if there is any, and a zero host the one that the link prefers.
   virtual absl::StatusOr<Address> Bind(Address wanted) = 0;
   virtual void Unbind(uint16_t port) = 0;
+
+  // The same for a port that links of one device in this process share. They call one at a time,
+  // and with the same address once the port is known. Each can send from it. An arrival comes to
+  // one of them, and best to the one that wire::ShardFor names.
+  virtual absl::StatusOr<Address> BindShard(Address /*wanted*/, const Share& /*share*/) {
+    return absl::UnimplementedError("this device has no shards: give each worker its own port");
+  }
 
   // Fills a prefix of `frames` and returns its length. Payloads stay valid until the next Receive,
   // across any other call. Also does the driver's housekeeping, such as retrying a backlog.
@@ -168,6 +217,17 @@ class Link {
 
   // Takes every frame and its buffer. What the device cannot take now waits in a bounded backlog.
   virtual void Send(base::Time now, std::span<const Outgoing> frames) = 0;
+
+  // Fills a prefix of `troubles` with those not yet taken, and returns its length. The caller asks
+  // only when an answer is overdue, and never has to.
+  virtual size_t TakeTroubles(std::span<Trouble> /*troubles*/) { return 0; }
+
+  // The host, with port zero, that a frame from `port` with no `source_host` would leave from.
+  // Empty if there is none. It is for a capture, and may make system calls.
+  virtual Address SourceFor(uint16_t /*port*/, Address destination) {
+    const Address own = properties().address;
+    return own.is_ipv6() == destination.is_ipv6() ? own : Address();
+  }
 
   // Offers memory for sending without a copy. A link that cannot use it succeeds and copies.
   // Ranges may overlap and repeat; each registration is undone by one call with the same range.

@@ -38,6 +38,10 @@ class Agenda {
   }
   void Leave() { running_ = false; }
 
+  // The handler that is running has the last record of its frame, so the frame's ack is true.
+  bool ends_frame() const { return ends_frame_; }
+  void set_ends_frame(bool ends) { ends_frame_ = ends; }
+
   // Asks the caller to transmit. A poll does so by itself at its end.
   void Urge() { urgent_ = !running_; }
   bool urgent() const { return urgent_; }
@@ -96,6 +100,7 @@ class Agenda {
   bool urgent_ = false;
   bool has_chores_ = false;
   bool stopped_ = false;
+  bool ends_frame_ = false;
   base::Time now_;
   std::exception_ptr thrown_;
   const LogHook& log_;

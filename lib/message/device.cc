@@ -13,9 +13,10 @@ Device::Device(std::unique_ptr<link::Link> link, base::Counters& counters)
       burst_(link_->properties().burst),
       outbox_(*link_, counters) {}
 
-absl::StatusOr<Address> Device::Bind(Address wanted, PortOwner& owner) {
+absl::StatusOr<Address> Device::Bind(Address wanted, PortOwner& owner, const link::Share* share) {
   owners_.Reserve();
-  absl::StatusOr<Address> bound = link_->Bind(wanted);
+  absl::StatusOr<Address> bound =
+      share != nullptr ? own_link_->BindShard(wanted, *share) : link_->Bind(wanted);
   if (!bound.ok()) return bound;
   owner.bound_port_ = bound->port();
   owners_.Insert(owner);
@@ -47,6 +48,27 @@ void Device::Unbind(uint16_t port) {
   }
   counters_.Add(base::Count::kLinkFramesReceived, frames.size());
   counters_.Add(base::Count::kLinkBytesReceived, bytes);
+}
+
+void Device::DispatchTroubles(base::Time now) {
+  // A flood of ICMP must not keep a poll from ending.
+  constexpr size_t kMostBatches = 32;
+  std::array<link::Trouble, 32> troubles;
+  for (size_t batch = 0, count = troubles.size(); batch < kMostBatches && count == troubles.size();
+       ++batch) {
+    count = link_->TakeTroubles(troubles);
+    for (const link::Trouble& trouble : std::span(troubles).first(count)) {
+      if (PortOwner* owner = owners_.Find(trouble.source_port)) owner->OnTrouble(trouble, now);
+    }
+  }
+}
+
+std::optional<packet::Diagnosis> Device::Diagnose(Address peer) const {
+  std::optional<packet::Diagnosis> found;
+  owners_.ForEach([&](const PortOwner& owner) {
+    if (!found) found = owner.Diagnose(peer);
+  });
+  return found;
 }
 
 void Device::CheckInvariants() const {

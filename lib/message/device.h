@@ -7,6 +7,7 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "absl/status/statusor.h"
@@ -14,6 +15,7 @@
 #include "base/likely.h"
 #include "base/pointer_table.h"
 #include "link/link.h"
+#include "packet/diagnosis.h"
 #include "packet/outbox.h"
 
 namespace skua::message {
@@ -26,6 +28,11 @@ class PortOwner {
 
   // Comes before that if the worker has more peers than its caches hold, to ask for their memory.
   virtual void Prefetch(const link::Incoming& /*frame*/) const {}
+
+  virtual void OnTrouble(const link::Trouble& /*trouble*/, base::Time /*now*/) {}
+
+  // Why `peer`, which is still being tried, does not answer, if it has heard of a reason.
+  virtual std::optional<packet::Diagnosis> Diagnose(Address /*peer*/) const { return std::nullopt; }
 
   // OnFrames for a burst of one.
   virtual void OnFrame(const link::Incoming& frame, base::Time now);
@@ -44,6 +51,7 @@ class Device {
   Device(std::unique_ptr<link::Link> link, base::Counters& counters);
 
   link::Link& link() { return *link_; }
+  link::Link& own_link() { return *own_link_; }  // Whether or not it is diverted.
   packet::Outbox& outbox() { return outbox_; }
   const packet::Outbox& outbox() const { return outbox_; }
   base::Counters& counters() { return counters_; }
@@ -55,7 +63,8 @@ class Device {
   }
 
   // An owner has one port at a time.
-  absl::StatusOr<Address> Bind(Address wanted, PortOwner& owner);
+  absl::StatusOr<Address> Bind(Address wanted, PortOwner& owner,
+                               const link::Share* share = nullptr);
   void Unbind(uint16_t port);
 
   // Takes up to `budget` frames from the link, and returns how many.
@@ -65,6 +74,7 @@ class Device {
   }
 
   // Whether the last Gather emptied the link's queue.
+  size_t gathered() const { return gathered_; }
   bool drained() const { return gathered_ < wanted_; }
 
   // Hands the gathered frames, of which there are `count`, to their ports' owners. `peers` is the
@@ -82,6 +92,10 @@ class Device {
   }
 
   void DispatchRuns(size_t peers, base::Time now);  // The same, by runs for one port.
+
+  // Hands what the link has heard of undelivered frames to their ports' owners.
+  void DispatchTroubles(base::Time now);
+  std::optional<packet::Diagnosis> Diagnose(Address peer) const;
 
   void CheckInvariants() const;
 

@@ -38,10 +38,23 @@ Error CheckAtomic(const Request& request, const AtomicRequest& atomic, size_t& b
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Endpoint>> Endpoint::Open(Engine& engine, Device& device,
-                                                         Address wanted) {
+                                                         Address wanted, const link::Share* share,
+                                                         crypto::SharedKeyring keys) {
   std::unique_ptr<Endpoint> endpoint(new Endpoint(engine, device));
-  if (const absl::Status status = endpoint->core_.Bind(wanted); !status.ok()) return status;
+  if (const absl::Status status = endpoint->core_.Bind(wanted, share, std::move(keys));
+      !status.ok()) {
+    return status;
+  }
   return endpoint;
+}
+
+absl::Status Endpoint::SetKeys(crypto::SharedKeyring keys) {
+  if (!core_.port().is_keyed()) {
+    return absl::FailedPreconditionError(
+        "this endpoint was opened with no key; only one that has keys can take others");
+  }
+  core_.engine().OnNewKeys();
+  return core_.port().SetKeys(std::move(keys));
 }
 
 Endpoint::Endpoint(Engine& engine, Device& device)
@@ -55,7 +68,7 @@ Error Endpoint::FindStream(const Draft& draft, PeerSender*& sender, SendStream*&
   if (draft.is_reply()) {
     if (peer == nullptr || peer->connection().id() != draft.reply_to) return Error::kPeerReset;
   } else if (peer == nullptr) {
-    if (draft.peer.ipv4() == 0 || draft.peer.port() == 0) return Error::kInvalidArgument;
+    if (!core_.CanCall(draft.peer)) return Error::kInvalidArgument;
     peer = core_.FindOrConnect(draft.peer);
     if (peer == nullptr) return Error::kTooManyPeers;
   }
@@ -164,8 +177,39 @@ bool Endpoint::Cancel(const CompletionTarget& target, void* context) {
   return Withdrawal(core_.sending(), core_.outbound(), {&target, 1}).Cancel(context);
 }
 
-void Endpoint::Unpin(Address peer) {
-  if (Peer* found = core_.Find(peer)) found->Unpin();
+bool Endpoint::IsConnected(Requester requester) const {
+  Peer* peer = core_.Find(requester.address);
+  return peer != nullptr && peer->connection().id() == requester.connection;
+}
+
+bool Endpoint::TakesCalls(Address peer) const {
+  Peer* found = core_.Find(peer);
+  return found == nullptr || found->connection().Has(wire::kCalls);
+}
+
+std::optional<Contact> Endpoint::ContactWith(Address peer) const {
+  Peer* found = core_.Find(peer);
+  if (found == nullptr) return std::nullopt;
+  const packet::Connection& connection = found->connection();
+  return Contact{connection.state() >= packet::Connection::State::kOpen, connection.incarnation(),
+                 connection.last_heard()};
+}
+
+const SendStream* Endpoint::FindRequests(Address peer, Priority priority) const {
+  Exchange* exchange = core_.FindExchange(peer);
+  return exchange != nullptr ? exchange->sender.FindStream(StreamKey{0, {priority}, false})
+                             : nullptr;
+}
+
+size_t Endpoint::Queued(Address peer, Priority priority) const {
+  const SendStream* stream = FindRequests(peer, priority);
+  return stream != nullptr ? stream->size() : 0;
+}
+
+bool Endpoint::HasRoom(Address peer, Priority priority) const {
+  const SendStream* stream = FindRequests(peer, priority);
+  return stream == nullptr || (stream->size() <= kMaxQueuedPerPeer / 4 * 3 &&
+                               core_.outbound().HasRoom(*stream, kMaxInjectBytes));
 }
 
 }  // namespace skua::message

@@ -12,6 +12,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -29,7 +30,9 @@ namespace skua::message {
 class Endpoint : public base::ListNode<Endpoint> {
  public:
   static absl::StatusOr<std::unique_ptr<Endpoint>> Open(Engine& engine, Device& device,
-                                                        Address wanted);
+                                                        Address wanted,
+                                                        const link::Share* share = nullptr,
+                                                        crypto::SharedKeyring keys = nullptr);
 
   // Abrupt, like a killed process: sends nothing, ends open operations with kCanceled and closes
   // every channel.
@@ -45,6 +48,31 @@ class Endpoint : public base::ListNode<Endpoint> {
   bool TakeLeave(Address peer, base::Time now) { return core_.TakeLeave(peer, now); }
 
   Address address() const { return core_.address(); }
+
+  // The same, for a caller that may give it to peers: see packet::Egress::Publish.
+  Address Publish() { return core_.Publish(); }
+  void PublishAs(Address name) { core_.port().PublishAs(name); }
+
+  // The host of a wildcard endpoint that `peer` is sent to from. Empty if the route decides.
+  Address HostFor(Address peer) {
+    const packet::Connection* connection = core_.port().Find(peer);
+    return connection != nullptr ? connection->destination().source_host : Address();
+  }
+
+  // For one that was opened with keys. They take effect at the end of this poll, or else the next.
+  absl::Status SetKeys(crypto::SharedKeyring keys);
+
+  // Null for none.
+  const crypto::SharedKeyring& keys() { return core_.port().keys(); }
+
+  // That of the connection to `peer`. Zero if none is open.
+  KeyId KeyOf(Address peer) {
+    const packet::Connection* connection = core_.port().Find(peer);
+    return connection != nullptr ? connection->key() : 0;
+  }
+
+  // For sharing it between workers.
+  packet::Port& port() { return core_.port(); }
 
   // Operations for a channel that is not open fail at their sender. Requests name channel 0 unless
   // told otherwise. Closing one drops its unexpected messages, and cancels receives in progress.
@@ -86,7 +114,41 @@ class Endpoint : public base::ListNode<Endpoint> {
   // A pinned peer is kept connected and watched, so its death reaches the hook by the deadline.
   // Pins are counted, need a peer that exists, and vanish when it goes down.
   bool Pin(Address peer) { return core_.Pin(peer); }
-  void Unpin(Address peer);
+  void Unpin(Address peer) {
+    if (Peer* found = core_.Find(peer)) found->Unpin();
+  }
+
+  // The same for a peer that has just been sent to. False if it has no traffic after all.
+  bool Pin(Address peer, message::Pin& pin) {
+    Exchange* exchange = core_.FindExchange(peer);
+    if (SKUA_LIKELY(exchange != nullptr)) exchange->pins.PushBack(pin);
+    return exchange != nullptr;
+  }
+
+  // The rest of this part is for lib/service.
+
+  void SetWatcher(PeerWatcher* watcher) { core_.SetWatcher(watcher); }
+
+  // Engine::Release, for a target whose operations are all with one peer.
+  void Withdraw(Address peer, CompletionTarget& target) { core_.Withdraw(peer, target); }
+
+  bool CanCall(Address peer) const { return core_.CanCall(peer); }
+  bool IsConnected(Requester requester) const;
+  bool TakesCalls(Address peer) const;  // Or has no connection to tell by.
+  std::optional<Contact> ContactWith(Address peer) const;
+
+  // The requests that are queued or unacknowledged, and whether a quarter of the queue is free.
+  size_t Queued(Address peer, Priority priority) const;
+  bool HasRoom(Address peer, Priority priority) const;
+
+  // These five belong inside Engine::RunAsPoll; see packet::Port. Dial fails at the limit on peers.
+  bool Dial(Address peer) { return core_.FindOrConnect(peer) != nullptr; }
+  void Ping(Address peer, base::Time now) { core_.Find(peer)->connection().Ping(now); }
+  void GiveUp(Address peer, base::Time now) {
+    core_.port().GiveUp(core_.Find(peer)->connection(), now);
+  }
+  void AnnounceUp(Address peer) { core_.AnnounceUp(peer); }
+  void Knock(Address peer, base::Time now) { core_.port().Knock(peer, now); }
 
   std::vector<PeerStatus> Peers() const { return core_.Peers(); }
 
@@ -96,6 +158,7 @@ class Endpoint : public base::ListNode<Endpoint> {
   Endpoint(Engine& engine, Device& device);
 
   Error StartOutbound(const Draft& draft, size_t bytes, Buffers compare, Buffers result);
+  const SendStream* FindRequests(Address peer, Priority priority) const;
   Error FindStream(const Draft& draft, PeerSender*& sender, SendStream*& stream);
 
   size_t MostLogged(const Draft& draft) const {
@@ -142,7 +205,8 @@ template <typename Clock>
   Engine& engine = core_.engine();
   if (draft.operation == Operation::kSend) engine.counters().Add(base::Count::kMessagesSent);
   if (SKUA_UNLIKELY(draft.succeeds_at_once)) OutboundTable::SucceedAtOnce(sender, ticket);
-  engine.Submit(sender, stream, ticket, draft.more, clock);
+  draft.is_answer ? engine.SubmitAnswer(sender, stream, ticket, clock)
+                  : engine.Submit(sender, stream, ticket, draft.more, clock);
   return true;
 }
 

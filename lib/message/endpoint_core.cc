@@ -4,7 +4,9 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "base/best_effort.h"
 #include "base/likely.h"
+#include "message/send/withdrawal.h"
 
 namespace skua::message {
 
@@ -24,10 +26,19 @@ EndpointCore::~EndpointCore() {
   device_.Unbind(address().port());
 }
 
-absl::Status EndpointCore::Bind(Address wanted) {
-  const absl::StatusOr<Address> bound = device_.Bind(wanted, *this);
-  if (bound.ok()) port_.set_address(*bound);
+absl::Status EndpointCore::Bind(Address wanted, const link::Share* share,
+                                crypto::SharedKeyring keys) {
+  if (keys != nullptr) {
+    if (absl::Status status = port_.SetKeys(std::move(keys)); !status.ok()) return status;
+  }
+  const absl::StatusOr<Address> bound = device_.Bind(wanted, *this, share);
+  if (bound.ok()) port_.set_address(wanted, *bound);
   return bound.status();
+}
+
+bool EndpointCore::CanCall(Address address) const {
+  const std::optional<base::IpHost> host = engine_.hosts().Find(address);
+  return host && !host->is_wildcard() && address.port() != 0;
 }
 
 Peer* EndpointCore::FindOrConnect(Address address) {
@@ -65,6 +76,14 @@ bool EndpointCore::Pin(Address peer) {
   return true;
 }
 
+void EndpointCore::Withdraw(Address peer, CompletionTarget& target) {
+  if (Exchange* exchange = FindExchange(peer)) {
+    Withdrawal(sending(), outbound(), {&target, 1}).Release(exchange->sender);
+    if (target.open != 0) engine_.transfers_.Withdraw(exchange->receiver.transfers(), target);
+  }
+  if (target.open != 0) outbound().ReleaseDraining(target);
+}
+
 void EndpointCore::Prefetch(const link::Incoming& frame) const {
   const Channel* channel = dispatcher_.channels().Find(0);
   if (channel != nullptr && channel->queue != nullptr) channel->queue->Prefetch();
@@ -81,13 +100,20 @@ void EndpointCore::Prefetch(const link::Incoming& frame) const {
 // TakeRequests. As one function they would need more registers than there are.
 [[gnu::flatten]] void EndpointCore::OnFrames(std::span<const link::Incoming> frames,
                                              base::Time now) {
+  if (SKUA_UNLIKELY(port_.is_keyed())) return OnKeyedFrames(frames, now);
   for (const link::Incoming& frame : frames) {
     port_.Receive(frame, std::to_address(frames.end()), now, *this);
   }
 }
 
 [[gnu::flatten]] void EndpointCore::OnFrame(const link::Incoming& frame, base::Time now) {
+  if (SKUA_UNLIKELY(port_.is_keyed())) return OnKeyedFrames({&frame, 1}, now);
   port_.Receive(frame, &frame + 1, now, *this);
+}
+
+[[gnu::flatten, gnu::noinline]] void EndpointCore::OnKeyedFrames(
+    std::span<const link::Incoming> frames, base::Time now) {
+  for (const link::Incoming& frame : frames) port_.ReceiveKeyed(frame, now, *this);
 }
 
 [[gnu::flatten, gnu::noinline]] void EndpointCore::OnExpectedAck(packet::Connection& connection,
@@ -110,6 +136,15 @@ void EndpointCore::OnExpectedBody(packet::Connection& connection, base::Bytes bo
   if (SKUA_LIKELY(exchange != nullptr && exchange->receiver.Expects(wire::Lane::kRequests, body))) {
     accept();  // It needs no memory, and no ack leaves before the records have been taken.
     return TakeRequests(*exchange, body.subspan(wire::kLaneHeaderBytes));
+  }
+  if (exchange != nullptr && exchange->receiver.Expects(wire::Lane::kReplies, body)) {
+    accept();
+    if (!dispatcher_.TakeReplies(exchange->receiver,
+                                 exchange->receiver.stream(wire::Lane::kReplies),
+                                 body.subspan(wire::kLaneHeaderBytes))) {
+      port_.Decline(connection, packet::Receipt::kViolation, now);
+    }
+    return;
   }
   const packet::Receipt receipt = OnBody(connection, body, now);
   if (receipt == packet::Receipt::kTaken) return accept();
@@ -183,24 +218,61 @@ void EndpointCore::OnEstablished(packet::Connection& connection, uint32_t ours, 
   OnWritable(connection);
 }
 
-void EndpointCore::OnUp(packet::Connection& connection) {
-  Announce({.peer = connection.address(), .up = true});
+void EndpointCore::OnUp(packet::Connection& connection) { AnnounceUp(connection.address()); }
+
+void EndpointCore::AnnounceUp(Address peer) {
+  base::List<message::Pin> none;
+  Announce({.peer = peer, .up = true, .key = port_.Find(peer)->key()}, none);
 }
 
 void EndpointCore::OnDown(packet::Connection& connection, Error cause) {
   std::unique_ptr<Peer> peer(&Peer::Of(connection));
   const Address address = connection.address();
+  const KeyId key = connection.key();
+  packet::Diagnosis diagnosis = {.error = cause};
+  if (cause == Error::kPeerTimeout || cause == Error::kPathMtu ||
+      cause == Error::kUnauthenticated) {
+    diagnosis = connection.DiagnoseSilence(engine_.agenda_.now());
+    engine_.failures_.Add(address, diagnosis);
+  }
+  base::List<message::Pin> pins;
   if (Exchange* exchange = peer->exchange()) {
+    pins.Splice(exchange->pins);
     // What was only queued cannot have run, so it may go to the next run of the peer.
+    // But if the peer has moved, whoever is at its old address may be someone else.
     using Spare = OutboundTable::Spare;
-    const Spare spare = cause == Error::kNone        ? Spare::kAll
-                        : cause == Error::kPeerReset ? Spare::kUnbound
-                                                     : Spare::kNone;
+    const bool is_at_home = connection.moves() == 0;
+    const Spare spare = cause == Error::kNone                      ? Spare::kAll
+                        : cause == Error::kPeerReset && is_at_home ? Spare::kUnbound
+                                                                   : Spare::kNone;
     EndExchange(*exchange, cause == Error::kNone ? Error::kCanceled : cause,
                 connection.is_closing() ? Spare::kNone : spare);
   }
   peer.reset();
-  if (cause != Error::kCanceled) Announce({.peer = address, .cause = cause});
+  if (cause == Error::kCanceled) return;
+  if (cause != Error::kNone) LogFailure(address, diagnosis);
+  Announce({.peer = address, .cause = cause, .key = key}, pins);
+}
+
+void EndpointCore::LogFailure(Address peer, const packet::Diagnosis& diagnosis) {
+  base::HostCache& hosts = engine_.hosts();  // A stranger's host is only there.
+  engine_.agenda_.Log(diagnosis.error == Error::kPeerClosed ? LogLevel::kInfo : LogLevel::kWarning,
+                      "peer " + hosts.Format(peer) + " of " + hosts.Format(address()) + ": " +
+                          diagnosis.Describe(hosts.table()));
+}
+
+void EndpointCore::OnTurnedAway(const packet::Diagnosis& diagnosis) {
+  base::BestEffort([&] { LogFailure(diagnosis.remote, diagnosis); });
+}
+
+std::optional<packet::Diagnosis> EndpointCore::Diagnose(Address peer) const {
+  const packet::Connection* connection = port_.Find(peer);
+  if (connection == nullptr) return std::nullopt;
+  const packet::Diagnosis diagnosis = connection->DiagnoseSilence(engine_.agenda_.now());
+  const bool has_cause = diagnosis.trouble != link::Trouble::Kind::kNone ||
+                         diagnosis.error == Error::kPathMtu ||
+                         diagnosis.key_fault != packet::KeyFault::kNone;
+  return has_cause ? std::optional(diagnosis) : std::nullopt;
 }
 
 void EndpointCore::EndExchange(Exchange& exchange, Error cause, OutboundTable::Spare spare) {
@@ -214,12 +286,12 @@ void EndpointCore::EndExchange(Exchange& exchange, Error cause, OutboundTable::S
   ExchangeOf(*FindOrConnect(exchange.receiver.address())).sender.Inherit(sender);
 }
 
-void EndpointCore::Announce(const PeerEvent& event) {
-  if (event.cause != Error::kNone) {
-    engine_.agenda_.Log(event.cause == Error::kPeerClosed ? LogLevel::kInfo : LogLevel::kWarning,
-                        "peer " + event.peer.ToString() + " of " + address().ToString() + ": " +
-                            Describe(event.cause));
-  }
+void EndpointCore::OnKnockAnswered(Address peer) {
+  if (watcher_ != nullptr) watcher_->OnKnockAnswered(peer);
+}
+
+void EndpointCore::Announce(PeerEvent event, base::List<message::Pin>& pins) {
+  if (watcher_ != nullptr && !watcher_->OnPeerEvent(event, pins)) return;
   // The copy keeps alive a hook that replaces itself.
   if (const std::shared_ptr<PeerHook> hook = peer_hook_) engine_.agenda_.Call(*hook, event);
 }
@@ -235,6 +307,16 @@ void EndpointCore::OnTick(packet::Connection& connection, base::Time now) {
 
 bool EndpointCore::IsBusy(const packet::Connection& connection) {
   return Peer::Of(connection).IsBusy();
+}
+
+bool EndpointCore::MayAwaitPeers() {
+  if (engine_.matching_.is_peeked_at || active_messages().has_user_handlers() ||
+      engine_.remote_access_.has_regions())
+    return true;
+  for (const ReceiveQueue& queue : engine_.matching_.queues) {
+    if (queue.posted() != 0) return true;
+  }
+  return false;
 }
 
 void EndpointCore::OnRest(packet::Connection& connection) { Peer::Of(connection).Rest(); }

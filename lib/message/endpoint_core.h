@@ -27,6 +27,25 @@ struct PeerStatus : packet::ConnectionStatus {
   bool paused = false;         // The peer said "not ready".
 };
 
+// What is known of a peer that has a connection.
+struct Contact {
+  bool is_open = false;  // If not, the rest has no meaning.
+  uint32_t incarnation = 0;
+  base::Time last_heard;
+};
+
+// For a layer between an endpoint and its program. It is called inside the poll.
+class PeerWatcher {
+ public:
+  // Comes before the peer hook, which gets the event as it is left, unless this returns false.
+  // `pins` are those that a peer which has gone down had.
+  virtual bool OnPeerEvent(PeerEvent& event, base::List<message::Pin>& pins) = 0;
+  virtual void OnKnockAnswered(Address peer) = 0;
+
+ protected:
+  ~PeerWatcher() = default;
+};
+
 class EndpointCore final : private PortOwner, private packet::Observer {
  public:
   EndpointCore(Engine& engine, Device& device);
@@ -35,8 +54,10 @@ class EndpointCore final : private PortOwner, private packet::Observer {
   ~EndpointCore();
 
   // Comes first, and nothing else may follow if it fails.
-  absl::Status Bind(Address wanted);
+  absl::Status Bind(Address wanted, const link::Share* share, crypto::SharedKeyring keys);
   Address address() const { return port_.address(); }
+  Address Publish() { return port_.Publish(); }
+  packet::Port& port() { return port_; }
 
   // What the calls that start operations use.
   Engine& engine() const { return engine_; }
@@ -56,6 +77,9 @@ class EndpointCore final : private PortOwner, private packet::Observer {
     return connection != nullptr ? Peer::Of(*connection).exchange() : nullptr;
   }
 
+  // Whether it names one port of one host.
+  bool CanCall(Address address) const;
+
   // Null at the limit on peers.
   Peer* FindOrConnect(Address address);
 
@@ -68,7 +92,10 @@ class EndpointCore final : private PortOwner, private packet::Observer {
   void CloseChannel(uint32_t id);
   void SealChannel(uint32_t id) { dispatcher_.channels().Seal(id); }
   void SetPeerHook(PeerHook hook);
+  void AnnounceUp(Address peer);
+  void SetWatcher(PeerWatcher* watcher) { watcher_ = watcher; }
   bool Pin(Address peer);
+  void Withdraw(Address peer, CompletionTarget& target);
   bool StepClose(base::Time now);
   std::vector<Address> StartClose();
   bool TakeLeave(Address address, base::Time now);
@@ -81,6 +108,10 @@ class EndpointCore final : private PortOwner, private packet::Observer {
   void OnFrames(std::span<const link::Incoming> frames, base::Time now) override;
   void Prefetch(const link::Incoming& frame) const override;
   void OnFrame(const link::Incoming& frame, base::Time now) override;
+  void OnTrouble(const link::Trouble& trouble, base::Time now) override {
+    port_.OnTrouble(trouble, now);
+  }
+  std::optional<packet::Diagnosis> Diagnose(Address peer) const override;
   packet::Connection& CreateConnection(packet::Egress& egress, Address address) override;
   void OnEstablished(packet::Connection& connection, uint32_t ours, uint32_t theirs) override;
   void OnUp(packet::Connection& connection) override;
@@ -91,7 +122,12 @@ class EndpointCore final : private PortOwner, private packet::Observer {
   void OnWritable(packet::Connection& connection) override;
   void OnTick(packet::Connection& connection, base::Time now) override;
   bool IsBusy(const packet::Connection& connection) override;
+  bool MayAwaitPeers() override;
+  void OnKnockAnswered(Address peer) override;
+  void OnTurnedAway(const packet::Diagnosis& diagnosis) override;
   void OnRest(packet::Connection& connection) override;
+
+  void OnKeyedFrames(std::span<const link::Incoming> frames, base::Time now);
 
   // For Port::Receive.
   void OnExpectedAck(packet::Connection& connection, wire::PacketNumber ack);
@@ -102,13 +138,15 @@ class EndpointCore final : private PortOwner, private packet::Observer {
 
   Exchange& Wake(Peer& peer);
   void EndExchange(Exchange& exchange, Error cause, OutboundTable::Spare spare);
-  void Announce(const PeerEvent& event);
+  void Announce(PeerEvent event, base::List<message::Pin>& pins);
+  void LogFailure(Address peer, const packet::Diagnosis& diagnosis);
 
   Engine& engine_;
   Device& device_;
   RecordDispatcher dispatcher_;
   packet::Port port_;
   std::shared_ptr<PeerHook> peer_hook_;
+  PeerWatcher* watcher_ = nullptr;
 };
 
 }  // namespace skua::message

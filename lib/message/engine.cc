@@ -28,12 +28,10 @@ Engine::Engine(const EngineOptions& options, const link::Environment& environmen
       handler_time_(agenda_, options.clock),
       flow_(sending_, outbound_, transfers_, store_, handler_time_, counters_),
       triggers_(agenda_),
-      packets_{options.settings,
-               counters_,
-               base::SecretStream(options.secret),
-               options.first_sequence,
-               options.always_general,
-               options.features},
+      packets_{options.settings,       counters_,
+               environment.hosts,      base::SecretStream(options.secret),
+               options.first_sequence, options.always_general,
+               options.features,       options.keys},
       remote_access_(outbound_, transfers_, counters_, packets_.random) {}
 
 Engine::~Engine() {
@@ -48,6 +46,30 @@ Device& Engine::AddDevice(std::unique_ptr<link::Link> link) {
   sole_device_ = devices_.size() == 1 ? &device : nullptr;
   remote_access_.AddLink(device.link());
   return device;
+}
+
+absl::Status Engine::ReplaceKeys(const crypto::Keyring* old, const crypto::SharedKeyring& keys) {
+  OnNewKeys();
+  return packet::Port::ReplaceKeys(packets_, old, keys);
+}
+
+void Engine::SetAlarm(base::Time due, std::function<void()> action) {
+  packets_.on_alarm = std::move(action);
+  packets_.timers.Set(packets_.alarm, due);
+}
+
+std::string Engine::Explain(Address peer, Error error) const {
+  for (const auto& attachment : devices_) {
+    const std::optional<packet::Diagnosis> present = attachment->device.Diagnose(peer);
+    if (present && (error == present->error || error == Error::kPeerTimeout))
+      return present->Describe(hosts().table());
+    if (present && error == Error::kDeadline) {
+      return std::string(Describe(error)) + ": " + present->Describe(hosts().table());
+    }
+  }
+  const packet::Diagnosis* past = failures_.Find(peer);
+  return past != nullptr && past->error == error ? past->Describe(hosts().table())
+                                                 : Describe(error);
 }
 
 GrantScheduler& Engine::GrantsOf(const Device& device) {
@@ -73,7 +95,7 @@ void Engine::DispatchAll(base::Time now) {
     devices_[i]->device.DispatchRuns(packets_.connections, now);
 }
 
-bool Engine::AreLinksDrained() const {
+bool Engine::AreAllLinksDrained() const {
   return std::ranges::all_of(devices_, [](const auto& each) { return each->device.drained(); });
 }
 
@@ -83,6 +105,9 @@ bool Engine::AreLinksDrained() const {
   constexpr unsigned kMostPollsInBacklog = 256;
   if (!AreLinksDrained() && timers_passed_over_ < kMostPollsInBacklog) return;
   timers_passed_over_ = 0;
+  if (now >= packets_.timers.next_due()) {
+    for (const auto& attachment : devices_) attachment->device.DispatchTroubles(now);
+  }
   packet::Port::FireTimers(packets_, now);
 }
 
@@ -98,12 +123,13 @@ size_t Engine::FinishPoll(bool fire_timers, base::Time now) {
 }
 
 [[gnu::noinline]] void Engine::DoChores(base::Time now) {
+  if (packets_.has_new_keys) packet::Port::TakeNewKeys(packets_, now);
   outbound_.Drain();
   triggers_.Fire();
   flow_.Review(now);
   if (handler_time_.has_work()) handler_time_.Review(AreLinksDrained(), now);
-  bool more =
-      handler_time_.has_work() || outbound_.draining() || !triggers_.empty() || flow_.has_work();
+  bool more = handler_time_.has_work() || outbound_.draining() || !triggers_.empty() ||
+              flow_.has_work() || packets_.has_new_keys;
   for (const auto& attachment : devices_) {
     attachment->grants.Run(now);
     more |= attachment->grants.has_work();
@@ -138,6 +164,17 @@ void Engine::Transmit(base::Time now) try {
   agenda_.Stop();
 }
 
+void Engine::RunAsPoll(base::Time now, absl::FunctionRef<void()> work) try {
+  if (!agenda_.Enter(std::max(now, agenda_.now()))) return;
+  work();
+  packet::Port::StartHandshakes(packets_, agenda_.now());
+  FinishPoll(/*fire_timers=*/false, agenda_.now());
+  sending_.ready.OnPoll();
+  agenda_.Leave();
+} catch (const std::bad_alloc&) {
+  agenda_.Stop();
+}
+
 void Engine::Flush(base::Time now) try {
   if (!agenda_.Enter(now)) return;
   do {
@@ -161,7 +198,8 @@ base::Time Engine::NextDeadline() const {
     deadline = std::min(deadline, attachment->grants.NextDeadline());
     starved |= attachment->device.outbox().starved();
   }
-  if (!sending_.ready.empty() || !triggers_.empty()) deadline = base::Time();
+  if (!sending_.ready.empty() || !triggers_.empty() || packets_.has_new_keys)
+    deadline = base::Time();
   if (starved && deadline <= agenda_.now()) return agenda_.now() + kDeviceWait;
   return draining() ? std::min(deadline, agenda_.now() + kDeviceWait) : deadline;
 }

@@ -19,8 +19,10 @@
 #include <new>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "base/clock_time.h"
 #include "base/keyed_hash.h"
@@ -28,6 +30,7 @@
 #include "link/link.h"
 #include "message/agenda.h"
 #include "message/device.h"
+#include "message/failure_log.h"
 #include "message/flow/flow_control.h"
 #include "message/match/receive_queue.h"
 #include "message/rma/remote_access.h"
@@ -43,6 +46,8 @@ struct EngineOptions {
 
   // Asked only to time handlers, in the middle of a poll. It may be empty.
   std::function<base::Time()> clock;
+
+  packet::KeyOptions keys;
 
   // For tests. Where packet numbers, lane positions and serials start, instead of at random; and
   // whether every packet goes the general way, with no header prediction and no short cut to a
@@ -94,6 +99,16 @@ class Engine {
   // Memory ran out in the middle of protocol work. Nothing moves any more, but all can be closed.
   bool stopped() const { return agenda_.stopped(); }
 
+  // For a layer above. The first runs `work` as if inside a poll, and then sends as one does;
+  // inside a poll it does nothing. The second runs the user's code there, as a handler is run.
+  void RunAsPoll(base::Time now, absl::FunctionRef<void()> work);
+  void Call(const std::function<void()>& callback) { agenda_.Call(callback); }
+
+  // Whether the last poll left nothing in any link.
+  bool AreLinksDrained() const {
+    return SKUA_LIKELY(sole_device_ != nullptr) ? sole_device_->drained() : AreAllLinksDrained();
+  }
+
   // Something is queued that may have to leave now. Never true inside a poll.
   bool urgent() const { return agenda_.urgent(); }
   void Transmit(base::Time now);
@@ -111,6 +126,18 @@ class Engine {
     }
     peer.OnQueued(stream, ticket.payload_bytes, more);
     if (urgent()) Transmit(clock.Now());
+  }
+
+  // Submit, for an answer. If its request is all that this poll has brought, there is nothing to
+  // share a burst with, and it leaves from inside the handler.
+  template <typename Clock>
+  void SubmitAnswer(PeerSender& peer, SendStream& stream, const Ticket& ticket, Clock& clock) {
+    if (agenda_.ends_frame() && sending_.ready.empty() && sole_device_ != nullptr &&
+        sole_device_->gathered() == 1 &&
+        FrameScheduler::SendAlone(peer, stream, ticket, agenda_.now())) {
+      return;
+    }
+    Submit(peer, stream, ticket, /*more=*/false, clock);
   }
 
   // Also sends what is held back: batches and acknowledgements.
@@ -137,8 +164,26 @@ class Engine {
   void MarkDraining() { outbound_.MarkDraining(); }
   bool is_marked_draining() const { return outbound_.is_marked_draining() && !stopped(); }
 
+  // Endpoint::SetKeys, for each that was last given `old`.
+  absl::Status ReplaceKeys(const crypto::Keyring* old, const crypto::SharedKeyring& keys);
+  void OnNewKeys() { agenda_.AddChore(); }
+
+  KeyId KeyOf(packet::KeyNumber number) const {
+    return packets_.keys != nullptr ? packets_.keys->IdOf(number) : 0;
+  }
+
+  // Runs `action` once, in a poll, in place of any that was set before.
+  void SetAlarm(base::Time due, std::function<void()> action);
+
+  void Log(LogLevel level, std::string_view text) { agenda_.Log(level, text); }
+
+  // Describe(error), or what more is known of why `peer` last failed with it.
+  std::string Explain(Address peer, Error error) const;
+
+  base::Time now() const { return agenda_.now(); }  // Of this poll, or the last.
   const Settings& settings() const { return packets_.settings; }
   base::Counters& counters() const { return counters_; }
+  base::HostCache& hosts() const { return packets_.hosts; }
   Usage usage() const;
 
   // What a Counter and a ReceiveQueue are made from.
@@ -162,7 +207,7 @@ class Engine {
   GrantScheduler& GrantsOf(const Device& device);
   size_t GatherFromAll(size_t budget);
   void DispatchAll(base::Time now);
-  bool AreLinksDrained() const;
+  bool AreAllLinksDrained() const;
   void FireTimers(base::Time now);
   size_t FinishPoll(bool fire_timers, base::Time now);
   void DoChores(base::Time now);
@@ -189,6 +234,7 @@ class Engine {
   std::vector<std::unique_ptr<Attachment>> devices_;
   packet::Context packets_;
   RemoteAccess remote_access_;
+  FailureLog failures_;
 };
 
 inline bool Engine::SendAlone(PeerSender& peer, SendStream& stream, const Ticket& ticket,

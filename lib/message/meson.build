@@ -10,6 +10,6 @@ message_lib = static_library('skua_message', packet_sources,
   files('rma/atomics.cc', 'rma/remote_access.cc', 'flow/flow_control.cc'),
   files('receive/active_messages.cc', 'receive/peer_receiver.cc', 'receive/record_dispatcher.cc'),
   files('endpoint.cc', 'endpoint_core.cc', 'engine.cc', 'peer.cc'),
-  cpp_args: scalar_fields, dependencies: [link_dep, wire_dep], pic: true,
+  cpp_args: scalar_fields, dependencies: [link_dep, wire_dep, crypto_dep], pic: true,
   override_options: one_unit)
-message_dep = declare_dependency(link_with: message_lib, dependencies: [link_dep, wire_dep])
+message_dep = declare_dependency(link_with: message_lib, dependencies: [link_dep, wire_dep, crypto_dep])

@@ -41,7 +41,8 @@ void Peer::CheckInvariants() const {
 
 bool Peer::IsBusy() const {
   return pins_ != 0 ||
-         (exchange_ != nullptr && !(exchange_->sender.IsIdle() && exchange_->receiver.IsIdle()));
+         (exchange_ != nullptr &&
+          !(exchange_->pins.empty() && exchange_->sender.IsIdle() && exchange_->receiver.IsIdle()));
 }
 
 }  // namespace skua::message

@@ -15,6 +15,9 @@
 
 namespace skua::message {
 
+// While it is linked, its peer is pinned and does not rest.
+class Pin : public base::ListNode<Pin> {};
+
 struct Exchange {
   Exchange(packet::Connection& connection, SendResources& sending, GrantScheduler& grants,
            const ChannelTable& channels, size_t& all_streams)
@@ -22,6 +25,7 @@ struct Exchange {
 
   PeerSender sender;
   PeerReceiver receiver;
+  base::List<Pin> pins;
 };
 
 class Peer {

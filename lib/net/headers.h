@@ -1,4 +1,4 @@
-// The layout of Ethernet, VLAN, IPv4 and UDP headers, and the Internet checksum.
+// The layout of Ethernet, VLAN, IPv4, IPv6, UDP and ICMP headers.
 
 #ifndef SKUA_NET_HEADERS_H_
 #define SKUA_NET_HEADERS_H_
@@ -8,11 +8,17 @@
 #include <cstdint>
 
 #include "base/bytes.h"
+#include "base/ip_host.h"
 
 namespace skua::net {
 
+using base::IpHost;
+
 using Mac = std::array<uint8_t, 6>;
 inline constexpr Mac kBroadcastMac = {0xff, 0xff, 0xff, 0xff, 0xff, 0xff};
+
+// Whether it is the address of a single station.
+inline bool IsStation(const Mac& mac) { return (mac[0] & 1U) == 0 && mac != Mac{}; }
 
 // A number in network byte order, at any alignment.
 template <typename T>
@@ -32,12 +38,14 @@ using Big16 = BigEndian<uint16_t>;
 using Big32 = BigEndian<uint32_t>;
 
 inline constexpr uint16_t kTypeIpv4 = 0x0800;
+inline constexpr uint16_t kTypeIpv6 = 0x86dd;
 inline constexpr uint16_t kTypeArp = 0x0806;
 inline constexpr uint16_t kTypeVlan = 0x8100;
 inline constexpr uint16_t kVlanIdMask = 0x0fff;
 
 inline constexpr uint8_t kProtocolIcmp = 1;
 inline constexpr uint8_t kProtocolUdp = 17;
+inline constexpr uint8_t kProtocolIcmpv6 = 58;
 inline constexpr uint8_t kEcnCapable = 0b10;
 inline constexpr uint8_t kEcnCongested = 0b11;
 inline constexpr uint16_t kFragmentMask = 0x3fff;
@@ -66,6 +74,25 @@ struct Ipv4Header {
   Big32 destination;
 };
 
+struct Ipv6Header {
+  static constexpr unsigned kClassShift = 20;
+  static constexpr uint32_t kLabelMask = 0xfffff;
+
+  Big32 version_class_and_label;
+  Big16 payload_bytes;
+  uint8_t next_header;
+  uint8_t hop_limit;
+  IpHost::Octets source;
+  IpHost::Octets destination;
+};
+
+struct IcmpHeader {
+  uint8_t type;
+  uint8_t code;
+  Big16 checksum;
+  Big32 argument;
+};
+
 struct UdpHeader {
   Big16 source_port;
   Big16 destination_port;
@@ -75,26 +102,14 @@ struct UdpHeader {
 
 // What an MTU holds besides a UDP payload.
 inline constexpr size_t kIpv4AndUdpBytes = sizeof(Ipv4Header) + sizeof(UdpHeader);
-static_assert(kIpv4AndUdpBytes == 28);
+inline constexpr size_t kIpv6AndUdpBytes = sizeof(Ipv6Header) + sizeof(UdpHeader);
+static_assert(kIpv4AndUdpBytes == 28 && kIpv6AndUdpBytes == 48);
 
 // What a frame holds, at most, besides an MTU's worth.
 inline constexpr size_t kMaxEthernetBytes = sizeof(EthernetHeader) + sizeof(VlanTag);
 
-// Reduces a sum of words, in either byte order, to their one's complement sum.
-constexpr uint16_t FoldSum(uint64_t sum) {
-  sum = (sum & 0xffffffffU) + (sum >> 32U);
-  sum = (sum & 0xffffU) + (sum >> 16U);
-  sum = (sum & 0xffffU) + (sum >> 16U);
-  return static_cast<uint16_t>(sum + (sum >> 16U));
-}
-
-// The value for a checksum field, which must be zero in `bytes`. Zero if `bytes` holds a right one.
-inline uint16_t InternetChecksum(base::Bytes bytes) {
-  uint64_t sum = 0;
-  size_t at = 0;
-  for (; at + 4 <= bytes.size(); at += 4) sum += base::Load<uint32_t>(&bytes[at]);
-  for (; at < bytes.size(); ++at) sum += std::to_integer<uint64_t>(bytes[at]) << (at % 2 * 8);
-  return __builtin_bswap16(static_cast<uint16_t>(~FoldSum(sum)));
+inline size_t IpHeaderBytes(const IpHost& host) {
+  return host.is_ipv6() ? sizeof(Ipv6Header) : sizeof(Ipv4Header);
 }
 
 }  // namespace skua::net

@@ -1,4 +1,4 @@
-// UDP in IPv4 in Ethernet: a ready-made header for sending, and the parser for what arrives.
+// UDP in IPv4 in Ethernet: a ready-made header for sending, and a quick parser for what arrives.
 //
 // The UDP checksum is neither computed nor verified here. Skua's packets carry a CRC32C, and on
 // virtual interfaces the kernel leaves the field unfinished.
@@ -12,19 +12,21 @@
 
 #include "base/bytes.h"
 #include "link/link.h"
+#include "net/checksum.h"
 #include "net/headers.h"
 #include "net/interface.h"
 
 namespace skua::net {
 
-// The headers of every datagram to one host.
+// The headers of every datagram from one host to another.
 class HeaderTemplate {
  public:
   // Write needs this much room in front of the payload.
   static constexpr size_t kRoomBytes = 48;
 
   HeaderTemplate() = default;
-  HeaderTemplate(const Interface& interface, const Mac& next_hop, uint32_t destination);
+  HeaderTemplate(const Interface& interface, const Mac& next_hop, const IpHost& source,
+                 const IpHost& destination);
 
   // Puts the headers in front of `payload`. The identification of a packet that may not be
   // fragmented is free (RFC 6864). It is chosen to cancel the length and the ECN bits in the
@@ -62,34 +64,21 @@ inline void StartUdpChecksum(std::byte* ip) {
                       __builtin_bswap16(kProtocolUdp)));
 }
 
-// The header of a packet that may not be fragmented, with its checksum.
-Ipv4Header MakeIpv4Header(const Interface& interface, uint32_t destination, uint8_t protocol,
-                          uint16_t total_bytes);
-
-enum class FrameKind : uint8_t {
-  kDatagram,
-  kArp,
-  kIcmp,
-  kForeign,  // For another host, VLAN or protocol, or a fragment.
-  kMalformed,
-};
-
-// Sorts a received frame. For a datagram it fills all of `parsed`. For ARP and ICMP, the payload
-// is the message, and ICMP has a source host.
-[[nodiscard]] FrameKind ParseFrame(const Interface& interface, base::Bytes frame,
-                                   link::Incoming& parsed);
-
-// Header prediction: recognises nearly every datagram in a few comparisons. Where it succeeds it
-// agrees with ParseFrame, to which it leaves IPv4 options, congestion marks and all that is wrong.
+// Header prediction: recognises nearly every datagram for one of our hosts in a few comparisons.
+// Where it succeeds it agrees with ParseFrame, to which it leaves our other hosts, IPv4 options,
+// congestion marks and all that is wrong.
 class DatagramPredictor {
  public:
   explicit DatagramPredictor(const Interface& interface);
 
+  // From now on it takes datagrams for `host`, and reports that as `name`. At first it takes none.
+  void Expect(const IpHost& host, Address name);
+
   // Has every datagram appear to come from this host.
   void ReplaceSourceHost(uint32_t host);
 
-  // Leaves `parsed` alone unless it succeeds.
-  [[nodiscard]] bool Parse(base::Bytes frame, link::Incoming& parsed) const {
+  // Leaves `parsed` alone unless it succeeds. Out of line it costs a frame 10 instructions more.
+  [[nodiscard, gnu::always_inline]] bool Parse(base::Bytes frame, link::Incoming& parsed) const {
     size_t room = 0;
     if (__builtin_sub_overflow(frame.size(), header_bytes_, &room)) [[unlikely]] {
       return false;
@@ -122,6 +111,7 @@ class DatagramPredictor {
     parsed.source = Address::FromIpv4((source & kept_source_) | given_source_, udp >> 32U);
     parsed.port = udp >> 16U;
     parsed.congestion_mark = false;
+    parsed.host = name_;
     return true;
   }
 
@@ -137,7 +127,8 @@ class DatagramPredictor {
   size_t header_bytes_;
   uint64_t lead_;
   uint64_t lead_mask_;
-  uint64_t host_;  // In network byte order.
+  uint64_t host_ = UINT64_MAX;  // In network byte order.
+  Address name_;
   uint32_t kept_source_ = UINT32_MAX;
   uint32_t given_source_ = 0;
   std::array<bool, 256> unicast_{};  // By a host's first byte.

@@ -1,4 +1,6 @@
 os_lib = static_library('skua_os',
-  files('address.cc', 'biased_lock.cc', 'locking.cc', 'socket.cc', 'wakeup_fd.cc'),
+  files('address.cc', 'biased_lock.cc', 'interfaces.cc', 'locking.cc', 'netlink.cc',
+        'network_watch.cc', 'own_address.cc', 'resolver.cc', 'routes.cc', 'socket.cc',
+        'wakeup_fd.cc'),
   dependencies: base_dep, pic: true, override_options: one_unit)
 os_dep = declare_dependency(link_with: os_lib, dependencies: base_dep)

@@ -12,8 +12,10 @@ namespace skua::os {
 
 // "cannot ACTION: reason"
 inline absl::Status SystemError(const std::string& action, int error) {
-  return absl::ErrnoToStatus(error,
-                             "cannot " + action + (error == EMFILE ? " (raise ulimit -n)" : ""));
+  const char* cure = error == EMFILE   ? " (out of descriptors; raise ulimit -n)"
+                     : error == ENFILE ? " (the system is out of descriptors; raise fs.file-max)"
+                                       : "";
+  return absl::ErrnoToStatus(error, "cannot " + action + cure);
 }
 
 }  // namespace skua::os

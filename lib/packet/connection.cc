@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstring>
 
+#include "base/best_effort.h"
 #include "base/invariant.h"
 
 namespace skua::packet {
@@ -11,20 +12,24 @@ namespace skua::packet {
 using base::Count;
 
 Connection::Connection(Egress& egress, Address address, void* owner)
-    : owner_(owner), path_(egress, address) {
+    : owner_(owner),
+      address_(address),
+      path_(egress, egress.context().hosts.WithShard(base::WithAlias(address, 0), std::nullopt)) {
   Review();
 }
 
 ConnectionStatus Connection::Status() const {
   return {.address = address(),
+          .remote = remote(),
           .connected = state_ >= State::kOpen,
           .round_trip = round_trip().smoothed(),
           .min_round_trip = round_trip().minimum(),
           .window_bytes = path_.congestion().window_bytes(),
           .in_flight_bytes = recovery_.window().in_flight_bytes(),
           .frame_bytes = path_.frame_size().bytes(),
+          .path_bytes = path_.frame_size().path_bytes(),
           .resends = recovery_.resends(),
-          .drops = drops_ != nullptr ? *drops_ : PeerDrops()};
+          .drops = rare_ != nullptr ? rare_->drops : PeerDrops()};
 }
 
 uint8_t Connection::FindObstacles() const {
@@ -64,29 +69,56 @@ std::optional<Connection::Lost> Connection::NextResend(base::Time now) {
 
 void Connection::Resend(const Lost& lost, const Body& body, base::Time now) {
   recovery_.OnResent(lost.number, path_, now);
-  Push(DataHeader(lost.number, wire::kResent | wire::kAckRequest, now), body, now);
+  constexpr uint8_t kFlags = wire::kResent | wire::kAckRequest;
+  if (overhead_bytes() + body.bytes + body.tail.size() <= path_.frame_size().most_whole()) {
+    Push(DataHeader(lost.number, kFlags, now), body, now);
+  } else {
+    // With an ack that is long past, every resend has the same bytes, and their pieces add up.
+    wire::Header header = HeaderFor(wire::PacketType::kData);
+    header.flags |= kFlags;
+    header.number = lost.number;
+    header.ack = header.ack - (header.ack.value() % wire::kWindowPackets + wire::kWindowPackets);
+    Push(header, body, now);
+  }
+  if (lost.number == oldest_sent() && now - silence_.since() >= BlackHole::kStuck &&
+      Has(wire::kSplitResends) && OldestPacketBytes() > wire::kLeastFrameBytes) {
+    // In the packet's train, it would share its fate on a virtual link.
+    egress().outbox().Flush(now);
+    Ping(now);
+    black_hole_.OnProbeSent(lost.number);
+  }
   Review();
 }
 
-void Connection::SendBare(const wire::Header& header, base::Time now) {
-  if (egress().BodyBuffer() != nullptr) path_.Push(protection_, header, {}, now);
+// Or of its pieces.
+size_t Connection::OldestPacketBytes() const {
+  if (outstanding() == 0) return 0;
+  return std::min<size_t>(overhead_bytes() + recovery_.window().content(oldest_sent()).size,
+                          path_.frame_size().most_whole());
 }
 
-void Connection::SendKeepalive(base::Time now) {
+void Connection::SendBare(const wire::Header& header, base::Time now) {
+  if (egress().BodyBuffer() != nullptr) path_.Push(session(), header, {}, now);
+}
+
+void Connection::SendEmptyData(base::Time now) {
   if (CanNumber() && egress().BodyBuffer() != nullptr) Send({.ack_request = true}, {}, now);
 }
 
 [[gnu::noinline]] void Connection::ProbeFrameSize(base::Time now) {
   if (state_ != State::kOpen) return;
-  path_.frame_size().Probe(now, round_trip().probe_delay(), [&](size_t bytes) {
-    std::byte* body = egress().BodyBuffer();
-    if (body == nullptr) return;
-    std::memset(body, 0, bytes - wire::kHeaderBytes);
-    path_.Push(protection_, HeaderFor(wire::PacketType::kProbe), {bytes - wire::kHeaderBytes}, now);
-    // At the head of a train, it would pass a virtual link that is too narrow for it.
-    egress().outbox().Flush(now);
-    egress().counters().Add(Count::kMtuProbes);
-  });
+  path_.frame_size().Probe(now, round_trip().probe_delay(), remote().is_ipv6() ? 48 : 28,
+                           [&](size_t bytes) {
+                             std::byte* body = egress().BodyBuffer();
+                             if (body == nullptr) return;
+                             std::memset(body, 0, bytes - overhead_bytes());
+                             path_.PushWhole(session(), HeaderFor(wire::PacketType::kProbe),
+                                             {bytes - overhead_bytes()}, now);
+                             // At the head of a train, it would pass a virtual link that is too
+                             // narrow for it.
+                             egress().outbox().Flush(now);
+                             egress().counters().Add(Count::kMtuProbes);
+                           });
 }
 
 void Connection::AnswerProbe(uint32_t bytes, base::Time now) {
@@ -95,10 +127,64 @@ void Connection::AnswerProbe(uint32_t bytes, base::Time now) {
   SendBare(header, now);
 }
 
-void Connection::OnProbeAck(uint32_t bytes) {
+void Connection::OnProbeAck(uint32_t bytes, base::Time now) {
   silence_.NoteAnswer();
   path_.frame_size().OnProbeAcknowledged(bytes);
+  const bool is_stuck = bytes == overhead_bytes() && OldestPacketBytes() > wire::kLeastFrameBytes;
+  switch (is_stuck ? black_hole_.OnProbeAnswered(oldest_sent()) : BlackHole::Finding::kNothing) {
+    case BlackHole::Finding::kNothing:
+      break;
+    case BlackHole::Finding::kStrike:
+      recovery_.ProbeOldest();
+      break;
+    case BlackHole::Finding::kProved:
+      Shrink(wire::kLeastFrameBytes, now);
+      path_.frame_size().ProbeAfresh(now);
+      ProbeFrameSize(now);
+      break;
+  }
   Review();
+}
+
+void Connection::Shrink(size_t bytes, base::Time now) {
+  const size_t oldest_bytes = OldestPacketBytes();
+  if (!path_.frame_size().Shrink(bytes, Has(wire::kSplitResends), now)) return;
+  egress().counters().Add(Count::kMtuShrinks);
+  if (OldestPacketBytes() < oldest_bytes) recovery_.ProbeOldest();
+}
+
+void Connection::OnTrouble(const link::Trouble& trouble, base::Time now) {
+  if (state_ == State::kNew) return;
+  const bool too_big = trouble.kind == link::Trouble::Kind::kTooBig;
+  if (too_big && state_ >= State::kConfirming) Shrink(trouble.max_datagram_bytes, now);
+  const bool waits = state_ != State::kOpen || outstanding() != 0;
+  if (too_big ? OldestPacketBytes() > trouble.max_datagram_bytes : waits) {
+    base::BestEffort([&] {
+      mishaps().trouble = trouble;
+      mishaps().troubled = now;
+      mishaps().troubled_state = state_;
+      mishaps().troubled_packet = oldest_sent();
+    });
+  }
+  Review();
+}
+
+void Connection::NoteOwnHost(Address host) {
+  if (host.empty()) return;
+  own_host_ = host.ipv4();
+  if (!path_.source_host().empty()) SendFrom(host);
+}
+
+bool Connection::Move(Address remote, base::Time now) {
+  Rare& record = mishaps();
+  if (!path_.Move(remote, now)) return false;
+  ++record.moves;
+  last_heard_ = now;
+  recovery_.RestartProbeClock(now);
+  if (outstanding() != 0) recovery_.ProbeOldest();
+  Arm(now + round_trip().probe_delay());
+  AckUrgently();
+  return true;
 }
 
 [[gnu::noinline]] void Connection::Measure(wire::PacketNumber ack, uint16_t ack_delay,
@@ -121,12 +207,12 @@ bool Connection::OnPacket(const wire::Packet& packet, base::Time now, Releaser r
     if (progressed && had_backed_off) Arm(now + round_trip().probe_delay());
     Arm(recovery_.loss_check());
   }
-  last_heard_ = now;
+  if (!IsKeepalive(header)) last_heard_ = now;
   if (state_ == State::kConfirming) {
     state_ = State::kOpen;
     silence_.Restart(now);
     recovery_.ForgetProbes();
-    greeting_.reset();
+    EndGreeting();
     SetStandingFlag(wire::kEarly, false);
   }
   Review();
@@ -169,10 +255,20 @@ void Connection::Accept(const wire::Header& header, bool congestion_mark, base::
   Review();
 }
 
+Connection::Rare& Connection::rare() {
+  if (rare_ == nullptr) rare_ = std::make_unique<Rare>();
+  return *rare_;
+}
+
+Connection::Rare& Connection::mishaps() {
+  rare().has_mishaps = true;
+  return *rare_;
+}
+
 [[gnu::noinline]] void Connection::CountDrop(Count reason) {
   egress().counters().Add(reason);
-  if (drops_ == nullptr) drops_ = std::make_unique<PeerDrops>();
-  for (size_t i = 0; i < kPeerDrops.size(); ++i) (*drops_)[i] += kPeerDrops[i] == reason ? 1 : 0;
+  PeerDrops& drops = mishaps().drops;
+  for (size_t i = 0; i < kPeerDrops.size(); ++i) drops[i] += kPeerDrops[i] == reason ? 1 : 0;
 }
 
 void Connection::AckUrgently() {
@@ -182,13 +278,18 @@ void Connection::AckUrgently() {
 }
 
 // An ack for which there is no buffer keeps its place, and goes in a later poll.
-void Connection::SendAck(base::Time now) {
+[[gnu::flatten]] void Connection::SendAck(base::Time now) {
   std::byte* body = egress().BodyBuffer();
   if (body == nullptr) return;
   wire::Header header = HeaderFor(wire::PacketType::kAck);
   const size_t bytes = received_.WriteAck(header, body);
   header.ack_delay = received_.TakeAckDelay(now);
-  path_.Push(protection_, header, {bytes}, now);
+  // Nothing answers an ack, so nothing would show that long ones do not arrive.
+  if (overhead_bytes() + bytes > wire::kLeastFrameBytes && Has(wire::kSplitResends)) {
+    path_.PushInPieces(session(), header, {bytes}, wire::kLeastFrameBytes, now);
+  } else {
+    path_.PushWhole(session(), header, {bytes}, now);
+  }
   egress().counters().Add(Count::kAcksSent);
   AckQueue::Cancel(*this);
   unacknowledged_packets_ = 0;
@@ -199,29 +300,67 @@ void Connection::SendAck(base::Time now) {
 }
 
 void Connection::StartGreeting(base::Time now) {
-  greeting_ = std::make_unique<Greeting>();
+  rare().greeting = std::make_unique<Greeting>();
+  greeting()->begun = now;
   state_ = State::kGreeting;
   silence_.Restart(now);
   recovery_.RestartProbeClock(now);
   Arm(now + round_trip().probe_delay());
 }
 
-void Connection::Establish(State state, const wire::Offer& ours, const wire::Offer& theirs,
-                           base::Time proof_time, base::Time now) {
+void Connection::EndGreeting() {
+  if (rare_ == nullptr) return;
+  rare_->greeting.reset();
+  rare_->key_fault = KeyFault::kNone;
+  if (!rare_->has_mishaps) rare_.reset();
+}
+
+// The deadline runs on, in case no confirmation of ours is ever taken.
+void Connection::OnChallenged(base::Time now) {
+  greeting()->challenged = now;
+  greeting()->refused = base::kNever;
+  rare_->key_fault = KeyFault::kNone;
+  recovery_.RestartProbeClock(now);
+  Arm(ProbeTime());
+  Review();
+}
+
+void Connection::PutOffGreeting(base::Time until, base::Time now) {
+  greeting()->put_off_until = until;
+  greeting()->refused = base::kNever;
+  rare_->key_fault = KeyFault::kNone;
+  silence_.Restart(now);
+  Arm(until);
+}
+
+// With a key, the initiator has heard from the acceptor by now.
+void Connection::Establish(Opening opening, base::Time now) {
+  const wire::Handshake& terms = opening.terms;
+  initiated_ = opening.initiated;
+  session_ = std::move(opening.session);
+  if (session_ != nullptr) {
+    SetKey(opening.key);
+    path_.frame_size().MakeRoomForTag();
+  }
+  const State state = initiated_ && session_ == nullptr ? State::kConfirming : State::kOpen;
+  const wire::Offer ours = initiated_ ? terms.initiator : terms.acceptor;
+  const wire::Offer theirs = initiated_ ? terms.acceptor : terms.initiator;
+  cookie_ = terms.cookie;
+  incarnation_ = static_cast<uint32_t>(theirs.incarnation);
   base::List<WatchedTail>::Remove(*this);  // The peer may have dialled before we did.
   state_ = state;
   remote_id_ = theirs.connection;
-  features_ = ours.features & theirs.features;
-  proof_time_ = proof_time;
+  features_ = static_cast<uint16_t>(ours.features & theirs.features);
+  proof_time_ = opening.proof_time;
   last_heard_ = now;
   silence_.Restart(now);
   SetStandingFlag(wire::kEarly, state == State::kConfirming);
-  if (state == State::kOpen) greeting_.reset();
+  if (state == State::kOpen) EndGreeting();
   recovery_.Start(ours.first_number);
   recovery_.RestartProbeClock(now);
   path_.frame_size().SetCeiling(std::min(ours.max_frame_bytes, theirs.max_frame_bytes));
   received_.Start(theirs.first_number);
-  Arm(now + (state == State::kOpen ? KeepaliveInterval() : round_trip().probe_delay()));
+  Arm(now + (state == State::kOpen ? WatchInterval() : round_trip().probe_delay()));
   Review();
 }
 
@@ -229,7 +368,7 @@ bool Connection::AgreesToPart(const wire::Header& header, bool busy, base::Time 
   // A request from before the latest packet in either direction is stale.
   if (header.number != received_.next() || header.ack != recovery_.window().next()) return false;
   if (state_ != State::kOpen || (outstanding() == 0 && !busy)) return true;
-  SendKeepalive(now);  // A fresh packet is the refusal.
+  SendEmptyData(now);  // A fresh packet is the refusal.
   return false;
 }
 
@@ -264,7 +403,7 @@ void Connection::Arm(base::Time due) {
 }
 
 void Connection::Watch(base::Time now) {
-  if (state_ == State::kOpen) Arm(now + KeepaliveInterval());
+  if (state_ == State::kOpen) Arm(now + std::min(WatchInterval(), KeepaliveInterval()));
 }
 
 void Connection::Rouse(base::Time now) {
@@ -273,13 +412,40 @@ void Connection::Rouse(base::Time now) {
   Watch(now);
 }
 
-base::Duration Connection::KeepaliveInterval() const {
+base::Duration Connection::WatchInterval() const {
   return std::min<base::Duration>(base::Duration(context().settings.peer_timeout) / 4,
                                   std::chrono::seconds(1));
 }
 
+// A connection that would part before its first keepalive sends none.
+base::Duration Connection::KeepaliveInterval() const {
+  const Settings& settings = context().settings;
+  const bool sends =
+      initiated_ && settings.keepalive.count() != 0 && settings.keepalive < settings.idle_timeout;
+  return sends ? settings.keepalive : base::Duration::max();
+}
+
+void Connection::KeepAlive(base::Time now) {
+  if (!holds_way_open()) return;
+  const int64_t intervals = (now - last_heard_) / KeepaliveInterval();
+  if (intervals > 0) {
+    SendBare(HeaderFor(wire::PacketType::kProbeAck), now);
+    egress().counters().Add(Count::kKeepalives);
+  }
+  Arm(last_heard_ + (intervals + 1) * KeepaliveInterval());
+}
+
+// The answer starts another period of idleness, and silence shows that the peer has died.
+void Connection::StayOpen(base::Time now) {
+  SendEmptyData(now);
+  Watch(now);
+}
+
 base::Time Connection::ProbeTime() const {
-  return recovery_.ProbeTime(path_, /*longest_wait=*/KeepaliveInterval() / 8);
+  if (state_ == State::kGreeting && greeting()->put_off_until != base::kNever) {
+    return greeting()->put_off_until;
+  }
+  return recovery_.ProbeTime(path_, /*longest_wait=*/WatchInterval() / 8);
 }
 
 base::Time Connection::ReviewTail(base::Time previous_sweep, base::Time now) {
@@ -322,35 +488,68 @@ Connection::Alarm Connection::Probe(base::Time now) {
     SendFarewell(now);
   } else if (recovery_.probes() >= kProbesBeforeSuspectingSize) {
     // A small packet, to tell a peer that hears nothing from a path that drops large ones.
-    SendBare(HeaderFor(wire::PacketType::kProbe), now);
+    Ping(now);
   }
   return Alarm::kNothing;
 }
 
-Error Connection::CauseOfSilence() const {
-  if (outstanding() == 0) return Error::kPeerTimeout;
-  const SendWindow& window = recovery_.window();
-  const bool large =
-      window.content(window.oldest()).size + wire::kHeaderBytes > wire::kFirstFrameBytes;
-  return large && silence_.was_answered_throughout() ? Error::kPathMtu : Error::kPeerTimeout;
+Diagnosis Connection::DiagnoseSilence(base::Time now) const {
+  // A host repeats this about once a second. Routers soon stop repeating theirs.
+  constexpr base::Duration kRefusalLasts = std::chrono::seconds(3);
+  constexpr size_t kSmallPacketBytes = 256;
+  Diagnosis found = {.remote = remote(),
+                     .error = Error::kPeerTimeout,
+                     .bytes = static_cast<uint16_t>(OldestPacketBytes()),
+                     .splits = Has(wire::kSplitResends),
+                     .key = greeting() != nullptr ? greeting()->key : key()};
+  if (rare_ != nullptr && rare_->key_fault != KeyFault::kNone) {
+    found.error = Error::kUnauthenticated;
+    found.key_fault = rare_->key_fault;
+    return found;
+  }
+  const bool troubled = rare_ != nullptr && rare_->troubled_state == state_ &&
+                        rare_->troubled_packet == oldest_sent() &&
+                        (rare_->trouble.kind != link::Trouble::Kind::kNoListener ||
+                         now - rare_->troubled < kRefusalLasts);
+  const link::Trouble trouble = troubled ? rare_->trouble : link::Trouble();
+  const bool may_be_too_long =
+      found.bytes > kSmallPacketBytes && (!found.splits || found.bytes <= wire::kLeastFrameBytes);
+  if (trouble.kind == link::Trouble::Kind::kTooBig && found.bytes > trouble.max_datagram_bytes) {
+    found.error = Error::kPathMtu;
+    found.trouble = trouble.kind;
+    found.bytes = trouble.max_datagram_bytes;
+  } else if (may_be_too_long && silence_.was_answered_throughout()) {
+    found.error = Error::kPathMtu;
+  } else if (trouble.kind != link::Trouble::Kind::kTooBig) {
+    found.trouble = trouble.kind;
+  }
+  // Anyone can have sent the hint, so it comes last.
+  if (found.error == Error::kPeerTimeout && found.trouble == link::Trouble::Kind::kNone &&
+      session_ != nullptr && session_->terms().last_inquiry > last_heard_) {
+    found.key_fault = KeyFault::kUnsignedReset;
+  }
+  return found;
 }
 
 Connection::Alarm Connection::WhileIdle(bool busy, base::Time now) {
-  const base::Duration interval = KeepaliveInterval();
+  const base::Duration interval = WatchInterval();
   const base::Time part_time = last_heard_ + context().settings.idle_timeout;
   if (now - last_heard_ < interval) {
     Arm(last_heard_ + interval);
+    KeepAlive(now);
   } else if (received_.has_gap() || busy) {
-    SendKeepalive(now);
+    SendEmptyData(now);
     silence_.Restart(now - interval);
     Watch(now);
   } else if (now >= part_time) {
-    StartFarewell(State::kParting, now);
+    return Alarm::kIdleTooLong;
   } else {
     resting_ = true;
     recovery_.window().Rest();
     received_.Rest();
+    if (session_ != nullptr) session_->Rest();
     Arm(part_time);
+    KeepAlive(now);
     return Alarm::kRested;
   }
   return Alarm::kNothing;
@@ -361,8 +560,10 @@ void Connection::CheckInvariants() const {
   recovery_.CheckInvariants();
   received_.CheckInvariants();
   SKUA_INVARIANT(obstacles_ == FindObstacles());
-  SKUA_INVARIANT((greeting_ != nullptr) ==
+  SKUA_INVARIANT((greeting() != nullptr) ==
                  (state_ == State::kGreeting || state_ == State::kConfirming));
+  SKUA_INVARIANT((session_ != nullptr) == (egress().is_keyed() && state_ > State::kGreeting));
+  SKUA_INVARIANT(session_ == nullptr || egress().keys()->Find(key()) != nullptr);
   SKUA_INVARIANT(!ack_is_urgent_ || AckQueue::IsOwed(*this));
   SKUA_INVARIANT(!resting_ || outstanding() == 0);
   // Something will always look at it again, and in time for a probe if one may be needed.

@@ -25,11 +25,14 @@
 #include "base/likely.h"
 #include "base/timer_wheel.h"
 #include "packet/context.h"
+#include "packet/diagnosis.h"
+#include "packet/path/black_hole.h"
 #include "packet/path/path.h"
-#include "packet/protection/protection.h"
+#include "packet/protection/session.h"
 #include "packet/recovery/loss_recovery.h"
 #include "packet/recovery/receive_window.h"
 #include "packet/recovery/silence.h"
+#include "wire/feature_bits.h"
 #include "wire/packet.h"
 
 namespace skua::packet {
@@ -42,12 +45,14 @@ using PeerDrops = std::array<uint32_t, kPeerDrops.size()>;
 
 struct ConnectionStatus {
   Address address;
+  Address remote;  // Where the peer is now.
   bool connected = false;
   base::Duration round_trip{};
   base::Duration min_round_trip{};
   size_t window_bytes = 0;
   size_t in_flight_bytes = 0;
   size_t frame_bytes = 0;
+  size_t path_bytes = 0;  // If it is less, frames go in pieces.
   uint64_t resends = 0;
   PeerDrops drops{};
 };
@@ -56,7 +61,7 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
  public:
   enum class State : uint8_t {
     kNew,         // Nothing has been sent.
-    kGreeting,    // A hello awaits its challenge.
+    kGreeting,    // A hello awaits its challenge; or, with a key, a confirmation its acceptance.
     kConfirming,  // Data flows, but the peer may not know the connection yet.
     kOpen,
     kParting,  // Idle, and has asked the peer to forget it.
@@ -66,13 +71,35 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   // What an initiator keeps until the connection is open.
   struct Greeting {
     wire::Handshake terms;
-    base::Time started;
+    base::Time begun;
+    base::Time started;  // With its present offer.
     base::Time last_hello;
     uint32_t attempt = 0;
+
+    // The attempts during which a challenge came to another host than the one preferred.
+    uint32_t answers_elsewhere = 0;
+    uint32_t last_answered_elsewhere = 0;
+
+    // The rest is for a port with keys.
+    KeyId key = 0;
+    std::unique_ptr<crypto::NoiseInitiator> noise;  // From the challenge on.
+    base::Time challenged;
+    base::Time refused = base::kNever;  // By a packet that anyone could have sent.
+    base::Time put_off_until = base::kNever;
+    uint8_t times_put_off = 0;
+  };
+
+  // What a handshake has settled.
+  struct Opening {
+    wire::Handshake terms;
+    bool initiated = false;
+    base::Time proof_time;
+    std::unique_ptr<Session> session;
+    KeyId key = 0;
   };
 
   // What the port has to do after the timer.
-  enum class Alarm : uint8_t { kNothing, kRepeatGreeting, kRested, kExpired };
+  enum class Alarm : uint8_t { kNothing, kRepeatGreeting, kRested, kIdleTooLong, kExpired };
 
   // A packet to send again.
   struct Lost {
@@ -85,14 +112,31 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
 
   void* owner() const { return owner_; }
   Egress& egress() const { return path_.egress(); }
-  Address address() const { return path_.remote(); }
+
+  // The peer's name, which it keeps, and where it is now.
+  Address address() const { return address_; }
+  Address remote() const { return path_.remote(); }
+  Destination destination() const { return {remote(), path_.source_host()}; }
+
   uint32_t id() const { return id_; }
   uint32_t remote_id() const { return remote_id_; }
-  uint32_t features() const { return features_; }
+  uint16_t features() const { return features_; }
+  bool Has(wire::Feature feature) const { return (features_ & feature) != 0; }
+  uint32_t incarnation() const { return incarnation_; }  // Half of the peer's.
+  base::Time last_heard() const { return last_heard_; }
   State state() const { return state_; }
   bool is_closing() const { return state_ == State::kClosing; }
   bool ClosesInVain(base::Time now) const;
-  const Protection& protection() const { return protection_; }
+  bool initiated() const { return initiated_; }
+
+  // Null with no key, and until the connection is open.
+  Session* session() const { return session_.get(); }
+  KeyId key() const {
+    return SKUA_LIKELY(key_number_ == 0) ? 0 : egress().key_context().IdOf(key_number_);
+  }
+  KeyNumber key_number() const { return key_number_; }
+
+  size_t overhead_bytes() const { return path_.frame_size().overhead_bytes(); }
   const RoundTrip& round_trip() const { return path_.round_trip(); }
   ConnectionStatus Status() const;
 
@@ -103,7 +147,7 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
 
   // Sending. Whoever is refused hears Observer::OnWritable or OnAcknowledged when that may change.
 
-  size_t max_body_bytes() const { return path_.frame_size().bytes() - wire::kHeaderBytes; }
+  size_t max_body_bytes() const { return path_.frame_size().bytes() - overhead_bytes(); }
 
   // Stands for !has_resend() && CanNumber() && CongestionAdmits(now). If false, ask those.
   bool is_clear() const {
@@ -120,7 +164,7 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   // Send in two steps, between which the body may be written.
   wire::HeaderWords Number(const Body& body, const Content& content, base::Time now);
   void Push(wire::HeaderWords header, const Body& body, base::Time now) {
-    path_.Push(protection_, header, body, now);
+    path_.Push(session(), header, body, now);
   }
 
   bool has_resend() const { return recovery_.has_resend(); }
@@ -170,8 +214,10 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   bool OnPacket(const wire::Packet& packet, base::Time now, Releaser release);
   bool IsFresh(const wire::Header& header, base::Time now);
   void Accept(const wire::Header& header, bool congestion_mark, base::Time now);
+  void Ping(base::Time now) { SendBare(HeaderFor(wire::PacketType::kProbe), now); }
   void AnswerProbe(uint32_t bytes, base::Time now);
-  void OnProbeAck(uint32_t bytes);
+  void OnProbeAck(uint32_t bytes, base::Time now);
+  void OnTrouble(const link::Trouble& trouble, base::Time now);
 
   // `reason` is one of kPeerDrops.
   void CountDrop(base::Count reason);
@@ -179,27 +225,62 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   void AckUrgently();
   void SendAck(base::Time now);
 
-  // The life cycle, driven by the port and its handshaker. `busy`: something depends on the peer.
+  // The life cycle, driven by the port and the two halves of the handshake. `busy`: something
+  // depends on the peer.
 
-  Greeting* greeting() { return greeting_.get(); }
+  Greeting* greeting() const { return rare_ != nullptr ? rare_->greeting.get() : nullptr; }
+  bool HasConfirmed() const {
+    return state_ == State::kConfirming || (greeting() != nullptr && greeting()->noise != nullptr);
+  }
   base::Time proof_time() const { return proof_time_; }
   void set_id(uint32_t id) { id_ = id; }
   void StartGreeting(base::Time now);
-  void Establish(State state, const wire::Offer& ours, const wire::Offer& theirs,
-                 base::Time proof_time, base::Time now);
+  void Establish(Opening opening, base::Time now);
+  void OnChallenged(base::Time now);
+  void PutOffGreeting(base::Time until, base::Time now);
+  void SetKey(KeyId key) { key_number_ = egress().key_context().NumberOf(key); }
+  void SetKeyFault(KeyFault fault) { rare().key_fault = fault; }
   void AddRoundTripSample(base::Duration sample, base::Time now) {
     path_.AddRoundTripSample(sample, now);
   }
   bool AgreesToPart(const wire::Header& header, bool busy, base::Time now);
   void StartFarewell(State state, base::Time now);
   Alarm OnTimer(bool busy, base::Time now);
-  Error CauseOfSilence() const;
+  Diagnosis DiagnoseSilence(base::Time now) const;
+
+  // It sends keepalives. While the program may be waiting for the peer, it should then not part:
+  // the peer could not call back through a NAT.
+  bool holds_way_open() const { return KeepaliveInterval() != base::Duration::max(); }
+  void StayOpen(base::Time now);
+
+  // If the peer has gone, a reset or the deadline then ends the connection.
+  void AskIfAlive(base::Time now) {
+    if (outstanding() == 0) StayOpen(now);
+  }
+
+  // Our own host, as the peer addresses it. SendFrom also makes it the source of every packet, or
+  // leaves that to the route if it is empty.
+  bool IsAt(Address host) const {
+    return host.empty() || own_host_ == 0 || own_host_ == host.ipv4();
+  }
+  void NoteOwnHost(Address host);
+  bool by_shared_address() const { return by_shared_address_; }  // As in Ends.
+  void set_by_shared_address(bool value) { by_shared_address_ = value; }
+  void SendFrom(Address host) { path_.SetSourceHost(host); }
+
+  // For a new path. Only the two ends, and whoever saw their handshake, know the cookie.
+  uint64_t cookie() const { return cookie_; }
+  uint32_t moves() const { return rare_ != nullptr ? rare_->moves : 0; }
+  bool Move(Address remote, base::Time now);
 
   // For TailWatch::Sweep.
   base::Time ReviewTail(base::Time previous_sweep, base::Time now);
 
   // The layer above may have become busy without sending anything.
   void Watch(base::Time now);
+
+  // The timer fires by then.
+  void Arm(base::Time due);
 
   void CheckInvariants() const;
 
@@ -212,6 +293,22 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   static constexpr uint8_t kGap = 0x10;
   static constexpr uint8_t kUrgentAck = 0x20;
   static constexpr uint8_t kForced = 0x40;
+
+  // What a connection needs while it greets, and few ever need again.
+  struct Rare {
+    std::unique_ptr<Greeting> greeting;
+    KeyFault key_fault = KeyFault::kNone;
+    bool has_mishaps = false;  // Which are all the rest.
+
+    PeerDrops drops{};
+    uint32_t moves = 0;
+    link::Trouble trouble;
+    base::Time troubled;
+
+    // It explains only the wait that it came in.
+    State troubled_state = State::kNew;
+    wire::PacketNumber troubled_packet;
+  };
 
   // Or the link's burst, if that is longer: on udp, an ack for each train slows the sender by 3%.
   static constexpr uint8_t kPacketsPerAck = 32;
@@ -235,18 +332,25 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   void AfterUnusualSend(uint32_t weight, base::Time now);
   void OweAck(Context& context, bool requested, base::Time now);
   void SendBare(const wire::Header& header, base::Time now);
-  void SendKeepalive(base::Time now);
+  void SendEmptyData(base::Time now);
   void SendFarewell(base::Time now);
   void ProbeFrameSize(base::Time now);
-  void Arm(base::Time due);
+  void Shrink(size_t bytes, base::Time now);
+  size_t OldestPacketBytes() const;
+  Rare& rare();
+  Rare& mishaps();
+  void EndGreeting();
   void Rouse(base::Time now);
+  base::Duration WatchInterval() const;
   base::Duration KeepaliveInterval() const;
+  void KeepAlive(base::Time now);
   base::Time ProbeTime() const;
   Alarm WhileWaiting(base::Time now);
   Alarm WhileIdle(bool busy, base::Time now);
   Alarm Probe(base::Time now);
 
   void* owner_;
+  const Address address_;
   uint32_t id_ = 0;
   uint32_t remote_id_ = 0;
   uint16_t obstacles_ = kNotOpen;
@@ -255,18 +359,24 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   State state_ = State::kNew;
   bool ack_is_urgent_ : 1 = false;  // It must go in an ack packet, and not on data.
   bool resting_ : 1 = false;
-  [[no_unique_address]] Protection protection_;
+  bool initiated_ : 1 = false;
+  bool by_shared_address_ : 1 = false;
+  KeyNumber key_number_ = 0;
+  std::unique_ptr<Session> session_;
   base::Time last_heard_;
   Path path_;
   ReceiveWindow received_;
   LossRecovery recovery_;
-  Silence silence_;
+  [[no_unique_address]] Silence silence_;
 
-  uint32_t features_ = 0;
+  uint16_t features_ = 0;
+  BlackHole black_hole_;
+  uint32_t incarnation_ = 0;
+  uint32_t own_host_ = 0;  // 32 bits of it, which tell a machine's few hosts apart. Zero: unknown.
+  uint64_t cookie_ = 0;
   base::Time armed_for_;
   base::Time proof_time_;  // This run of the peer was alive after then.
-  std::unique_ptr<Greeting> greeting_;
-  std::unique_ptr<PeerDrops> drops_;  // From the first drop on.
+  std::unique_ptr<Rare> rare_;
 };
 
 // The packet also carries the ack that is owed.

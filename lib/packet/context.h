@@ -7,18 +7,25 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
+#include <memory>
 #include <optional>
 
 #include "base/counters.h"
+#include "base/host_cache.h"
 #include "base/intrusive_list.h"
 #include "base/keyed_hash.h"
 #include "base/timer_wheel.h"
 #include "packet/ack_queue.h"
 #include "packet/patience.h"
+#include "packet/protection/key_context.h"
 #include "packet/protection/look_ahead.h"
+#include "packet/reassembly.h"
 #include "packet/tail_watch.h"
 
 namespace skua::packet {
+
+class KeyedPort : public base::ListNode<KeyedPort> {};
 
 struct Context {
   bool IsTimerDue(base::Time now) const {
@@ -33,15 +40,18 @@ struct Context {
     acks.CheckInvariants();
     tails.CheckInvariants();
     look_ahead.CheckInvariants();
+    SKUA_INVARIANT(reassembly.bytes() <= Reassembly::kMostBytes);
     SKUA_INVARIANT(connections <= settings.max_peers);
   }
 
   const Settings settings;
   base::Counters& counters;
+  base::HostCache& hosts;
   base::SecretStream random;
   const std::optional<uint32_t> first_sequence;
   const bool always_general = false;  // No connection takes the short ways.
   const uint32_t features = 0;        // Those that we offer.
+  const KeyOptions key_options;
 
   size_t connections = 0;
   base::List<WatchedTail> dialing;  // New connections whose hello has yet to leave.
@@ -50,6 +60,19 @@ struct Context {
   TailWatch tails;
   base::TimerWheel timers;
   SharedPatience patience;
+  Reassembly reassembly;
+
+  std::unique_ptr<KeyContext> keys;  // From the first keyed port on.
+  base::List<KeyedPort> keyed_ports;
+  bool has_new_keys = false;  // For one of them to take.
+
+  // The one timer in the wheel that is no connection's.
+  base::Timer alarm;
+  std::function<void()> on_alarm;
+
+  // Where a packet is sealed before it is split.
+  std::unique_ptr<std::byte[]> whole_packet =
+      std::make_unique_for_overwrite<std::byte[]>(UINT16_MAX);
 };
 
 }  // namespace skua::packet

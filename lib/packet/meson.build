@@ -1,6 +1,10 @@
 # Compiled with the message layer, its only user.
-packet_sources = files('connection.cc', 'connection_table.cc', 'outbox.cc', 'patience.cc', 'port.cc',
-  'handshake/cookie_jar.cc', 'handshake/handshaker.cc',
-  'path/congestion.cc', 'path/round_trip.cc',
+packet_sources = files('connection.cc', 'connection_table.cc', 'diagnosis.cc', 'outbox.cc',
+  'patience.cc', 'port.cc', 'reassembly.cc',
+  'handshake/acceptor.cc', 'handshake/cookie_jar.cc', 'handshake/dialer.cc',
+  'handshake/path_validator.cc',
+  'handshake/key_changer.cc', 'handshake/key_check.cc', 'handshake/key_exchange.cc',
+  'handshake/reset_prover.cc', 'protection/key_context.cc', 'protection/session.cc',
+  'path/egress.cc', 'path/congestion.cc', 'path/path.cc', 'path/round_trip.cc',
   'recovery/loss_recovery.cc', 'recovery/receive_window.cc',
   'recovery/send_window.cc')

@@ -43,6 +43,15 @@ class Observer {
   // Whether anything depends on the peer, so that it must be watched and must not part.
   virtual bool IsBusy(const Connection& connection) = 0;
 
+  // Whether the program has set up anything that a peer could answer to, unasked.
+  virtual bool MayAwaitPeers() = 0;
+
+  // Something lives at an address to which Port::Knock was sent.
+  virtual void OnKnockAnswered(Address peer) = 0;
+
+  // A caller has no key in common with the port.
+  virtual void OnTurnedAway(const Diagnosis& diagnosis) = 0;
+
   // The connection has been idle for a while: free what it does not need.
   virtual void OnRest(Connection& connection) = 0;
 

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cstddef>
+#include <memory>
 #include <span>
 #include <utility>
 
@@ -14,6 +15,7 @@
 #include "base/counters.h"
 #include "base/likely.h"
 #include "link/link.h"
+#include "packet/protection/clear_text_tap.h"
 
 namespace skua::packet {
 
@@ -43,6 +45,7 @@ class Outbox {
     queued.ecn_capable = frame.ecn_capable;
     queued.route = frame.route;
     queued.mark = frame.mark;
+    queued.source_host = frame.source_host;
     if (!alone) {
       queued.tail = {frame.tail.data(), frame.tail.size()};
       queued.holds = frame.holds;
@@ -55,6 +58,12 @@ class Outbox {
     if (frame_count_ == properties_.burst) Flush(now);
   }
 
+  // For frames that are worth nothing apart. After a Reserve, write them back to back in this
+  // buffer, which holds twice the link's largest. All are like `first`, but the last may be
+  // shorter. Those for which the link has no buffer go before the next Reserve succeeds.
+  std::byte* run_buffer() const { return run_buffer_.get(); }
+  void PushRun(const link::Outgoing& first, size_t bytes, base::Time now);
+
   bool empty() const { return frame_count_ == 0; }
   void Flush(base::Time now) {
     if (!empty()) Send(now, {frames_.data(), std::exchange(frame_count_, 0)});
@@ -65,6 +74,10 @@ class Outbox {
 
   // `link` has the same buffers as the one before it.
   void Divert(link::Link& link) { link_ = &link; }
+
+  // Null for none.
+  ClearTextTap* tap() const { return tap_; }
+  void set_tap(ClearTextTap* tap) { tap_ = tap; }
 
   // The link had no buffer when last asked.
   bool starved() const { return starved_; }
@@ -77,6 +90,8 @@ class Outbox {
 
   bool HasBuffer() const { return spares_end_ != spare_.data(); }
   bool Refill();
+  bool Allocate();
+  bool PushRestOfRun();
 
   void Send(base::Time now, std::span<const link::Outgoing> frames) {
     counters_.Add(base::Count::kLinkFramesSent, frames.size());
@@ -88,10 +103,16 @@ class Outbox {
   const link::Properties properties_;
   size_t frame_count_ = 0;
   bool starved_ = false;
+  ClearTextTap* tap_ = nullptr;
   std::array<link::Buffer, kSpares> spare_{};
   link::Buffer* spares_end_ = spare_.data();
   link::Outgoing lone_{};
   std::array<link::Outgoing, link::kMaxBurst> frames_{};
+
+  const std::unique_ptr<std::byte[]> run_buffer_;
+  base::Bytes rest_of_run_;
+  link::Outgoing run_{};
+  base::Time run_time_;
 };
 
 }  // namespace skua::packet

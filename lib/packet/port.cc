@@ -1,21 +1,106 @@
 #include "packet/port.h"
 
+#include <utility>
+
+#include "base/best_effort.h"
+
 namespace skua::packet {
 
 using base::Count;
 using wire::PacketType;
 
+namespace {
+
+wire::Packet PacketIn(const link::Incoming& frame) {
+  return {base::Load<wire::Header>(frame.payload.data()),
+          frame.payload.subspan(wire::kHeaderBytes)};
+}
+
+bool IsHandshake(PacketType type) {
+  return (type >= PacketType::kHello && type <= PacketType::kRefuse) || type == PacketType::kAccept;
+}
+
+Error CauseOfReset(const Connection& connection) {
+  return connection.state() == Connection::State::kOpen ? Error::kPeerReset : Error::kNone;
+}
+
+}  // namespace
+
 Port::Port(Context& context, Outbox& outbox, Observer& observer)
     : Egress(context, outbox),
       table_(*this, observer),
       observer_(observer),
-      handshaker_(*this, table_) {}
+      key_check_(*this, observer),
+      dialer_(*this, table_, key_check_),
+      acceptor_(*this, table_, key_check_, dialer_),
+      validator_(*this, table_),
+      resets_(*this, table_, key_check_),
+      key_changer_(*this, key_check_) {}
+
+Port::~Port() {
+  if (is_keyed()) base::BestEffort([this] { key_context().Forget(); });
+}
+
+absl::Status Port::SetKeys(crypto::SharedKeyring keys) {
+  Context& shared = context();
+  if (shared.keys == nullptr) {
+    shared.keys = std::make_unique<KeyContext>(shared.key_options, counters());
+  }
+  if (absl::Status status = key_context().Enrol(*keys); !status.ok()) return status;
+  latest_keys_ = std::move(keys);
+  if (is_keyed()) {
+    shared.has_new_keys = true;
+  } else {
+    ExchangeKeys(latest_keys_);
+    shared.keyed_ports.PushBack(*this);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Port::ReplaceKeys(Context& context, const crypto::Keyring* old,
+                               const crypto::SharedKeyring& keys) {
+  absl::Status status;
+  for (KeyedPort& each : context.keyed_ports) {
+    auto& port = static_cast<Port&>(each);
+    if (port.latest_keys_.get() == old) status.Update(port.SetKeys(keys));
+  }
+  return status;
+}
+
+void Port::TakeNewKeys(Context& context, base::Time now) {
+  // A peer hook may give further ones.
+  while (std::exchange(context.has_new_keys, false)) {
+    for (KeyedPort& each : context.keyed_ports) static_cast<Port&>(each).TakeNewKeys(now);
+    context.keys->Forget();
+  }
+}
+
+void Port::TakeNewKeys(base::Time now) {
+  if (latest_keys_ == keys()) return;
+  const std::vector<Connection*> connections = Connections();
+  const crypto::SharedKeyring old = ExchangeKeys(latest_keys_);
+  for (Connection* connection : connections) {
+    if (connection->session() == nullptr) continue;
+    if (connection->session()->terms().is_with_self) connection->SetKey(keys()->first().id);
+    if (keys()->Find(connection->key()) != nullptr) {
+      key_changer_.Review(*connection, now);
+      continue;
+    }
+    // Twice, since nothing can sign another once the key has gone.
+    for (int i = 0; i < 2; ++i) {
+      resets_.SendReset(*connection, *old->Find(connection->key()), wire::ResetCause::kKeyRemoved,
+                        now);
+    }
+    connection->SetKeyFault(KeyFault::kRemovedHere);
+    End(*connection, Error::kUnauthenticated, now);
+  }
+}
 
 Connection* Port::Connect(Address peer) {
   if (table_.at_peer_limit()) return nullptr;
-  Connection& connection = table_.Create(peer);
-  context().dialing.PushBack(connection);
-  return &connection;
+  Connection* connection = table_.Create(peer);
+  if (connection != nullptr) context().dialing.PushBack(*connection);
+  return connection;
 }
 
 void Port::Leave(Connection& connection, base::Time now) {
@@ -28,7 +113,7 @@ void Port::Leave(Connection& connection, base::Time now) {
 }
 
 void Port::End(Connection& connection, Error cause, base::Time now) {
-  handshaker_.OnEnding(connection, now);
+  acceptor_.OnEnding(connection, now);
   table_.End(connection, cause);
 }
 
@@ -42,45 +127,165 @@ void Port::End(Connection& connection, Error cause, base::Time now) {
 
 [[gnu::noinline]] void Port::ReceiveFromStranger(const link::Incoming& frame,
                                                  const link::Incoming* end, base::Time now) {
-  if (!context().look_ahead.Open(Protection(), frame, end)) return CountDamaged(frame);
+  if (!context().look_ahead.Open(frame, end)) return CountDamaged(frame);
+  if (stranger_hook_ && stranger_hook_(frame)) return;
   ReceiveUnexpected(frame, nullptr, now);
+}
+
+[[gnu::noinline, gnu::cold]] void Port::ShowOpened(link::Incoming frame, base::Time now) {
+  wire::Seal(base::Load<wire::Header>(frame.payload.data()),
+             {key_context().clear_packet(), frame.payload.size()});
+  outbox().tap()->OnOpened(frame, now);
+}
+
+[[gnu::noinline]] void Port::ReceiveUnopened(const link::Incoming& frame, bool may_pass_on,
+                                             base::Time now) {
+  if (frame.payload.size() < wire::kHeaderBytes) return counters().Add(Count::kDropMalformed);
+  const bool is_sealed = wire::IsSealed(wire::HeaderView(frame.payload.data()));
+  if (!is_sealed && !wire::HasValidChecksum(frame.payload)) {
+    return counters().Add(Count::kDropChecksum);
+  }
+  const wire::Packet packet = PacketIn(frame);
+  const wire::Header& header = packet.header;
+  const Destination sender = Destination::Of(frame);
+  const bool is_known = table_.FindById(header.connection) != nullptr;
+  if (!is_known && may_pass_on && stranger_hook_ && stranger_hook_(frame)) return;
+  if (header.version_and_type >> 4U != wire::kVersion) return counters().Add(Count::kDropVersion);
+  if (is_sealed) {
+    // If it is known, it has overtaken the acceptance.
+    return !is_known && key_context().limits().unsigned_answers.Take(now)
+               ? OnUnknown(header, sender, now)
+               : counters().Add(Count::kDropUnknownConnection);
+  }
+  const PacketType type = header.type();
+  if (type == PacketType::kProbe) return resets_.OnInquiry(packet, sender, now);
+  if (type == PacketType::kReset) {
+    return header.Has(wire::kSigned) ? OnSignedReset(packet, now)
+                                     : OnReset(header.connection, frame.source, now);
+  }
+  if (!IsHandshake(type) || wire::CheckForm(packet, /*keyed=*/true) != wire::Verdict::kValid) {
+    return counters().Add(Count::kDropMalformed);
+  }
+  OnHandshake(packet, sender, now);
+}
+
+bool Port::Admits(const link::Incoming& frame, base::Time now) {
+  const crypto::Key* key = nullptr;
+  return !is_keyed() || key_check_.Admit(PacketIn(frame), Destination::Of(frame), key, now);
+}
+
+void Port::ReceiveHandedOver(const link::Incoming& frame, base::Time now) {
+  const auto header = base::Load<wire::Header>(frame.payload.data());
+  // Some resets go to every shard, and so does the answer to a knock.
+  if (header.type() == PacketType::kReset && header.connection != 0 &&
+      !SendsTo(header.connection, frame.source))
+    return;
+  if (!is_keyed()) return ReceiveUnexpected(frame, table_.FindById(header.connection), now);
+  Connection* connection = FindSealer(frame);
+  if (connection == nullptr) return ReceiveUnopened(frame, /*may_pass_on=*/false, now);
+  link::Incoming opened = frame;
+  if (Open(*connection, opened, now)) ReceiveUnexpected(opened, connection, now);
 }
 
 [[gnu::noinline]] void Port::ReceiveUnexpected(const link::Incoming& frame, Connection* connection,
                                                base::Time now) {
-  const wire::Packet packet = {base::Load<wire::Header>(frame.payload.data()),
-                               frame.payload.subspan(wire::kHeaderBytes)};
-  if (const wire::Verdict verdict = wire::CheckForm(packet); verdict != wire::Verdict::kValid) {
+  const wire::Packet packet = PacketIn(frame);
+  if (const wire::Verdict verdict = wire::CheckForm(packet, is_keyed());
+      verdict != wire::Verdict::kValid) {
     return counters().Add(verdict == wire::Verdict::kOtherVersion ? Count::kDropVersion
                                                                   : Count::kDropMalformed);
   }
   const PacketType type = packet.header.type();
   if (type == PacketType::kReset) return OnReset(packet.header.connection, frame.source, now);
-  if (type >= PacketType::kHello && type <= PacketType::kRefuse) {
-    return handshaker_.OnPacket(packet, frame.source, now);
+  if (IsHandshake(type)) return OnHandshake(packet, Destination::Of(frame), now);
+  if (connection == nullptr || connection->state() < Connection::State::kConfirming) {
+    return OnUnknown(packet.header, Destination::Of(frame), now);
   }
-  if (!Admit(connection, packet, frame.source, now)) return;
+  if (type == PacketType::kKeyChange) return key_changer_.OnPacket(*connection, packet, now);
+  if (type >= PacketType::kPathChallenge) return OnPathPacket(*connection, packet, frame, now);
+  if (!Admit(*connection, packet, now)) return;
+  if (frame.source != connection->remote())
+    validator_.Challenge(*connection, Destination::Of(frame), now);
   const bool lives = type == PacketType::kData
                          ? OnNumbered(*connection, packet, frame.congestion_mark, now)
                          : OnSignal(*connection, packet, now);
   if (lives) observer_.OnWritable(*connection);
 }
 
-bool Port::Admit(Connection* connection, const wire::Packet& packet, Address sender,
-                 base::Time now) {
-  const wire::Header& header = packet.header;
-  if (connection == nullptr || connection->state() < Connection::State::kConfirming) {
-    counters().Add(Count::kDropUnknownConnection);
-    // Early data may have overtaken the confirmation that will make its connection known.
-    if (!header.Has(wire::kEarly)) SendReset(sender, header.connection, now);
-    return false;
+void Port::OnHandshake(const wire::Packet& packet, const Destination& sender, base::Time now) {
+  switch (packet.header.type()) {
+    case PacketType::kChallenge:
+      return dialer_.OnChallenge(packet, sender, now);
+    case PacketType::kAccept:
+      return dialer_.OnAccept(packet, now);
+    case PacketType::kRefuse:
+      return dialer_.OnRefusal(packet, now);
+    default:
+      return acceptor_.OnPacket(packet, sender, now);
   }
-  const bool was_confirming = connection->state() == Connection::State::kConfirming;
-  const bool plausible = connection->OnPacket(packet, now, [&](const Content& content) {
-    observer_.OnAcknowledged(*connection, content, header.flags);
+}
+
+void Port::OnUnknown(const wire::Header& header, const Destination& sender, base::Time now) {
+  counters().Add(Count::kDropUnknownConnection);
+  // Early data may have overtaken the confirmation that will make its connection known.
+  if (!header.Has(wire::kEarly)) SendReset(sender, header.connection, /*peers_id=*/0, now);
+}
+
+// These three types carry no ack.
+void Port::OnPathPacket(Connection& connection, const wire::Packet& packet,
+                        const link::Incoming& frame, base::Time now) {
+  const PacketType type = packet.header.type();
+  if (!connection.Has(type == PacketType::kPiece ? wire::kSplitResends : wire::kPathValidation)) {
+    counters().Add(Count::kDropMalformed);
+  } else if (type == PacketType::kPiece) {
+    OnPiece(connection, packet, frame, now);
+  } else if (type == PacketType::kPathChallenge) {
+    validator_.OnChallenge(connection, packet.header, Destination::Of(frame), now);
+  } else {
+    validator_.OnResponse(connection, packet.header, Destination::Of(frame), now);
+    observer_.OnWritable(connection);
+  }
+}
+
+void Port::OnPiece(Connection& connection, const wire::Packet& packet, link::Incoming frame,
+                   base::Time now) {
+  const wire::Piece piece = wire::Piece::Of(packet.header);
+  if (!piece.Describes(packet.body) || piece.packet_bytes > link().max_datagram_bytes) {
+    return counters().Add(Count::kDropMalformed);
+  }
+  const std::optional<Reassembly::Whole> whole =
+      context().reassembly.Add(packet, frame.congestion_mark, counters(), now);
+  if (!whole) return;
+  frame.payload = whole->bytes;
+  frame.congestion_mark = whole->congestion_mark;
+  if (!wire::HasValidChecksum(frame.payload)) {
+    return connection.CountDrop(Count::kDropChecksum);
+  }
+  const auto header = base::Load<wire::Header>(frame.payload.data());
+  if (header.connection != connection.id() || header.type() > PacketType::kAck) {
+    return counters().Add(Count::kDropMalformed);
+  }
+  ReceiveUnexpected(frame, &connection, now);
+}
+
+bool Port::Admit(Connection& connection, const wire::Packet& packet, base::Time now) {
+  const bool was_confirming = connection.state() == Connection::State::kConfirming;
+  const bool plausible = connection.OnPacket(packet, now, [&](const Content& content) {
+    observer_.OnAcknowledged(connection, content, packet.header.flags);
   });
-  if (plausible && was_confirming) table_.AnnounceUp(*connection);
+  if (plausible && was_confirming) table_.AnnounceUp(connection);
   return plausible;
+}
+
+bool Port::MustStayOpen(const Connection& connection) const {
+  return connection.holds_way_open() && observer_.MayAwaitPeers();
+}
+
+void Port::OnTrouble(const link::Trouble& trouble, base::Time now) {
+  table_.ForEachAt(trouble.destination, [&](Connection& connection) {
+    connection.OnTrouble(trouble, now);
+    observer_.OnWritable(connection);
+  });
 }
 
 // This and the next two return whether the connection still exists.
@@ -107,43 +312,81 @@ bool Port::OnSignal(Connection& connection, const wire::Packet& packet, base::Ti
   const wire::Header& header = packet.header;
   const bool closed = header.type() == PacketType::kClose;
   if (header.type() == PacketType::kProbe) {
-    connection.AnswerProbe(static_cast<uint32_t>(wire::kHeaderBytes + packet.body.size()), now);
+    connection.AnswerProbe(static_cast<uint32_t>(connection.overhead_bytes() + packet.body.size()),
+                           now);
   } else if (header.type() == PacketType::kProbeAck) {
-    connection.OnProbeAck(header.number.value());
-  } else if (closed || (header.type() == PacketType::kPart &&
-                        connection.AgreesToPart(header, observer_.IsBusy(connection), now))) {
-    SendReset(connection.address(), connection.id(), now);
+    if (!IsKeepalive(header)) connection.OnProbeAck(header.number.value(), now);
+  } else if (closed ||
+             (header.type() == PacketType::kPart &&
+              connection.AgreesToPart(
+                  header, observer_.IsBusy(connection) || MustStayOpen(connection), now))) {
+    if (is_keyed()) {
+      resets_.SendReset(connection, *keys()->Find(connection.key()), wire::ResetCause::kForgotten,
+                        now);
+    } else {
+      SendReset(connection.destination(), connection.id(),
+                connection.Has(wire::kWorkerReferral) ? connection.remote_id() : 0, now);
+    }
     End(connection, closed ? Error::kPeerClosed : Error::kNone, now);
     return false;
   }
   return true;
 }
 
-void Port::SendReset(Address to, uint32_t id, base::Time now) {
+void Port::SendReset(const Destination& to, uint32_t id, uint32_t peers_id, base::Time now) {
   counters().Add(Count::kResetsSent);
-  SendBare(to, {.version_and_type = wire::VersionAndType(PacketType::kReset), .connection = id},
+  SendBare(to,
+           {.version_and_type = wire::VersionAndType(PacketType::kReset),
+            .connection = id,
+            .ack = wire::PacketNumber(peers_id)},
            now);
 }
 
+void Port::Knock(Address peer, base::Time now) {
+  SendBare(
+      {context().hosts.WithShard(base::WithAlias(peer, 0), std::nullopt), table_.HostToCall(peer)},
+      {.version_and_type = wire::VersionAndType(PacketType::kProbe)}, now);
+}
+
 void Port::OnReset(uint32_t remote_id, Address sender, base::Time now) {
+  if (remote_id == 0) return observer_.OnKnockAnswered(sender);
   // A reset can only name the id that we sent to, and a peer may answer from another of its
   // addresses than the one we dialled. If it is not found, the deadline acts.
   Connection* connection = table_.FindByRemoteId(remote_id, sender);
   if (connection == nullptr || connection->state() < Connection::State::kOpen) {
     return counters().Add(Count::kDropUnknownConnection);
   }
-  End(*connection,
-      connection->state() == Connection::State::kOpen ? Error::kPeerReset : Error::kNone, now);
+  is_keyed() ? resets_.OnHint(*connection, now) : End(*connection, CauseOfReset(*connection), now);
+}
+
+void Port::OnSignedReset(const wire::Packet& packet, base::Time now) {
+  Connection* connection = resets_.Verify(packet);
+  if (connection == nullptr) return;
+  if (packet.header.number.value() != static_cast<uint32_t>(wire::ResetCause::kKeyRemoved)) {
+    return End(*connection, CauseOfReset(*connection), now);
+  }
+  connection->SetKeyFault(KeyFault::kRemovedThere);
+  End(*connection, Error::kUnauthenticated, now);
 }
 
 void Port::OnTimer(Connection& connection, base::Time now) {
-  switch (connection.OnTimer(observer_.IsBusy(connection), now)) {
+  const Connection::Alarm alarm = connection.OnTimer(observer_.IsBusy(connection), now);
+  if (Session* session = connection.session()) {
+    session->Tidy(key_context());
+    key_changer_.Review(connection, now);
+  }
+  switch (alarm) {
     case Connection::Alarm::kExpired:
-      return End(connection, connection.CauseOfSilence(), now);
+      return GiveUp(connection, now);
     case Connection::Alarm::kRested:
       return observer_.OnRest(connection);
+    case Connection::Alarm::kIdleTooLong:
+      MustStayOpen(connection) ? connection.StayOpen(now)
+                               : connection.StartFarewell(Connection::State::kParting, now);
+      break;
     case Connection::Alarm::kRepeatGreeting:
-      handshaker_.Repeat(connection, now);
+      if (Dialer::IsRefused(connection, now)) return GiveUp(connection, now);
+      dialer_.Repeat(connection, now);
       break;
     case Connection::Alarm::kNothing:
       break;
@@ -155,7 +398,7 @@ void Port::OnTimer(Connection& connection, base::Time now) {
 [[gnu::noinline]] void Port::StartHandshakes(Context& context, base::Time now) {
   while (WatchedTail* dialing = context.dialing.PopFront()) {
     auto& connection = static_cast<Connection&>(*dialing);
-    Of(connection).handshaker_.Start(connection, now);
+    Of(connection).dialer_.Start(connection, now);
   }
 }
 
@@ -165,7 +408,12 @@ void Port::OnTimer(Connection& connection, base::Time now) {
       return static_cast<Connection&>(tail).ReviewTail(previous_sweep, now);
     });
   }
+  if (context.reassembly.bytes() != 0) context.reassembly.Expire(context.counters, now);
   while (base::Timer* timer = context.timers.PopDue(now)) {
+    if (timer == &context.alarm) {
+      std::exchange(context.on_alarm, nullptr)();
+      continue;
+    }
     auto& connection = static_cast<Connection&>(*timer);
     Of(connection).OnTimer(connection, now);
   }
@@ -178,7 +426,7 @@ void Port::OnTimer(Connection& connection, base::Time now) {
 
 void Port::CheckInvariants() const {
   table_.CheckInvariants();
-  handshaker_.CheckInvariants();
+  acceptor_.CheckInvariants();
 }
 
 }  // namespace skua::packet

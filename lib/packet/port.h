@@ -2,7 +2,7 @@
 //
 // Receive finds a packet's connection, opens it, and predicts its header, as TCP does: the next
 // data packet of a healthy connection, or a bare ack, is handled inline. All else goes the general
-// way.
+// way. A port with keys opens packets otherwise, and takes them in the same way.
 
 #ifndef SKUA_PACKET_PORT_H_
 #define SKUA_PACKET_PORT_H_
@@ -11,6 +11,7 @@
 #include <skua/types.h>
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -20,14 +21,20 @@
 #include "packet/connection.h"
 #include "packet/connection_table.h"
 #include "packet/context.h"
-#include "packet/handshake/handshaker.h"
+#include "packet/handshake/acceptor.h"
+#include "packet/handshake/dialer.h"
+#include "packet/handshake/key_changer.h"
+#include "packet/handshake/key_check.h"
+#include "packet/handshake/path_validator.h"
+#include "packet/handshake/reset_prover.h"
 #include "packet/observer.h"
 
 namespace skua::packet {
 
-class Port final : public Egress {
+class Port final : public Egress, private KeyedPort {
  public:
   Port(Context& context, Outbox& outbox, Observer& observer);
+  ~Port();
 
   Connection* Find(Address peer) const { return table_.Find(peer); }
 
@@ -41,7 +48,8 @@ class Port final : public Egress {
   std::vector<Connection*> Connections() const { return table_.Connections(); }
   bool empty() const { return table_.empty(); }
 
-  // A new connection, whose hello leaves at the next StartHandshakes. Null at the limit on peers.
+  // A new connection, whose hello leaves at the next StartHandshakes. Null at the limit on peers,
+  // or on their hosts.
   Connection* Connect(Address peer);
 
   // `frame` is one of a burst that stops before `end`. `above` is the observer, by its own type.
@@ -53,19 +61,66 @@ class Port final : public Egress {
   void Receive(const link::Incoming& frame, const link::Incoming* end, base::Time now,
                Above& above);
 
+  // In its place, on a port with keys.
+  template <typename Above>
+  void ReceiveKeyed(const link::Incoming& frame, base::Time now, Above& above);
+
+  // The first call comes before any frame. Later keys wait for TakeNewKeys, since that may end the
+  // very connection whose handler is running.
+  absl::Status SetKeys(crypto::SharedKeyring keys);
+
+  // For each port that has been given `old`.
+  static absl::Status ReplaceKeys(Context& context, const crypto::Keyring* old,
+                                  const crypto::SharedKeyring& keys);
+
+  void OnTrouble(const link::Trouble& trouble, base::Time now);
+
   // For a body that was not taken. Returns whether the connection still exists.
   bool Decline(Connection& connection, Receipt receipt, base::Time now);
 
+  // Ends the connection as its deadline would.
+  void GiveUp(Connection& connection, base::Time now) {
+    End(connection, connection.DiagnoseSilence(now).error, now);
+  }
+
+  // Asks whether anything lives at `peer`, and keeps no state: it is a probe for a connection that
+  // cannot exist, which draws a reset.
+  void Knock(Address peer, base::Time now);
+
   // A graceful close: newcomers are refused, and each connection is told to Leave when it has
   // nothing left to finish. That may end it at once, and may be repeated.
-  void StartClosing() { handshaker_.StartClosing(); }
+  void StartClosing() { acceptor_.StartClosing(); }
   void Leave(Connection& connection, base::Time now);
 
   // Ends every connection without a word to its peer.
   void CancelAll() { table_.CancelAll(); }
 
+  // For a port that other workers use too. The hook sees each frame that names none of our
+  // connections, unless it is known to be damaged, and returns true to take it.
+  using StrangerHook = std::function<bool(const link::Incoming& frame)>;
+  void SetStrangerHook(StrangerHook hook) { stranger_hook_ = std::move(hook); }
+  bool HasConnection(uint32_t id, uint32_t remote_id) const {
+    const Connection* connection = table_.FindById(id);
+    return connection != nullptr && connection->remote_id() == remote_id;
+  }
+
+  // For that hook: whether a hello or a confirmation is from a caller who has one of our keys, if
+  // we have any. If not, it has been dealt with.
+  bool Admits(const link::Incoming& frame, base::Time now);
+
+  bool SendsTo(uint32_t remote_id, Address likely) const {
+    return table_.FindByRemoteId(remote_id, likely) != nullptr;
+  }
+
+  // For a frame that another shard's hook has taken. Both have keys, or neither.
+  void ReceiveHandedOver(const link::Incoming& frame, base::Time now);
+
+  // In place of a random one, to tell such a port which worker is wanted. Before the first Connect.
+  void SetIncarnation(uint64_t incarnation) { dialer_.set_incarnation(incarnation); }
+
   // The work that falls due, for all ports of a worker.
   static void StartHandshakes(Context& context, base::Time now);
+  static void TakeNewKeys(Context& context, base::Time now);
   static void FireTimers(Context& context, base::Time now);
   static void SendAcks(Context& context, base::Time now, base::Time deadline);
 
@@ -74,21 +129,58 @@ class Port final : public Egress {
  private:
   static Port& Of(const Connection& connection) { return static_cast<Port&>(connection.egress()); }
 
+  template <typename Above>
+  void Take(Connection* connection, const link::Incoming& frame, base::Time now, Above& above);
+
+  // On a port with keys: the connection whose session may open the frame, and the rest.
+  Connection* FindSealer(const link::Incoming& frame) const {
+    if (SKUA_UNLIKELY(frame.payload.size() < wire::kHeaderBytes)) return nullptr;
+    const wire::HeaderView header(frame.payload.data());
+    Connection* connection = table_.FindById(header.connection());
+    return connection != nullptr && connection->session() != nullptr && wire::IsSealed(header)
+               ? connection
+               : nullptr;
+  }
+  bool Open(Connection& connection, link::Incoming& frame, base::Time now) {
+    frame.payload = connection.session()->Open(key_context(), frame.payload);
+    if (SKUA_UNLIKELY(frame.payload.empty())) return false;
+    if (SKUA_UNLIKELY(outbox().tap() != nullptr)) ShowOpened(frame, now);
+    return true;
+  }
+  void ShowOpened(link::Incoming frame, base::Time now);
+  void ReceiveUnopened(const link::Incoming& frame, bool may_pass_on, base::Time now);
+  void OnSignedReset(const wire::Packet& packet, base::Time now);
+  void TakeNewKeys(base::Time now);
+
   void ReceiveFromStranger(const link::Incoming& frame, const link::Incoming* end, base::Time now);
   void ReceiveUnexpected(const link::Incoming& frame, Connection* connection, base::Time now);
+  void OnHandshake(const wire::Packet& packet, const Destination& sender, base::Time now);
   void CountDamaged(const link::Incoming& frame);
-  bool Admit(Connection* connection, const wire::Packet& packet, Address sender, base::Time now);
+  void OnUnknown(const wire::Header& header, const Destination& sender, base::Time now);
+  void OnPathPacket(Connection& connection, const wire::Packet& packet, const link::Incoming& frame,
+                    base::Time now);
+  void OnPiece(Connection& connection, const wire::Packet& packet, link::Incoming frame,
+               base::Time now);
+  bool Admit(Connection& connection, const wire::Packet& packet, base::Time now);
+  bool MustStayOpen(const Connection& connection) const;
   bool OnNumbered(Connection& connection, const wire::Packet& packet, bool congestion_mark,
                   base::Time now);
   bool OnSignal(Connection& connection, const wire::Packet& packet, base::Time now);
   void OnReset(uint32_t remote_id, Address sender, base::Time now);
   void OnTimer(Connection& connection, base::Time now);
-  void SendReset(Address to, uint32_t id, base::Time now);
+  void SendReset(const Destination& to, uint32_t id, uint32_t peers_id, base::Time now);
   void End(Connection& connection, Error cause, base::Time now);
 
   ConnectionTable table_;
+  StrangerHook stranger_hook_;
   Observer& observer_;
-  Handshaker handshaker_;
+  KeyCheck key_check_;
+  Dialer dialer_;
+  Acceptor acceptor_;
+  PathValidator validator_;
+  ResetProver resets_;
+  KeyChanger key_changer_;
+  crypto::SharedKeyring latest_keys_;
 };
 
 template <typename Above>
@@ -99,11 +191,27 @@ void Port::Receive(const link::Incoming& frame, const link::Incoming* end, base:
   const wire::HeaderView header(datagram.data());
   Connection* connection = table_.FindById(header.connection());
   if (SKUA_UNLIKELY(connection == nullptr)) return ReceiveFromStranger(frame, end, now);
-  if (SKUA_UNLIKELY(!context().look_ahead.Open(connection->protection(), frame, end))) {
-    return CountDamaged(frame);
-  }
-  const base::Bytes body = datagram.subspan(wire::kHeaderBytes);
+  if (SKUA_UNLIKELY(!context().look_ahead.Open(frame, end))) return CountDamaged(frame);
+  Take(connection, frame, now, above);
+}
+
+template <typename Above>
+void Port::ReceiveKeyed(const link::Incoming& frame, base::Time now, Above& above) {
+  Connection* connection = FindSealer(frame);
+  if (SKUA_UNLIKELY(connection == nullptr))
+    return ReceiveUnopened(frame, /*may_pass_on=*/true, now);
+  link::Incoming opened = frame;
+  if (SKUA_LIKELY(Open(*connection, opened, now))) Take(connection, opened, now, above);
+}
+
+template <typename Above>
+void Port::Take(Connection* connection, const link::Incoming& frame, base::Time now, Above& above) {
+  const wire::HeaderView header(frame.payload.data());
+  const base::Bytes body = frame.payload.subspan(wire::kHeaderBytes);
   const auto on_news = [&](wire::PacketNumber ack) { above.OnExpectedAck(*connection, ack); };
+  if (SKUA_UNLIKELY(frame.source != connection->remote())) {
+    return ReceiveUnexpected(frame, connection, now);
+  }
   if (SKUA_UNLIKELY(frame.congestion_mark || !connection->ExpectsData(header) ||
                     !connection->TakeExpectedAck(header, now, on_news))) {
     if (frame.congestion_mark || !connection->ExpectsBareAck(header, body) ||

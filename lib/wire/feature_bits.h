@@ -12,7 +12,6 @@ enum Feature : uint32_t {
   kStreams = 1U << 0U,
   kPathValidation = 1U << 1U,
   kSplitResends = 1U << 2U,
-  kOnePortConnections = 1U << 3U,
   kCalls = 1U << 4U,
   kWorkerReferral = 1U << 5U,
   kEncryption = 1U << 6U,
@@ -22,8 +21,10 @@ enum Feature : uint32_t {
   kMatchCompletion = 1U << 10U,
 };
 
-// Those that this implementation has. The others are reserved.
-inline constexpr uint32_t kOfferedFeatures = kStreams;
+// Those that this implementation has. The others are reserved. A port with no key does not
+// offer kEncryption.
+inline constexpr uint32_t kOfferedFeatures =
+    kStreams | kPathValidation | kSplitResends | kCalls | kWorkerReferral | kEncryption;
 
 }  // namespace skua::wire
 

@@ -26,7 +26,7 @@ bool IsValidAck(base::Bytes body) {
   return end <= kWindowPackets;
 }
 
-bool HasValidBody(const Packet& packet) {
+bool HasValidBody(const Packet& packet, bool keyed) {
   switch (packet.header.type()) {
     case PacketType::kAck:
       return IsValidAck(packet.body);
@@ -35,15 +35,15 @@ bool HasValidBody(const Packet& packet) {
     case PacketType::kConfirm:
       return IsValidHandshake(packet);
     default:
-      return packet.header.type() <= PacketType::kProbeAck;
+      return keyed || packet.header.type() <= PacketType::kPiece;
   }
 }
 
 }  // namespace
 
-Verdict CheckForm(const Packet& packet) {
+Verdict CheckForm(const Packet& packet, bool keyed) {
   if (packet.header.version_and_type >> 4U != kVersion) return Verdict::kOtherVersion;
-  return HasValidBody(packet) ? Verdict::kValid : Verdict::kMalformed;
+  return HasValidBody(packet, keyed) ? Verdict::kValid : Verdict::kMalformed;
 }
 
 Verdict Parse(base::Bytes datagram, Packet& packet) {

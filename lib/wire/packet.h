@@ -23,8 +23,11 @@ using PacketNumber = base::Sequence<struct PacketNumberTag>;
 // A sender never numbers a packet this far past the receiver's cumulative ack.
 inline constexpr uint32_t kWindowPackets = 8192;
 
-// Every path must carry this much, and frames grow from here.
+// Frames grow from here, and no packet is built for a smaller one.
 inline constexpr size_t kFirstFrameBytes = 1200;
+
+// Every path must carry this much, which is what an MTU of 576 leaves.
+inline constexpr size_t kLeastFrameBytes = 548;
 
 enum class PacketType : uint8_t {
   kData,
@@ -38,6 +41,11 @@ enum class PacketType : uint8_t {
   kClose,
   kProbe,
   kProbeAck,
+  kPathChallenge,
+  kPathResponse,
+  kPiece,
+  kAccept,  // These two only with a key.
+  kKeyChange,
 };
 
 // Bits of Header::flags.
@@ -48,6 +56,7 @@ inline constexpr uint8_t kEcho = 0x08;          // An ack whose `number` names a
 inline constexpr uint8_t kRequestsHeld = 0x10;  // The ack does not mean that requests were taken.
 inline constexpr uint8_t kRepliesHeld = 0x20;
 inline constexpr uint8_t kStreamsHeld = 0x40;  // For all further streams, until a vouch.
+inline constexpr uint8_t kSigned = 0x80;       // See keyed.h.
 
 inline constexpr base::Duration kAckDelayUnit{64};
 inline constexpr uint16_t kNoRoundTripSample = 0xffff;
@@ -72,6 +81,11 @@ struct Header {
 inline constexpr size_t kHeaderBytes = 20;
 static_assert(sizeof(Header) == kHeaderBytes && std::has_unique_object_representations_v<Header>);
 
+// A probe ack that no probe asked for. It draws no answer, and is no sign of traffic.
+inline bool IsKeepalive(const Header& header) {
+  return header.type() == PacketType::kProbeAck && header.number.value() == 0;
+}
+
 // A header where it lies, for a receiver that needs few of its fields.
 class HeaderView {
  public:
@@ -81,6 +95,9 @@ class HeaderView {
   bool Is(PacketType type, uint8_t allowed) const {
     return (Field<uint16_t>(offsetof(Header, version_and_type)) & ~(allowed << 8U)) ==
            VersionAndType(type);
+  }
+  PacketType type() const {
+    return static_cast<PacketType>(Field<uint8_t>(offsetof(Header, version_and_type)) & 0x0fU);
   }
   bool Has(uint8_t flag) const { return (Field<uint8_t>(offsetof(Header, flags)) & flag) != 0; }
   uint16_t ack_delay() const { return Field<uint16_t>(offsetof(Header, ack_delay)); }
@@ -116,7 +133,22 @@ struct Handshake {
 static_assert(sizeof(Handshake) == 64 && std::has_unique_object_representations_v<Handshake>);
 
 // In the `number` of a refusal.
-enum class Refusal : uint32_t { kBadCookie, kTooManyPeers, kClosing };
+enum class Refusal : uint32_t {
+  kBadCookie,
+  kTooManyPeers,
+  kClosing,
+  kNoSuchShard,
+  kNeedsKey,  // These three cannot be signed.
+  kUnknownKey,
+  kHasNoKey,
+  kBusy,
+};
+
+inline Header RefusalOf(const Offer& initiator, Refusal why) {
+  return {.version_and_type = VersionAndType(PacketType::kRefuse),
+          .connection = initiator.connection,
+          .number = PacketNumber(static_cast<uint32_t>(why))};
+}
 
 // The body of an ack: these running totals, then ranges in rising order.
 struct AckTotals {
@@ -145,7 +177,7 @@ inline bool HasValidChecksum(base::Bytes datagram) {
 }
 
 // For a packet that has arrived intact. A valid one has a known type, and a body that fits it.
-Verdict CheckForm(const Packet& packet);
+Verdict CheckForm(const Packet& packet, bool keyed = false);
 
 // Both checks, for a packet that only its checksum protects.
 Verdict Parse(base::Bytes datagram, Packet& packet);

@@ -171,6 +171,28 @@ constexpr uint16_t FormOf(RecordKind kind, uint8_t fields) {
   return true;
 }
 
+inline constexpr uint16_t kWholeActiveForm = FormOf(RecordKind::kActive, kHasSelector);
+
+// ParseRecord for that form, which a call and its answer have. It leaves `rest` as it is.
+[[nodiscard]] inline bool PeekWholeActive(base::Bytes rest, ParsedRecord& record) {
+  constexpr size_t kBytes = kRecordHeaderBytes[kHasSelector];
+  if (rest.size() < kBytes || base::Load<uint16_t>(rest.data()) != kWholeActiveForm) return false;
+  Reader in(rest.data() + sizeof kWholeActiveForm);
+  const size_t body_bytes = in.Take<uint16_t>();
+  record.kind = RecordKind::kActive;
+  record.fields = kHasSelector;
+  record.selector = in.Take<uint32_t>();
+  const size_t argument_bytes = record.argument_count() * sizeof(uint64_t);
+  if (SKUA_UNLIKELY(kBytes + body_bytes > rest.size() || record.argument_count() > kMaxArguments ||
+                    argument_bytes > body_bytes)) {
+    return false;
+  }
+  record.arguments = {in.at(), argument_bytes};
+  record.payload = {in.at() + argument_bytes, body_bytes - argument_bytes};
+  record.length = record.payload.size();
+  return true;
+}
+
 // The tag of a well-formed record that has one.
 inline uint64_t TagOf(const std::byte* record) {
   return base::Load<uint64_t>(record + kRecordHeaderBytes[0]);

@@ -9,16 +9,27 @@
 #include <array>
 #include <cerrno>
 #include <chrono>
+#include <new>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "base/best_effort.h"
 #include "inspect/stats_query.h"
 #include "message/device.h"
+#include "os/system_error.h"
 #include "worker/departure.h"
 #include "worker/driver_table.h"
 
 namespace skua::worker {
+namespace {
+
+// The same call has given the worker its secret. Only a filter on system calls could fail it now,
+// and then nothing may go on.
+void DrawRandom(base::MutableBytes bytes) {
+  if (getentropy(bytes.data(), bytes.size()) != 0) throw std::bad_alloc();
+}
+
+}  // namespace
 
 absl::Status CheckSettings(const Settings& settings) {
   struct Range {
@@ -31,9 +42,10 @@ absl::Status CheckSettings(const Settings& settings) {
   const auto size = [](size_t value) {
     return static_cast<int64_t>(std::min<size_t>(value, INT64_MAX));
   };
-  const std::array<Range, 7> ranges = {{
+  const std::array<Range, 8> ranges = {{
       {"peer_timeout (ms)", settings.peer_timeout.count(), 1, kMonthMs},
       {"idle_timeout (ms)", settings.idle_timeout.count(), 1, kMonthMs},
+      {"keepalive (ms)", settings.keepalive.count(), 0, kMonthMs},
       {"linger (ms)", settings.linger.count(), 0, kMonthMs},
       {"eager_bytes", size(settings.eager_bytes), 0, int64_t{1} << 20},
       {"unexpected_bytes", size(settings.unexpected_bytes), 0, int64_t{1} << 40},
@@ -57,7 +69,7 @@ absl::StatusOr<std::unique_ptr<Core>> Core::Open(std::string_view device, const 
     return absl::ErrnoToStatus(errno, "cannot get random bytes");
   }
   const int descriptor = epoll_create1(EPOLL_CLOEXEC);
-  if (descriptor < 0) return absl::ErrnoToStatus(errno, "cannot create an epoll descriptor");
+  if (descriptor < 0) return os::SystemError("create an epoll descriptor", errno);
   absl::Cleanup undo = [descriptor] { close(descriptor); };
   if (!log) log = [](LogLevel, std::string_view) {};
   std::unique_ptr<Core> core(new Core(device, settings, std::move(log), secret, descriptor));
@@ -72,39 +84,87 @@ absl::StatusOr<std::unique_ptr<Core>> Core::Open(std::string_view device, const 
 Core::Core(std::string_view device, const Settings& settings, LogHook log,
            const base::Secret& secret, int descriptor)
     : log_(std::move(log)),
-      publisher_(device, descriptor),
-      environment_{publisher_.counters(), log_, inspect::OwnStatistics},
+      publisher_(device, descriptor, hosts_),
+      environment_{publisher_.counters(), log_, hosts_, inspect::OwnStatistics},
       descriptor_(descriptor),
       opener_(getpid()),
-      engine_({.settings = settings, .secret = secret, .clock = [this] { return Now(); }},
-              environment_) {}
+      engine_({.settings = settings,
+               .secret = secret,
+               .clock = [this] { return Now(); },
+               .keys = {.draw_random = DrawRandom, .clock = [this] { return Now(); }}},
+              environment_),
+      random_({base::KeyedHash(secret, {0, 0}), base::KeyedHash(secret, {0, 1})}) {}
 
 Core::~Core() { close(descriptor_); }
 
+absl::Status Core::WakeOn(int other) const {
+  epoll_event event = {.events = EPOLLIN};
+  if (epoll_ctl(descriptor_, EPOLL_CTL_ADD, other, &event) == 0) return absl::OkStatus();
+  return absl::ErrnoToStatus(errno, "cannot watch a descriptor");
+}
+
 bool Core::is_inherited() const { return getpid() != opener_; }
 
-absl::StatusOr<message::Device*> Core::FindDevice(std::string_view device) {
+message::Device* Core::KnownDevice(std::string_view device) const {
   for (const auto& [name, known] : devices_) {
     if (device.empty() || name == device) return known;
   }
+  return nullptr;
+}
+
+absl::StatusOr<message::Device*> Core::FindDevice(std::string_view device) {
+  if (message::Device* const known = KnownDevice(device)) return known;
+  absl::StatusOr<std::shared_ptr<KeyFile>> keys = KeyFile::Of(device, log_);
+  if (!keys.ok()) return keys.status();
   absl::StatusOr<std::unique_ptr<link::Link>> link = OpenLink(device, environment_);
   if (!link.ok()) return link.status();
-  if (const int interrupt = (*link)->PrepareSleep(Now()).descriptor; interrupt >= 0) {
+  return Attach(device, *std::move(link), *std::move(keys));
+}
+
+absl::StatusOr<message::Device*> Core::FindDeviceForDatagrams(std::string_view device) {
+  absl::StatusOr<message::Device*> found = FindDevice(device);
+  if (found.ok() && KeysOf(**found) != nullptr) return RefuseDatagrams();
+  return found;
+}
+
+absl::Status RefuseDatagrams() {
+  return absl::FailedPreconditionError(
+      "a datagram endpoint sends clear text, so it cannot have a key: use a reliable endpoint, or "
+      "a device without key_file=");
+}
+
+absl::StatusOr<message::Device*> Core::AddDevice(std::string_view name,
+                                                 std::unique_ptr<link::Link> link) {
+  return Attach(name, std::move(link), keys_.FileOf(*KnownDevice({})));
+}
+
+absl::StatusOr<message::Device*> Core::Attach(std::string_view name,
+                                              std::unique_ptr<link::Link> link,
+                                              std::shared_ptr<KeyFile> keys) {
+  if (const int interrupt = link->PrepareSleep(Now()).descriptor; interrupt >= 0) {
     epoll_event event = {.events = EPOLLIN};
     if (epoll_ctl(descriptor_, EPOLL_CTL_ADD, interrupt, &event) != 0) {
       return absl::ErrnoToStatus(errno, "cannot watch the device's descriptor");
     }
   }
-  message::Device& added = engine_.AddDevice(*std::move(link));
+  message::Device& added = engine_.AddDevice(std::move(link));
+  if (keys != nullptr) keys_.Add(added, std::move(keys), Now());
   publisher_.Add(added);
-  return devices_.emplace_back(device, &added).second;
+  return devices_.emplace_back(name, &added).second;
 }
 
 absl::StatusOr<std::unique_ptr<message::Endpoint>> Core::OpenEndpoint(Address wanted,
-                                                                      std::string_view device) {
+                                                                      std::string_view device,
+                                                                      const link::Share* share,
+                                                                      crypto::SharedKeyring keys) {
+  if (hosts_.ShardOf(wanted)) {
+    return absl::InvalidArgumentError("cannot bind " + hosts_.Format(wanted) +
+                                      ": give HOST:PORT, and the index in the options");
+  }
   const absl::StatusOr<message::Device*> found = FindDevice(device);
   if (!found.ok()) return found.status();
-  auto endpoint = message::Endpoint::Open(engine_, **found, wanted);
+  if (keys == nullptr) keys = KeysOf(**found);
+  auto endpoint = message::Endpoint::Open(engine_, **found, wanted, share, std::move(keys));
   if (endpoint.ok()) publisher_.Add(**endpoint);
   return endpoint;
 }

@@ -23,11 +23,15 @@
 #include "message/endpoint.h"
 #include "message/engine.h"
 #include "worker/clock.h"
+#include "worker/key_watch.h"
 
 namespace skua::worker {
 
 // Fails with the name of the first setting that is out of range, and its range.
 absl::Status CheckSettings(const Settings& settings);
+
+// The error for a datagram endpoint that is given a key.
+absl::Status RefuseDatagrams();
 
 class Core {
  public:
@@ -40,8 +44,10 @@ class Core {
   message::Engine& engine() { return engine_; }
   const base::Counters& counters() const { return publisher_.counters(); }
   WorkerReport Report(size_t max_peers) const { return publisher_.Report(engine_, max_peers); }
+  base::HostCache& hosts() { return hosts_; }
   Clock& clock() { return clock_; }
   base::Time Now() { return clock_.Now(); }
+  uint64_t Random() { return random_.Next(); }  // Unguessable.
 
   // This is a forked child, whose sockets and counters are still the parent's. Closing anything
   // here would close it there, so it must be abandoned instead.
@@ -50,8 +56,25 @@ class Core {
   // The device that the core was opened on, if `device` is empty. Others open on first use.
   absl::StatusOr<message::Device*> FindDevice(std::string_view device = {});
 
-  absl::StatusOr<std::unique_ptr<message::Endpoint>> OpenEndpoint(Address wanted,
-                                                                  std::string_view device = {});
+  // The same for an endpoint that sends bare datagrams. A device with a key refuses that.
+  absl::StatusOr<message::Device*> FindDeviceForDatagrams(std::string_view device = {});
+
+  const std::string& first_device() const { return devices_.front().first; }
+
+  // As FindDevice, but null for one that is not open.
+  message::Device* KnownDevice(std::string_view device) const;
+
+  // For a link that no driver makes. It has the keys of the first device.
+  absl::StatusOr<message::Device*> AddDevice(std::string_view name,
+                                             std::unique_ptr<link::Link> link);
+
+  // With no `keys`, it has those of its device's file, if any, and follows that file.
+  absl::StatusOr<std::unique_ptr<message::Endpoint>> OpenEndpoint(
+      Address wanted, std::string_view device = {}, const link::Share* share = nullptr,
+      crypto::SharedKeyring keys = nullptr);
+
+  // Null for none.
+  crypto::SharedKeyring KeysOf(const message::Device& device) const { return keys_.KeysOf(device); }
 
   // Link::PinMemory, on the device that the core was opened on. Any thread may call it.
   std::shared_ptr<void> PinMemory(base::Bytes memory) const {
@@ -86,6 +109,9 @@ class Core {
   // becomes readable on an arrival. Any thread may wait on it.
   int descriptor() const { return descriptor_; }
 
+  // Has descriptor() readable while `other` is.
+  absl::Status WakeOn(int other) const;
+
   // Flushes, arms the links and returns the longest safe sleep: zero if there is work now, and
   // Duration::max() if only an arrival can bring any. Completions that wait are not work.
   base::Duration PrepareSleep();
@@ -97,15 +123,20 @@ class Core {
   Core(std::string_view device, const Settings& settings, LogHook log, const base::Secret& secret,
        int descriptor);
 
+  absl::StatusOr<message::Device*> Attach(std::string_view name, std::unique_ptr<link::Link> link,
+                                          std::shared_ptr<KeyFile> keys);
   void WaitForDevices(Pause pause);
 
   LogHook log_;
+  base::HostCache hosts_;
   inspect::Publisher publisher_;
   link::Environment environment_;
   Clock clock_;
   int descriptor_;
   pid_t opener_;
   message::Engine engine_;
+  KeyWatch keys_{engine_};
+  base::SecretStream random_;
   std::vector<std::pair<std::string, message::Device*>> devices_;
   link::Link* first_link_ = nullptr;
 };

@@ -18,6 +18,7 @@
 #include "absl/strings/str_cat.h"
 #include "fault/fault_link.h"
 #include "link/driver.h"
+#include "os/system_error.h"
 #include "udp/udp_link.h"
 
 // Null unless the program has linked the driver in.
@@ -94,6 +95,9 @@ absl::StatusOr<DriverEntry> LoadModule(Module& module) {
 
   const std::string file = absl::StrCat("libskua-", module.name, ".so");
   const std::filesystem::path path = FindModule(module.name, file);
+  if (path.empty() && !std::ifstream("/proc/self/maps") && (errno == EMFILE || errno == ENFILE)) {
+    return os::SystemError("look for " + file, errno);
+  }
   if (path.empty()) {
     return absl::NotFoundError(
         absl::StrCat("the driver module ", file, " is neither in " SKUA_MODULE_DIR " nor near ",
@@ -145,6 +149,7 @@ absl::StatusOr<std::unique_ptr<link::Link>> OpenLink(std::string_view device,
   absl::StatusOr<link::DeviceSpec> spec = link::DeviceSpec::Parse(device);
   if (!spec.ok()) return spec.status();
   const std::string whole = spec->ToString();
+  spec->options.erase(link::DeviceSpec::kKeyFile);
   const absl::StatusOr<fault::Faults> faults = fault::Faults::Extract(*spec);
   if (!faults.ok()) return QuoteDevice(whole, faults.status());
   absl::StatusOr<std::unique_ptr<link::Link>> opened = OpenDriver(*spec, environment);

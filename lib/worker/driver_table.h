@@ -15,7 +15,8 @@
 
 namespace skua::worker {
 
-// Fault options wrap the link; the driver does not see them. An error quotes `device`. Thread-safe.
+// Fault options wrap the link; the driver sees neither them nor key_file=, which is left to the
+// caller. An error quotes `device`. Thread-safe.
 absl::StatusOr<std::unique_ptr<link::Link>> OpenLink(std::string_view device,
                                                      const link::Environment& environment);
 

@@ -8,7 +8,8 @@ driver_table_dep = declare_dependency(link_with: driver_table_lib, dependencies:
 
 # The worker is what libskua and the provider have in common. Each links its own copy.
 worker_lib = static_library('skua_worker',
-  files('clock.cc', 'core.cc', 'departure.cc', 'monitor.cc', 'progress_thread.cc',
-        'shared_core.cc'),
+  files('clock.cc', 'core.cc', 'departure.cc', 'key_file.cc', 'key_watch.cc',
+        'relay_queue.cc', 'monitor.cc', 'port_switch.cc',
+        'progress_thread.cc', 'relay_link.cc', 'shards.cc', 'shared_core.cc'),
   dependencies: [inspect_dep, driver_table_dep], pic: true, override_options: one_unit)
 worker_dep = declare_dependency(link_with: worker_lib, dependencies: [inspect_dep, driver_table_dep])

@@ -107,13 +107,14 @@ void ProgressThread::NoteGap(base::Duration gap) {
 }
 
 void ProgressThread::WaitForAbsence() {
-  base::Duration grace = options_.eager ? kEagerGrace : kFirstGrace;
+  const auto eager = [this] { return options_.eager || core_.is_relaying(); };
+  base::Duration grace = eager() ? kEagerGrace : kFirstGrace;
   while (!stop_ && !take_over_.exchange(false)) {
     const base::Time polled_at = core_.polled_at();
     Nap(grace);
     NoteGap(core_.Absence());
     if (core_.polled_at() == polled_at || rarity_ >= kRare) return;
-    grace = std::min(2 * grace, options_.eager ? kLongestEagerGrace : kLongestGrace);
+    grace = std::min(2 * grace, eager() ? kLongestEagerGrace : kLongestGrace);
   }
 }
 

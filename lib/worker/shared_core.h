@@ -91,6 +91,10 @@ class SharedCore final : public Monitor {
   base::Time polled_at() const { return polled_at_.load(std::memory_order_relaxed); }
   base::Duration Absence() const;
 
+  // Other workers' packets pass through it, so the progress thread must step in sooner.
+  void MarkRelaying() { relaying_.store(true, std::memory_order_relaxed); }
+  bool is_relaying() const { return relaying_.load(std::memory_order_relaxed); }
+
   // For the progress thread, in place of unlock. The next unlock signals `on_next_use`, if that is
   // given.
   void UnlockAsProgressThread(const os::WakeupFd* on_next_use);
@@ -109,7 +113,8 @@ class SharedCore final : public Monitor {
   os::BiasedLock lock_;
   bool attention_ = false;  // The next unlock has something to do.
   bool yield_ = false;
-  std::atomic<bool> crowded_ = false;    // The last yield found another thread waiting to run.
+  std::atomic<bool> crowded_ = false;  // The last yield found another thread waiting to run.
+  std::atomic<bool> relaying_ = false;
   std::atomic<unsigned> naps_left_ = 0;  // Before the next yield.
   std::unique_ptr<Core> core_;
   std::atomic<base::Time> polled_at_{};

@@ -20,12 +20,13 @@ FLAT: list[str] = []  # Has no subfolders, and any of its modules may include an
 LAYERS: dict[str, list[str]] = {
     "base": FLAT,
     "wire": FLAT,
+    "crypto": FLAT,
     "link": FLAT,
     "net": FLAT,
     "os": FLAT,
     "packet": [
         "protection/",
-        "ack_queue context outbox patience tail_watch",
+        "ack_queue context diagnosis outbox patience reassembly tail_watch",
         "path/",
         "recovery/",
         "connection connection_table observer",
@@ -33,7 +34,7 @@ LAYERS: dict[str, list[str]] = {
         "port",
     ],
     "message": [
-        "agenda device outcome reserve turns",
+        "agenda device failure_log outcome reserve turns",
         "completion/",
         "region request segments",
         "send/",
@@ -45,11 +46,13 @@ LAYERS: dict[str, list[str]] = {
         "endpoint endpoint_core engine peer",
     ],
     "cm": FLAT,
+    "service": FLAT,
     "datagram": FLAT,
     "inspect": FLAT,
     "worker": FLAT,
     "api": [
-        "address datagram_endpoint endpoint first_symbols inspect launcher state worker",
+        "address calls datagram_endpoint endpoint first_launcher first_reports first_symbols "
+        "inspect keys launcher mailbox state worker",
         "c/",
     ],
     "fabric": [
@@ -69,6 +72,8 @@ LAYERS: dict[str, list[str]] = {
 # The folder that each header of lib/include/skua speaks for. It is as high as that folder.
 PUBLIC = {
     "address.h": "lib/base",
+    "calls.h": "lib/service",
+    "keys.h": "lib/crypto",
     "log.h": "lib/base",
     "types.h": "lib/base",
     "datagram.h": "lib/datagram",
@@ -80,6 +85,7 @@ PUBLIC = {
 }
 
 FOR_DRIVERS = ("lib/base", "lib/link", "lib/net", "lib/os")
+SHARD_CHOICE = Path("lib/wire/shards.h")  # All that a driver may know of a packet.
 DRIVER_TABLE = Path("lib/worker/driver_table.cc")  # Names the drivers that are built in.
 
 # Where the headers of each outside library may be included.
@@ -88,11 +94,15 @@ OUTSIDE = {
     r"infiniband/": ("drivers/verbs",),
     r"rdma/f": ("lib/fabric", "apps"),
     r"isa-l": ("lib/wire",),
+    r"openssl/|intel-ipsec-mb": ("lib/crypto",),
 }
 
 # The protocol does no I/O and starts no thread, so that the simulator can run it unchanged.
-PURE = [f"lib/{name}" for name in "base wire link net packet message cm datagram".split()]
+PURE = [
+    f"lib/{name}" for name in "base wire crypto link net packet message cm service datagram".split()
+]
 IMPURE = r"(thread|pthread\.h|[io]?fstream|iostream|filesystem|sys/(socket|epoll)\.h|poll\.h)$"
+FORK_HANDLERS = Path("lib/base/host_table.cc")  # It keeps its lock sound across a fork.
 
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')
 ROOTS = [Path(root) for root in (".", "lib", "lib/include", "drivers", "apps", "test", "bench")]
@@ -140,7 +150,7 @@ def may_include(source: Path, header: Path) -> bool:
     if ours.startswith("apps/"):
         return is_public(header) or theirs.startswith("apps/")
     if ours.startswith("drivers/"):
-        return theirs in (ours, *FOR_DRIVERS)
+        return theirs in (ours, *FOR_DRIVERS) or header == SHARD_CHOICE
     if theirs.startswith("drivers/"):
         return source == DRIVER_TABLE
     if ours in PURE and theirs not in PURE:
@@ -193,7 +203,7 @@ def objection(source: Path, name: str) -> str | None:
     for pattern, homes in OUTSIDE.items():
         if re.match(pattern, name) and not folder.startswith(homes):
             return f"<{name}> belongs in {' or '.join(homes)}"
-    if folder in PURE and re.match(IMPURE, name):
+    if folder in PURE and re.match(IMPURE, name) and source != FORK_HANDLERS:
         return f"{folder} does no I/O and starts no thread, but includes <{name}>"
     return None
 

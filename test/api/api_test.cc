@@ -335,7 +335,7 @@ TEST(WorkerTest, AWrongDeviceOrSettingNamesItsCause) {
 TEST(AddressTest, ResolvesHostAndPort) {
   EXPECT_EQ(ResolveAddress(" 127.0.0.1:7000 ")->ToString(), "127.0.0.1:7000");
   EXPECT_EQ(*ResolveAddress(":80"), Address::FromIpv4(0, 80));
-  for (const char* text : {"127.0.0.1", "127.0.0.1:65536", "127.0.0.1:-1", "[::1]:80"}) {
+  for (const char* text : {"127.0.0.1", "127.0.0.1:65536", "127.0.0.1:-1", "::1:80"}) {
     ExpectError(ResolveAddress(text).status(), "HOST:PORT");
   }
   for (const char* text : {"10.0.2:7000", "10.0.0.010:7000", "10.0.0.256:7000"}) {

@@ -11,11 +11,14 @@
 
 #include <array>
 #include <chrono>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
 
+#include "datagram/correspondents.h"
 #include "emulator.h"
+#include "namespaces.h"
 
 namespace skua {
 namespace {
@@ -39,7 +42,9 @@ struct Arrival {
 
 class DatagramTest : public testing::Test {
  protected:
-  DatagramTest() {
+  DatagramTest() { Listen(); }
+
+  void Listen() {
     b_.SetHandler([this](std::span<const Datagram> datagrams) {
       for (const auto& [payload, peer, local] : datagrams) {
         arrivals_.push_back(
@@ -164,6 +169,79 @@ TEST_F(DatagramTest, EveryOverrunIsCountedOnceThePortIsClosed) {
   EXPECT_EQ(arrivals_.size() + Count("drop_link_overrun"), 3200U);
 }
 
+class WildcardTest : public DatagramTest {
+ protected:
+  void AskAndAnswer(const std::string& host) {
+    const std::string text = host + ':' + std::to_string(a_.address().port());
+    const Address server = *ResolveAddress(text);
+    std::optional<Arrival> asked;
+    a_.SetHandler([&](std::span<const Datagram> got) { asked = {"", got[0].peer, got[0].local}; });
+    arrivals_.clear();
+    b_.Reserve(1)[0].peer = server;
+    ASSERT_EQ(b_.Send(1), Error::kNone);
+    ASSERT_NO_FATAL_FAILURE(PollUntil([&] { return asked.has_value(); }));
+    const Arrival question = asked.value_or(Arrival());
+    EXPECT_EQ(question.local.ToString(), text);
+    ASSERT_EQ(Send({{"unnamed", question.peer}, {"named", question.peer, server}}), Error::kNone);
+    PollUntil([&] { return arrivals_.size() == 2; });
+    for (const Arrival& answer : arrivals_) EXPECT_EQ(answer.peer.ToString(), text) << answer.text;
+  }
+};
+
+TEST_F(WildcardTest, APortAnswersFromTheHostThatWasAsked) {
+  test::Isolated([&] {
+    test::Shell("ip link set lo up; ip address add 127.0.0.2/8 dev lo");
+    // The option makes these other devices than the worker's first, so they open in this namespace.
+    for (const std::string device : {"udp,dscp=1", "udp:lo,dscp=1"}) {
+      SCOPED_TRACE(device);
+      a_ = *worker_.OpenDatagramEndpoint({.device = device});
+      b_ = *worker_.OpenDatagramEndpoint({.device = device});
+      Listen();
+      for (const char* host : {"127.0.0.2", "127.0.0.1", "[::1]", "127.0.0.2"}) AskAndAnswer(host);
+    }
+  });
+}
+
+TEST_F(DatagramTest, Ipv6CarriesTwentyBytesLess) {
+  auto opened = worker_.OpenDatagramEndpoint({*ResolveAddress("[::1]:0")});
+  if (!opened.ok()) GTEST_SKIP() << opened.status();
+  const std::string longest(opened->max_payload_bytes(), 'x');
+  EXPECT_EQ(longest.size(), a_.max_payload_bytes() - 20);
+  const Address to = opened->address().WithPort(b_.address().port());
+  EXPECT_EQ(Send({{longest + "x", to}}), Error::kTooLarge);
+  ASSERT_EQ(Send({{longest, to}}), Error::kNone);
+  PollUntil([&] { return !arrivals_.empty(); });
+  EXPECT_EQ(arrivals_[0], (Arrival{longest, to.WithPort(a_.address().port()), to}));
+}
+
+TEST(Correspondents, AFloodOfSourcesIsBoundedAndTheLatestCanBeAnswered) {
+  using datagram::Correspondents;
+  constexpr size_t kMostMet = 100;
+  constexpr uint32_t kFlood = 3 * Correspondents::kSources;
+  base::HostTable table({}, base::HostTable::kMostHosts, kMostMet);
+  base::HostCache hosts(table);
+  const auto source = [&](uint32_t number) {
+    const std::array<uint32_t, 4> words = {0xb80d0120, 0, 0, number};
+    return hosts.Note(base::IpHost::FromIpv6(words.data()), 9);
+  };
+  const auto asked = [](uint32_t number) { return Address::FromIpv4(1 + number % 3, 0); };
+  {
+    Correspondents known(hosts);
+    for (uint32_t i = 0; i < kFlood; ++i) {
+      ASSERT_TRUE(known.Keep(source(i)));
+      ASSERT_TRUE(table.Find(source(i)).has_value());
+      ASSERT_LE(table.size(), Correspondents::kMostHeld + kMostMet);
+      known.NoteAsked({.source = source(i), .port = 7, .host = asked(i)});
+    }
+    for (uint32_t i = kFlood - Correspondents::kSources; i < kFlood; ++i) {
+      ASSERT_EQ(known.Asked(source(i), 7), asked(i));
+    }
+    EXPECT_TRUE(known.Asked(source(0), 7).empty());
+    EXPECT_TRUE(known.Asked(source(kFlood - 1), 8).empty());
+  }
+  EXPECT_EQ(table.size(), kMostMet);
+}
+
 struct Echo {
   skua_datagram_endpoint* endpoint = nullptr;
   std::vector<std::string> heard;
@@ -192,6 +270,7 @@ TEST(DatagramsInC, AHandlerAnswersFromThePortThatWasAsked) {
   const skua_datagram_options options = {
       .size = sizeof options, .handler = Shorten, .handler_user = &echo};
   ASSERT_EQ(skua_datagram_open(worker, &options, &echo.endpoint, nullptr), SKUA_OK);
+  EXPECT_EQ(skua_datagram_has_carrier(echo.endpoint), 1);
   skua_address second = 0;
   skua_reason reason;
   EXPECT_EQ(

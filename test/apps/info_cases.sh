@@ -3,6 +3,8 @@
 # shellcheck disable=SC2317  # The cases are called by name.
 # shellcheck source=test/system/lib.sh
 source "$(dirname "$0")/../system/lib.sh"
+# shellcheck source=test/apps/tshark_lib.sh
+source "$(dirname "$0")/tshark_lib.sh"
 need jq
 
 export FI_SKUA_DEVICE=udp:lo
@@ -144,28 +146,6 @@ a_capture_ends_however_its_reader_does() {
   [[ $(stat -c %a "$TMP/TERM") == 600 ]] || fail "others can read the capture"
 }
 
-dissect() {
-  # Wireshark runs no script for root.
-  local user=()
-  ((${SKUA_ISOLATED_UID:-$EUID} != 0)) || user=(setpriv --reuid=65534 --regid=65534 --clear-groups)
-  cp "$SKUA_SOURCE/apps/info/skua.lua" "$TMP"
-  chmod -R a+rX "$TMP"
-  HOME=$TMP "${user[@]}" tshark -n -X "lua_script:$TMP/skua.lua" -r "$@"
-}
-
-expect_no_fault() {
-  dissect "$1" -o ip.check_checksum:TRUE \
-    -Y '!skua || _ws.malformed || _ws.expert.severity >= warning' >"$TMP/faulty.log"
-  [[ ! -s $TMP/faulty.log ]] || fail "some packets are malformed or unknown"
-}
-
-# expect_values FIELD COLUMN PATTERN: the values that the capture shows, in order, match.
-expect_values() {
-  local seen
-  seen=$(cut -f "$2" "$TMP/fields" | tr , '\n' | grep . | sort -nu | xargs)
-  [[ $seen =~ ^$3$ ]] || fail "$1: saw $seen, and wanted $3"
-}
-
 tshark_decodes_every_kind_of_packet() {
   need tshark text2pcap setpriv
   isolate_network tshark_decodes_every_kind_of_packet
@@ -203,6 +183,40 @@ f.seek(t.index(bytes(4000), len(t) // 2) + 2000); f.write(b"!")' "$TMP/64k.pcapn
   dissect "$TMP/64k.pcapng" -Y '!skua || skua.bad_checksum' | grep -q . || fail "a flipped bit passed"
 }
 
+# The server listens on all hosts, and the relay asks one that the route would not choose.
+ipv6_peers_that_move_and_split_are_shown_and_decoded() {
+  need tshark setpriv python3
+  isolate_network ipv6_peers_that_move_and_split_are_shown_and_decoded
+  local host
+  for host in 1 2; do ip address add "2001:db8::$host" dev lo nodad || skip "needs IPv6"; done
+  spawn server skua-perf serve --listen :7000
+  wait_for 20 logged server "Listening on"
+  spawn capture skua-info "${PIDS[server]}" --capture "$TMP/run.pcapng"
+  wait_for 20 logged capture Capturing
+  spawn relay python3 "$SKUA_SOURCE/test/apps/moving_relay.py" 2001:db8::1 2001:db8::2 7000 "$TMP/move"
+  wait_for 20 listening udp 7001
+  spawn client skua-perf load --connect "[2001:db8::1]:7001" --size 1000 --rate 100 --duration 100s
+  wait_for 20 holds server '.workers[0] | .counters.messages_received > 5 and (.peers[0] |
+    .remote == "[2001:db8::1]:7002" and .moved_to == null and (.local | endswith(":7000")))'
+  touch "$TMP/move"
+  wait_for 60 holds server '.workers[0].peers[0] |
+    .remote == "[2001:db8::1]:7002" and .moved_to == "[2001:db8::1]:7003"'
+  wait_for 60 holds client '.workers[0] | .counters.packets_split > 0 and .peers[0].path_bytes <= 700'
+  expect_exit 0 '::1\]:7002 +\[2001:db8::1\]:7003' skua-info "${PIDS[server]}"
+  expect_exit 0 '^skua_peer_moved\{.*moved_to="\[2001:db8::1\]:7003"\} 1' \
+    skua-info "${PIDS[server]}" --format prometheus
+  stop capture
+
+  expect_no_fault "$TMP/run.pcapng"
+  dissect "$TMP/run.pcapng" -T fields -e skua.type -e skua.features.path_validation \
+    -e skua.features.split_resends -e ipv6.src -e udp.srcport -e ipv6.dst -e udp.dstport >"$TMP/fields"
+  expect_values types 1 ".* 11 12 13"
+  grep -Eq $'^4\t(1,1|True,True)\t(1,1|True,True)\t' "$TMP/fields" || fail "the features are not named"
+  if cut -f 4- "$TMP/fields" | grep -Ev $'::2\t7000\t.*::1\t700[23]$|::1\t700[23]\t.*::2\t7000$'; then
+    fail "those frames have wrong addresses"
+  fi
+}
+
 # Only libfabric makes connections, and at once, so the kernel has to capture them.
 tshark_decodes_connections_from_the_kernel() {
   need tshark dumpcap ethtool setpriv fi_pingpong
@@ -217,12 +231,39 @@ tshark_decodes_connections_from_the_kernel() {
   finish server
   wait_for 60 shows_a_goodbye
   stop capture
-  expect_no_fault "$TMP/kernel.pcapng"
+  expect_no_fault "$TMP/kernel.pcapng" -o udp.check_checksum:FALSE # Loopback fills in none.
   dissect "$TMP/kernel.pcapng" -T fields -e skua.signal >"$TMP/fields"
   expect_values signals 1 "0( 2 3)? 4 5"
 }
 
 shows_a_goodbye() { [[ -n $(dissect "$TMP/kernel.pcapng" -Y 'skua.signal == 5' 2>/dev/null) ]]; }
+
+# shows_frames FILE PATTERN: it has frames in both directions, and each one's addresses match.
+shows_frames() {
+  dissect "$1" -T fields -e _ws.col.Source -e _ws.col.Destination | sort -u >"$TMP/ends"
+  if [[ $(wc -l <"$TMP/ends") != 2 ]] || grep -Evq "$2" "$TMP/ends"; then fail "saw: $(cat "$TMP/ends")"; fi
+}
+
+a_capture_has_the_source_that_the_route_chose() {
+  need tshark setpriv
+  isolate_network a_capture_has_the_source_that_the_route_chose
+  veth_pair
+  need_links packet
+  local device
+  ip -n a address add 2001:db8:1::1/64 dev "$IFACE_A" nodad
+  ip -n b address add 2001:db8:1::2/64 dev "$IFACE_B" nodad
+  ip -n b address add 2001:db8:2::2/64 dev "$IFACE_B" nodad
+  spawn server ip netns exec a skua-perf serve --device udp --listen :7000
+  wait_for 20 logged server "Listening on"
+  for device in udp "packet:$IFACE_B"; do
+    spawn client ip netns exec b skua-perf load --device "$device" --connect "[2001:db8:1::1]:7000" \
+      --rate 200 --duration 100s
+    wait_for 30 holds client '.workers[0].counters.messages_received > 5'
+    expect_exit 0 "which is the limit" skua-info "${PIDS[client]}" --capture "$TMP/run" --limit 8k
+    shows_frames "$TMP/run" $'^2001:db8:1::[12]\t2001:db8:1::[12]$'
+    stop client KILL
+  done
+}
 
 # ask_telemetry COMMAND: prints the answer of the server's DPDK.
 ask_telemetry() {

@@ -11,13 +11,16 @@ foreach name : [
   'thresholds_and_searches_set_the_exit_status',
   'an_interrupt_gives_a_summary',
   'a_vanished_generator_harms_no_other',
+  'cores_share_one_port',
   'many_peers_and_cores_share_the_load',
   'a_job_spreads_under_mpirun',
   'it_runs_on_other_providers',
   'lost_datagrams_are_counted',
+  'calls_that_miss_their_deadline_are_lost',
   'mistakes_get_a_message',
   'the_demo_verifies_and_prints_its_figures',
   'compare_prints_ratios_to_the_floor',
+  'compare_finds_that_calls_do_not_allocate',
 ]
   # Each has two polling processes, which fill two cores.
   test('skua-perf ' + name.replace('_', ' '), find_program('perf_cases.sh'), args: name,
@@ -71,6 +74,19 @@ foreach name : [
     suite: 'system', env: system_env, timeout: 240, is_parallel: false)
 endforeach
 
+foreach name : [
+  'every_command_runs_over_ipv6',
+  'ipv6_frames_are_20_bytes_longer',
+  'a_names_addresses_are_tried_in_turn',
+  'a_wildcard_server_is_reached_through_nat',
+  'clients_keep_to_the_servers_network',
+  'failures_name_their_cause',
+]
+  test('skua-perf network ' + name.replace('_', ' '), find_program('perf_network_cases.sh'),
+    args: name, depends: [skua_perf, provider_module],
+    suite: 'system', env: system_env, timeout: 240, is_parallel: false)
+endforeach
+
 mixed_run = executable('mixed-run', 'mixed_run.cc', dependencies: skua_dep,
   override_options: ['optimization=1'])
 foreach name, suite : {
@@ -81,10 +97,24 @@ foreach name, suite : {
   'another_user_is_kept_out': 'system',
   'a_capture_ends_however_its_reader_does': 'system',
   'dpdk_telemetry_has_the_statistics': 'system',
+  'ipv6_peers_that_move_and_split_are_shown_and_decoded': 'ci',
+  'a_capture_has_the_source_that_the_route_chose': 'ci',
   'tshark_decodes_every_kind_of_packet': 'ci',
   'tshark_decodes_connections_from_the_kernel': 'ci',
 }
   test('skua-info ' + name.replace('_', ' '), find_program('info_cases.sh'), args: name,
     depends: [skua_info, skua_perf, mixed_run, dpdk_module, provider_module],
     suite: suite, env: system_env, timeout: 120, is_parallel: false)
+endforeach
+
+foreach name, suite : {
+  'keygen_makes_private_files': 'system',
+  'skua_perf_runs_keyed_and_says_why_it_refuses': 'system',
+  'qualify_skips_only_its_datagrams': 'system',
+  'no_link_carries_clear_text': 'system',
+  'tshark_decodes_sealed_and_signed_packets': 'ci',
+}
+  test('keys ' + name.replace('_', ' '), find_program('key_cases.sh'), args: name,
+    depends: [skua_info, skua_perf, blk_programs, dpdk_module, provider_module],
+    suite: suite, env: system_env, timeout: 240, is_parallel: false)
 endforeach

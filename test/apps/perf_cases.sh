@@ -18,7 +18,7 @@ expect_all_verified() {
 every_kind_of_traffic_is_verified() {
   local op
   serve
-  for op in tagged am write read; do
+  for op in tagged am call write read; do
     measure rate --op "$op" --mix 0:1,64:4,2k:2,9k:1,300k:1
     expect_all_verified
     measure latency --op "$op" --size 1,100k --duration 50ms
@@ -102,6 +102,17 @@ a_vanished_generator_harms_no_other() {
   expect_all_verified
 }
 
+cores_share_one_port() {
+  local cores
+  cores=$(python3 -c 'import os; print(*sorted(os.sched_getaffinity(0))[:2], sep=",")')
+  [[ $cores == *,* ]] || skip "needs two cores"
+  serve --cores "$cores" --one-port
+  SERVER=${SERVER%%,*}
+  measure load --peers 16 --rate 2k
+  expect_all_verified
+  [[ $(sort -u "$TMP/server.log" | grep -c "Listening on") == 1 ]] || fail "there are several ports"
+}
+
 many_peers_and_cores_share_the_load() {
   local cores
   cores=$(python3 -c 'import os; print(*sorted(os.sched_getaffinity(0))[:2], sep=",")')
@@ -115,6 +126,8 @@ many_peers_and_cores_share_the_load() {
   measure load --cores "$cores" --rate 2k --pattern all-to-all
   expect_all_verified
   expect '.configuration.members == 2 and .sent == 400'
+  measure load --cores "$cores" --rate 2k --pattern all-to-all --op call
+  expect_all_verified
 }
 
 a_job_spreads_under_mpirun() {
@@ -152,6 +165,31 @@ lost_datagrams_are_counted() {
     --device udp:lo,loss=10%
 }
 
+calls_that_miss_their_deadline_are_lost() {
+  serve
+  measure bandwidth --op call --reply echo --deadline 1min --duration 50ms
+  expect_all_verified
+  measure load --op call --rate 10k --peers 1000 --deadline 1min
+  expect_all_verified
+  expect '.configuration | .op == "call" and .deadline_s == 60'
+  expect_exit 3 "calls missed their deadline" measure rate --op call --deadline 1ns --max-loss 1%
+
+  spawn client skua-perf load --connect "$SERVER" --op call --deadline 100ms --rate 200 \
+    --mix 64,20k --duration 2s --verify --json "$RESULT"
+  wait_for 20 logged client " 1 s .*round trip"
+  kill -STOP "${PIDS[server]}"
+  sleep 0.3
+  kill -CONT "${PIDS[server]}"
+  finish client
+  expect '.lost > 0 and .answered > 0 and .answered + .lost == .sent and .corrupt == 0'
+  expect '(.steps[0].timeline.lost | add) == .lost'
+  skua-perf report "$RESULT" --output "$TMP/page.html"
+  grep -q "deadline <b>" "$TMP/page.html" || fail "the page lacks the deadline"
+
+  serve --provider skua
+  expect_exit 1 "calls need Skua's own API" measure latency --op call
+}
+
 mistakes_get_a_message() {
   local command
   SERVER=127.0.0.1:$(free_port)
@@ -171,6 +209,9 @@ mistakes_get_a_message() {
   expect_exit 2 "--rate is needed" measure load
   expect_exit 2 "only one of --size and --mix" measure rate --size 64 --mix 1k,2k
   expect_exit 2 "could never fail" measure rate --max-loss 1%
+  expect_exit 2 "libfabric has no calls" measure rate --op call --provider skua
+  expect_exit 2 "--deadline needs --op call" measure rate --deadline 1s
+  expect_exit 2 "--deadline must not be zero" measure rate --op call --deadline 0
   expect_exit 2 "--burst needs" measure load --rate 1k --burst 4 --arrival poisson
   expect_exit 2 "faults are Skua's" measure rate --provider tcp --device udp,loss=2%
   expect_exit 2 "that the server printed" measure rate --connect :7000
@@ -198,6 +239,18 @@ compare_prints_ratios_to_the_floor() {
   expect_exit 0 '\| skua memif +\| 64 B rate +\| floor memif \| [0-9.]+x' \
     "$SKUA_SOURCE/bench/compare" memif --stacks memif --rounds 1 --seconds 0.01 --output "$TMP"
   [[ -s $TMP/memif.md && -s $TMP/memif.svg ]] || fail "no table or no plot"
+}
+
+compare_finds_that_calls_do_not_allocate() {
+  [[ -x $SKUA_BUILD/bench/pair/native-bench && -x $SKUA_BUILD/bench/pair/floor ]] ||
+    skip "native-bench or DPDK was not built"
+  (($(nproc) > 1)) || skip "needs two cores"
+  "$SKUA_SOURCE/bench/compare" calls --stacks memif --rounds 1 --seconds 0.01 --output "$TMP"
+  ! grep Skipped "$TMP/calls.md" || skip "needs root or user namespaces"
+  (($(grep -Ec '\| [0-9.e+-]+x ' "$TMP/calls.md") == 2)) || fail "two ratios were wanted"
+  # On a busy machine, a queue may still reach a new depth and grow.
+  expect '.["skua memif, calls"]["allocations:64"][0] | .client + .server < .thousand_calls' \
+    "$TMP/calls.json"
 }
 
 "$1"

@@ -50,6 +50,18 @@ class Loopback final : public Transport, private Listener {
     transferred_.push_back(header);
     return true;
   }
+  absl::Status ServeCalls(uint32_t) override { return absl::OkStatus(); }
+  bool Call(Route, const OutgoingCall& call) override {
+    std::string copy(reinterpret_cast<const char*>(call.payload.data()), call.payload.size());
+    if (Spoils(Spoil::kData, call.header)) copy.back() ^= 1;
+    echo_ = call.echo;
+    responder_.OnMessage({.header = call.header, .payload = AsBytes(copy), .is_call = true});
+    return true;
+  }
+  void Answer(Bytes payload, bool corrupt) override {
+    if (corrupt) SendCopy({}, {Kind::kCorrupt}, "");
+    while (!Send(Traffic::kCall, {}, echo_, payload, false)) continue;
+  }
 
  private:
   bool Spoils(Spoil where, Header header) const { return spoil_ == where && header.sequence == 3; }
@@ -70,6 +82,7 @@ class Loopback final : public Transport, private Listener {
 
   Spoil spoil_;
   unsigned calls_ = 0;
+  Header echo_;
   Mapping region_;
   std::vector<std::pair<Header, std::string>> wire_;
   std::vector<Header> transferred_;
@@ -99,7 +112,8 @@ Tally RunBurst(Traffic traffic, Reply reply, Loopback::Spoil spoil) {
 }
 
 TEST(Verification, PassesWhatIsIntact) {
-  for (const Traffic traffic : {Traffic::kTagged, Traffic::kWrite, Traffic::kRead}) {
+  for (const Traffic traffic :
+       {Traffic::kTagged, Traffic::kCall, Traffic::kWrite, Traffic::kRead}) {
     EXPECT_EQ(RunBurst(traffic, Reply::kEcho, Loopback::Spoil::kNothing).corrupt, 0U);
   }
 }
@@ -108,6 +122,8 @@ TEST(Verification, CatchesOneFlippedBitOnEveryPath) {
   EXPECT_EQ(RunBurst(Traffic::kTagged, Reply::kEcho, Loopback::Spoil::kData).corrupt, 1U);
   EXPECT_EQ(RunBurst(Traffic::kTagged, Reply::kAcknowledge, Loopback::Spoil::kData).corrupt, 1U);
   EXPECT_EQ(RunBurst(Traffic::kTagged, Reply::kEcho, Loopback::Spoil::kEcho).corrupt, 1U);
+  EXPECT_EQ(RunBurst(Traffic::kCall, Reply::kAcknowledge, Loopback::Spoil::kData).corrupt, 1U);
+  EXPECT_EQ(RunBurst(Traffic::kCall, Reply::kEcho, Loopback::Spoil::kEcho).corrupt, 1U);
   EXPECT_EQ(RunBurst(Traffic::kWrite, Reply::kEcho, Loopback::Spoil::kRegion).corrupt, 1U);
   EXPECT_EQ(RunBurst(Traffic::kRead, Reply::kEcho, Loopback::Spoil::kRegion).corrupt, 1U);
 }

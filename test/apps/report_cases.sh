@@ -118,6 +118,9 @@ man_pages_and_completion_follow_the_help() {
   offers "rate" skua-perf report --compare r
   offers "" skua-perf packets --rate ""
   offers "json" skua-info --format = j
+  offers "keygen keys" skua-info k
+  offers "--add" skua-info keygen --a
+  offers "--clear-text" skua-info 4242 --capture file --cl
   need help2man
   grep -qF 'frame\-size' "$SKUA_BUILD/apps/manual/skua-perf-packets.1" || fail "no option in the page"
   grep -A1 '^.SH EXAMPLES' "$SKUA_BUILD/apps/manual/skua-perf.1" | grep -x .nf ||

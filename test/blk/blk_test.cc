@@ -247,8 +247,8 @@ TEST_F(BlockTest, AFlushOrADurableWriteLeavesNothingOnlyInTheCache) {
 
 TEST_F(BlockTest, ManyThreadsShareAGateway) {
   Serve(*OpenRam(kVolumeBytes, /*read_only=*/false));
-  const auto gateway =
-      *Gateway::Open({.device = device_, .settings = {.linger = milliseconds(1)}}, address_);
+  const auto gateway = *Gateway::Open({.device = device_, .settings = {.linger = milliseconds(1)}},
+                                      *TargetName::Parse(address_.ToString()));
   std::atomic<int> finished = 0;
   const auto write_and_read = [&](uint64_t offset) {
     for (uint64_t round = 0; round < 20; ++round) {

@@ -63,6 +63,50 @@ case_memif() {
   round_trip --ram 256M
 }
 
+case_keys() {
+  cd "$TMP"
+  skua-info keygen target.key >/dev/null
+  skua-info keygen wrong.key >/dev/null
+  install -m 644 target.key client.key
+  DEVICE=udp:lo,key_file=target.key
+  start_target --ram 4M
+
+  # Each would otherwise go on for ten minutes.
+  local name refused=(timeout 60 skua-blk bench --peer-timeout 600s)
+  for name in "$TARGET" "localhost:${TARGET#*:}"; do
+    expect_exit 1 "wrong key" "${refused[@]}" --connect "$name" --device udp:lo,key_file=wrong.key
+  done
+  expect_exit 1 "has none: add key_file" "${refused[@]}" --connect "$TARGET" --device udp:lo
+  # shellcheck disable=SC2016  # nbdkit sets $uri.
+  expect_exit 1 "wrong key" timeout 60 nbdkit -U - "$PLUGIN" target="$TARGET" timeout=600s \
+    device=udp:lo,key_file=wrong.key --run 'nbdinfo --size "$uri"'
+  logged target "wrong key" || fail "the target does not say why"
+  DEVICE=udp:lo,key_file=client.key
+  expect_exit 0 "can read the key file" bench --duration 50ms
+
+  # In the background, where nbdkit has left the folder of the file. Its id is in its own file.
+  expect_exit 0 "can read the key file" nbdkit -U "$TMP/nbd" -P "$TMP/nbd.pid" "$PLUGIN" \
+    target="$TARGET" device="$DEVICE" timeout=600s retry=600s
+  wait_for 20 test -s nbd.pid
+  PIDS[nbdkit]=$(<nbd.pid)
+  head -c 4M /dev/urandom >data
+  timeout 60 nbdcopy --flush data "$URI"
+
+  # A careless rotation, in which the target is first, is only a pause for a client that is in.
+  mkfifo pipe
+  spawn writer bash -c "exec nbdcopy --flush - '$URI' <pipe"
+  exec 3>pipe
+  head -c 2M data >&3
+  cp wrong.key target.key
+  wait_for 20 logged target "took 1 key"
+  expect_exit 1 "" timeout 60 nbdinfo --size "$URI"
+  spawn rest bash -c 'exec tail -c 2M data >&3'
+  exec 3>&-
+  cp wrong.key client.key
+  finish writer
+  timeout 60 nbdcopy "$URI" - | cmp - data
+}
+
 # The writer reads a pipe, so the test knows that it is in mid-copy when the target dies.
 case_restart() {
   head -c 32M /dev/urandom >"$TMP/flushed"

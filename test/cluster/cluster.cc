@@ -7,8 +7,18 @@ namespace skua::test {
 Cluster::Cluster(uint64_t seed, const sim::Conditions& conditions)
     : network_(seed, conditions), random_(~seed) {}
 
+Address Cluster::Host(uint32_t number, bool ipv6) {
+  if (!ipv6) return Address::FromIpv4(number, 0);
+  base::IpHost::Octets octets = base::IpHost::FromIpv4(number).octets();
+  octets[0] = 0xfd;
+  return host_table_.Intern(base::IpHost::FromIpv6(octets.data()), 0).value();
+}
+
 Node& Cluster::Add(const NodeOptions& options) {
-  return nodes_.emplace_back(*this, nodes_.size(), options);
+  NodeOptions whole = options;
+  if (whole.keys.empty()) whole.keys = keys_;
+  whole.first_count = first_count_;
+  return nodes_.emplace_back(*this, nodes_.size(), whole);
 }
 
 bool Cluster::RunUntil(const std::function<bool()>& done, base::Duration limit) {

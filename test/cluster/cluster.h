@@ -26,9 +26,23 @@ class Cluster {
   explicit Cluster(uint64_t seed, const sim::Conditions& conditions = {});
 
   Node& Add(const NodeOptions& options = {});
+
+  // For the nodes that are added from now on with no keys of their own. The count is as in
+  // packet::KeyOptions.
+  void UseKeys(std::vector<SecretKey> keys, uint64_t first_count = 0) {
+    keys_ = std::move(keys);
+    first_count_ = first_count;
+  }
+  bool is_keyed() const { return !keys_.empty(); }
+
   std::deque<Node>& nodes() { return nodes_; }
 
   sim::Network& network() { return network_; }
+  base::HostCache& hosts() { return hosts_; }
+
+  // The IPv4 host with this number, or the IPv6 host that ends in it, with port zero.
+  Address Host(uint32_t number, bool ipv6);
+
   base::Random& random() { return random_; }
   base::Time now() const { return network_.now(); }
 
@@ -45,6 +59,9 @@ class Cluster {
   bool checks_invariants() const { return checks_invariants_; }
   void set_checks_invariants(bool checks) { checks_invariants_ = checks; }
 
+  // For nodes that start from now on; see packet::KeyOptions.
+  std::function<void(const SecretKey& key, uint64_t count)> on_seal;
+
  private:
   friend class Node;
   using Wakeup = std::pair<base::Time, size_t>;
@@ -53,10 +70,14 @@ class Cluster {
   bool Step(base::Time end);
   void Poll(Node& node);
 
+  base::HostTable host_table_{base::Secret()};
+  base::HostCache hosts_{host_table_};
   sim::Network network_;
   base::Random random_;
   std::priority_queue<Wakeup, std::vector<Wakeup>, std::greater<>> wakeups_;
   std::deque<Node> nodes_;
+  std::vector<SecretKey> keys_;
+  uint64_t first_count_ = 0;
   uint64_t polls_ = 0;
   bool checks_invariants_ = true;
 };

@@ -7,14 +7,38 @@
 
 namespace skua::test {
 
+namespace {
+
+void Fill(base::MutableBytes bytes, base::Random& random) {
+  for (std::byte& byte : bytes) byte = static_cast<std::byte>(random.Next());
+}
+
+crypto::SharedKeyring RingOf(const std::vector<SecretKey>& keys) {
+  return keys.empty() ? nullptr : crypto::Keyring::Make(keys).value();
+}
+
+}  // namespace
+
+SecretKey TestKey(uint64_t number) {
+  SecretKey key;
+  base::Random random(number);
+  Fill(key.bytes, random);
+  return key;
+}
+
+KeyId IdOfTestKey(uint64_t number) { return RingOf({TestKey(number)})->first().id; }
+
 Node::Node(Cluster& cluster, size_t index, const NodeOptions& options)
     : cluster_(cluster),
       index_(index),
       options_(options),
-      address_(Address::FromIpv4(0x0a000001 + static_cast<uint32_t>(index), kPort)),
+      address_(
+          cluster.Host(0x0a000001 + static_cast<uint32_t>(index), options.ipv6).WithPort(kPort)),
       log_hook_([this](LogLevel, std::string_view line) { log_.emplace_back(line); }),
-      environment_{counters_, log_hook_} {
-  options_.link.host = address_.ipv4();
+      environment_{counters_, log_hook_, cluster.hosts()} {
+  options_.link.host = 0x0a000001 + static_cast<uint32_t>(index);
+  if (options.ipv6)
+    options_.link.other_hosts.insert(options_.link.other_hosts.begin(), address_.WithPort(0));
   options_.link.tag = index;
   Start();
 }
@@ -27,12 +51,17 @@ Node::~Node() {
 
 void Node::Start() {
   engine_ = std::make_unique<message::Engine>(
-      message::EngineOptions{.settings = options_.settings,
-                             .secret = {cluster_.random().Next(), cluster_.random().Next()},
-                             .clock = [this] { return cluster_.now(); },
-                             .first_sequence = options_.first_sequence,
-                             .always_general = options_.always_general,
-                             .features = options_.features},
+      message::EngineOptions{
+          .settings = options_.settings,
+          .secret = {cluster_.random().Next(), cluster_.random().Next()},
+          .clock = [this] { return cluster_.now(); },
+          .keys = {.draw_random =
+                       [this](base::MutableBytes bytes) { Fill(bytes, cluster_.random()); },
+                   .first_count = options_.first_count,
+                   .on_seal = cluster_.on_seal},
+          .first_sequence = options_.first_sequence,
+          .always_general = options_.always_general,
+          .features = options_.features},
       environment_);
   std::unique_ptr<sim::SimLink> link = cluster_.network().OpenLink(environment_, options_.link);
   link_ = link.get();
@@ -40,7 +69,10 @@ void Node::Start() {
   queue_ = std::make_unique<message::ReceiveQueue>(engine_->matching());
   target_ = {.queue = &completions_};
   channel_ = {.queue = queue_.get(), .receives = {.queue = &completions_}};
-  endpoint_ = message::Endpoint::Open(*engine_, *device_, address_).value();
+  const Address any = (options_.ipv6 ? base::kAnyIpv6 : Address()).WithPort(kPort);
+  endpoint_ = message::Endpoint::Open(*engine_, *device_, options_.any_host ? any : address_,
+                                      nullptr, RingOf(options_.keys))
+                  .value();
   endpoint_->OpenChannel(0, channel_);
   endpoint_->SetPeerHook([this](const PeerEvent& event) { peer_events_.push_back(event); });
   engine_->Poll(cluster_.now());
@@ -48,6 +80,7 @@ void Node::Start() {
 
 void Node::Kill() {
   if (!alive()) return;
+  if (layer_ != nullptr) std::exchange(layer_, nullptr)->Stop();
   endpoint_.reset();
   queue_->CancelAll(channel_.receives);
   queue_.reset();
@@ -59,8 +92,15 @@ void Node::Kill() {
 }
 
 void Node::Close() {
+  if (layer_ != nullptr) std::exchange(layer_, nullptr)->Stop();
   close_by_ = cluster_.now() + options_.settings.linger;
   Wake();
+}
+
+void Node::SetKeys(const std::vector<SecretKey>& keys) {
+  options_.keys = keys;
+  if (alive() && !keys.empty() && endpoint_->keys() != nullptr)
+    endpoint().SetKeys(RingOf(keys)).IgnoreError();
 }
 
 void Node::Spend(base::Duration time) { cluster_.network().AdvanceTo(cluster_.now() + time); }
@@ -92,6 +132,8 @@ void Node::Poll() {
   last_poll_ = now;
   polling_ = true;
   engine_->Poll(now);
+  const base::Time layer_due =
+      layer_ != nullptr ? layer_->AfterPoll(*engine_, cluster_.now()) : base::kNever;
   now = cluster_.now();
   TakeCompletions();
   const bool closed = close_by_ != base::kNever && (endpoint_->StepClose(now) || now >= close_by_);
@@ -103,7 +145,7 @@ void Node::Poll() {
     Kill();
     return;
   }
-  const base::Time deadline = std::min(engine_->NextDeadline(), close_by_);
+  const base::Time deadline = std::min({engine_->NextDeadline(), close_by_, layer_due});
   cluster_.Schedule(*this, std::max(deadline, now + Cluster::kPollTime));
 }
 

@@ -27,12 +27,33 @@ namespace skua::test {
 
 class Cluster;
 
+// The same for the same number.
+SecretKey TestKey(uint64_t number);
+KeyId IdOfTestKey(uint64_t number);
+
 struct NodeOptions {
   Settings settings;
   sim::LinkOptions link;
   std::optional<uint32_t> first_sequence;
   bool always_general = false;
   uint32_t features = wire::kOfferedFeatures;
+  bool ipv6 = false;      // Its address is IPv6, and its link has both families.
+  bool any_host = false;  // It binds the wildcard.
+  std::vector<SecretKey> keys;
+  uint64_t first_count = 0;  // Its cluster sets this.
+};
+
+// What a test puts between a node's endpoint and itself, for one run.
+class Layer {
+ public:
+  // Returns when it needs the next one.
+  virtual base::Time AfterPoll(message::Engine& engine, base::Time now) = 0;
+
+  // The endpoint is about to close or be destroyed. No call follows.
+  virtual void Stop() = 0;
+
+ protected:
+  ~Layer() = default;
 };
 
 class Node {
@@ -56,8 +77,15 @@ class Node {
   // For its next run.
   void set_features(uint32_t features) { options_.features = features; }
 
+  // For its present run, if that has keys, and for the next.
+  void SetKeys(const std::vector<SecretKey>& keys);
+
   // From now on it is polled at most this often, like a program that is mostly busy elsewhere.
   void PollEvery(base::Duration gap) { poll_gap_ = gap; }
+
+  bool is_rare_poller() const { return poll_gap_ != base::Duration(); }
+
+  void set_layer(Layer* layer) { layer_ = layer; }
 
   // For a handler: it takes this long. No other node is polled meanwhile.
   void Spend(base::Duration time);
@@ -133,6 +161,7 @@ class Node {
   std::unique_ptr<message::Endpoint> endpoint_;
   message::Device* device_ = nullptr;
   sim::SimLink* link_ = nullptr;
+  Layer* layer_ = nullptr;
 
   base::Time next_poll_ = base::kNever;
   base::Time last_poll_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/keyed_hash.h"
+
 namespace skua::test {
 
 using wire::PacketType;
@@ -17,6 +19,9 @@ Puppet::Puppet(Cluster& cluster, Node& node, Address address)
                            .max_frame_bytes = 1472}},
       next_number_(terms_.initiator.first_number) {
   positions_[0] = positions_[1] = wire::Position(next_number_.value());
+  if (const NodeOptions& options = node.options(); !options.keys.empty()) {
+    keys_.emplace(cluster, options.keys.front(), options.first_count);
+  }
   cluster.network().SetFilter([this](const sim::Frame& frame) {
     if (frame.destination != address_) return sim::Verdict();
     Hear(frame.payload);
@@ -35,7 +40,7 @@ bool Puppet::Greet() {
 bool Puppet::Confirm() {
   Send({.version_and_type = wire::VersionAndType(PacketType::kConfirm)},
        std::as_bytes(std::span(&terms_, 1)));
-  return last_heard_ == PacketType::kAck;
+  return last_heard_ == (keys_ ? PacketType::kAccept : PacketType::kAck);
 }
 
 wire::Header Puppet::HeaderFor(PacketType type) const {
@@ -45,6 +50,14 @@ wire::Header Puppet::HeaderFor(PacketType type) const {
           .ack = acknowledged_};
 }
 
+void Puppet::Respond() {
+  const uint64_t response = base::KeyedHash({terms_.cookie, 0}, {token_});
+  wire::Header header = HeaderFor(PacketType::kPathResponse);
+  header.number = wire::PacketNumber(static_cast<uint32_t>(response));
+  header.ack = wire::PacketNumber(static_cast<uint32_t>(response >> 32U));
+  Send(header);
+}
+
 void Puppet::SendRaw(base::Bytes datagram) {
   bytes_sent_ += datagram.size();
   cluster_.network().Inject(address_, node_.address(), datagram);
@@ -52,6 +65,7 @@ void Puppet::SendRaw(base::Bytes datagram) {
 }
 
 void Puppet::Send(const wire::Header& header, base::Bytes body) {
+  if (keys_) return SendRaw(keys_->Wrap(header, body));
   Datagram datagram(wire::kHeaderBytes + body.size());
   std::ranges::copy(body, datagram.begin() + wire::kHeaderBytes);
   wire::Seal(header, datagram);
@@ -104,11 +118,26 @@ void Puppet::AcknowledgeAll() {
 void Puppet::Hear(base::Bytes datagram) {
   bytes_heard_ += datagram.size();
   wire::Packet packet;
-  if (wire::Parse(datagram, packet) != wire::Verdict::kValid) std::abort();
+  // An earlier puppet's connection may still send to this address.
+  const wire::HeaderView header(datagram.data());
+  const bool is_handshake =
+      header.type() == PacketType::kChallenge || header.type() == PacketType::kAccept;
+  if (keys_ && (wire::IsSealed(header) || is_handshake) &&
+      (header.type() == PacketType::kChallenge
+           ? base::Load<wire::Offer>(&datagram[wire::kHeaderBytes]).connection
+           : header.connection()) != terms_.initiator.connection) {
+    return;
+  }
+  if (keys_ ? !keys_->Unwrap(datagram, packet)
+            : wire::Parse(datagram, packet) != wire::Verdict::kValid) {
+    std::abort();
+  }
   last_heard_ = packet.header.type();
   if (last_heard_ == PacketType::kChallenge) {
     terms_ = base::Load<wire::Handshake>(packet.body.data());
     acknowledged_ = heard_through_ = terms_.acceptor.first_number;
+  } else if (last_heard_ == PacketType::kPathChallenge) {
+    token_ = packet.header.number.value() | uint64_t{packet.header.ack.value()} << 32U;
   } else if (last_heard_ == PacketType::kData && packet.header.number >= heard_through_) {
     heard_through_ = packet.header.number + 1;
     if (!packet.body.empty()) HearData(packet.body);

@@ -1,5 +1,6 @@
 // A peer that is worked by hand. It makes a true handshake with a node, and then sends whatever it
-// is told to with a valid checksum, so tests reach the checks that lie behind that.
+// is told to with a valid checksum, or with the node's first key, so tests reach the checks that
+// lie behind that.
 //
 // It has no state in the network, but takes over its filter: one puppet at a time hears answers.
 // It aborts the process if the node sends it anything malformed.
@@ -9,9 +10,11 @@
 
 #include <cstddef>
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "cluster/cluster.h"
+#include "cluster/puppet_keys.h"
 #include "wire/notice.h"
 #include "wire/packet.h"
 #include "wire/record.h"
@@ -58,6 +61,10 @@ class Puppet {
   void SkipRecords(wire::StreamId stream, uint32_t count);
   void SkipRecords(wire::Lane lane, uint32_t count) { SkipRecords(wire::StreamId(lane), count); }
 
+  // What follows comes from there. The node has to challenge that address, and Respond answers.
+  void MoveTo(Address address) { address_ = address; }
+  void Respond();
+
   size_t bytes_sent() const { return bytes_sent_; }
   size_t bytes_heard() const { return bytes_heard_; }
 
@@ -71,7 +78,9 @@ class Puppet {
 
   Cluster& cluster_;
   Node& node_;
-  const Address address_;
+  Address address_;
+  std::optional<PuppetKeys> keys_;
+  uint64_t token_ = 0;  // Of the last path challenge.
   wire::Handshake terms_;
   wire::PacketType last_heard_ = wire::PacketType::kReset;
   wire::PacketNumber next_number_;

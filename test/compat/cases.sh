@@ -5,6 +5,9 @@
 # shellcheck source=test/system/lib.sh
 source "$(dirname "$0")/../system/lib.sh"
 
+# Meson leads this to today's library, which the release's programs would load in place of theirs.
+unset LD_LIBRARY_PATH
+
 # build_release TARGET...: sets $RELEASE to its build folder. A source tree with no history skips.
 build_release() { RELEASE=$("$SKUA_SOURCE/scripts/build-release" "$@"); }
 
@@ -102,6 +105,8 @@ case_results() {
     "$RELEASE/apps/skua-perf" $run --connect "$address" --device udp:lo --duration 50ms \
       --warm-up 0 --label "old ${run%% *}" --json "${files[-1]}" >/dev/null
   done
+  expect_exit 1 "has no calls: upgrade it" skua-perf latency --op call --connect "$address" \
+    --device udp:lo
   stop server
 
   "$RELEASE/apps/skua-perf" report "${files[@]}" --output "$TMP/then.html" >/dev/null
@@ -113,6 +118,27 @@ case_results() {
   (($(wc -l <"$TMP/figures") > 20)) || fail "the release's page has next to no figures"
   ! cells_of "$TMP/now.html" | comm -13 - "$TMP/figures" | grep . ||
     fail "today's page lacks these figures of the release's"
+}
+
+case_keys() {
+  local address keyed=udp:lo,key_file=$TMP/key
+  build_release apps/skua-perf doc/examples/{active_messages,event_loop}
+  skua-info keygen "$TMP/key" >/dev/null
+  expect_exit 0 '^1000000 numbers add up to 127493856$' \
+    on_todays_library doc/examples/active_messages "$keyed"
+  expect_exit 0 '"hello" from 127' on_todays_library doc/examples/event_loop "$keyed"
+
+  address=127.0.0.1:$(free_port)
+  spawn server "$RELEASE/apps/skua-perf" serve --listen "$address" --device udp:lo
+  wait_for 20 logged server "Listening on"
+  expect_exit 1 "has no keys: upgrade it" skua-perf latency --connect "$address" --device "$keyed"
+  stop server
+
+  spawn server skua-perf serve --listen "$address" --device "$keyed"
+  wait_for 20 logged server "Listening on"
+  spawn client "$RELEASE/apps/skua-perf" latency --connect "$address" --device udp:lo
+  wait_for 20 logged server "the peer has no key"
+  skua-info "${PIDS[server]}" --format json | grep -q '"peers_up":0' || fail "the release got in"
 }
 
 "case_$1" "${@:2}"

@@ -16,7 +16,8 @@ void Check(skua_error error, const skua_reason& reason) {
 
 }  // namespace
 
-NativePeer::NativePeer(Version version, const std::string& device, skua_worker_options options)
+NativePeer::NativePeer(Version version, const std::string& device, skua_worker_options options,
+                       skua_endpoint_options place)
     : version_(version) {
   options.size = sizeof options;
   options.device = device.c_str();
@@ -24,11 +25,14 @@ NativePeer::NativePeer(Version version, const std::string& device, skua_worker_o
   if (options.linger_ms == 0) options.linger_ms = SKUA_ZERO;
   const skua_endpoint_options hooks = {
       .size = sizeof hooks,
+      .address = place.address,
       .peer_event =
           [](void* self, skua_address, int up, skua_error cause) {
             if (up == 0) static_cast<NativePeer*>(self)->partings.push_back(cause);
           },
-      .peer_event_user = this};
+      .peer_event_user = this,
+      .shard_index = place.shard_index,
+      .shard_count = place.shard_count};
   skua_reason reason{};
   Check(CALL(*this, skua_worker_open, &options, &worker_, &reason), reason);
   Check(CALL(*this, skua_endpoint_open, worker_, &hooks, &endpoint_, &reason), reason);

@@ -25,7 +25,8 @@ namespace skua::test {
 class NativePeer {
  public:
   // It does not linger unless `options` say so.
-  NativePeer(Version version, const std::string& device, skua_worker_options options);
+  NativePeer(Version version, const std::string& device, skua_worker_options options,
+             skua_endpoint_options place = {});
   NativePeer(const NativePeer&) = delete;
   ~NativePeer();
 

@@ -25,6 +25,29 @@ TEST_P(NativeTest, HandshakesThatCrossMakeOneConnection) {
   }
 }
 
+TEST_P(NativeTest, ShardsServeTheReleaseAndItHasNone) {
+  if (GetParam().server == Version::kRelease) {
+    skua_address named = 0;
+    ASSERT_EQ(CALL(client(), skua_address_of_shard, server().address(), 0, &named, nullptr),
+              SKUA_OK);
+    ASSERT_EQ(CALL(client(), skua_send, client().endpoint(), named, nullptr, 0, nullptr), SKUA_OK);
+    EXPECT_EQ(Next(client()).error, SKUA_ERROR_NO_SUCH_SHARD);
+    return;
+  }
+  const std::string device = GetParam().Device();
+  NativePeer first(Version::kToday, device, {}, {.shard_count = 2});
+  NativePeer second(Version::kToday, device, {},
+                    {.address = first.address(), .shard_index = 1, .shard_count = 2});
+  for (int round = 0; round < 200; ++round) {
+    if (first.Count("messages_unexpected") != 0 && second.Count("messages_unexpected") != 0) return;
+    NativePeer caller(Version::kRelease, GetParam().Device(), {});
+    Send(caller, first, {.payload = "hello", .flags = SKUA_SEND_INJECT});
+    PollUntil({&caller, &first, &second}, [&] { return !caller.completions.empty(); });
+    ASSERT_EQ(caller.completions.front().error, SKUA_OK);
+  }
+  FAIL() << "all clients landed on one shard";
+}
+
 TEST_P(NativeTest, AServerAtItsLimitRefusesTheHandshake) {
   Open({}, {.max_peers = 1});
   Deliver(client(), server(), {{.payload = "first"}});

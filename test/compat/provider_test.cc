@@ -103,6 +103,22 @@ TEST_P(ProviderTest, ALongMessageCanBeClaimedOrDiscarded) {
   EXPECT_TRUE(room == bytes);
 }
 
+TEST_P(ProviderTest, AFurtherDomainAcceptsFromAListener) {
+  Open({.type = FI_EP_MSG});
+  const auto further = OpenNode(GetParam().server, GetParam().Device(), {.type = FI_EP_MSG});
+  const sockaddr_in name = NameOf(&Listen(server())->fid);
+  for (Node* const acceptor : {further.get(), &server(), further.get()}) {
+    client().endpoint = client().OpenEndpoint();
+    MUST(fi_connect(client().endpoint, &name, nullptr, 0));
+    acceptor->endpoint = acceptor->OpenEndpoint(NextEvent(server().events).info.get());
+    MUST(fi_accept(acceptor->endpoint, nullptr, 0));
+    ASSERT_EQ(NextEvent(acceptor->events).type, FI_CONNECTED);
+    ASSERT_EQ(NextEvent(client().events).type, FI_CONNECTED);
+    ExpectDelivery(client(), *acceptor, 100'000);
+    ExpectDelivery(*acceptor, client(), 100'000);
+  }
+}
+
 TEST_P(ProviderTest, ConnectionsCarryDataStayApartAndShutDown) {
   Open({.type = FI_EP_MSG});
   fid_pep* const listener = Listen(server());

@@ -152,8 +152,9 @@ TEST(Caps, RemoteWritesWaitWhileTheirCompletionsAreUnread) {
 
 // Under a sanitizer the C library sees no heap, and only the other checks bite.
 TEST(Scale, AnIdlePeerIsSmallAndHoldsNothingElse) {
-  EXPECT_LE(sizeof(message::Peer), 432U);
-  EXPECT_LE(sizeof(message::Exchange), 1200U);
+  EXPECT_LE(sizeof(message::Peer), 456U);
+  EXPECT_LE(sizeof(packet::Session), 152U);
+  EXPECT_LE(sizeof(message::Exchange), 1216U);
 
   // With 6,000 and with 12,000 peers the hash tables are about as full as with 100,000.
   Lab lab;

@@ -27,7 +27,7 @@ TEST(LookAhead, OpensExactlyTheIntactPacketsOfABurst) {
       frames[i].payload = datagrams[i];
     }
     for (size_t i = 0; i < frames.size(); ++i) {
-      ASSERT_EQ(look_ahead.Open({}, frames[i], frames.data() + frames.size()), !is_damaged(i))
+      ASSERT_EQ(look_ahead.Open(frames[i], frames.data() + frames.size()), !is_damaged(i))
           << choice << " " << i;
       if (is_damaged(i) || !is_placed(i)) continue;
       std::vector<std::byte> placed(kSizes[i]);

@@ -432,11 +432,11 @@ TEST(PathMtu, FramesSettleOnASizeThatPasses) {
   }
 }
 
-TEST(PathMtu, APathThatShrinksFailsInTimeWithAMessageAboutMtuAndThenWorks) {
+TEST(PathMtu, APathToAnOldPeerThatShrinksFailsInTimeWithAMessageAboutMtuAndThenWorks) {
   for (const size_t size : {8 * kKiB, kMiB}) {
     Lab lab;
     Node& sender = lab.Add({.link = {.max_datagram_bytes = 8972}});
-    Node& receiver = lab.Add({.link = {.max_datagram_bytes = 8972}});
+    Node& receiver = lab.Add({.link = {.max_datagram_bytes = 8972}, .features = 0});
     ASSERT_TRUE(lab.Exchange(sender, receiver, kMiB));
     lab.network().conditions().hop_datagram_bytes = 1372;
     const base::Time start = lab.now();
@@ -454,7 +454,7 @@ TEST(PathMtu, APathThatShrinksFailsInTimeWithAMessageAboutMtuAndThenWorks) {
 TEST(PathMtu, IsNotBlamedForAPathThatCameBackOnlyForAMoment) {
   Lab lab;
   Node& sender = lab.Add();
-  Node& receiver = lab.Add();
+  Node& receiver = lab.Add({.features = 0});
   ASSERT_TRUE(lab.Exchange(sender, receiver, kMiB));
   lab.RunFor(1ms);
   const base::Time moment = lab.now() + kDefaults.peer_timeout * 7 / 10;

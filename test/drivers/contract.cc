@@ -44,8 +44,9 @@ Rig& Contract::rig() { return *Shared().rig; }
 
 Address Contract::far(size_t index) { return Shared().far->addresses.at(index); }
 
-size_t Contract::largest() const {
-  return std::min(link_->properties().max_datagram_bytes, Shared().far->max_datagram_bytes);
+size_t Contract::largest(Address to) const {
+  const link::Properties far{.max_datagram_bytes = Shared().far->max_datagram_bytes};
+  return std::min(link_->properties().MaxDatagramBytes(to), far.MaxDatagramBytes(to));
 }
 
 Contract::Probe Contract::NewProbe(size_t size, size_t tail_bytes) {
@@ -66,18 +67,20 @@ bool Contract::PollUntil(const std::function<bool()>& done) {
   return true;
 }
 
-void Contract::Greet(link::Link& link, Address from) {
+void Contract::Greet(link::Link& link, Address from, Address to, Address source_host) {
   earlier_.emplace(kGreeting);
   base::Time next = rig().Now();
   ASSERT_TRUE(PollUntil([&] {
-    if (rig().Now() >= next && SendText(link, rig().Now(), from, far(), kGreeting)) {
+    if (rig().Now() >= next && SendText(link, rig().Now(), from, to, kGreeting, {}, source_host)) {
       next = rig().Now() + 50ms;
     }
     return std::ranges::any_of(arrived_, [&](const Datagram& echo) {
-      return echo.port == from.port() && echo.payload == kGreeting;
+      return echo.port == from.port() && echo.source == to &&
+             (source_host.empty() || echo.host.empty() || echo.host == source_host) &&
+             echo.payload == kGreeting;
     });
   })) << "no answer from "
-      << far().ToString() << " to " << from.ToString() << "\n"
+      << to.ToString() << " to " << from.ToString() << "\n"
       << owner_.logged;
   arrived_.clear();
 }
@@ -96,6 +99,7 @@ void Contract::Send(const std::vector<Probe>& probes) {
       tails[i] = probe.payload.substr(head_bytes);
       frames.push_back({buffers[i], probe.to, static_cast<uint32_t>(head_bytes), probe.from.port(),
                         probe.ecn_capable, false, AsBytes(tails[i]), nullptr});
+      frames.back().source_host = probe.source_host;
     }
     link_->Send(rig().Now(), frames);
     for (std::string& tail : tails) std::ranges::fill(tail, '!');

@@ -27,6 +27,7 @@ class Contract : public testing::TestWithParam<RigFactory> {
     Address to;
     size_t tail_bytes = 0;  // How much of the payload goes as the tail.
     bool ecn_capable = true;
+    Address source_host;
   };
 
   static void TearDownTestSuite();
@@ -36,7 +37,7 @@ class Contract : public testing::TestWithParam<RigFactory> {
   static Address far(size_t index = 0);
 
   // The largest datagram that both ends carry.
-  size_t largest() const;
+  size_t largest(Address to = {}) const;
 
   // A probe to the far end whose payload differs from all others, if it is long enough to.
   Probe NewProbe(size_t size, size_t tail_bytes = 0);
@@ -56,7 +57,7 @@ class Contract : public testing::TestWithParam<RigFactory> {
   }
 
   // Repeats a greeting until it is answered, as a link may take a while to come up.
-  void Greet(link::Link& link, Address from);
+  void Greet(link::Link& link, Address from, Address to = far(), Address source_host = {});
 
   Owner owner_;
   Owner sibling_owner_;

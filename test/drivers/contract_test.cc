@@ -8,6 +8,8 @@
 #include <future>
 #include <thread>
 
+#include "emulator.h"
+
 namespace skua::test {
 namespace {
 
@@ -116,6 +118,37 @@ TEST_P(Contract, DeliversToItsOwnPorts) {
   const std::string whole = Pattern(1, link_->properties().max_datagram_bytes);
   Send({{whole, home_, second, 100}, {"to itself", home_, home_}});
   ExpectEchoes({{whole, second, home_}, {"to itself", home_, home_}});
+}
+
+TEST_P(Contract, SharesAPortWithAFurtherLink) {
+  if (IsEmulated()) GTEST_SKIP() << kEmulatorCannotSteer;
+  auto opened = rig().OpenNearEnd(sibling_owner_.environment());
+  ASSERT_TRUE(opened.ok()) << opened.status();
+  sibling_ = *std::move(opened);
+  std::shared_ptr<void> common;
+  const absl::StatusOr<Address> shared = sibling_->BindShard({}, {{1, 2}, common});
+  if (absl::IsUnimplemented(shared.status())) GTEST_SKIP() << shared.status();
+  ASSERT_TRUE(shared.ok()) << shared.status();
+  const Address wanted = Address().WithPort(shared->port());
+  EXPECT_FALSE(link_->Bind(wanted).ok());
+  EXPECT_FALSE(sibling_->BindShard(wanted, {{0, 2}, common}).ok());
+  ASSERT_EQ(link_->BindShard(wanted, {{0, 2}, common}), shared);
+  Greet(*sibling_, *shared);
+  Greet(*link_, *shared);
+  const auto exchange_some = [&] {
+    std::vector<Probe> probes;
+    while (probes.size() < 16) probes.emplace_back(NewProbe(100)).from = *shared;
+    Exchange(probes);
+  };
+  exchange_some();
+
+  // The port outlives the link that bound it first. A peer may need a moment to follow.
+  sibling_.reset();
+  Greet(*link_, *shared);
+  exchange_some();
+  link_->Unbind(shared->port());
+  common.reset();
+  EXPECT_TRUE(link_->Bind(wanted).ok());
 }
 
 TEST_P(Contract, SharesTheDeviceWithAFurtherLink) {

@@ -6,6 +6,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,9 +18,10 @@ namespace skua::test {
 
 // Stands in for the worker that owns a link.
 struct Owner {
-  link::Environment environment() { return {counters, log}; }
+  link::Environment environment() { return {counters, log, hosts}; }
 
   base::Counters counters;
+  base::HostCache hosts;
   std::string logged;
   LogHook log = [this](LogLevel, std::string_view text) { logged.append(text).append("\n"); };
 };
@@ -29,6 +31,7 @@ struct Datagram {
   Address source;
   uint16_t port = 0;
   bool congestion_mark = false;
+  Address host;
 };
 
 inline base::Bytes AsBytes(std::string_view text) { return std::as_bytes(std::span(text)); }
@@ -44,6 +47,15 @@ inline std::string Pattern(uint64_t seed, size_t size) {
   return text;
 }
 
+// "192.0.2.1" or "fd00::1", entered in the process's table.
+inline Address At(std::string_view host, uint16_t port = 0) {
+  const std::optional<base::IpHost> parsed = base::IpHost::Parse(host);
+  EXPECT_TRUE(parsed) << host;
+  return base::HostTable::OfProcess()
+      .Intern(parsed.value_or(base::IpHost()), port)
+      .value_or(Address());
+}
+
 inline Address MustBind(link::Link& link, Address wanted = {}) {
   const absl::StatusOr<Address> bound = link.Bind(wanted);
   EXPECT_TRUE(bound.ok()) << bound.status();
@@ -52,12 +64,13 @@ inline Address MustBind(link::Link& link, Address wanted = {}) {
 
 // False if the link has no buffer.
 inline bool SendText(link::Link& link, base::Time now, Address from, Address to,
-                     std::string_view text, link::Mark mark = {}) {
+                     std::string_view text, link::Mark mark = {}, Address source_host = {}) {
   link::Outgoing frame{.destination = to,
                        .source_port = from.port(),
                        .ecn_capable = true,
                        .tail = AsBytes(text),
-                       .mark = mark};
+                       .mark = mark,
+                       .source_host = source_host};
   if (link.Allocate({&frame.buffer, 1}) == 0) return false;
   link.Send(now, {&frame, 1});
   return true;
@@ -70,7 +83,8 @@ inline size_t ReceiveInto(std::vector<Datagram>& datagrams, link::Link& link, ba
   const size_t count = link.Receive(now, std::span(frames).first(limit));
   EXPECT_LE(count, limit);
   for (const link::Incoming& frame : std::span(frames).first(count)) {
-    datagrams.push_back({AsText(frame.payload), frame.source, frame.port, frame.congestion_mark});
+    datagrams.push_back(
+        {AsText(frame.payload), frame.source, frame.port, frame.congestion_mark, frame.host});
   }
   return count;
 }

@@ -1,5 +1,5 @@
-// The far end of the contract suite: it returns every datagram to its source, from the port on
-// which it arrived. It has two ports.
+// The far end of the contract suite: it returns every datagram to its source, from the host and
+// port at which it arrived. It has two ports.
 
 #ifndef SKUA_TEST_DRIVERS_REFLECTOR_H_
 #define SKUA_TEST_DRIVERS_REFLECTOR_H_
@@ -43,7 +43,8 @@ class Reflector {
                    .destination = waiting_[i].source,
                    .source_port = waiting_[i].port,
                    .ecn_capable = true,
-                   .tail = waiting_[i].payload};
+                   .tail = waiting_[i].payload,
+                   .source_host = waiting_[i].host};
     }
     link_->Send(now, std::span(frames).first(count));
     waiting_ = waiting_.subspan(count);

@@ -16,10 +16,11 @@ int main(int argc, char** argv) {
     return 2;
   }
   skua::base::Counters counters;
+  skua::base::HostCache hosts;
   const skua::LogHook log = [](skua::LogLevel, std::string_view text) {
     std::cerr << "far end: " << text << '\n';
   };
-  auto link = skua::worker::OpenLink(argv[1], {counters, log});
+  auto link = skua::worker::OpenLink(argv[1], {counters, log, hosts});
   if (!link.ok()) {
     std::cerr << link.status() << '\n';
     return 1;

@@ -10,12 +10,14 @@
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
+#include <iterator>
 #include <optional>
 #include <sstream>
 
 #include "drivers/links.h"
 #include "drivers/reflector.h"
 #include "os/descriptor.h"
+#include "os/routes.h"
 #include "sim/network.h"
 #include "worker/driver_table.h"
 
@@ -152,21 +154,41 @@ RigFactory OnSim(std::string name, const sim::LinkOptions& options) {
   return {std::move(name), [=] { return std::make_unique<SimRig>(options); }};
 }
 
+std::vector<std::string> WordsOf(const char* variable) {
+  const char* value = secure_getenv(variable);
+  std::istringstream words(value != nullptr ? value : "");
+  return {std::istream_iterator<std::string>(words), {}};
+}
+
+RigFactory OnLoopback(std::string name, const std::string& near, const std::string& far,
+                      const char* far_prefix = nullptr) {
+  RigFactory factory = OnDevice(std::move(name), near, far, far_prefix);
+  if (os::ChooseOwnAddress(os::Family::kIpv6, "lo").ok()) {
+    factory.near_hosts = factory.far_hosts = {"::1"};
+  }
+  factory.reports_troubles = true;
+  return factory;
+}
+
 }  // namespace
 
 std::vector<RigFactory> SelectedRigs() {
   if (const char* near = secure_getenv("SKUA_TEST_NEAR")) {
     const char* far = secure_getenv("SKUA_TEST_FAR");
-    return {OnDevice("device", near, far != nullptr ? far : near,
-                     secure_getenv("SKUA_TEST_FAR_PREFIX"))};
+    RigFactory device = OnDevice("device", near, far != nullptr ? far : near,
+                                 secure_getenv("SKUA_TEST_FAR_PREFIX"));
+    device.near_hosts = WordsOf("SKUA_TEST_NEAR_HOSTS");
+    device.far_hosts = WordsOf("SKUA_TEST_FAR_HOSTS");
+    device.reports_troubles = !WordsOf("SKUA_TEST_TROUBLES").empty();
+    return {device};
   }
   return {OnSim("sim", {}),
           OnSim("sim_nic", {.max_datagram_bytes = 4068,
                             .bits_per_second = 10'000'000'000,
                             .hold_time = std::chrono::microseconds(30)}),
-          OnDevice("udp", "udp:lo", "udp:lo"),
-          OnDevice("udp_two_processes", "udp:lo,mtu=1500", "udp:lo,mtu=1500", ""),
-          OnDevice("fault", "udp:lo,delay=20us,reorder=10%,duplicate=10%", "udp:lo")};
+          OnLoopback("udp", "udp:lo", "udp:lo"),
+          OnLoopback("udp_two_processes", "udp:lo,mtu=1500", "udp:lo,mtu=1500", ""),
+          OnLoopback("fault", "udp:lo,delay=20us,reorder=10%,duplicate=10%", "udp:lo")};
 }
 
 }  // namespace skua::test

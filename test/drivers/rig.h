@@ -7,6 +7,13 @@
 // SKUA_TEST_FAR defaults to SKUA_TEST_NEAR. If SKUA_TEST_FAR_PREFIX is set, even to nothing, the
 // far end is the program link-reflector, run by the shell behind that prefix. Otherwise it is a
 // link in the same process. The far end stays up throughout; each test opens the near end anew.
+//
+// A device opts in to the checks of IPv6 and of wildcards by listing hosts, with spaces between:
+//
+//   SKUA_TEST_NEAR_HOSTS='10.0.0.11 fd00::1' SKUA_TEST_FAR_HOSTS='10.0.0.12 fd00::2'
+//
+// Each list has the further hosts, of either family, on which that end's wildcard ports listen.
+// SKUA_TEST_TROUBLES=1 says that the near end reports a far port on which nothing listens.
 
 #ifndef SKUA_TEST_DRIVERS_RIG_H_
 #define SKUA_TEST_DRIVERS_RIG_H_
@@ -46,6 +53,9 @@ class Rig {
 struct RigFactory {
   std::string name;
   std::function<std::unique_ptr<Rig>()> make;
+  std::vector<std::string> near_hosts;
+  std::vector<std::string> far_hosts;
+  bool reports_troubles = false;
 };
 
 std::vector<RigFactory> SelectedRigs();

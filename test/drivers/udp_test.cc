@@ -4,22 +4,17 @@
 #include <netinet/ip.h>
 #include <netinet/udp.h>
 #include <poll.h>
-#include <sched.h>
 #include <sys/socket.h>
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <set>
-#include <thread>
 
-#include "drivers/links.h"
-#include "drivers/reflector.h"
+#include "drivers/udp_fixture.h"
 #include "emulator.h"
 #include "os/address.h"
 #include "os/descriptor.h"
 #include "os/socket.h"
-#include "worker/driver_table.h"
 
 namespace skua::test {
 namespace {
@@ -28,51 +23,20 @@ using namespace std::chrono_literals;
 
 constexpr Address kLoopback = Address::FromIpv4(INADDR_LOOPBACK, 0);
 
-class Udp : public testing::Test {
- protected:
-  absl::Status Open(std::string_view device) {
-    auto opened = worker::OpenLink(device, owner_.environment());
-    if (!opened.ok()) return opened.status();
-    link_ = *std::move(opened);
-    home_ = MustBind(*link_);
-    return absl::OkStatus();
-  }
-
-  std::vector<Datagram> Await(size_t count) {
-    std::vector<Datagram> arrived;
-    for (const base::Time deadline = RealTime() + 20s;
-         arrived.size() < count && RealTime() < deadline;) {
-      if (ReceiveInto(arrived, *link_, RealTime()) == 0) std::this_thread::sleep_for(50us);
-    }
-    return arrived;
-  }
-
-  // Runs `body` on a thread that has a network namespace of its own.
-  static void Isolated(const std::function<void()>& body) {
-    std::thread([&] {
-      if (unshare(CLONE_NEWNET) != 0) GTEST_SKIP() << "needs root to make a network namespace";
-      body();
-    }).join();
-  }
-
-  static void Shell(const std::string& commands) {
-    ASSERT_EQ(std::system(("PATH=$PATH:/usr/sbin:/sbin; set -e; " + commands).c_str()), 0);
-  }
-
-  Owner owner_;
-  std::unique_ptr<link::Link> link_;
-  Address home_;
-};
-
 struct PlainSocket {
+  explicit PlainSocket(const char* host = "127.0.0.1")
+      : own(base::IpHost::Parse(host).value_or(base::IpHost())),
+        descriptor(socket(own.is_ipv6() ? AF_INET6 : AF_INET, SOCK_DGRAM, 0)),
+        address(At(host, *os::BindSocket(descriptor.get(), own, 0))) {}
+
   void Set(int level, int option, int value) const {
     ASSERT_EQ(setsockopt(descriptor.get(), level, option, &value, sizeof value), 0);
   }
 
+  // To that port of its own host.
   void SendTo(Address to, std::string_view text) const {
-    const sockaddr_in target = os::ToSocketAddress(to);
-    sendto(descriptor.get(), text.data(), text.size(), 0,
-           reinterpret_cast<const sockaddr*>(&target), sizeof target);
+    const os::SocketAddress target(own, to.port());
+    sendto(descriptor.get(), text.data(), text.size(), 0, target.get(), target.size());
   }
 
   // The size of the next arrival, and the first byte of its first control message.
@@ -90,8 +54,9 @@ struct PlainSocket {
     return {size, static_cast<uint8_t>(control[CMSG_LEN(0)])};
   }
 
-  os::Descriptor descriptor{socket(AF_INET, SOCK_DGRAM, 0)};
-  Address address = *os::BindSocket(descriptor.get(), kLoopback);
+  base::IpHost own;
+  os::Descriptor descriptor;
+  Address address;
 };
 
 TEST_F(Udp, SendsItsClassOfServiceAndSeesEcn) {
@@ -131,6 +96,42 @@ TEST_F(Udp, EachFrameKeepsItsMarkAloneInATrainAndWhenDelayed) {
       EXPECT_EQ(plain.Next(), (std::pair<ssize_t, int>(3, dscp * 4 + IPTOS_ECN_ECT0))) << device;
     }
   }
+}
+
+TEST_F(Udp, BothFamiliesHaveClassesOfServiceEcnAndTrainsOnEitherKindOfWildcard) {
+  Isolated([&] {
+    Shell("ip link set lo up");
+    for (const char* device : {"udp,dscp=26,mtu=1500", "udp:lo,dscp=26,mtu=1500"}) {
+      ASSERT_TRUE(Open(device).ok());
+      for (const bool ipv6 : {false, true}) {
+        SCOPED_TRACE(testing::Message() << device << (ipv6 ? " on IPv6" : ""));
+        const PlainSocket plain(ipv6 ? "::1" : "127.0.0.1");
+        const int level = ipv6 ? IPPROTO_IPV6 : IPPROTO_IP;
+        plain.Set(level, ipv6 ? IPV6_RECVTCLASS : IP_RECVTOS, 1);
+        SendText(*link_, RealTime(), home_, plain.address, "x");
+        EXPECT_EQ(plain.Next().second, 26 * 4 + IPTOS_ECN_ECT0);
+        SendText(*link_, RealTime(), home_, plain.address, "x", link::Mark(46),
+                 plain.address.WithPort(0));
+        EXPECT_EQ(plain.Next().second, 46 * 4 + IPTOS_ECN_ECT0);
+        for (const int bits : {IPTOS_ECN_ECT0, IPTOS_ECN_CE}) {
+          plain.Set(level, ipv6 ? IPV6_TCLASS : IP_TOS, bits);
+          plain.SendTo(home_, "x");
+          EXPECT_EQ(Await(1).at(0).congestion_mark, bits == IPTOS_ECN_CE);
+        }
+
+        plain.Set(SOL_UDP, UDP_GRO, 1);
+        const std::string payload(link_->properties().MaxDatagramBytes(plain.address), 'x');
+        std::vector<link::Outgoing> frames(
+            40, {{}, plain.address, 0, home_.port(), true, false, AsBytes(payload)});
+        for (link::Outgoing& frame : frames) ASSERT_EQ(link_->Allocate({&frame.buffer, 1}), 1U);
+        link_->Send(RealTime(), frames);
+        EXPECT_EQ(plain.Next().first, 40 * std::ssize(payload));
+        plain.Set(SOL_UDP, UDP_SEGMENT, 100);
+        plain.SendTo(home_, std::string(1000, 'x'));
+        EXPECT_EQ(std::ranges::count(Await(10), true, &Datagram::congestion_mark), 10);
+      }
+    }
+  });
 }
 
 TEST_F(Udp, ABurstLeavesAsFullTrains) {
@@ -229,23 +230,26 @@ TEST_F(Udp, ServesManyPortsAndWakesAfterLongPolling) {
 
 TEST_F(Udp, ChoosesTheDefaultRouteThenAnyInterfaceThenLoopback) {
   Isolated([&] {
-    const auto chosen = [&] { return Open("udp").ok() ? os::HostToString(home_.ipv4()) : ""; };
+    const auto chosen = [&] {
+      return Open("udp").ok() ? base::IpHost::FromIpv4(home_.ipv4()).ToString() : "";
+    };
     EXPECT_TRUE(FailsWith(Open("udp"), "ip link set lo up"));
     Shell("ip link set lo up; ip link add one type veth peer name two");
     EXPECT_EQ(chosen(), "127.0.0.1");
     EXPECT_EQ(link_->properties().max_datagram_bytes, 8972U);
-    EXPECT_TRUE(FailsWith(Open("udp:one"), "one has no IPv4 address"));
+    EXPECT_TRUE(FailsWith(Open("udp:one"), "one is down and has no address"));
     Shell("ip address add 10.1.0.1/24 dev one; ip address add 10.2.0.1/24 dev two");
     EXPECT_TRUE(FailsWith(Open("udp:one"), "one is down"));
-    Shell("ip link set one mtu 1000 up; ip link set two mtu 1400 up");
-    EXPECT_TRUE(FailsWith(Open("udp:one"), "has an MTU of 1000"));
+    Shell("ip link set one mtu 500 up; ip link set two mtu 1400 up");
+    EXPECT_TRUE(FailsWith(Open("udp:one"), "has an MTU of 500"));
     Shell(
         "ip link set one mtu 1500;"
         "timeout 9 sh -c 'until ip -br link show one | grep -q \" UP \"; do :; done'");
     EXPECT_NE(chosen(), "127.0.0.1");
     Shell("ip route add default via 10.1.0.2 metric 9; ip route add default via 10.2.0.2 metric 5");
     EXPECT_EQ(chosen(), "10.2.0.1");
-    EXPECT_EQ(link_->properties().max_datagram_bytes, 1372U);
+    EXPECT_EQ(link_->properties().max_datagram_bytes, 1472U);
+    EXPECT_EQ(link_->properties().UsualDatagramBytes(home_), 1372U);
 
     const Address local = MustBind(*link_, kLoopback);
     SendText(*link_, RealTime(), local, MustBind(*link_, Address::FromIpv4(0x0a010001, 0)), "x");

@@ -60,7 +60,7 @@ TEST(Info, DeclinesWhatIsNotOffered) {
       {"collectives", [](fi_info& hints) { hints.caps = FI_COLLECTIVE; }},
       {"multicast", [](fi_info& hints) { hints.caps = FI_MSG | FI_MULTICAST; }},
       {"shared vectors", [](fi_info& hints) { hints.caps = FI_MSG | FI_SHARED_AV; }},
-      {"IPv6", [](fi_info& hints) { hints.addr_format = FI_SOCKADDR_IN6; }},
+      {"InfiniBand names", [](fi_info& hints) { hints.addr_format = FI_SOCKADDR_IB; }},
       {"long injects", [](fi_info& hints) { hints.tx_attr->inject_size = 4097; }},
       {"remote vectors", [](fi_info& hints) { hints.tx_attr->rma_iov_limit = 2; }},
       {"ordered completions", [](fi_info& hints) { hints.rx_attr->comp_order = kOrderStrict; }},
@@ -123,6 +123,7 @@ TEST(Settings, AWrongOneIsNamedWithItsValidForms) {
   for (const Case& wrong : std::initializer_list<Case>{
            {"FI_SKUA_PEER_TIMEOUT_MS", "10s", "TIMEOUT_MS=10s is not valid: give a whole number"},
            {"FI_SKUA_PEER_TIMEOUT_MS", "0", "must be from 1 to"},
+           {"FI_SKUA_KEEPALIVE_MS", "-1", "KEEPALIVE_MS=-1 is not valid: give a whole number"},
            {"FI_SKUA_EAGER_BYTES", "2MiB", "up to 1048576, bare or with KiB"},
            {"FI_SKUA_COALESCE", "maybe", "0, off, no or false"},
            {"FI_SKUA_DEVICE", "ethernet:0", "memif:"},

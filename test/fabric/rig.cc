@@ -116,8 +116,10 @@ sockaddr_in NameOf(fid_t object) {
   return name;
 }
 
-Node::Node(const std::string& device, const Recipe& recipe)
-    : info(Owned(nullptr)), recipe_(recipe) {
+Node::Node(const Recipe& recipe) : info(Owned(nullptr)), recipe_(recipe) {}
+
+// Since it delegates, a step that fails closes what the earlier ones have opened.
+Node::Node(const std::string& device, const Recipe& recipe) : Node(recipe) {
   const Info hints = HintsForSkua();
   hints->caps = recipe.caps;
   hints->ep_attr->type = recipe.type;
@@ -263,8 +265,10 @@ fid_pep* Listen(Node& node) {
 
 fid_ep* Connect(Node& client, fid_ep* endpoint, Node& server, fid_pep* listener,
                 const std::function<fid_ep*(fi_info*)>& open) {
-  const sockaddr_in name = NameOf(&listener->fid);
-  MUST(fi_connect(endpoint, &name, nullptr, 0));
+  std::array<char, FI_NAME_MAX> name{};
+  size_t size = name.size();
+  MUST(fi_getname(&listener->fid, name.data(), &size));
+  MUST(fi_connect(endpoint, name.data(), nullptr, 0));
   const Event request = NextEvent(server.events);
   MUST(request.type == FI_CONNREQ ? 0 : -FI_ENOMSG);
   fid_ep* const accepted =

@@ -153,6 +153,8 @@ class Node {
   fi_addr_t peer = FI_ADDR_UNSPEC;
 
  private:
+  explicit Node(const Recipe& recipe);
+
   void Remember(fid_t object);
 
   const Recipe recipe_;

@@ -1,5 +1,6 @@
 // A live engine with a hostile peer. The input is a script: packets with a valid checksum on an
 // open connection, raw datagrams, calls of the engine's own user, and the passing of time.
+// For half of the inputs both sides have a key.
 //
 // Whatever the peer does, the caps hold, every operation ends once, no buffer is touched outside
 // its bounds or after its end (each is a heap block that is freed then), and nothing is left over.
@@ -12,6 +13,7 @@
 #include <vector>
 
 #include "cluster/puppet.h"
+#include "wire/piece.h"
 
 namespace skua::fuzz {
 namespace {
@@ -23,7 +25,8 @@ constexpr Settings kSettings = {.peer_timeout = std::chrono::milliseconds(20),
                                 .idle_timeout = std::chrono::milliseconds(30),
                                 .eager_bytes = 3000,
                                 .unexpected_bytes = 16'384,
-                                .unexpected_messages = 4};
+                                .unexpected_messages = 4,
+                                .keepalive = std::chrono::milliseconds(10)};
 constexpr size_t kMostStored = kSettings.unexpected_messages * (1 + 4);  // With the reserves.
 constexpr uint64_t kKey = 1;
 
@@ -45,7 +48,8 @@ class Script {
                                    &Script::SendRecord, &Script::SendRecord,   &Script::SendNotice,
                                    &Script::SendChunk,  &Script::Skip,         &Script::Ack,
                                    &Script::Start,      &Script::Receive,      &Script::Pull,
-                                   &Script::Withdraw,   &Script::ToggleRegion, &Script::Wait};
+                                   &Script::Withdraw,   &Script::ToggleRegion, &Script::Wait,
+                                   &Script::SendPiece,  &Script::Move,         &Script::Narrow};
     for (size_t steps = 0; steps < 64 && input_.remaining_bytes() != 0; ++steps) {
       (this->*kSteps[Below(kSteps.size())])();
       const message::Usage usage = node_.usage();
@@ -62,6 +66,11 @@ class Script {
   }
 
  private:
+  test::Node& AddNode() {
+    if (input_.ConsumeBool()) cluster_.UseKeys({test::TestKey(1)}, wire::kPacketsPerKey - 8);
+    return cluster_.Add({.settings = kSettings, .ipv6 = true, .any_host = true});
+  }
+
   uint32_t Below(uint32_t bound) { return input_.ConsumeIntegralInRange<uint32_t>(0, bound - 1); }
 
   // Mostly small, or near a limit.
@@ -88,8 +97,13 @@ class Script {
     return input_.ConsumeBool() ? wire::StreamId(8 + Below(16)) : wire::StreamId(Below(2));
   }
 
+  Address AnyAddress() {
+    return cluster_.Host(0x0b000001 + Below(2), input_.ConsumeBool()).WithPort(9 + Below(2));
+  }
+
   void Reconnect() {
-    puppet_.emplace(cluster_, node_);
+    name_ = AnyAddress();
+    puppet_.emplace(cluster_, node_, name_);
     puppet_->terms().initiator.features = Below(4) == 3 ? 0 : wire::kOfferedFeatures;
     puppet_->Connect();
   }
@@ -100,13 +114,42 @@ class Script {
   void Wait() { cluster_.RunFor(microseconds(1U << Below(16))); }
 
   void SendPacket() {
-    wire::Header header = puppet_->HeaderFor(static_cast<wire::PacketType>(Below(12)));
+    wire::Header header = puppet_->HeaderFor(static_cast<wire::PacketType>(Below(16)));
     header.flags = input_.ConsumeIntegral<uint8_t>();
     header.ack_delay = static_cast<uint16_t>(Number() - 1);
     header.number = header.number + static_cast<uint32_t>(Number() - 1);
     header.ack = header.ack + static_cast<uint32_t>(Number() - 1);
     if (header.type() == wire::PacketType::kHello && input_.ConsumeBool()) return Reconnect();
     puppet_->Send(header, Bytes());
+  }
+
+  // Some pieces of a data packet, in any order, and now and then with a header that lies.
+  void SendPiece() {
+    Buffer whole(wire::kHeaderBytes);
+    const Buffer body = input_.ConsumeBool() ? Bytes() : Filler();
+    whole.insert(whole.end(), body.begin(), body.end());
+    wire::Seal(puppet_->HeaderFor(static_cast<wire::PacketType>(Below(4) == 3 ? Below(15) : 0)),
+               whole);
+    wire::Header header = puppet_->HeaderFor(wire::PacketType::kPiece);
+    header.number = wire::PacketNumber(base::Load<uint32_t>(whole.data()));
+    wire::Piece piece = {static_cast<uint16_t>(whole.size()), 0,
+                         static_cast<uint8_t>(2 + Below(3))};
+    for (uint32_t sends = Below(6); sends != 0; --sends) {
+      piece.index = Below(piece.count);
+      header.ack = piece.AsAck() + (Below(8) == 7 ? 1U << Below(32) : 0);
+      puppet_->Send(header, std::span(whole).subspan(piece.offset(), piece.bytes()));
+    }
+  }
+
+  void Move() {
+    puppet_->MoveTo(AnyAddress());
+    puppet_->AcknowledgeAll();
+    if (input_.ConsumeBool()) puppet_->Respond();
+  }
+
+  void Narrow() {
+    cluster_.network().conditions().icmp = input_.ConsumeBool();
+    cluster_.network().conditions().hop_datagram_bytes = Below(1500);
   }
 
   void SendRecord() {
@@ -165,7 +208,7 @@ class Script {
 
   void Start() {
     iovec segment;
-    message::Request request = {.peer = test::Puppet::kAddress,
+    message::Request request = {.peer = name_,
                                 .buffers = {&segment, 1},
                                 .target = &node_.target(),
                                 .context = Open(segment),
@@ -243,8 +286,9 @@ class Script {
   uint64_t pending_ = 0;
   size_t long_active_messages_ = 0;  // Those that are replies have room beyond the cap.
   uint32_t requester_ = 0;
+  Address name_;
   test::Cluster cluster_{1};
-  test::Node& node_ = cluster_.Add({.settings = kSettings});
+  test::Node& node_ = AddNode();
   std::optional<test::Puppet> puppet_;
 };
 

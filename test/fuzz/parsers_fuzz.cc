@@ -8,7 +8,9 @@
 
 #include "fault/faults.h"
 #include "link/device_spec.h"
-#include "net/control_frames.h"
+#include "net/icmp.h"
+#include "net/neighbour_frames.h"
+#include "net/udp6_frame.h"
 #include "net/udp_frame.h"
 #include "wire/notice.h"
 #include "wire/packet.h"
@@ -69,29 +71,53 @@ void Chunk(base::Bytes input) {
     Require(!chunk.payload.empty() && Within(chunk.payload, input));
 }
 
-// Makes the Internet checksum of `bytes` right, by the field at `offset`.
-void MendChecksum(base::MutableBytes bytes, size_t offset) {
-  base::Store<uint16_t>(&bytes[offset], 0);
-  base::Store(&bytes[offset], net::Big16(net::InternetChecksum(bytes)));
+// What a predictor takes, the general parser must take too.
+void Predictions(const net::Interface& interface, base::Bytes input, const net::Packet& parsed) {
+  static base::HostCache hosts;
+  net::DatagramPredictor ipv4(interface);
+  net::Ipv6Predictor ipv6(interface, hosts);
+  ipv4.Expect(interface.addresses[0].host, {});
+  ipv6.Expect(interface.addresses[1].host, {});
+  link::Incoming quick{};
+  if (!ipv4.Parse(input, quick) && !ipv6.Parse(input, quick)) return;
+  Require(parsed.kind == net::FrameKind::kDatagram && hosts.Find(quick.source) == parsed.source &&
+          quick.payload.data() == parsed.payload.data() &&
+          quick.payload.size() == parsed.payload.size());
 }
 
 void Frame(Buffer& input, uint32_t vlan) {
-  const net::Interface interface = {.host = 0x0a000001, .prefix_bits = 24, .vlan = vlan};
+  constexpr base::IpHost::Octets kIpv6Host = {0xfd};
+  const net::Interface interface = {.addresses = {{base::IpHost::FromIpv4(0x0a000001), 24},
+                                                  {base::IpHost::FromIpv6(kIpv6Host.data()), 64}},
+                                    .vlan = vlan};
   if (input.size() >= interface.ethernet_bytes() + sizeof(net::Ipv4Header) &&
       input[interface.ethernet_bytes()] == std::byte{0x45}) {
-    MendChecksum(std::span(input).subspan(interface.ethernet_bytes(), sizeof(net::Ipv4Header)),
-                 offsetof(net::Ipv4Header, checksum));
+    net::SetChecksum(std::span(input).subspan(interface.ethernet_bytes(), sizeof(net::Ipv4Header)),
+                     offsetof(net::Ipv4Header, checksum));
   }
-  link::Incoming parsed{};
-  const net::FrameKind kind = net::ParseFrame(interface, input, parsed);
-  Require(Within(parsed.payload, input));
+  const net::Packet parsed = net::ParseFrame(interface, input);
+  Require(Within(parsed.payload, input) && Within(parsed.whole, input));
+  Predictions(interface, input, parsed);
+  if (parsed.kind == net::FrameKind::kIcmp || parsed.kind == net::FrameKind::kDiscovery) {
+    const size_t size = parsed.payload.size();
+    net::SetChecksum(
+        {input.data() + (parsed.payload.data() - input.data()), size}, 2,
+        parsed.source.is_ipv6()
+            ? net::SumPseudoHeader(parsed.source, parsed.destination, net::kProtocolIcmpv6, size)
+            : 0);
+  }
   Buffer reply(128);
-  if (kind == net::FrameKind::kArp) {
-    if (const auto arp = net::ParseArp(parsed.payload))
-      WriteArpReply(reply.data(), interface, *arp);
-  } else if (kind == net::FrameKind::kIcmp) {
-    MendChecksum({input.data() + (parsed.payload.data() - input.data()), parsed.payload.size()}, 2);
-    Require(net::WriteEchoReply(reply, interface, input, parsed) <= input.size());
+  if (parsed.kind == net::FrameKind::kArp || parsed.kind == net::FrameKind::kDiscovery) {
+    const auto message = net::ParseNeighbourMessage(interface, parsed);
+    if (!message || !message->is_request) return;
+    Require(WriteNeighbourReply(reply.data(), interface, *message) <=
+            net::kMostNeighbourFrameBytes);
+  } else if (parsed.kind == net::FrameKind::kIcmp) {
+    const auto complaint = net::ParseComplaint(interface, parsed);
+    Require(!complaint || interface.Owns(complaint->about.source));
+    Require(net::WriteEchoReply(reply, interface, parsed) <= input.size());
+  } else if (parsed.kind == net::FrameKind::kDatagram) {
+    Require(net::WritePortUnreachable(reply, interface, parsed) <= input.size());
   }
 }
 

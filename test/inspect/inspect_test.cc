@@ -1,5 +1,6 @@
 // Inspection and capture, of this very process from a second thread.
 
+#include <dlfcn.h>
 #include <gtest/gtest.h>
 #include <poll.h>
 #include <skua/inspect.h>
@@ -13,6 +14,7 @@
 #include <atomic>
 #include <cstring>
 #include <future>
+#include <set>
 
 namespace skua {
 namespace {
@@ -216,6 +218,38 @@ TEST_F(Inspection, CapturesOnlyWhileSwitchedOn) {
     }
     EXPECT_TRUE(seen[0] && seen[1]);
   }
+}
+
+TEST_F(Inspection, ACaptureHoldsClearTextOnlyIfItAsks) {
+  const SecretKey key = {{std::byte{1}}};
+  for (Side* side : {&near_, &far_}) {
+    side->endpoint = side->worker.OpenEndpoint({.keys = std::span(&key, 1)}).value();
+  }
+  const std::string text = "for your eyes only";
+  for (const bool clear_text : {false, true, false}) {
+    ASSERT_TRUE(CaptureDuring([&] { Pass(text); }, {.clear_text = clear_text}).ok());
+    const std::vector<CapturedFrame> frames = ReadCapture(file_);
+    EXPECT_GE(frames.size(), 2U);
+    std::set<uint32_t> interfaces;
+    for (const CapturedFrame& frame : frames) {
+      if (frame.payload.find(text) != std::string::npos) interfaces.insert(frame.interface);
+    }
+    EXPECT_EQ(interfaces, clear_text ? std::set({1U, 3U}) : std::set<uint32_t>());
+  }
+}
+
+// Its CaptureOptions ended before `clear_text`.
+TEST_F(Inspection, AProgramOfTheFirstReleaseGetsNoClearText) {
+  using Entry = absl::StatusOr<CaptureResult> (*)(int, int, const CaptureOptions&);
+  const auto capture =
+      reinterpret_cast<Entry>(dlsym(RTLD_DEFAULT, "_ZN4skua7CaptureEiiRKNS_14CaptureOptionsE"));
+  ASSERT_NE(capture, nullptr);
+  const CaptureOptions options = {.keep_going = [] { return false; }, .clear_text = true};
+  ASSERT_TRUE(Beside([&] { return capture(getpid(), file_, options); }, [&] { PollBoth(); }).ok());
+  std::string start(1024, '\0');
+  ASSERT_GT(pread(file_, start.data(), start.size(), 0), 0);
+  EXPECT_NE(start.find("worker"), std::string::npos);
+  EXPECT_EQ(start.find("clear text"), std::string::npos);
 }
 
 TEST_F(Inspection, ACaptureKeepsToItsLimitAndItsSnapLength) {

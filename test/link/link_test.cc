@@ -46,7 +46,7 @@ TEST(DeviceSpec, AWrongStringGetsItsCauseAndTheValidForms) {
 TEST(OpenLink, AnErrorQuotesTheDeviceAndNamesTheCause) {
   test::Owner owner;
   for (const auto& [text, cause] :
-       Cases{{"udp:nowhere0", "no interface is named \"nowhere0\"; with IPv4 there are: lo"},
+       Cases{{"udp:nowhere0", "no interface is named \"nowhere0\"; with an address there are: lo"},
              {"udp:lo,los=1%",
               "unknown option \"los\"; udp takes mtu= dscp= dscp_low= dscp_high= dscp_urgent=, "
               "and every kind takes loss="},
@@ -118,6 +118,16 @@ TEST(BufferPool, ASlabThatCannotBeRegisteredIsBackPressure) {
   EXPECT_EQ(pool.Allocate(buffers), 0U);
   answer = nullptr;
   EXPECT_EQ(pool.Allocate(buffers), 8U);
+}
+
+TEST(DeviceSpec, NeverQuotesWhatLooksLikeAKey) {
+  const std::string key(64, 'a');
+  for (const char* start : {"udp,key=", "udp,key_file=0x", "udp,", "bogus, key_file = ", ""}) {
+    const absl::Status status = DeviceSpec::Parse(start + key).status();
+    EXPECT_TRUE(absl::IsInvalidArgument(status)) << start;
+    EXPECT_EQ(std::string(status.message()).find(key), std::string::npos) << start;
+  }
+  EXPECT_TRUE(DeviceSpec::Parse("udp,key_file=/run/" + key + "/key").ok());
 }
 
 }  // namespace

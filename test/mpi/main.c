@@ -1,7 +1,7 @@
 // Runs the phases, and fails unless Skua's counters show that it carried each of them.
 //
-//   mpi-phases [--expect-rma] [--expect-resends] [--large MIB] [--compute SECONDS]
-//              [--again-after COMMAND]
+//   mpi-phases [--expect-rma] [--expect-resends] [--expect-keys] [--large MIB]
+//              [--compute SECONDS] [--again-after COMMAND]
 //
 // The command is to start a loss of packets. Rank 0 runs it, and all phases run a second time.
 
@@ -16,6 +16,7 @@
 
 static bool expect_rma;
 static bool expect_resends;
+static bool expect_keys;
 static const char* start_loss;
 
 // In the provider that MPI has loaded, or in the libfabric under it.
@@ -110,6 +111,8 @@ static void ReadOptions(char** words) {
       expect_rma = true;
     } else if (strcmp(*words, "--expect-resends") == 0) {
       expect_resends = true;
+    } else if (strcmp(*words, "--expect-keys") == 0) {
+      expect_keys = true;
     } else if (strcmp(*words, "--again-after") == 0) {
       start_loss = *++words;
       CHECK(start_loss != NULL);
@@ -135,6 +138,7 @@ int main(int argc, char** argv) {
     RunAll();
   }
   CHECK(Sum(Counter("peers_failed")) == 0);
+  CHECK((Counter("key_agreements") != 0) == expect_keys);
   uint32_t (*version)(void) = FindSymbol("fi_version");
   if (rank == 0) {
     printf("All phases passed on %d ranks, with libfabric %u.%u\n", ranks, version() >> 16,

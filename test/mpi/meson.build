@@ -10,8 +10,11 @@ mpi_cases = {
   'one_sided_on_rma_and_atomics': 'system',
   'a_rank_computes_past_the_timeouts': 'system',
   'eight_ranks_share_one_core': 'system',
+  'hosts_with_only_ipv6': 'system',
+  'with_keys': 'system',
   'hpcc': 'ci',
   'mpich_udp': 'ci',
+  'mpich_hosts_with_only_ipv6': 'ci',
 }
 if dpdk_found
   mpi_cases += {

@@ -14,6 +14,7 @@ OPEN_MPI=(mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none
   --mca mpi_yield_when_idle 0 --mca orte_tmpdir_base "$TMP" -x FI_PROVIDER_PATH
   --mca mtl ofi --mca mtl_ofi_provider_include skua)
 export OMPI_MCA_pml=cm
+MPICH_PHASES=()
 WINDOWS=(--mca osc pt2pt --mca btl self)
 
 use_native_windows() {
@@ -44,7 +45,7 @@ run_open_mpi() {
   run "${OPEN_MPI[@]}" "${MPI_ON_LOOPBACK[@]}" "${WINDOWS[@]}" -n "$1" "$PHASES" "${@:2}"
 }
 
-# run_mpich RANKS: the provider is the very file that Open MPI's libfabric 1.x loads.
+# run_mpich RANKS [WRAPPER...]: the provider is the very file that Open MPI's libfabric 1.x loads.
 run_mpich() {
   local prefix=${SKUA_CONDA_PREFIX:-}
   [[ -x $prefix/bin/mpiexec ]] || skip "set SKUA_CONDA_PREFIX to an environment with mpich"
@@ -52,8 +53,8 @@ run_mpich() {
     -I"$prefix/include" -L"$prefix/lib" -Wl,-rpath,"$prefix/lib" -lmpi
   export FI_PROVIDER=skua MPIR_CVAR_CH4_NETMOD=ofi MPIR_CVAR_NOLOCAL=1
   # DPDK loads all its drivers, and the system's libmlx5 cannot live with conda's libibverbs.
-  run "$prefix/bin/mpiexec" -hosts 127.0.0.1 -iface lo -n "$1" \
-    env LD_LIBRARY_PATH="$prefix/lib" "$TMP/phases" --expect-rma
+  run "$prefix/bin/mpiexec" -hosts 127.0.0.1 -iface lo -n "$1" "${@:2}" \
+    env LD_LIBRARY_PATH="$prefix/lib" "$TMP/phases" --expect-rma "${MPICH_PHASES[@]}"
   logged job "with libfabric 2\." || fail "MPICH did not use libfabric 2.x"
 }
 
@@ -79,6 +80,24 @@ one_sided_on_rma_and_atomics() {
   use_native_windows
   FI_SKUA_DEVICE=udp:lo,loss=1%,duplicate=1%,reorder=1% \
     run_open_mpi 4 --expect-rma --expect-resends --large 16
+}
+
+with_keys() {
+  need_open_mpi
+  local name
+  for name in one other; do
+    (umask 077 && od -An -vN32 -tx1 /dev/urandom | tr -d ' \n' >"$TMP/$name.key")
+  done
+  use_native_windows
+  FI_SKUA_DEVICE=udp:lo,key_file=$TMP/one.key
+  run_open_mpi 2 --expect-rma --expect-keys --large 1
+
+  ulimit -c 0 # Open MPI 4.1 crashes on the error of an injected send.
+  FI_SKUA_DEVICE+=";udp:lo,key_file=$TMP/other.key"
+  spawn job "${OPEN_MPI[@]}" "${MPI_ON_LOOPBACK[@]}" "${WINDOWS[@]}" -n 2 "$PHASES"
+  wait_for 100 has_exited job
+  logged job "^skua: peer .*wrong key" || fail "no word of the wrong key"
+  if logged job "^All phases passed"; then fail "ranks with different keys met"; fi
 }
 
 a_rank_computes_past_the_timeouts() {
@@ -115,6 +134,45 @@ os.execv(sys.argv[1], sys.argv[1:])' "$PHASES" --large 4
   spawn job "${OPEN_MPI[@]}" "${MPI_ON_LOOPBACK[@]}" "${WINDOWS[@]}" -n 3 "$PHASES"
   wait_for 100 has_exited job
   logged job "lists 2 devices, .*LOCAL_RANK is 2: list more" || fail "no word of the missing device"
+}
+
+# Hosts a and b have no IPv4 address but that of loopback, and Skua is given no setting.
+ipv6_hosts() {
+  isolate_network "$CASE"
+  add_host a
+  add_host b
+  add_wire a "$IFACE_A" b "$IFACE_B"
+  ip -n a address add fd77::1/64 dev "$IFACE_A" nodad || skip "this kernel has no IPv6"
+  ip -n b address add fd77::2/64 dev "$IFACE_B" nodad
+  await_carrier a "$IFACE_A"
+  await_carrier b "$IFACE_B"
+  unset FI_SKUA_DEVICE
+}
+
+check_ipv6_carried() {
+  local bytes
+  bytes=$(ip netns exec b cat /proc/net/snmp6 | awk '/^Ip6InOctets/ { print $2 }')
+  ((bytes > 1000000)) || fail "only $bytes bytes came to host b over IPv6"
+}
+
+hosts_with_only_ipv6() {
+  need_open_mpi
+  ipv6_hosts
+  printf '%s\n' "127.0.0.1 localhost $HOSTNAME" "fd77::2 b" >"$TMP/hosts"
+  mount --bind "$TMP/hosts" /etc/hosts
+  run ip netns exec a "${OPEN_MPI[@]}" "${WINDOWS[@]}" \
+    --mca plm_rsh_agent "$SKUA_SOURCE/bench/comparison/remote-shell" \
+    -n 2 --host localhost,b "$PHASES" --large 1
+  check_ipv6_carried
+}
+
+# Ranks talk to MPICH's launcher over a descriptor that they inherit.
+mpich_hosts_with_only_ipv6() {
+  ipv6_hosts
+  MPICH_PHASES=(--large 1)
+  # shellcheck disable=SC2016
+  run_mpich 2 bash -c 'hosts=(a b); exec ip netns exec "${hosts[PMI_RANK]}" "$@"' bash
+  check_ipv6_carried
 }
 
 # The HPC Challenge benchmarks, on a small problem and a grid of two by two.

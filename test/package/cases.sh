@@ -102,6 +102,37 @@ check_dpdk_example() {
   done
 }
 
+# cmake_project FOLDER LANGUAGES SOURCE [CMAKE_OPTION...]: builds one example with find_package.
+cmake_project() {
+  mkdir -p "$1"
+  printf '%s\n' "cmake_minimum_required(VERSION 3.22)" "project(user $2)" \
+    "find_package(Skua \${WANTED} REQUIRED)" "find_package(Skua REQUIRED)" \
+    "add_executable(user $PWD/$3)" "target_link_libraries(user Skua::skua)" >"$1/CMakeLists.txt"
+  cmake -S "$1" -B "$1/build" "${@:4}" && cmake --build "$1/build"
+}
+
+# check_cmake_for_c [CMAKE_OPTION...]: it needs no C++ compiler, and does not link Abseil.
+check_cmake_for_c() {
+  CXX=false cmake_project "$TMP/c" C call.c "$@" >"$TMP/cmake.log" 2>&1
+  expect_exit 0 ' hello$' "$TMP/c/build/user"
+  ! grep -rq libabsl "$TMP/c/build/CMakeFiles/user.dir" || fail "a C program links Abseil"
+}
+
+check_cmake() {
+  check_cmake_for_c
+  cmake_project "$TMP/cxx" CXX active_messages.cc >"$TMP/cmake.log" 2>&1
+  "$TMP/cxx/build/user"
+}
+
+# Installs for one prefix, and moves that to $TMP/prefix.
+install_and_move() {
+  meson install -C "$SKUA_BUILD" --no-rebuild --quiet --destdir "$TMP/staged"
+  mv "$TMP/staged$(meson introspect "$SKUA_BUILD" --buildoptions |
+    jq -r '.[] | select(.name == "prefix") | .value')" "$TMP/prefix"
+  export CMAKE_PREFIX_PATH=$TMP/prefix
+  unset LD_LIBRARY_PATH
+}
+
 # check_manuals PREFIX [SUFFIX]: every program and command has a page, and every program completes.
 check_manuals() {
   local program command file files=("man/man7/fi_skua.7${2:-}")
@@ -129,7 +160,7 @@ case_install() {
 }
 
 case_deb() {
-  need dpkg dpkg-shlibdeps
+  need dpkg dpkg-shlibdeps cmake make
   enter_scratch_system
   local package
   package=$("$SKUA_SOURCE/scripts/make-deb" "$(like_the_build)" "$TMP" 2>"$TMP/make-deb.log")
@@ -139,9 +170,80 @@ case_deb() {
   check_exports
   check_manuals /usr .gz
   cc event_loop.c -lskua -o event_loop && ./event_loop
+  check_cmake
   dpkg --remove skua
   ! fi_info -p skua 2>/dev/null || fail "the provider is still there after removal"
 }
+
+case_cmake() {
+  need cmake make
+  install_and_move
+  cd "$SKUA_SOURCE/doc/examples"
+  local wanted
+  check_cmake_for_c -DCMAKE_DISABLE_FIND_PACKAGE_absl=ON
+  for wanted in 0.1 0.0.1 '0.1...<99'; do check_cmake_for_c '-UCMAKE_DISABLE_*' "-DWANTED=$wanted"; done
+  for wanted in 0.999 99 '0.0.1...<0.1'; do
+    expect_exit 1 "requested version" cmake_project "$TMP/c" C call.c "-DWANTED=$wanted"
+  done
+  expect_exit 1 "no component" cmake_project "$TMP/c" C call.c "-DWANTED=COMPONENTS;dpdk"
+  # CMake turns C++ on in a project that names no language.
+  expect_exit 0 "only its C API" cmake_project "$TMP/both" "" call.c \
+    -DCMAKE_DISABLE_FIND_PACKAGE_absl=ON
+}
+
+# Follows doc/tutorial.md, with its own CMakeLists.txt.
+case_tutorial() {
+  need cmake make
+  install_and_move
+  mkdir "$TMP/kv"
+  cd "$TMP/kv"
+  cp "$SKUA_SOURCE"/doc/examples/{kv.cc,call.c} .
+  (($(wc -l <kv.cc) <= 200)) || fail "kv.cc has outgrown the 200 lines that the tutorial promises"
+  # shellcheck disable=SC2016
+  sed -n '/^```cmake$/,/^```$/{/^```/!p}' "$SKUA_SOURCE/doc/tutorial.md" >CMakeLists.txt
+  { cmake -B build && cmake --build build -j 2; } >"$TMP/cmake.log" 2>&1
+
+  local cores commas name replicas
+  local -A address
+  cores=$(python3 -c 'import os; print(*sorted(os.sched_getaffinity(0))[:2], sep=",")')
+  commas=${cores//[0-9]/}
+  for name in a b c; do
+    address[$name]=127.0.0.1:$(free_port)
+    spawn "$name" build/kv serve "${address[$name]}" "$cores"
+    wait_for 20 logged "$name" "shard 0"
+    wait_for 20 logged "$name" "shard ${#commas}"
+  done
+  replicas=${address[a]},${address[b]},${address[c]}
+  expect_exit 1 "No such key" build/kv get "$replicas" colour
+  build/kv put "$replicas" colour red
+  build/kv put "$replicas" colour "dark brown"
+  expect_exit 0 '^dark brown$' build/kv get "$replicas" colour
+  build/kv put "${address[b]}" "${#commas}" alone # The hash of a digit has its parity.
+  expect_exit 0 '^0*1 alone$' build/call "${address[b]}/${#commas}" "${#commas}"
+
+  # One replica first goes silent, as a dead host does. Then its port is closed.
+  spawn client build/kv check "$replicas"
+  await_writes
+  kill -s STOP "${PIDS[a]}"
+  await_writes
+  stop a KILL
+  await_writes
+  kill -s INT "${PIDS[client]}"
+  finish client 120
+  logged client "^All [0-9]+ read back"
+  expect_exit 0 '^dark brown$' build/kv get "$replicas" colour
+
+  stop b KILL
+  spawn call build/call "${address[b]}/0" colour
+  expect_exit 1 "No majority" build/kv put "$replicas" colour blue
+  wait_for 20 logged call "the handler did not run"
+}
+
+reports() { tr -cd '\r' <"$TMP/client.log" | wc -c; }
+has_reported() { (($(reports) >= $1)); }
+
+# Until the client has made 200 more, at least.
+await_writes() { wait_for 60 has_reported $(($(reports) + 3)); }
 
 case_clone() {
   need_history

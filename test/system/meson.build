@@ -19,12 +19,20 @@ if dpdk_found
   foreach kind : ['packet', 'xdp']
     test(kind + '_link', find_program('interface_link_test.sh'), args: kind,
       depends: dpdk_test_needs, suite: 'system', env: system_env, timeout: 180)
+    test(kind + '_addresses', find_program('interface_address_test.sh'), args: kind,
+      depends: dpdk_test_needs + skua_perf, suite: 'system', env: system_env, timeout: 180)
   endforeach
 endif
 
 foreach kind : dpdk_found ? ['udp', 'packet', 'xdp'] : ['udp']
   test(kind + '_traffic', find_program('interface_traffic_test.sh'), args: kind,
     depends: [skua_perf, skua_info, dpdk_module], suite: 'system', env: system_env, timeout: 180)
+endforeach
+
+foreach kind : ['udp', 'release'] + (dpdk_found ? ['packet', 'xdp'] : [])
+  test('one_port_' + kind, find_program('one_port_test.sh'), args: kind,
+    depends: [connection_peer, provider_module, skua_info, dpdk_module],
+    suite: kind == 'release' ? 'ci' : 'system', env: system_env, timeout: 900)
 endforeach
 
 pingpongs = [['udp', 'rdm']]
@@ -36,3 +44,7 @@ foreach run : pingpongs
   test('_'.join(['pingpong'] + run), find_program('pingpong_test.sh'), args: run,
     depends: [provider_module, dpdk_module], suite: 'system', env: system_env, timeout: 120)
 endforeach
+
+test('addresses', find_program('addresses_test.sh'),
+  depends: [skua_perf, skua_info, provider_module, contract_test, link_reflector],
+  suite: 'system', env: system_env, timeout: 180)

@@ -2,8 +2,11 @@
 
 #include "perf/commands.h"
 
+#include <mutex>
+
 #include "common/output.h"
 #include "perf/cores.h"
+#include "perf/packets/aim.h"
 #include "perf/packets/options.h"
 #include "perf/packets/result_file.h"
 #include "perf/packets/summary.h"
@@ -13,13 +16,19 @@ namespace skua::perf {
 namespace {
 
 // Runs `course` on every core, if all have reached the far end.
-absl::Status OnEachTester(const PacketPlan& plan, Monitor::Describe live_line,
+absl::Status OnEachTester(PacketPlan& plan, Monitor::Describe live_line,
                           const std::function<void(Tester&)>& course) {
-  if (absl::Status status = apps::CheckWritable(plan.output.json_path); !status.ok()) return status;
+  absl::Status allowed = CheckAllowsDatagrams(plan.placement, "this command");
+  allowed.Update(apps::CheckWritable(plan.output.json_path));
+  if (!allowed.ok()) return allowed;
   apps::CatchInterrupts();
   Crew crew;
   Monitor monitor(plan.output.quiet ? nullptr : std::move(live_line));
+  std::once_flag once;
+  absl::Status aimed;
   return OnEachCore(plan.placement, [&](const Lcore& core) {
+    std::call_once(once, [&] { aimed = Aim(plan, core.worker); });
+    if (!aimed.ok()) return aimed;
     Tester tester(plan, core.worker, {core.index, core.count}, crew, monitor);
     absl::Status status = tester.Connect();
     if (status.ok()) course(tester);

@@ -45,8 +45,8 @@ absl::StatusOr<std::string> ControlChannel::Ask(Kind kind, const std::string& pa
     if (apps::IsInterrupted() && waited > std::chrono::seconds(3)) {
       answer_ = absl::CancelledError("interrupted");
     } else if (waited > patience) {
-      answer_ = absl::DeadlineExceededError(
-          "no answer in " + apps::FormatDuration(static_cast<double>(patience.count())));
+      answer_ = transport_.GiveUp(
+          route_, "no answer in " + apps::FormatDuration(static_cast<double>(patience.count())));
     }
   }
   if (!answer_->ok() && !absl::IsAborted(answer_->status())) session_.reset();

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "common/units.h"
+#include "perf/frame_sizes.h"
 
 namespace skua::perf {
 namespace {
@@ -46,6 +47,10 @@ void ListOmissions(const PacketPlan& plan, std::vector<std::string>& list) {
   }
   if (!sizes.empty()) {
     list.push_back("Sizes of section 9.1 that were left out: " + absl::StrJoin(sizes, ", ") + ".");
+  }
+  if (plan.uses_ipv6()) {
+    list.push_back(absl::StrCat("Frames were IPv6, in which the shortest test frame has ",
+                                kShortestIpv6FrameBytes, " bytes."));
   }
   std::string benchmarks;
   for (size_t index = 0; index < kBenchmarkNames.size(); ++index) {

@@ -1,4 +1,5 @@
-// The payload of a test frame. Its header just fills a frame of 64 bytes, and the rest is Pattern.
+// The payload of a test frame. Its header just fills a frame of 64 bytes, or of 84 over IPv6,
+// and the rest is Pattern.
 //
 //   0  sequence, 32 bits      4  check, 32 bits
 //   8  sampled, 1 bit; time of sending in ns, 47 bits; flow, 16 bits      16  token, 16 bits
@@ -27,7 +28,7 @@ struct FrameHeader {
 
 class FrameFormat {
  public:
-  static constexpr size_t kHeaderBytes = kShortestFrameBytes - kFrameOverheadBytes;
+  static constexpr size_t kHeaderBytes = kShortestFrameBytes - FrameOverheadBytes(false);
   static constexpr size_t kMostFlows = size_t{1} << 16U;
 
   enum class Reading : uint8_t { kIntact, kMarkedLate, kCorrupt, kForeign };

@@ -50,7 +50,9 @@ void AddFrameOptions(apps::CommandLine& line, PacketPlan& plan, const std::strin
            "one-way: only the frames that are sampled for latency do",
            OneOf(plan.direction, kDirectionNames));
   line.Add("frame-size", "BYTES,...",
-           "From 64 to 9234 with the FCS, or imix; a step for each\n(default " + sizes + ")",
+           "From 64 to 9234 with the FCS, or imix; a step for each.\nOver IPv6 the shortest is 84 "
+           "(default " +
+               sizes + ")",
            [&plan](std::string_view text) { return SetFrameSizes(text, plan.sizes); });
   line.Add("mix", "BYTES:WEIGHT,...", "Sizes that are mixed within one step",
            EachItem(plan.sizes, [&plan](std::string_view text) {
@@ -128,6 +130,8 @@ const char* FindFrameMistake(const PacketPlan& plan) {
 }
 
 std::optional<int> Settle(const apps::CommandLine& line, PacketPlan& plan) {
+  plan.has_default_sizes = !line.Has("frame-size") && !line.Has("mix");
+  if (line.Has("timeout")) plan.placement.timeout = plan.timeout;
   if (!plan.line_bits_per_s) plan.line_bits_per_s = FindLineRate(plan.placement.device);
   if (const char* conflict = FindFrameConflict(line, plan)) return line.Reject(conflict);
   if (const char* mistake = FindFrameMistake(plan)) return line.Reject(mistake);

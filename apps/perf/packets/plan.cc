@@ -8,13 +8,15 @@
 
 namespace skua::perf {
 
-const Mix& Imix() {
-  static const Mix kImix = {{64, 7}, {594, 4}, {1518, 1}};
-  return kImix;
+const Mix& Imix(bool ipv6) {
+  static const Mix kImix = {{kShortestFrameBytes, 7}, {594, 4}, {1518, 1}};
+  static const Mix kIpv6Imix = {{kShortestIpv6FrameBytes, 7}, {594, 4}, {1518, 1}};
+  return ipv6 ? kIpv6Imix : kImix;
 }
 
 std::string DescribeFrames(const Mix& sizes) {
   if (sizes == Imix()) return "IMIX";
+  if (sizes == Imix(true)) return "IMIX6";
   if (sizes.size() == 1) return absl::StrCat(sizes[0].bytes, " B");
   return absl::StrJoin(sizes, " + ", [](std::string* text, const WeightedSize& size) {
     absl::StrAppend(text, size.weight, " x ", size.bytes, " B");
@@ -43,6 +45,8 @@ Thresholds PacketPlan::ThresholdsFor(const Mix& mix) const {
   if (min_rate) all.min_rate = FramesPerSecond(*min_rate, mix);
   return all;
 }
+
+bool PacketPlan::uses_ipv6() const { return std::ranges::any_of(addresses, &Address::is_ipv6); }
 
 bool PacketPlan::Includes(Benchmark benchmark) const {
   return std::find(benchmarks.begin(), benchmarks.end(), benchmark) != benchmarks.end();

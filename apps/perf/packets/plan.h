@@ -27,7 +27,7 @@ inline constexpr std::array kBenchmarkNames = {"throughput", "latency", "loss", 
 inline constexpr std::array<uint64_t, 7> kStandardFrameBytes = {64,   128,  256, 512,
                                                                 1024, 1280, 1518};
 
-const Mix& Imix();
+const Mix& Imix(bool ipv6 = false);
 std::string DescribeFrames(const Mix& sizes);  // "64 B", "IMIX"
 
 // The mean bits of the line that a frame takes, its preamble and gap included.
@@ -46,14 +46,17 @@ struct PacketPlan {
   double FramesPerSecond(FrameRate rate, const Mix& sizes) const;
   Thresholds ThresholdsFor(const Mix& sizes) const;
 
+  bool uses_ipv6() const;
   bool Includes(Benchmark benchmark) const;
 
   std::string command;
   Placement placement;
   std::vector<std::string> servers;
+  std::vector<Address> addresses;  // Of each server, once the plan has been aimed.
   FarEnd far_end = FarEnd::kSkua;
   Direction direction = Direction::kBoth;
   std::vector<Mix> sizes;
+  bool has_default_sizes = false;
   std::optional<double> line_bits_per_s;
   std::optional<PortRange> source_ports;  // If not given, one on each core.
   std::optional<PortRange> destination_ports;

@@ -14,25 +14,28 @@ PortRange PortRange::Part(size_t index, size_t parts) const {
 std::vector<Address> PortRange::On(Address address) const {
   std::vector<Address> addresses;
   for (size_t index = 0; index < count; ++index) {
-    addresses.push_back(AtPort(address, first == 0 ? 0 : first + index));
+    addresses.push_back(address.WithPort(first == 0 ? 0 : first + index));
   }
   return addresses;
+}
+
+uint64_t MtuOf(const DatagramEndpoint& endpoint) {
+  return endpoint.max_payload_bytes() + IpAndUdpBytes(endpoint.address().is_ipv6());
 }
 
 absl::StatusOr<DatagramEndpoint> OpenPorts(Worker& worker, std::span<Address> addresses,
                                            uint64_t frame_bytes) {
   absl::StatusOr<DatagramEndpoint> endpoint = worker.OpenDatagramEndpoint({addresses.front()});
   if (!endpoint.ok()) return endpoint;
-  if (const uint64_t most = endpoint->max_payload_bytes() + kFrameOverheadBytes;
-      frame_bytes > most) {
+  if (const uint64_t most = MtuOf(*endpoint) + kEthernetBytes; frame_bytes > most) {
     return absl::OutOfRangeError(absl::StrCat("the device's MTU allows frames of up to ", most,
                                               " bytes, not ", frame_bytes));
   }
-  addresses.front() = endpoint->address();
+  addresses.front() = addresses.front().WithPort(endpoint->address().port());
   for (Address& address : addresses.subspan(1)) {
     const absl::StatusOr<Address> bound = endpoint->AddPort(address);
     if (!bound.ok()) return bound.status();
-    address = *bound;
+    address = address.WithPort(bound->port());
   }
   return endpoint;
 }

@@ -27,13 +27,11 @@ struct PortRange {
   size_t count = 1;
 };
 
-// The same host, and another port.
-inline Address AtPort(Address address, uint16_t port) {
-  return Address::FromIpv4(address.ipv4(), port);
-}
+// The longest IP packet that its link carries.
+uint64_t MtuOf(const DatagramEndpoint& endpoint);
 
-// Binds them all, and puts in the ports that were left open. Fails if the link cannot carry frames
-// of that size.
+// Binds them all, and puts in the ports that were left open; a wildcard host stays one. Fails if
+// the link cannot carry frames of that size.
 absl::StatusOr<DatagramEndpoint> OpenPorts(Worker& worker, std::span<Address> addresses,
                                            uint64_t frame_bytes);
 

@@ -18,7 +18,7 @@ absl::StatusOr<uint16_t> Reflector::Start(uint32_t session, const NativeRoute& r
   for (const Station& station : stations_) runs += station.runs.size();
   if (runs == kMostRuns) return absl::ResourceExhaustedError("a core runs at most 256 trials");
 
-  auto run = std::make_unique<Run>(Run{session, AtPort(route.peer, 0), start.echo_all,
+  auto run = std::make_unique<Run>(Run{session, route.peer.WithPort(0), start.echo_all,
                                        Checker(FrameFormat(start.key), start.flows),
                                        LinkDrops::Of(route.worker), ReadClockNs()});
   auto station = std::find_if(stations_.begin(), stations_.end(),
@@ -68,7 +68,7 @@ void Reflector::OnDatagrams(Station& station, std::span<const Datagram> datagram
   const bool shared = station.runs.size() > 1;
   Run* run = station.runs.front().get();
   for (const Datagram& datagram : datagrams) {
-    const Address host = AtPort(datagram.peer, 0);
+    const Address host = datagram.peer.WithPort(0);
     if (shared) [[unlikely]] {
       const uint16_t token = FrameFormat::TokenOf(datagram.payload);
       for (const auto& other : station.runs) {

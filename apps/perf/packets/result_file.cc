@@ -23,6 +23,7 @@ Json PacketPlanToJson(const PacketPlan& plan) {
                {"wait_s", Seconds(plan.wait)},
                {"timeout_s", Seconds(plan.timeout)},
                {"seed", plan.seed}};
+  if (plan.uses_ipv6()) json["ipv6"] = true;
   if (plan.line_bits_per_s) json["line_bits_per_s"] = *plan.line_bits_per_s;
   if (plan.source_ports && plan.source_ports->first == 0) json["flows"] = plan.source_ports->count;
   AddPorts("source_ports", plan.source_ports, json);

@@ -11,11 +11,12 @@ namespace {
 constexpr size_t kStreamBurst = 128;
 
 // Exactly in the mix's proportions, in an order that keeps no step with the flows.
-std::vector<uint16_t> PayloadLengths(const Mix& sizes, uint64_t seed) {
+std::vector<uint16_t> PayloadLengths(const Mix& sizes, bool ipv6, uint64_t seed) {
   constexpr size_t kLeastLengths = 1000;
   std::vector<uint16_t> cycle;
   for (const WeightedSize& size : sizes) {
-    cycle.insert(cycle.end(), size.weight, static_cast<uint16_t>(size.bytes - kFrameOverheadBytes));
+    cycle.insert(cycle.end(), size.weight,
+                 static_cast<uint16_t>(size.bytes - FrameOverheadBytes(ipv6)));
   }
   std::vector<uint16_t> lengths;
   for (std::mt19937_64 random(seed); lengths.size() < kLeastLengths;) {
@@ -55,7 +56,8 @@ Stream::Stream(const PacketPlan& plan, const TrialSpec& spec, Share share,
                const FrameFormat& format, std::vector<PacketFlow> flows)
     : format_(format),
       flows_(std::move(flows)),
-      lengths_(PayloadLengths(spec.sizes, plan.seed * share.count + share.index)),
+      lengths_(PayloadLengths(spec.sizes, flows_.front().peer.is_ipv6(),
+                              plan.seed * share.count + share.index)),
       paced_(spec.rate > 0),
       counted_(spec.count.has_value()),
       sample_period_(

@@ -51,19 +51,13 @@ absl::Status Tester::Connect() {
 
 absl::Status Tester::ConnectAlone(absl::StatusOr<DatagramEndpoint>& endpoint) {
   const size_t servers = plan_.servers.size();
-  const std::string& server = plan_.servers[share_.index % servers];
   const PortRange sources = plan_.source_ports.value_or(PortRange{0, share_.count});
   if (servers > share_.count || sources.count < share_.count) {
     return absl::InvalidArgumentError(absl::StrCat(
         "each core has one server and source ports of its own, and there are ", share_.count,
         " cores, ", servers, " servers and ", sources.count, " source ports: change --cores"));
   }
-  const absl::StatusOr<Address> address = ResolveAddress(server);
-  if (!address.ok()) return address.status();
-  if (AtPort(*address, 0).empty()) {
-    return absl::InvalidArgumentError("--connect needs a host, and " + server + " names none");
-  }
-  server_ = *address;
+  server_ = plan_.addresses[share_.index % servers];
   sources_ = sources.Part(share_.index, share_.count).On(Address());
   if (plan_.destination_ports) {
     destinations_ = plan_.destination_ports->Part(share_.index % servers, servers);
@@ -79,7 +73,7 @@ absl::Status Tester::ConnectAlone(absl::StatusOr<DatagramEndpoint>& endpoint) {
   for (const Mix& sizes : plan_.sizes) longest = std::max(longest, LargestOf(sizes));
   endpoint = OpenPorts(worker_, sources_, longest);
   if (!endpoint.ok()) return endpoint.status();
-  if (plan_.far_end == FarEnd::kSkua) return control_.Open(server, plan_.timeout);
+  if (plan_.far_end == FarEnd::kSkua) return control_.Open(server_.ToString(), plan_.timeout);
   if (plan_.far_end == FarEnd::kEcho) return AwaitFirstEcho(*endpoint);
   return PollUntil([&] { return endpoint->HasCarrier(); },
                    "the link has no carrier. Is its other end up?", [](Clock::time_point) {});
@@ -100,7 +94,7 @@ absl::Status Tester::PollUntil(absl::FunctionRef<bool()> done, const std::string
 // So a wrong address gets a few frames and no flood, and switches and neighbours have learnt ours.
 absl::Status Tester::AwaitFirstEcho(DatagramEndpoint& endpoint) {
   const FrameFormat format(NewKey(share_));
-  const Address peer = AtPort(server_, destinations_.first);
+  const Address peer = server_.WithPort(destinations_.first);
   bool answered = false;
   endpoint.SetHandler([&](std::span<const Datagram> datagrams) {
     for (FrameHeader header; const Datagram& datagram : datagrams) {

@@ -1,19 +1,11 @@
 #include "perf/qualify/client.h"
 
-#include <array>
-
 #include "common/interrupt.h"
 #include "common/units.h"
 #include "info/text.h"
 #include "perf/native_transport.h"
 
 namespace skua::perf::qualify {
-
-void DiscardCompletions(Worker& worker) {
-  std::array<Completion, 64> completions;
-  while (worker.TakeCompletions(completions) > 0) {
-  }
-}
 
 Client::Client(Worker& worker, Address server, std::chrono::nanoseconds patience)
     : worker_(worker), patience_(patience), transport_(OpenNativeTransport(worker)) {
@@ -27,11 +19,6 @@ Client::Client(Worker& worker, Address server, std::chrono::nanoseconds patience
   if (!status_.ok()) return;
   route_ = {.endpoint = *endpoint, .peer = *peer};
   status_ = transport_->AddReceives(route_.endpoint, kSmallReceives, kSmallBytes);
-}
-
-Client::~Client() {
-  transport_.reset();
-  DiscardCompletions(worker_);
 }
 
 // A client has little else under way when it asks, so there is room.
@@ -106,8 +93,8 @@ absl::Status Client::Await(const std::function<bool()>& done) {
     if (apps::IsInterrupted() && now - heard > std::chrono::seconds(1)) {
       status_.Update(absl::CancelledError("interrupted"));
     } else if (now - heard > patience_) {
-      status_.Update(absl::DeadlineExceededError(
-          "no answer in " + apps::FormatDuration(static_cast<double>(patience_.count()))));
+      status_.Update(transport_->GiveUp(
+          route_, "no answer in " + apps::FormatDuration(static_cast<double>(patience_.count()))));
     }
   }
   return status_;

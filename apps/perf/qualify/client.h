@@ -16,9 +16,6 @@
 
 namespace skua::perf::qualify {
 
-// For after a transport is gone: the completions of what it had posted point into it.
-void DiscardCompletions(Worker& worker);
-
 class Client final : private Listener {
  public:
   // What has come since the client was made.
@@ -31,7 +28,6 @@ class Client final : private Listener {
   Client(Worker& worker, Address server, std::chrono::nanoseconds patience);
   Client(const Client&) = delete;
   Client& operator=(const Client&) = delete;
-  ~Client() override;
 
   // Fails with kAborted if the server refuses.
   absl::StatusOr<std::string> Ask(const Request& request);

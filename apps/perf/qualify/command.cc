@@ -10,6 +10,7 @@
 #include "common/output.h"
 #include "common/units.h"
 #include "perf/commands.h"
+#include "perf/locate.h"
 #include "perf/qualify/course.h"
 #include "perf/qualify/listener.h"
 #include "perf/shared_options.h"
@@ -64,8 +65,8 @@ std::optional<int> ParseOptions(std::span<char* const> arguments, Options& optio
     return [&target](std::string_view text) { return PortOf(target = text).status(); };
   };
   line.Add("listen", "HOST:PORT",
-           "Be the far host, until a qualification has ended. No host means the\n"
-           "device's own. It also takes the ports that follow, one for each worker",
+           "Be the far host, until a qualification has ended. No host means every\n"
+           "address of the device. It also takes the ports that follow, one for each worker",
            address(options.listen));
   line.Add("connect", "HOST:PORT", "Run the checks against that host", address(options.connect));
   apps::AddDeviceOption(line, options.device);
@@ -92,14 +93,18 @@ absl::Status OnDevice(const Options& options, Recorder& recorder,
 }
 
 int Connect(const Options& options, Recorder& recorder) {
-  const absl::StatusOr<Address> server = ResolveAddress(options.connect);
-  absl::Status status = server.ok() ? apps::CheckWritable(options.json_path) : server.status();
+  const absl::StatusOr<std::vector<Address>> addresses = ResolveAddresses(options.connect);
+  absl::Status status =
+      addresses.ok() ? apps::CheckWritable(options.json_path) : addresses.status();
   if (!status.ok()) return apps::Conclude(status);
 
   Record record;
   Sides sides;
   status = OnDevice(options, recorder, [&](Worker& worker) {
-    sides = RunCourse({worker, recorder, *server, options.core, options.duration, options.timeout,
+    // If none answers, the check of contact says why the best does not.
+    const Address server = Locate(*addresses, worker, options.timeout).value_or(addresses->front());
+    recorder.InspectWayTo(server);
+    sides = RunCourse({worker, recorder, server, options.core, options.duration, options.timeout,
                        options.workers},
                       record);
     return absl::OkStatus();

@@ -1,6 +1,7 @@
 #include "perf/qualify/course.h"
 
 #include "common/interrupt.h"
+#include "common/keys.h"
 #include "perf/qualify/client.h"
 
 namespace skua::perf::qualify {
@@ -20,6 +21,7 @@ class Course {
   void TakeAll();
   void Take(const char* name, const Check& check);
   void TakeWithListener(const char* name, const Check& check);
+  void TakeWithDatagrams(const char* name, const Check& check);
   Sides Describe();
 
   Context context_;
@@ -41,7 +43,7 @@ Sides Course::Run() {
 }
 
 void Course::TakeAll() {
-  TakeWithListener("frames", CheckFrames);
+  TakeWithDatagrams("frames", CheckFrames);
   // Frames that were too large on purpose are no sign of a lossy path.
   const Sides before = Describe();
   for (const Traffic traffic :
@@ -51,7 +53,7 @@ void Course::TakeAll() {
   }
   Take("atomics", CheckAtomics);
   Take("load", CheckLoad);
-  TakeWithListener("sleep", CheckSleep);
+  TakeWithDatagrams("sleep", CheckSleep);
   Take("latency", MeasureLatency);
   Take("rate", MeasureRate);
   Take("bandwidth_out",
@@ -83,7 +85,11 @@ void Course::Begin() {
   if (context_.far) PrintSide("Far host", *context_.far);
   if (!status.ok()) {
     const Side near = context_.recorder.SideWithCounters(context_.worker);
-    return record_.Add("contact", Outcome::Failed(status, CureForSilence(near, context_.server)));
+    const std::string cure =
+        apps::IsAboutKeys(std::string(status.message()))
+            ? "give both hosts the same key file; `skua-info keys FILE` lists its ids"
+            : CureForSilence(near, context_.server);
+    return record_.Add("contact", Outcome::Failed(status, cure));
   }
   context_.recorder.NoteContact();
   Outcome outcome = {.summary = context_.server.ToString() + " answers"};
@@ -108,6 +114,13 @@ void Course::Take(const char* name, const Check& check) {
 void Course::TakeWithListener(const char* name, const Check& check) {
   if (context_.far || !in_contact_) return Take(name, check);
   record_.Add(name, {Verdict::kSkipped, "it needs `qualify --listen` on the far host"});
+}
+
+void Course::TakeWithDatagrams(const char* name, const Check& check) {
+  if (apps::KeyFileOf(context_.recorder.side().device).empty())
+    return TakeWithListener(name, check);
+  record_.Add(name,
+              {Verdict::kSkipped, "it needs plain datagrams, which a device with a key refuses"});
 }
 
 Sides Course::Describe() {

@@ -66,8 +66,9 @@ void JudgeLoss(const Growth& sender, const Growth& receiver, Outcome& outcome) {
 
 void JudgeDrops(const Growth& growth, Outcome& outcome) {
   const std::string host = StrCat("the ", growth.host(), " host");
-  if (growth["drop_checksum"] > 0) {
-    outcome.Warn(StrCat(host, " dropped ", growth["drop_checksum"], " damaged packets"),
+  if (const uint64_t damaged = growth["drop_checksum"] + growth["drop_authentication"];
+      damaged > 0) {
+    outcome.Warn(StrCat(host, " dropped ", damaged, " damaged packets"),
                  "check the cables, optics and switches on the path");
   }
   if (growth["drop_link_down"] > 0 || std::ranges::any_of(growth.side().advice, IsLinkLoss)) {

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "perf/frame_sizes.h"
+#include "perf/packets/ports.h"
+
 namespace skua::perf::qualify {
 
 bool SendDatagram(DatagramEndpoint& endpoint, Address peer, Bytes payload) {
@@ -18,8 +21,8 @@ Echoer::Echoer(Worker& worker, DatagramEndpoint endpoint)
   endpoint_.SetHandler([this](std::span<const Datagram> datagrams) {
     constexpr size_t kMostOwed = 64;
     for (const auto& [payload, peer, local] : datagrams) {
-      if (peer.ipv4() != asker_.ipv4() || peer.port() == 0 || owed_.size() == kMostOwed ||
-          payload.size() > endpoint_.max_payload_bytes()) {
+      if (peer.WithPort(0) != asker_.WithPort(0) || peer.port() == 0 || owed_.size() == kMostOwed ||
+          payload.size() + IpAndUdpBytes(peer.is_ipv6()) > MtuOf(endpoint_)) {
         continue;
       }
       const Clock::duration hold = manner_ == Echo::kLate ? kEchoHold : Clock::duration();

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "common/interrupt.h"
+#include "perf/frame_sizes.h"
 #include "perf/qualify/prober.h"
 
 namespace skua::perf::qualify {
@@ -17,8 +18,9 @@ constexpr int kTries = 20;
 // They fit the smallest receive buffer of a socket.
 constexpr size_t kProbesAtOnce = 8;
 
-// Every link carries a payload of this size, and a connection starts with it.
-constexpr size_t kLeastPayloadBytes = 1200;
+// A connection starts with payloads of the first size, and can split them down to the second.
+constexpr size_t kUsualPayloadBytes = 1200;
+constexpr size_t kLeastPayloadBytes = 548;
 
 // Leaves those of `sizes` that never passed.
 absl::Status ProbeAll(Prober& prober, std::vector<size_t>& sizes) {
@@ -44,12 +46,15 @@ absl::StatusOr<size_t> FindLargestPayload(Prober& prober, size_t limit) {
   return passes;
 }
 
-void JudgeMtu(uint64_t near, uint64_t far, uint64_t path, Outcome& outcome) {
+void JudgeMtu(uint64_t near, uint64_t far, uint64_t path, uint64_t headers, Outcome& outcome) {
   using absl::StrCat;
-  if (path < kLeastPayloadBytes + kIpAndUdpBytes) {
-    outcome.Fail(
-        StrCat("the path carries packets of only ", path, " bytes"),
-        StrCat("raise the MTU of each hop to ", kLeastPayloadBytes + kIpAndUdpBytes, " or more"));
+  if (path < kLeastPayloadBytes + headers) {
+    outcome.Fail(StrCat("the path carries packets of only ", path, " bytes"),
+                 StrCat("raise the MTU of each hop to ", kLeastPayloadBytes + headers, " or more"));
+  } else if (path < kUsualPayloadBytes + headers) {
+    outcome.Warn(StrCat("the path carries packets of only ", path,
+                        " bytes, so Skua splits its own, which is slow"),
+                 StrCat("raise the MTU of each hop to ", kUsualPayloadBytes + headers, " or more"));
   } else if (path < std::min(near, far)) {
     outcome.Warn(StrCat("both hosts have an MTU of ", std::min(near, far),
                         " or more, but the path drops packets over ", path, " bytes"),
@@ -66,24 +71,24 @@ void JudgeMtu(uint64_t near, uint64_t far, uint64_t path, Outcome& outcome) {
 
 Outcome CheckFrames(const Context& context) {
   const uint64_t near_mtu = context.recorder.side().mtu;
+  const uint64_t headers = IpAndUdpBytes(context.server.is_ipv6());
   Prober prober(context);
   absl::Status status = prober.Start(Echo::kAtOnce);
   const absl::StatusOr<size_t> largest =
-      status.ok()
-          ? FindLargestPayload(prober, std::min(near_mtu, context.far->mtu) - kIpAndUdpBytes)
-          : status;
+      status.ok() ? FindLargestPayload(prober, std::min(near_mtu, context.far->mtu) - headers)
+                  : status;
   if (!largest.ok()) return Outcome::Failed(largest.status());
   std::vector<size_t> missing(*largest);
   std::iota(missing.begin(), missing.end(), 1);
   if (status = ProbeAll(prober, missing); !status.ok()) return Outcome::Failed(status);
 
-  const size_t path_mtu = *largest + kIpAndUdpBytes;
+  const size_t path_mtu = *largest + headers;
   const size_t passed = *largest - missing.size();
   Outcome outcome = {
       .summary = absl::StrCat("path MTU ", path_mtu, "; ", passed, " of ", *largest,
                               " sizes of datagram passed, ", prober.corrupt(), " damaged"),
       .figures = {{"path_mtu", path_mtu}, {"sizes", passed}, {"damaged", prober.corrupt()}}};
-  JudgeMtu(near_mtu, context.far->mtu, path_mtu, outcome);
+  JudgeMtu(near_mtu, context.far->mtu, path_mtu, headers, outcome);
   if (!missing.empty()) {
     missing.resize(std::min<size_t>(missing.size(), 8));
     outcome.Fail("datagrams of some sizes never pass, such as " + absl::StrJoin(missing, ", "),

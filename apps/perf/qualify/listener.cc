@@ -3,7 +3,9 @@
 #include <cstdio>
 #include <list>
 
+#include "common/host_port.h"
 #include "common/interrupt.h"
+#include "perf/names.h"
 #include "perf/native_transport.h"
 #include "perf/qualify/echoer.h"
 #include "perf/qualify/request.h"
@@ -25,6 +27,7 @@ class Desk final : private Listener {
 
   Transport& transport() { return *transport_; }
   Responder& responder() { return responder_; }
+  // Its host is a wildcard if it listens everywhere.
   Address address() { return transport_->AsNative({})->local; }
 
   void Poll() {
@@ -85,8 +88,10 @@ class ListeningHost {
 
 absl::Status ListeningHost::Run(const std::string& address) {
   if (absl::Status status = desk_.responder().Open(address); !status.ok()) return status;
-  has_fixed_port_ = desk_.address().port() == ResolveAddress(address).value_or(Address()).port();
-  std::printf("Listening on %s\n", desk_.address().ToString().c_str());
+  const apps::HostPort asked = *apps::HostPort::Parse(address);
+  has_fixed_port_ = asked.port != 0;
+  const std::string name = DescribeName(desk_.responder().name());
+  std::fputs(apps::DescribeListener(name, asked.is_wildcard()).c_str(), stdout);
   std::fflush(stdout);
   Clock::time_point expire_at;
   for (Clock::time_point now; !apps::IsInterrupted() && (now = Clock::now()) < end_at_;) {
@@ -137,6 +142,7 @@ absl::StatusOr<std::string> ListeningHost::Carry(const Request& request, Address
     case Request::Kind::kBegin:
       Rest();
       recorder_.NoteContact();
+      recorder_.InspectWayTo(asker);
       [[fallthrough]];
     case Request::Kind::kDescribe:
       return recorder_.SideWithCounters(worker_).Encode();
@@ -198,7 +204,7 @@ std::string ListeningHost::Rest() {
 
 Address ListeningHost::FurtherAddress(size_t offset) {
   const Address own = desk_.address();
-  return Address::FromIpv4(own.ipv4(), has_fixed_port_ ? own.port() + offset : 0);
+  return own.WithPort(has_fixed_port_ ? own.port() + offset : 0);
 }
 
 }  // namespace

@@ -5,7 +5,6 @@
 #include "perf/member.h"
 #include "perf/native_transport.h"
 #include "perf/qualify/checks.h"
-#include "perf/qualify/client.h"
 #include "perf/result_file.h"
 
 namespace skua::perf::qualify {
@@ -33,7 +32,6 @@ Outcome RunPlan(const Context& context, Plan plan,
   plan.timeout = context.timeout;
   Result result;
   const absl::Status status = TakeStep(context, plan, result);
-  DiscardCompletions(context.worker);
   if (!status.ok()) return Outcome::Failed(status);
 
   const Tally& tally = result.steps.front().tally;

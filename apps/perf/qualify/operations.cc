@@ -133,7 +133,9 @@ class AtomicChain {
         context_.worker.Sleep(std::chrono::milliseconds(1));
       }
     }
-    if (completion.error != Error::kNone) return absl::UnavailableError(Describe(completion.error));
+    if (completion.error != Error::kNone) {
+      return absl::UnavailableError(context_.worker.Explain(context_.server, completion.error));
+    }
     ++applied_;
     wrong_ += old_ == std::exchange(value_, then) ? 0 : 1;
     return absl::OkStatus();

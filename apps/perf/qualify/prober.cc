@@ -19,7 +19,7 @@ absl::Status Prober::Start(Echo manner) {
   const absl::StatusOr<std::string> answer =
       client_.Ask({Request::Kind::kEcho, static_cast<uint64_t>(manner)});
   if (!answer.ok()) return answer.status();
-  echoer_ = Address::FromIpv4(context_.server.ipv4(), Reader(*answer).Number());
+  echoer_ = context_.server.WithPort(Reader(*answer).Number());
   if (endpoint_) return absl::OkStatus();
   absl::StatusOr<DatagramEndpoint> endpoint = context_.worker.OpenDatagramEndpoint();
   if (!endpoint.ok()) return endpoint.status();

@@ -4,6 +4,9 @@
 #include <fstream>
 
 #include "absl/strings/str_cat.h"
+#include "common/keys.h"
+#include "common/output.h"
+#include "perf/frame_sizes.h"
 #include "perf/qualify/survey.h"
 
 namespace skua::perf::qualify {
@@ -23,20 +26,31 @@ Recorder::Recorder(const std::string& device, const std::string& core, const Set
                  {"peer_timeout_ms", absl::StrCat(settings.peer_timeout.count())},
                  {"eager_bytes", absl::StrCat(settings.eager_bytes)}};
   SurveyMachine(side_);
+  machine_facts_ = side_.facts.size();
 }
 
 absl::Status Recorder::Inspect(Worker& worker) {
-  const absl::StatusOr<DatagramEndpoint> endpoint = worker.OpenDatagramEndpoint();
+  const absl::StatusOr<Endpoint> endpoint = worker.OpenEndpoint();
   if (!endpoint.ok()) return endpoint.status();
-  side_.mtu = endpoint->max_payload_bytes() + kIpAndUdpBytes;
-  SurveyInterface(endpoint->address().ipv4(), side_);
+  const Address own = endpoint->local_address();
+  side_.mtu = endpoint->max_datagram_bytes() + IpAndUdpBytes(own.is_ipv6());
+  SurveyInterface(own, side_);
   return absl::OkStatus();
+}
+
+void Recorder::InspectWayTo(Address peer) {
+  if (side_.device.substr(0, side_.device.find(',')) != "udp") return;
+  if (const absl::StatusOr<Address> own = FindSource(peer); own.ok()) {
+    side_.facts.resize(machine_facts_);
+    SurveyInterface(*own, side_);
+  }
 }
 
 void Recorder::Log(LogLevel level, const std::string& text) {
   constexpr size_t kMostLines = 40;
   const auto is_this = [&](const Advice& advice) { return advice.problem == text; };
   if (side_.log.size() < kMostLines) side_.log.push_back(text);
+  if (apps::IsNewsOfKeys(text)) apps::Say(text);
   if (text == "the link is up") {
     for (Advice& advice : side_.advice) {
       if (IsLinkLoss(advice)) advice.problem = "the link went down, and came back";

@@ -23,6 +23,9 @@ class Recorder {
   // Adds what can be learnt once the device is open.
   absl::Status Inspect(Worker& worker);
 
+  // Describes instead the interface that leads there, if the device has several.
+  void InspectWayTo(Address peer);
+
   // The other host has been heard. A NIC that was still finding its carrier until then is healthy.
   void NoteContact();
 
@@ -36,6 +39,7 @@ class Recorder {
 
   WorkerOptions options_;
   Side side_;
+  size_t machine_facts_ = 0;  // Those of the interface follow.
 };
 
 // Whether it says that the link is down, or has been.

@@ -1,6 +1,7 @@
 #include "perf/qualify/side.h"
 
 #include "info/text.h"
+#include "perf/frame_sizes.h"
 
 namespace skua::perf::qualify {
 
@@ -34,7 +35,7 @@ bool Side::Decode(Bytes payload) {
     const std::string name = text();
     counters[name] = reader.Number();
   });
-  return reader.ok() && mtu > kIpAndUdpBytes + sizeof(uint64_t) && mtu <= UINT16_MAX;
+  return reader.ok() && mtu > IpAndUdpBytes(true) + sizeof(uint64_t) && mtu <= UINT16_MAX;
 }
 
 }  // namespace skua::perf::qualify

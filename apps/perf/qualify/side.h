@@ -40,9 +40,6 @@ struct Side {
   uint64_t waiting_ns = 0;
 };
 
-// A datagram's payload is this much shorter than its IP packet.
-inline constexpr size_t kIpAndUdpBytes = 28;
-
 }  // namespace skua::perf::qualify
 
 #endif  // SKUA_APPS_PERF_QUALIFY_SIDE_H_

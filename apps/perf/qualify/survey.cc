@@ -11,11 +11,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <cstring>
 #include <fstream>
 #include <thread>
 
 #include "absl/strings/str_cat.h"
 #include "info/checks.h"
+#include "perf/names.h"
 
 namespace skua::perf::qualify {
 namespace {
@@ -48,17 +51,21 @@ std::string DeviceNameOf(const Side& side) {
   return side.device.substr(start, side.device.find(',') - start);
 }
 
-std::string InterfaceOf(uint32_t host, const Side& side) {
+std::string InterfaceOf(Address own, const Side& side) {
   if (side.is_kind("memif")) return "";
   if (side.is_kind("xdp") || side.is_kind("packet")) return DeviceNameOf(side);
   ifaddrs* list = nullptr;
   if (getifaddrs(&list) != 0) return "";
+  const std::string wanted = perf::NameOf(own.WithPort(0));
   std::string name;
   for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
-    if (entry->ifa_addr != nullptr && entry->ifa_addr->sa_family == AF_INET &&
-        reinterpret_cast<const sockaddr_in*>(entry->ifa_addr)->sin_addr.s_addr == htonl(host)) {
-      name = entry->ifa_name;
-    }
+    if (entry->ifa_addr == nullptr ||
+        entry->ifa_addr->sa_family != (own.is_ipv6() ? AF_INET6 : AF_INET))
+      continue;
+    // An address may have a label, as in eth0:1.
+    const std::string label = entry->ifa_name;
+    if (std::memcmp(entry->ifa_addr, wanted.data(), wanted.size()) == 0)
+      name = label.substr(0, label.find(':'));
   }
   freeifaddrs(list);
   return name;
@@ -100,14 +107,28 @@ void SurveyMachine(Side& side) {
   }
 }
 
-void SurveyInterface(uint32_t host, Side& side) {
+absl::StatusOr<Address> FindSource(Address peer) {
+  const std::string name = perf::NameOf(peer);
+  sockaddr_in6 own = {};
+  socklen_t length = sizeof own;
+  const int probe = socket(peer.is_ipv6() ? AF_INET6 : AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+  if (probe < 0) return absl::ErrnoToStatus(errno, "cannot open a socket");
+  const bool found =
+      connect(probe, reinterpret_cast<const sockaddr*>(name.data()), name.size()) == 0 &&
+      getsockname(probe, reinterpret_cast<sockaddr*>(&own), &length) == 0;
+  close(probe);
+  if (!found) return absl::NotFoundError("there is no route");
+  return AddressOfName({reinterpret_cast<const char*>(&own), length});
+}
+
+void SurveyInterface(Address own, Side& side) {
   if (side.is_kind("verbs")) {
     const std::string folder = "/sys/class/infiniband/" + DeviceNameOf(side);
     AddFact(side, "rdma_driver", ValueIn(folder + "/device/uevent", "DRIVER"));
     AddFact(side, "rdma_firmware", ValueIn(folder + "/fw_ver", ""));
     AddFact(side, "rdma_board", ValueIn(folder + "/board_id", ""));
   }
-  const std::string interface = InterfaceOf(host, side);
+  const std::string interface = InterfaceOf(own, side);
   if (interface.empty()) return;
   AddFact(side, "interface", interface);
   if (ethtool_drvinfo driver = {.cmd = ETHTOOL_GDRVINFO}; AskEthtool(interface, &driver)) {

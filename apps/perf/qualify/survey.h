@@ -3,8 +3,6 @@
 #ifndef SKUA_APPS_PERF_QUALIFY_SURVEY_H_
 #define SKUA_APPS_PERF_QUALIFY_SURVEY_H_
 
-#include <cstdint>
-
 #include "perf/qualify/side.h"
 
 namespace skua::perf::qualify {
@@ -13,7 +11,10 @@ namespace skua::perf::qualify {
 void SurveyMachine(Side& side);
 
 // Adds the driver, firmware and speed of the kernel's interface, if the device runs on one.
-void SurveyInterface(uint32_t host, Side& side);
+void SurveyInterface(Address own, Side& side);
+
+// The address that the kernel would send from. Nothing is sent.
+absl::StatusOr<Address> FindSource(Address peer);
 
 }  // namespace skua::perf::qualify
 

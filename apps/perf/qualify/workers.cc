@@ -41,9 +41,7 @@ absl::StatusOr<uint64_t> ExchangeInPairs(const Context& context,
                                          const std::vector<Worker*>& workers, Reader ports) {
   std::list<Client> clients;
   for (Worker* worker : workers) {
-    clients
-        .emplace_back(*worker, Address::FromIpv4(context.server.ipv4(), ports.Number()),
-                      context.timeout)
+    clients.emplace_back(*worker, context.server.WithPort(ports.Number()), context.timeout)
         .StartGreeting(Traffic::kTagged, kMessageBytes);
   }
   const auto advance_all = [&] {

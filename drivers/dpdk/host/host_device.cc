@@ -9,8 +9,8 @@
 #include "absl/strings/str_cat.h"
 #include "dpdk/eal.h"
 #include "dpdk/port.h"
-#include "net/control_frames.h"
-#include "net/udp_frame.h"
+#include "net/icmp.h"
+#include "net/neighbour_frames.h"
 
 namespace skua::dpdk {
 namespace {
@@ -42,10 +42,14 @@ absl::Status HostDevice::Open(const link::DeviceSpec& spec) {
   absl::Status status = spec.CheckOptions({"ip", "gateway", "next_hop", "vlan", "dscp", "dscp_low",
                                            "dscp_high", "dscp_urgent", "mtu", "eal", "telemetry"});
   status.Update(traits.interface.ApplyOptions(spec));
+  traits.interface.SetScope(kScopeWithoutKernel);
   status.Update(CheckPort(info));
   if (!status.ok()) return status;
 
-  traits.interface.mac = MacOfPort(options_.port_id, traits.interface.host);
+  traits.interface.mac = MacOfPort(options_.port_id, traits.interface.addresses.front().host);
+  if (const auto ipv4 = traits.interface.SourceFor(base::IpHost::FromIpv4(0))) {
+    predictor_.emplace(traits.interface).Expect(*ipv4, {});
+  }
   traits.owns_address = (options_.flags & SKUA_DPDK_SHARED_ADDRESS) == 0;
   traits.receive_capacity_bytes =
       std::min<size_t>({ReceiveRingFrames(options_.port_id, options_.receive_queue), kFedRingSlots,
@@ -70,13 +74,14 @@ absl::Status HostDevice::CheckPort(const rte_eth_dev_info& info) const {
         absl::StrCat("port ", options_.port_id, " is set up with only ", info.nb_rx_queues,
                      " receive and ", info.nb_tx_queues, " transmit queues"));
   }
-  const size_t needed = RTE_PKTMBUF_HEADROOM + net::kMaxEthernetBytes + traits().interface.mtu;
+  const size_t needed = RTE_PKTMBUF_HEADROOM + net::kMaxEthernetBytes + traits().packet_room();
   if (rte_pktmbuf_data_room_size(options_.pool) < needed) {
     return absl::FailedPreconditionError(absl::StrCat("the pool needs a data room of ", needed,
                                                       " bytes; enlarge it, or lower mtu="));
   }
-  if (traits().interface.host == 0) {
-    return absl::InvalidArgumentError("Skua needs an address on the port: add ,ip=A.B.C.D/PREFIX");
+  if (traits().interface.addresses.empty()) {
+    return absl::InvalidArgumentError(
+        "Skua needs an address on the port: add ,ip=A.B.C.D/PREFIX or an IPv6 one");
   }
   return absl::OkStatus();
 }
@@ -86,24 +91,37 @@ HostDevice::Addressee HostDevice::Classify(const rte_mbuf& packet) {
   constexpr size_t kMostHeaderBytes = 96;
   if (packet.data_len < std::min<size_t>(packet.pkt_len, kMostHeaderBytes)) return Addressee::kHost;
   const base::Bytes frame(rte_pktmbuf_mtod(&packet, const std::byte*), packet.pkt_len);
-  const bool owned = traits().owns_address;
-  link::Incoming parsed{};
-  switch (net::ParseFrame(traits().interface, frame, parsed)) {
-    case net::FrameKind::kDatagram:
-      return owned || demux().owner(parsed.port) != Seat::kNobody ? Addressee::kSkua
-                                                                  : Addressee::kHost;
-    case net::FrameKind::kIcmp:
-      return owned ? Addressee::kSkua : Addressee::kHost;
-    case net::FrameKind::kArp: {
-      const std::optional<net::Arp> arp = net::ParseArp(parsed.payload);
-      if (!arp) return Addressee::kHost;
-      if (arp->target_host == traits().interface.host)
-        return owned ? Addressee::kSkua : Addressee::kBoth;
-      return arp->target_host == arp->sender_host ? Addressee::kBoth : Addressee::kHost;
-    }
-    default:
-      return Addressee::kHost;
+  if (link::Incoming quick; predictor_ && predictor_->Parse(frame, quick)) {
+    return ClassifyPort(quick.port);
   }
+  const net::Packet parsed = net::ParseFrame(traits().interface, frame);
+  if (parsed.kind == net::FrameKind::kDatagram) return ClassifyPort(parsed.port);
+  if (parsed.kind == net::FrameKind::kIcmp && traits().owns_address) return Addressee::kSkua;
+  return packet.nb_segs == 1 ? ClassifyControl(parsed) : Addressee::kHost;
+}
+
+HostDevice::Addressee HostDevice::ClassifyPort(uint16_t port) {
+  return traits().owns_address || demux().owner(port) != Seat::kNobody ? Addressee::kSkua
+                                                                       : Addressee::kHost;
+}
+
+HostDevice::Addressee HostDevice::ClassifyControl(const net::Packet& packet) {
+  const net::Interface& interface = traits().interface;
+  if (packet.kind == net::FrameKind::kIcmp) {
+    // The host may want to learn the path's MTU too.
+    const std::optional<net::Complaint> complaint = net::ParseComplaint(interface, packet);
+    const bool ours = complaint && demux().owner(complaint->about.source_port) != Seat::kNobody;
+    return ours ? Addressee::kBoth : Addressee::kHost;
+  }
+  if (packet.kind != net::FrameKind::kArp && packet.kind != net::FrameKind::kDiscovery) {
+    return Addressee::kHost;
+  }
+  const std::optional<net::NeighbourMessage> message = ParseNeighbourMessage(interface, packet);
+  if (!message) return Addressee::kHost;
+  if (interface.Owns(message->target_host)) {
+    return traits().owns_address ? Addressee::kSkua : Addressee::kBoth;
+  }
+  return message->target_host == message->sender_host ? Addressee::kBoth : Addressee::kHost;
 }
 
 size_t HostDevice::Feed(std::span<rte_mbuf*> packets) {

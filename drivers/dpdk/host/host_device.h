@@ -11,12 +11,15 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "absl/status/status.h"
 #include "dpdk/device.h"
 #include "dpdk/queue.h"
 #include "link/device_spec.h"
+#include "net/frame.h"
+#include "net/udp_frame.h"
 
 namespace skua::dpdk {
 
@@ -42,9 +45,12 @@ class HostDevice final : public Device {
 
   absl::Status CheckPort(const rte_eth_dev_info& info) const;
   Addressee Classify(const rte_mbuf& packet);
+  Addressee ClassifyPort(uint16_t port);
+  Addressee ClassifyControl(const net::Packet& packet);
 
   skua_dpdk_port_options options_;
   std::function<void()> on_close_;
+  std::optional<net::DatagramPredictor> predictor_;  // With an IPv4 address.
   rte_ring* fed_ = nullptr;
   std::unique_ptr<Queue> queue_;
   std::atomic<bool> armed_ = false;

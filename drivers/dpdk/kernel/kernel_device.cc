@@ -1,15 +1,19 @@
 #include "dpdk/kernel/kernel_device.h"
 
+#include <linux/if_packet.h>
 #include <rte_alarm.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <utility>
 
 #include "dpdk/eal.h"
 #include "dpdk/kernel/ignored_calls.h"
+#include "net/frame.h"
+#include "os/system_error.h"
 
 namespace skua::dpdk {
 namespace {
@@ -32,13 +36,14 @@ absl::Status KernelDevice::Describe(const link::DeviceSpec& spec) {
   if (!status.ok()) return status;
   absl::StatusOr<std::unique_ptr<KernelInterface>> opened = KernelInterface::Open(spec.name);
   if (!opened.ok()) return opened.status();
-  interface_ = *std::move(opened);
-  return interface_->Describe(traits);
-}
-
-Route KernelDevice::FindRoute(uint32_t destination, base::Time now) {
-  if (traits().owns_address) return Device::FindRoute(destination, now);
-  return interface_->FindRoute(traits().interface.host, destination);
+  set_kernel(*std::move(opened));
+  status = interface().Describe(traits);
+  if (!status.ok() || spec.options.contains("ip")) return status;
+  if (const base::IpHost& best = traits.interface.addresses.front().host; best.scope() != 0) {
+    Say(LogLevel::kWarning, spec.name + " has only the link-local address " + best.ToString() +
+                                "; add another, or give Skua one of its own with ip=");
+  }
+  return status;
 }
 
 // As a port starts, DPDK writes the interface's MAC address and flags. That needs CAP_NET_ADMIN,
@@ -61,7 +66,23 @@ absl::Status KernelDevice::AdoptSockets(const std::vector<int>& candidates, int 
       "cannot tell DPDK's sockets from others; check that /proc is mounted, and try again");
 }
 
+absl::Status KernelDevice::JoinGroups() {
+  if (!traits().owns_address) return absl::OkStatus();
+  for (const net::Mac& group : net::DiscoveryGroups(traits().interface)) {
+    // With no protocol it receives nothing.
+    if (!groups_.valid()) groups_ = Descriptor(socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0));
+    packet_mreq request{interface().index(), PACKET_MR_MULTICAST, sizeof group};
+    std::ranges::copy(group, request.mr_address);
+    if (!groups_.valid() || setsockopt(groups_.get(), SOL_PACKET, PACKET_ADD_MEMBERSHIP, &request,
+                                       sizeof request) != 0) {
+      return os::SystemError("listen for IPv6 neighbour discovery", errno);
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status KernelDevice::StartWatching() {
+  if (absl::Status status = JoinGroups(); !status.ok()) return status;
   watching_ = rte_eal_alarm_set(1, OnAlarm, this) == 0;
   return watching_ ? absl::OkStatus() : DpdkError("set an alarm to watch the interface", ENOMEM);
 }
@@ -75,8 +96,10 @@ void KernelDevice::CollectMissed() {
 void KernelDevice::OnAlarm(void* context) {
   auto& self = *static_cast<KernelDevice*>(context);
   self.CollectMissed();
-  const std::chrono::microseconds pause = std::chrono::ceil<std::chrono::microseconds>(
-      self.ReportCarrier(self.interface_->HasCarrier()));
+  const bool carrier = self.interface().HasCarrier();
+  if (carrier) self.LookAtRunningPort();
+  const std::chrono::microseconds pause =
+      std::chrono::ceil<std::chrono::microseconds>(self.ReportCarrier(carrier));
   rte_eal_alarm_set(pause.count(), OnAlarm, context);
 }
 

@@ -1,7 +1,7 @@
 // What packet and xdp have in common: a port on an interface that the kernel goes on using.
 //
-// Without ip=, or with one that the interface has, the address, routes and neighbours are the
-// kernel's. With any other, the address is ours alone, as on a NIC bound to DPDK.
+// Without ip=, or with one that the interface has, the addresses, routes and neighbours are the
+// kernel's. With any other, the addresses are ours alone, as on a NIC bound to DPDK.
 
 #ifndef SKUA_DRIVERS_DPDK_KERNEL_KERNEL_DEVICE_H_
 #define SKUA_DRIVERS_DPDK_KERNEL_KERNEL_DEVICE_H_
@@ -19,14 +19,11 @@
 namespace skua::dpdk {
 
 class KernelDevice : public WiredDevice {
- public:
-  Route FindRoute(uint32_t destination, base::Time now) final;
-
  protected:
   // Opens the interface, and sets the traits that follow from it and from the options.
   absl::Status Describe(const link::DeviceSpec& spec);
 
-  KernelInterface& interface() const { return *interface_; }
+  KernelInterface& interface() const { return *kernel(); }
 
   // Port::Start, with the interface left as it is.
   absl::Status StartConfiguredPort();
@@ -37,8 +34,8 @@ class KernelDevice : public WiredDevice {
   absl::Status AdoptSockets(const std::vector<int>& candidates, int family, size_t queues);
   const std::vector<LibrarySocket>& sockets() const { return sockets_; }
 
-  // Has DPDK's interrupt thread follow the carrier and the overruns, until ClosePort. The last step
-  // of opening.
+  // Has DPDK's interrupt thread follow the kernel's changes and the overruns, until ClosePort. The
+  // last step of opening.
   absl::Status StartWatching();
 
   // The destructor of each kind calls this first.
@@ -48,12 +45,16 @@ class KernelDevice : public WiredDevice {
   // How many frames the sockets have had no room for, so far.
   virtual uint64_t CountMissed() = 0;
 
+  // Called on the interrupt thread at each look that finds a carrier.
+  virtual void LookAtRunningPort() {}
+
+  absl::Status JoinGroups();
   static void OnAlarm(void* context);
   base::Duration Arm(Queue& queue) final;
   void Disarm(Queue& queue) final;
   void CollectMissed() final;
 
-  std::unique_ptr<KernelInterface> interface_;
+  Descriptor groups_;  // Keeps the interface in the groups of our own IPv6 hosts.
   std::vector<LibrarySocket> sockets_;
   bool watching_ = false;
   std::mutex missed_mutex_;

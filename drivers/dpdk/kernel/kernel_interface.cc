@@ -1,9 +1,6 @@
 #include "dpdk/kernel/kernel_interface.h"
 
-#include <libmnl/libmnl.h>
 #include <linux/ethtool.h>
-#include <linux/neighbour.h>
-#include <linux/rtnetlink.h>
 #include <linux/sockios.h>
 #include <net/if.h>
 #include <net/if_arp.h>
@@ -12,124 +9,174 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <fstream>
 #include <optional>
 
 #include "absl/strings/str_cat.h"
-#include "os/address.h"
+#include "os/routes.h"
 #include "os/system_error.h"
 
 namespace skua::dpdk {
 namespace {
 
-// Until the kernel has found a neighbour, ask it again this often.
-constexpr base::Duration kNeighbourRetry = std::chrono::microseconds(100);
-
-struct NetlinkBuffer {
-  template <typename Body>
-  nlmsghdr& Request(uint16_t type, const Body& body) {
-    nlmsghdr* header = mnl_nlmsg_put_header(bytes.data());
-    header->nlmsg_type = type;
-    header->nlmsg_flags = NLM_F_REQUEST;
-    *static_cast<Body*>(mnl_nlmsg_put_extra_header(header, sizeof body)) = body;
-    return *header;
+// Those that can be bound. The kernel's choice goes first, and then that of each family.
+absl::StatusOr<std::vector<net::OwnAddress>> RankAddresses(std::span<const os::Interface> all,
+                                                           const os::Interface& interface) {
+  std::vector<net::OwnAddress> addresses;
+  for (const os::OwnAddress& own : interface.addresses) {
+    if (!own.tentative && net::IsUnicast(own.host))
+      addresses.push_back({own.host, own.prefix_bits});
   }
-
-  alignas(nlmsghdr) std::array<char, 1024> bytes{};
-};
-
-// The attribute `type` of a message whose body is a `Body`, if it is there and is a `T`.
-template <typename T, typename Body>
-std::optional<T> FindAttribute(const nlmsghdr& message, uint16_t type) {
-  const auto* end = static_cast<const char*>(mnl_nlmsg_get_payload_tail(&message));
-  const auto* next =
-      static_cast<const nlattr*>(mnl_nlmsg_get_payload_offset(&message, sizeof(Body)));
-  for (; mnl_attr_ok(next, static_cast<int>(end - reinterpret_cast<const char*>(next)));
-       next = mnl_attr_next(next)) {
-    if (mnl_attr_get_type(next) == type && mnl_attr_get_payload_len(next) == sizeof(T)) {
-      return base::Load<T>(static_cast<const std::byte*>(mnl_attr_get_payload(next)));
-    }
+  if (addresses.size() < 2 || !interface.up) return addresses;
+  for (const os::Family family : {os::Family::kIpv6, os::Family::kIpv4, os::Family::kAny}) {
+    const auto best = os::ChooseOwnAddress(all, family, interface.name);
+    if (absl::IsFailedPrecondition(best.status())) continue;
+    if (!best.ok()) return best.status();
+    std::stable_partition(addresses.begin(), addresses.end(),
+                          [&](const auto& own) { return own.host == best->host; });
   }
-  return std::nullopt;
-}
-
-// Sets the host if there is none yet, and says whether it is the kernel's.
-absl::StatusOr<bool> SettleHost(const std::string& name, uint32_t& host) {
-  if (host == 0) {
-    const absl::StatusOr<os::InterfaceAddress> primary = os::FindInterfaceAddress(name);
-    if (!primary.ok()) {
-      return absl::Status(primary.status().code(),
-                          absl::StrCat(primary.status().message(),
-                                       "; or give Skua one of its own with ip=A.B.C.D/PREFIX"));
-    }
-    host = primary->host;
-  }
-  const std::vector<os::InterfaceAddress> addresses = os::ListInterfaceAddresses();
-  return std::ranges::find(addresses, host, &os::InterfaceAddress::host) != addresses.end();
+  return addresses;
 }
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<KernelInterface>> KernelInterface::Open(const std::string& name) {
   std::unique_ptr<KernelInterface> self(new KernelInterface(name));
-  self->index_ = name.size() < IFNAMSIZ ? static_cast<int>(if_nametoindex(name.c_str())) : 0;
-  if (self->index_ == 0) {
-    return absl::NotFoundError(absl::StrCat("no interface is named \"", name, "\"; see: ip link"));
-  }
-  self->control_ = Descriptor(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  self->netlink_ = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC | SOCK_NONBLOCK);
-  ifreq hardware{};
-  ifreq mtu{};
-  ifreq flags{};
-  if (self->netlink_ == nullptr || mnl_socket_bind(self->netlink_, 0, MNL_SOCKET_AUTOPID) != 0 ||
-      !self->Control(SIOCGIFHWADDR, hardware) || !self->Control(SIOCGIFMTU, mtu) ||
-      !self->Control(SIOCGIFFLAGS, flags)) {
-    return os::SystemError(absl::StrCat("ask the kernel about ", name), errno);
-  }
-  if (hardware.ifr_hwaddr.sa_family != ARPHRD_ETHER) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(name, " is not an Ethernet interface; use udp:", name));
-  }
-  if ((flags.ifr_flags & IFF_UP) == 0) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("interface ", name, " is down; run: ip link set ", name, " up"));
-  }
-  std::copy_n(hardware.ifr_hwaddr.sa_data, self->mac_.size(), self->mac_.begin());
-  self->mtu_ = mtu.ifr_mtu;
+  absl::Status status = self->ReadBasics();
+  if (!status.ok()) return status;
   return self;
 }
 
-KernelInterface::~KernelInterface() {
-  if (netlink_ != nullptr) mnl_socket_close(netlink_);
+absl::Status KernelInterface::ReadBasics() {
+  control_ = Descriptor(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  ifreq index{};
+  ifreq hardware{};
+  ifreq mtu{};
+  ifreq flags{};
+  if (name_.size() >= IFNAMSIZ || !control_.valid() || !Control(SIOCGIFINDEX, index) ||
+      !Control(SIOCGIFHWADDR, hardware) || !Control(SIOCGIFMTU, mtu) ||
+      !Control(SIOCGIFFLAGS, flags)) {
+    const int error = name_.size() >= IFNAMSIZ ? ENODEV : errno;
+    if (error != ENODEV) return os::SystemError("ask the kernel about " + name_, error);
+    return absl::NotFoundError(absl::StrCat("no interface is named \"", name_, "\"; see: ip link"));
+  }
+  if (hardware.ifr_hwaddr.sa_family != ARPHRD_ETHER) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(name_, " is not an Ethernet interface; use udp:", name_));
+  }
+  if ((flags.ifr_flags & IFF_UP) == 0) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("interface ", name_, " is down; run: ip link set ", name_, " up"));
+  }
+  index_ = index.ifr_ifindex;
+  std::copy_n(hardware.ifr_hwaddr.sa_data, mac_.size(), mac_.begin());
+  mtu_ = mtu.ifr_mtu;
+  return absl::OkStatus();
 }
 
-absl::Status KernelInterface::Describe(Traits& traits) const {
-  traits.interface.mac = mac_;
-  const uint32_t needed_mtu = std::max(traits.interface.mtu, net::kMinMtu);
+absl::Status KernelInterface::Describe(Traits& traits) {
+  net::Interface& interface = traits.interface;
+  interface.mac = mac_;
+  interface.SetScope(index_);
+  const uint32_t needed_mtu =
+      std::max(interface.mtu, interface.HasFamily(true) ? net::kMinIpv6Mtu : net::kMinMtu);
   if (mtu_ < needed_mtu) {
     return absl::FailedPreconditionError(absl::StrCat(
         name_, " has an MTU of only ", mtu_, "; run: ip link set ", name_, " mtu ", needed_mtu));
   }
-  if (traits.interface.mtu == 0) traits.interface.mtu = std::min(mtu_, net::kMaxMtu);
+  most_mtu_ =
+      interface.mtu != 0 ? interface.mtu : std::clamp(mtu_, net::kLeastPacketRoom, net::kMaxMtu);
 
-  const absl::StatusOr<bool> kernels = SettleHost(name_, traits.interface.host);
-  if (!kernels.ok()) return kernels.status();
-  traits.owns_address = !*kernels;
-  traits.kernel_interface = *kernels ? index_ : 0;
-  if (*kernels && traits.interface.next_hop_mac) {
+  absl::StatusOr<os::NetworkWatch> watch =
+      os::NetworkWatch::Open(os::NetworkWatch::Subject::kInterfaces);
+  if (!watch.ok()) return watch.status();
+  interface_watch_ = *std::move(watch);
+  const absl::StatusOr<std::vector<os::Interface>> all = os::ListInterfaces();
+  if (!all.ok()) return all.status();
+  given_ = interface.addresses;
+  const size_t kernels = std::ranges::count_if(
+      given_, [&](const net::OwnAddress& own) { return os::FindOwner(*all, own.host) != nullptr; });
+  owned_ = kernels != given_.size();
+  if (owned_ && kernels != 0) {
+    return absl::InvalidArgumentError(
+        "the kernel has some of the addresses of ip=; give only its own, or only others");
+  }
+  absl::StatusOr<Present> present = Read(*all);
+  if (!present.ok()) return present.status();
+  if (present->addresses.empty()) {
+    const absl::Status why = os::ChooseOwnAddress(*all, os::Family::kAny, name_).status();
+    return absl::FailedPreconditionError(
+        absl::StrCat(why.ok() ? "no address can be bound" : why.message(),
+                     "; or give Skua one of its own with ip=A.B.C.D/PREFIX"));
+  }
+  interface.addresses = std::move(present->addresses);
+  interface.mtu = present->mtu;
+  traits.owns_address = owned_;
+  traits.kernel_interface = owned_ ? 0 : index_;
+  return owned_ ? absl::OkStatus() : ShareRoutes(interface);
+}
+
+absl::Status KernelInterface::ShareRoutes(const net::Interface& interface) {
+  if (interface.next_hop_mac) {
     return absl::InvalidArgumentError(
         "next_hop= needs an ip= that the kernel does not have; with the kernel's address, run: "
         "ip neighbour replace HOST lladdr MAC dev " +
         name_);
   }
-  if (*kernels && (traits.interface.gateway != 0 || traits.interface.vlan != 0)) {
+  if (!interface.gateways.empty() || interface.vlan != 0) {
     return absl::InvalidArgumentError(
         "gateway= and vlan= need an ip= that the kernel does not have; with the kernel's address, "
         "its routes and VLAN interfaces apply");
   }
-  return absl::OkStatus();
+  absl::StatusOr<os::NetworkWatch> watch =
+      os::NetworkWatch::Open(os::NetworkWatch::Subject::kInterfacesAndRoutes);
+  if (!watch.ok()) return watch.status();
+  route_watch_ = *std::move(watch);
+  return routes_.Open(index_);
+}
+
+absl::StatusOr<KernelInterface::Present> KernelInterface::Read(
+    std::span<const os::Interface> all) const {
+  const auto own = std::ranges::find(all, static_cast<uint32_t>(index_), &os::Interface::index);
+  if (own == all.end()) return Present{owned_ ? given_ : std::vector<net::OwnAddress>(), most_mtu_};
+  Present present{given_, std::min(own->mtu, most_mtu_)};
+  if (given_.empty()) {
+    absl::StatusOr<std::vector<net::OwnAddress>> ranked = RankAddresses(all, *own);
+    if (!ranked.ok()) return ranked.status();
+    present.addresses = *std::move(ranked);
+  } else if (!owned_) {
+    std::erase_if(present.addresses, [&](const net::OwnAddress& address) {
+      return os::FindOwner(all, address.host) == nullptr;
+    });
+  }
+  return present;
+}
+
+void KernelInterface::LimitMtu(uint32_t most) {
+  const std::lock_guard lock(changes_mutex_);
+  most_mtu_ = std::min(most_mtu_, most);
+  changed_ = true;
+}
+
+bool KernelInterface::NoteChanges() {
+  const std::lock_guard lock(changes_mutex_);
+  if (route_watch_ && route_watch_->TakeChanges()) routes_.Forget();
+  // An address that ip= names may be another interface's.
+  changed_ |=
+      interface_watch_ && interface_watch_->TakeChanges(given_.empty() || owned_ ? index_ : 0);
+  return changed_;
+}
+
+void KernelInterface::Reread(const std::function<void(const Present&)>& revise) {
+  if (!NoteChanges()) return;
+  const std::lock_guard lock(changes_mutex_);
+  // After a failure it stays due, and is tried again.
+  const absl::StatusOr<std::vector<os::Interface>> all = os::ListInterfaces();
+  const absl::StatusOr<Present> present = all.ok() ? Read(*all) : all.status();
+  if (!present.ok()) return;
+  changed_ = false;
+  revise(*present);
 }
 
 bool KernelInterface::Control(uint64_t request, ifreq& argument) const {
@@ -180,58 +227,6 @@ std::optional<uint64_t> KernelInterface::ReadSetting(const std::string& file) co
     return value;
   }
   return std::nullopt;
-}
-
-void KernelInterface::Ask(nlmsghdr& request, const std::function<void(const nlmsghdr&)>& read) {
-  const std::lock_guard lock(netlink_mutex_);
-  // The kernel answers within the call that asks.
-  if (mnl_socket_sendto(netlink_, &request, request.nlmsg_len) < 0) return;
-  NetlinkBuffer answer;
-  const ssize_t size = mnl_socket_recvfrom(netlink_, answer.bytes.data(), answer.bytes.size());
-  const auto* message = reinterpret_cast<const nlmsghdr*>(answer.bytes.data());
-  if (mnl_nlmsg_ok(message, static_cast<int>(size)) && message->nlmsg_type >= NLMSG_MIN_TYPE) {
-    read(*message);
-  }
-}
-
-Route KernelInterface::FindRoute(uint32_t source, uint32_t destination) {
-  const uint32_t neighbour = FindNextHop(source, destination);
-  if (neighbour != 0) return FindNeighbour(neighbour);
-  // Briefly, since a link that has flapped gets its routes back.
-  return {.kind = Route::Kind::kKernel, .lifetime = std::chrono::milliseconds(100)};
-}
-
-uint32_t KernelInterface::FindNextHop(uint32_t source, uint32_t destination) {
-  NetlinkBuffer buffer;
-  nlmsghdr& request = buffer.Request(
-      RTM_GETROUTE, rtmsg{.rtm_family = AF_INET, .rtm_dst_len = 32, .rtm_src_len = 32});
-  mnl_attr_put_u32(&request, RTA_DST, htonl(destination));
-  mnl_attr_put_u32(&request, RTA_SRC, htonl(source));
-  uint32_t neighbour = 0;
-  Ask(request, [&](const nlmsghdr& answer) {
-    if (static_cast<const rtmsg*>(mnl_nlmsg_get_payload(&answer))->rtm_type == RTN_UNICAST &&
-        FindAttribute<int, rtmsg>(answer, RTA_OIF) == index_) {
-      const auto gateway = FindAttribute<net::Big32, rtmsg>(answer, RTA_GATEWAY);
-      neighbour = gateway ? gateway->value() : destination;
-    }
-  });
-  return neighbour;
-}
-
-Route KernelInterface::FindNeighbour(uint32_t neighbour) {
-  NetlinkBuffer buffer;
-  nlmsghdr& request =
-      buffer.Request(RTM_GETNEIGH, ndmsg{.ndm_family = AF_INET, .ndm_ifindex = index_});
-  mnl_attr_put_u32(&request, NDA_DST, htonl(neighbour));
-  Route route{.kind = Route::Kind::kKernel, .lifetime = kNeighbourRetry};
-  Ask(request, [&](const nlmsghdr& answer) {
-    // The kernel checks a stale entry only if it has something to send there itself.
-    constexpr uint16_t kUsable = NUD_REACHABLE | NUD_DELAY | NUD_PROBE | NUD_PERMANENT | NUD_NOARP;
-    const uint16_t state = static_cast<const ndmsg*>(mnl_nlmsg_get_payload(&answer))->ndm_state;
-    const std::optional<net::Mac> mac = FindAttribute<net::Mac, ndmsg>(answer, NDA_LLADDR);
-    if (mac && (state & kUsable) != 0) route = {.kind = Route::Kind::kWire, .next_hop = *mac};
-  });
-  return route;
 }
 
 }  // namespace skua::dpdk

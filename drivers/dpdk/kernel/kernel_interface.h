@@ -1,5 +1,6 @@
-// An Ethernet interface of the kernel: its state, and its routes and neighbours by netlink.
-// It stays in the network namespace in which it was opened. Thread-safe.
+// An Ethernet interface of the kernel: its state, and its addresses and MTU as they change.
+// Thread-safe. Describe, Reread and the routes need a thread in the network namespace in which it
+// was opened; the rest stays there whoever calls.
 
 #ifndef SKUA_DRIVERS_DPDK_KERNEL_KERNEL_INTERFACE_H_
 #define SKUA_DRIVERS_DPDK_KERNEL_KERNEL_INTERFACE_H_
@@ -9,16 +10,19 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "dpdk/device.h"
 #include "dpdk/fork.h"
-#include "net/headers.h"
+#include "dpdk/kernel/kernel_routes.h"
+#include "net/interface.h"
+#include "os/interfaces.h"
+#include "os/network_watch.h"
 
 struct ifreq;
-struct mnl_socket;
-struct nlmsghdr;
 
 namespace skua::dpdk {
 
@@ -30,19 +34,35 @@ class KernelInterface {
     uint32_t most_combined = 0;  // Zero if the driver does not tell.
   };
 
+  struct Present {
+    std::vector<net::OwnAddress> addresses;
+    uint32_t mtu = 0;
+  };
+
   static absl::StatusOr<std::unique_ptr<KernelInterface>> Open(const std::string& name);
 
   KernelInterface(const KernelInterface&) = delete;
   KernelInterface& operator=(const KernelInterface&) = delete;
-  ~KernelInterface();
 
   const std::string& name() const { return name_; }
   int index() const { return index_; }
   const net::Mac& mac() const { return mac_; }
   uint32_t mtu() const { return mtu_; }
 
-  // Sets the traits that follow from the interface. A host or an MTU of zero takes the kernel's.
-  absl::Status Describe(Traits& traits) const;
+  // Sets the traits that follow from the interface. With no address or an MTU of zero, they get the
+  // kernel's.
+  absl::Status Describe(Traits& traits);
+
+  // Keeps the present MTU at or below this, from the next Reread on.
+  void LimitMtu(uint32_t most);
+
+  // Takes the kernel's notices, and returns whether a Reread is due.
+  bool NoteChanges();
+
+  // Calls `revise` if there has been a change, under a lock that keeps the calls in order.
+  void Reread(const std::function<void(const Present&)>& revise);
+
+  KernelRoutes& routes() { return routes_; }
 
   // A number in the interface's folder in /sys. Nothing if /sys is of another namespace.
   std::optional<uint64_t> ReadSetting(const std::string& file) const;
@@ -51,20 +71,15 @@ class KernelInterface {
   std::string DriverName() const;
   ReceiveQueues CountReceiveQueues() const;
 
-  // By the wire if the kernel would use this interface and is sure of the neighbour. Otherwise by
-  // the kernel, whose sending also makes it look for the neighbour.
-  Route FindRoute(uint32_t source, uint32_t destination);
-
  private:
   explicit KernelInterface(std::string name) : name_(std::move(name)) {}
 
   bool Control(uint64_t request, ifreq& argument) const;
   bool Ethtool(void* command) const;
 
-  // Calls `read` with the answer, unless that is an error.
-  void Ask(nlmsghdr& request, const std::function<void(const nlmsghdr&)>& read);
-  uint32_t FindNextHop(uint32_t source, uint32_t destination);
-  Route FindNeighbour(uint32_t neighbour);
+  absl::Status ReadBasics();
+  absl::Status ShareRoutes(const net::Interface& interface);
+  absl::StatusOr<Present> Read(std::span<const os::Interface> all) const;
 
   std::string name_;
   int index_ = 0;
@@ -72,8 +87,16 @@ class KernelInterface {
   uint32_t mtu_ = 0;
   Descriptor control_;
 
-  std::mutex netlink_mutex_;
-  mnl_socket* netlink_ = nullptr;
+  KernelRoutes routes_;
+
+  std::vector<net::OwnAddress> given_;  // By ip=.
+  bool owned_ = false;
+  uint32_t most_mtu_ = 0;
+
+  std::mutex changes_mutex_;
+  std::optional<os::NetworkWatch> interface_watch_;
+  std::optional<os::NetworkWatch> route_watch_;  // Unless the addresses are ours alone.
+  bool changed_ = false;
 };
 
 }  // namespace skua::dpdk

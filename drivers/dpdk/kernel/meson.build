@@ -18,6 +18,8 @@ dpdk_sources += files(
   'kernel_device.cc',
   'library_sockets.cc',
   'packet_device.cc',
+  'tap_filter.cc',
+  'veth_peer.cc',
   'xdp_device.cc',
   'xdp_program.cc',
 )

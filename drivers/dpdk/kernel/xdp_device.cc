@@ -59,14 +59,20 @@ class XdpDevice final : public KernelDevice {
 
   absl::Status Open(const link::DeviceSpec& spec);
 
-  absl::Status Reserve(uint16_t port, Seat /*seat*/) override {
+  absl::Status Reserve(const base::IpHost& host, uint16_t port, Seat /*seat*/) override {
     const std::lock_guard lock(program_mutex_);
-    return program_->TakePort(port, true);
+    return program_->TakePort(host, port, true);
   }
 
-  void Unreserve(uint16_t port) override {
+  void Unreserve(const base::IpHost& host, uint16_t port) override {
     const std::lock_guard lock(program_mutex_);
-    program_->TakePort(port, false).IgnoreError();
+    program_->TakePort(host, port, false).IgnoreError();
+  }
+
+  // The interface does it by its own RSS.
+  bool Spread(const base::IpHost& /*host*/, uint16_t /*port*/,
+              std::span<const Seat> /*seats*/) override {
+    return port().queues().size() > 1;
   }
 
  private:
@@ -127,7 +133,7 @@ void XdpDevice::SayHowItRuns() {
   if (sockets().size() > 1) {
     Say(LogLevel::kWarning,
         absl::StrCat("every poll looks at all ", sockets().size(), " queues of ", name,
-                     "; run: ethtool -L ", name, " combined 1"));
+                     "; unless each is for a shard, run: ethtool -L ", name, " combined 1"));
   }
   if (!busy_polls()) return;
   if (copies) {
@@ -174,6 +180,13 @@ absl::StatusOr<uint16_t> XdpDevice::CountQueues() const {
 
 // Fails with kInternal where another try may help.
 absl::Status XdpDevice::Attach(uint16_t queues) {
+  // For the program, its maps, and the sockets by which libraries attach it.
+  constexpr size_t kOtherDescriptors = 11;
+  if (absl::Status status =
+          RequireDescriptors("attach to " + interface().name(), kOtherDescriptors + queues);
+      !status.ok()) {
+    return status;
+  }
   absl::StatusOr<std::unique_ptr<XdpProgram>> program = XdpProgram::Prepare(interface());
   if (!program.ok()) return program.status();
   program_ = *std::move(program);
@@ -194,7 +207,7 @@ absl::Status XdpDevice::Attach(uint16_t queues) {
                      "; if another program has AF_XDP on it, use packet:", interface().name()));
   }
   if (!adopted.ok()) return adopted;
-  return program_->TakeAddress(traits().interface.host, traits().owns_address);
+  return program_->TakeAddresses(traits());
 }
 
 absl::Status XdpDevice::StartPort(uint16_t queues) {

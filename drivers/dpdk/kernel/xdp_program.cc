@@ -56,6 +56,7 @@ absl::StatusOr<Descriptor> ClaimInterface(const KernelInterface& interface) {
   absl::StrCat("skua-xdp-", interface.index())
       .copy(address.sun_path + 1, sizeof address.sun_path - 1);
   Descriptor claim(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (!claim.valid()) return os::SystemError("claim the interface", errno);
   // A process that has just been killed holds it for a moment longer.
   for (int attempt = 0; attempt < 50; ++attempt) {
     if (bind(claim.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0) return claim;
@@ -74,6 +75,7 @@ absl::Status RemoveStaleProgram(const KernelInterface& interface) {
   }
   if (attached.attach_mode == XDP_ATTACHED_NONE) return absl::OkStatus();
   const Descriptor program(bpf_prog_get_fd_by_id(attached.prog_id));
+  if (!program.valid()) return os::SystemError("look at the interface's XDP program", errno);
   const std::string name = BpfInfo<bpf_prog_info>(program.get()).name;
   if (name != kProgramName) {
     return absl::FailedPreconditionError(absl::StrCat(
@@ -96,7 +98,8 @@ absl::StatusOr<std::unique_ptr<XdpProgram>> XdpProgram::Prepare(const KernelInte
   if (absl::Status status = RemoveStaleProgram(interface); !status.ok()) return status;
 
   self->object_ = Descriptor(memfd_create("skua-xdp", MFD_CLOEXEC));
-  if (!std::cmp_equal(write(self->object_.get(), skua_xdp_filter, skua_xdp_filter_bytes),
+  if (!self->object_.valid() ||
+      !std::cmp_equal(write(self->object_.get(), skua_xdp_filter, skua_xdp_filter_bytes),
                       skua_xdp_filter_bytes)) {
     return os::SystemError("store the XDP program", errno);
   }
@@ -114,38 +117,57 @@ void XdpProgram::FindLoaded(const std::vector<int>& candidates) {
   std::vector<std::string> wanted;
   for (const int descriptor : candidates) {
     if (KindOfDescriptor(descriptor) != "anon_inode:bpf-prog") continue;
-    std::array<uint32_t, 2> maps{};
+    std::array<uint32_t, 3> maps{};
     bpf_prog_info info{};
     info.nr_map_ids = maps.size();
     info.map_ids = reinterpret_cast<uintptr_t>(maps.data());
     uint32_t size = sizeof info;
     if (bpf_obj_get_info_by_fd(descriptor, &info, &size) != 0 || info.name != kProgramName)
       continue;
-    wanted = {BpfIdentity(descriptor), absl::StrCat("types", info.btf_id),
-              absl::StrCat("map", maps[0]), absl::StrCat("map", maps[1])};
+    wanted = {BpfIdentity(descriptor), absl::StrCat("types", info.btf_id)};
+    for (const uint32_t map : maps) wanted.push_back(absl::StrCat("map", map));
   }
   for (const int descriptor : candidates) {
     const std::string identity = BpfIdentity(descriptor);
     if (std::ranges::find(wanted, identity) == wanted.end()) continue;
     parts_.push_back({descriptor, identity});
-    if (identity.starts_with("map") &&
-        BpfInfo<bpf_map_info>(descriptor).type == BPF_MAP_TYPE_ARRAY) {
-      settings_map_ = descriptor;
-    }
+    if (!identity.starts_with("map")) continue;
+    const uint32_t type = BpfInfo<bpf_map_info>(descriptor).type;
+    if (type == BPF_MAP_TYPE_ARRAY) settings_map_ = descriptor;
+    if (type == BPF_MAP_TYPE_HASH) others_map_ = descriptor;
   }
 }
 
-absl::Status XdpProgram::TakeAddress(uint32_t host, bool owns_address) {
-  settings_.host = net::Big32(host);
-  settings_.owns_address = owns_address ? 1 : 0;
-  return WriteSettings();
+absl::Status XdpProgram::TakeAddresses(const Traits& traits) {
+  // With no IPv4 host, one that no packet is sent to. Zero is the target of some ARP.
+  constexpr uint32_t kNoHost = net::kLocalhost;
+  const auto ipv4 = traits.interface.SourceFor(base::IpHost::FromIpv4(0));
+  settings_.host = net::Big32(ipv4 ? ipv4->ipv4() : kNoHost);
+  settings_.owns_address = traits.owns_address ? 1 : 0;
+  absl::Status status = WriteSettings();
+  if (!traits.owns_address) return status;
+  for (const net::OwnAddress& own : traits.interface.addresses) {
+    status.Update(WriteOther({own.host.octets(), 0}, true));
+  }
+  return status;
 }
 
-absl::Status XdpProgram::TakePort(uint16_t port, bool take) {
+absl::Status XdpProgram::TakePort(const base::IpHost& host, uint16_t port, bool take) {
+  if (settings_.owns_address != 0) return absl::OkStatus();
+  if (host != base::IpHost::FromIpv4(settings_.host.value())) {
+    return WriteOther({host.octets(), port}, take);
+  }
   uint8_t& bits = settings_.ports[port / 8];
   const unsigned bit = 1U << (port % 8U);
   bits = take ? bits | bit : bits & ~bit;
   return WriteSettings();
+}
+
+absl::Status XdpProgram::WriteOther(const Key& key, bool take) const {
+  const uint8_t present = 1;
+  const int result = take ? bpf_map_update_elem(others_map_, &key, &present, BPF_ANY)
+                          : bpf_map_delete_elem(others_map_, &key);
+  return result == 0 ? absl::OkStatus() : os::SystemError("instruct the XDP program", -result);
 }
 
 absl::Status XdpProgram::WriteSettings() const {

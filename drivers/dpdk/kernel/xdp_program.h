@@ -37,8 +37,8 @@ class XdpProgram {
   // to succeed.
   void FindLoaded(const std::vector<int>& candidates);
 
-  absl::Status TakeAddress(uint32_t host, bool owns_address);
-  absl::Status TakePort(uint16_t port, bool take);
+  absl::Status TakeAddresses(const Traits& traits);
+  absl::Status TakePort(const base::IpHost& host, uint16_t port, bool take);
 
  private:
   // Mirrors skua_settings in xdp_filter.bpf.c.
@@ -46,6 +46,12 @@ class XdpProgram {
     net::Big32 host{0};
     uint32_t owns_address = 0;
     std::array<uint8_t, 65536 / 8> ports{};
+  };
+
+  // Mirrors skua_key.
+  struct Key {
+    base::IpHost::Octets host;
+    uint32_t port;
   };
 
   // A descriptor of a program, a map or their type information.
@@ -57,11 +63,13 @@ class XdpProgram {
   XdpProgram() = default;
 
   absl::Status WriteSettings() const;
+  absl::Status WriteOther(const Key& key, bool take) const;
 
   Descriptor claim_;
   Descriptor object_;
   std::vector<Part> parts_;
   int settings_map_ = -1;
+  int others_map_ = -1;
   Settings settings_;
 };
 

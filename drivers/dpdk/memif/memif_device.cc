@@ -27,13 +27,13 @@ class MemifDevice final : public Device {
 
   Assignment Assign(Seat /*seat*/) override { return {&queue(), {&queue()}}; }
 
-  absl::Status Reserve(uint16_t port, Seat /*seat*/) override {
+  absl::Status Reserve(const base::IpHost& /*host*/, uint16_t port, Seat /*seat*/) override {
     if (point_->LockPort(port)) return absl::OkStatus();
     return absl::AlreadyExistsError(
         absl::StrCat("port ", port, " is in use by the other process on this memif wire"));
   }
 
-  void Unreserve(uint16_t port) override { point_->UnlockPort(port); }
+  void Unreserve(const base::IpHost& /*host*/, uint16_t port) override { point_->UnlockPort(port); }
 
   base::Duration Arm(Queue& ring) override {
     // Every link is woken when the wire comes up.
@@ -64,8 +64,7 @@ absl::Status MemifDevice::Start(const link::DeviceSpec& spec) {
   const auto side = static_cast<uint8_t>(point_->side());
   mutable_traits() = {
       .interface = {.mac = {0x02, 0x53, 0x4b, 0, 0, side},
-                    .host = kMemifSubnet + side,
-                    .prefix_bits = 24,
+                    .addresses = {{base::IpHost::FromIpv4(kMemifSubnet + side), 24}},
                     .mtu = MemifPort::kMtu},
       .receive_capacity_bytes = (size_t{1} << (MemifPort::kSlotsLog2 - 1)) * MemifPort::kMtu,
       .twin_host = kMemifSubnet + 3 - side,

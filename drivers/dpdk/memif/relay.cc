@@ -29,9 +29,9 @@ constexpr int kQuietTurns = 10;
 absl::StatusOr<std::unique_ptr<Relay>> Relay::Start(Options options) {
   std::unique_ptr<Relay> relay(new Relay(std::move(options)));
   relay->epoll_ = Descriptor(epoll_create1(EPOLL_CLOEXEC));
+  if (!relay->epoll_.valid()) return os::SystemError("watch the wire", errno);
   relay->timer_ = Descriptor(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
-  if (!relay->epoll_.valid() || !relay->timer_.valid())
-    return os::SystemError("create a timer", errno);
+  if (!relay->timer_.valid()) return os::SystemError("create a timer", errno);
   if (relay->options_.is_server) {
     relay->listener_ = ListenAt(relay->options_.socket_path);
     if (!relay->listener_.valid()) {

@@ -10,6 +10,7 @@
 #include <optional>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "dpdk/nic/control_thread.h"
@@ -36,21 +37,23 @@ class NicDevice final : public WiredDevice {
   absl::Status Open(const link::DeviceSpec& spec, const ProbeFunction& probe);
 
   Assignment Assign(Seat seat) override;
-  absl::Status Reserve(uint16_t udp_port, Seat seat) override;
+  absl::Status Reserve(const base::IpHost& host, uint16_t udp_port, Seat seat) override;
 
-  void Unreserve(uint16_t udp_port) override {
+  void Unreserve(const base::IpHost& host, uint16_t udp_port) override {
     const std::unique_lock lock = LockSteering();
-    if (steering_) steering_->Remove(udp_port);
+    if (steering_) steering_->Remove(host, udp_port);
   }
+
+  void Redirect(const base::IpHost& host, uint16_t udp_port, Seat seat) override {
+    Unreserve(host, udp_port);
+    Reserve(host, udp_port, seat).IgnoreError();  // It cannot fail.
+  }
+
+  bool Spread(const base::IpHost& host, uint16_t udp_port, std::span<const Seat> seats) override;
 
   bool Suits(uint16_t udp_port, Seat seat) override {
     const std::lock_guard lock(control_mutex_);
     return !steering_ || steering_->Suits(udp_port, HomeOf(seat).index());
-  }
-
-  Route FindRoute(uint32_t destination, base::Time now) override {
-    return kernel_ ? kernel_->FindRoute(traits().interface.host, destination)
-                   : Device::FindRoute(destination, now);
   }
 
   bool MapMemory(base::Bytes pages) override {
@@ -97,15 +100,16 @@ class NicDevice final : public WiredDevice {
   base::Duration Watch();
   base::Duration LookAtRunningPort();
   void ReadMissed();
+  void WarnIfOthersAreSpread();
   base::Duration TryReset();
   void PrepareInterrupts();
   void Resume(State from);
 
   const Profile* profile_ = nullptr;
-  std::unique_ptr<KernelInterface> kernel_;
   std::optional<Interrupts> interrupts_;
   bool runs_timers_ = false;
   bool said_speed_ = false;
+  bool spread_others_ = false;
   std::unique_ptr<ControlThread> thread_;
   std::optional<RemovalWatch> removal_;
 
@@ -156,7 +160,7 @@ absl::Status NicDevice::Start(const link::DeviceSpec& spec, const ProbeFunction&
   mutable_traits() = nic->traits;
   profile_ = nic->profile;
   steering_ = std::move(nic->steering);
-  kernel_ = std::move(nic->kernel);
+  set_kernel(std::move(nic->kernel));
   runs_timers_ = nic->runs_timers;
   if (nic->interrupts) interrupts_.emplace(port().id(), port().queues().size());
   Say(LogLevel::kInfo, nic->summary);
@@ -209,14 +213,38 @@ std::unique_lock<std::mutex> NicDevice::LockSteering() {
   return lock;
 }
 
-absl::Status NicDevice::Reserve(uint16_t udp_port, Seat seat) {
+absl::Status NicDevice::Reserve(const base::IpHost& host, uint16_t udp_port, Seat seat) {
   const std::unique_lock lock = LockSteering();
-  if (steering_ && !steering_->Add(udp_port, HomeOf(seat).index())) {
+  if (steering_ && !steering_->Add(host, udp_port, HomeOf(seat).index())) {
     SayOnce(
         "the NIC cannot lead a port to its worker's queue, so its frames take a detour; bind "
         "fewer ports, or give workers ports that are close together");
   }
   return absl::OkStatus();
+}
+
+bool NicDevice::Spread(const base::IpHost& host, uint16_t udp_port, std::span<const Seat> seats) {
+  const std::unique_lock lock = LockSteering();
+  if (!steering_ || port().queues().size() == 1) return false;
+  std::vector<uint16_t> queues;
+  for (const Seat seat : seats) queues.push_back(HomeOf(seat).index());
+  if (std::ranges::max(queues) >= profile_->spread_queues ||
+      !steering_->Spread(host, udp_port, queues)) {
+    SayOnce(
+        "the NIC cannot spread a port over its shards' queues, so one shard receives for all; "
+        "for a higher rate, give each worker its own port");
+    return false;
+  }
+  return true;
+}
+
+// Only at the second look in a row, since a shared port is spread a moment after it is reserved.
+void NicDevice::WarnIfOthersAreSpread() {
+  const bool spreads_others = steering_ && steering_->SpreadsOthers();
+  if (!std::exchange(spread_others_, spreads_others) || !spreads_others) return;
+  SayOnce(
+      "the NIC's RSS is spreading a port over shards, so the frames of other ports take a detour; "
+      "put busy ones on another NIC");
 }
 
 int NicDevice::OnEvent(uint16_t /*port_id*/, rte_eth_event_type event, void* context,
@@ -254,6 +282,7 @@ void NicDevice::Resume(State from) {
   if (steering_ && !steering_->Restore()) {
     Say(LogLevel::kWarning,
         "the NIC no longer steers every port, so frames take a detour; open the device again");
+    StopKeeping();
   }
   const std::lock_guard lock(state_mutex_);
   if (from == State::kNeedsReset && asked_for_reset_) return;
@@ -301,6 +330,7 @@ base::Duration NicDevice::LookAtRunningPort() {
   if (runs_timers_) rte_timer_manage();
   if (state_ != State::kRunning) return {};
   if (!AreStatisticsNewerThan(kStatisticsPeriod)) ReadMissed();
+  WarnIfOthersAreSpread();
   if (!profile_->reports_carrier) return ReportCarrier(true);
   const std::optional<uint32_t> speed = port().LinkSpeed();
   if (speed.value_or(0) != 0 && !std::exchange(said_speed_, true)) {

@@ -133,6 +133,8 @@ absl::StatusOr<std::unique_ptr<Port>> Probe(const Target& target) {
   if (absl::Status status = PrepareEal(target); !status.ok()) return status;
   std::optional<uint16_t> id = FindPort(target.name);
   if (!id) {
+    if (absl::Status status = RequireDescriptors("probe " + target.name, 8); !status.ok())
+      return status;
     const int result = rte_dev_probe(target.arguments.c_str());
     id = FindPort(target.name);
     if (!id && target.bus == Target::Bus::kVirtual && result == -1) {

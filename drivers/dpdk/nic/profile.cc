@@ -9,28 +9,34 @@ namespace skua::dpdk {
 namespace {
 
 using enum Profile::Choice;
+using enum Profile::Spreading;
 
 constexpr std::array kProfiles = {
     // mlx5_traffic_enable takes the port's MAC address and broadcasts from the kernel, unless the
     // port is isolated. Sent buffers come back only 32 at a time, so there is no zero copy.
-    Profile{.driver = "mlx5_pci", .shares_with_kernel = true},
-    Profile{.driver = "mlx5_auxiliary", .shares_with_kernel = true},
+    // mlx5_dev_rss_reta_update restarts the port, so its table is left alone.
+    Profile{.driver = "mlx5_pci", .shares_with_kernel = true, .spreading = kByRule},
+    Profile{.driver = "mlx5_auxiliary", .shares_with_kernel = true, .spreading = kByRule},
     // mlx4_flow_sync does the same.
     Profile{.driver = "net_mlx4", .shares_with_kernel = true},
 
     // Zero copy needs a report for every frame and chained buffers. Each turns vector transmit off
     // (ice_tx_vec_queue_default), and ice_tx_done_cleanup_full walks the whole ring at every call.
-    Profile{.driver = "net_ice", .zero_copy = kIfAsked},
+    Profile{.driver = "net_ice", .spreading = kByTable, .zero_copy = kIfAsked},
     // The same goes for i40e_tx_done_cleanup_full. i40e_dev_rx_queue_intr_disable leaves a queue
     // with no timer for writing descriptors back, which may hold the last frames of a burst.
-    Profile{.driver = "net_i40e", .interrupts = kIfAsked, .zero_copy = kIfAsked},
-    // The same as ice, in ixgbe_set_tx_function and ixgbe_tx_done_cleanup_full.
-    Profile{.driver = "net_ixgbe", .zero_copy = kIfAsked},
+    Profile{
+        .driver = "net_i40e", .spreading = kByTable, .interrupts = kIfAsked, .zero_copy = kIfAsked},
+    // The same as ice, in ixgbe_set_tx_function and ixgbe_tx_done_cleanup_full. An 82599's RSS
+    // reaches 16 queues, and ixgbe_dev_rss_reta_update takes higher numbers unchecked.
+    Profile{
+        .driver = "net_ixgbe", .spreading = kByTable, .spread_queues = 16, .zero_copy = kIfAsked},
     Profile{.driver = "net_ixgbe_vf", .has_flow_rules = false, .zero_copy = kIfAsked},
     // With receive interrupts, iavf_config_rx_queues_irqs sets no write-back timer; only
     // iavf_dev_rx_queue_intr_disable does. iavf_tx_done_cleanup_full can keep the last frame.
     // From DPDK 23.11, auto_reset has iavf_handle_hw_reset restart the port on a thread of its own.
     Profile{.driver = "net_iavf",
+            .spreading = kByTable,
             .disarms_after_start = true,
             .locked_pools_argument = "arg.auto_reset"},
     // igb_tx_done_cleanup rewrites last_id, by which transmit finds free descriptors, and transmit
@@ -67,10 +73,12 @@ constexpr std::array kProfiles = {
     // hn_dev_tx_done_cleanup does not reach the VF that carries the frames. hn_attach fixes the MTU
     // at 1500, and only later versions have a call to change it. It has no receive interrupts.
     // hn_rndis_exec1, as for the link's state, receives queue 0's frames on the caller's thread,
-    // and hn_vf_add fills the rings of a VF that is plugged in on DPDK's.
+    // and hn_vf_add fills the rings of a VF that is plugged in on DPDK's. hn_rss_hash_init
+    // ignores the flags for UDP, so only a VF hashes it, and a VF comes and goes.
     Profile{.driver = "net_netvsc",
             .is_virtual = true,
             .has_flow_rules = false,
+            .spread_queues = 0,
             .interrupts = kNever,
             .sets_mtu_apart = true,
             .needs_locked_pools = true},

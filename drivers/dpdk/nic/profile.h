@@ -11,6 +11,13 @@ namespace skua::dpdk {
 struct Profile {
   enum class Choice : uint8_t { kNever, kIfAsked, kByDefault };
 
+  // How a NIC with flow rules spreads one UDP port over several queues.
+  enum class Spreading : uint8_t {
+    kNot,
+    kByRule,   // With an RSS action.
+    kByTable,  // The port has no rule, and so falls to the NIC's own RSS.
+  };
+
   std::string_view driver;  // As ethdev names it.
 
   // A hypervisor plays the NIC, or stands between it and the wire.
@@ -20,6 +27,8 @@ struct Profile {
   bool shares_with_kernel = false;
 
   bool has_flow_rules = true;
+  Spreading spreading = Spreading::kNot;
+  uint16_t spread_queues = UINT16_MAX;  // Its hash of UDP ports is sure to reach so many.
   Choice interrupts = Choice::kByDefault;
 
   // Needs a driver that gives back every sent buffer on demand.

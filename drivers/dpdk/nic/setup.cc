@@ -12,7 +12,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "dpdk/eal.h"
+#include "dpdk/nic/rss_table.h"
 #include "dpdk/nic/sharing.h"
+#include "net/frame.h"
 
 namespace skua::dpdk {
 namespace {
@@ -38,8 +40,13 @@ struct Mode {
 
   uint32_t queues = 1;
   Steer steer = Steer::kNot;
+  Profile::Spreading spreading = Profile::Spreading::kNot;  // With flow rules.
   bool interrupts = false;
   bool zero_copy = false;
+
+  bool has_rules_and_table() const {
+    return steer == Steer::kByFlowRules && spreading == Profile::Spreading::kByTable;
+  }
 };
 
 bool IsWanted(Profile::Choice choice, uint32_t wish) {
@@ -115,6 +122,7 @@ absl::Status NicStarter::ReadOptions() {
        "queues", "zero_copy", "interrupts", "udp_checksum", "arg.KEY", "eal", "telemetry"});
   mtu() = 0;
   status.Update(nic_.traits.interface.ApplyOptions(spec_));
+  nic_.traits.interface.SetScope(kScopeWithoutKernel);
   status.Update(spec_.ReadNumber("queues", 1, 256, wishes_.queues));
   status.Update(spec_.ReadNumber("zero_copy", 0, 1, wishes_.zero_copy));
   status.Update(spec_.ReadNumber("interrupts", 0, 1, wishes_.interrupts));
@@ -143,9 +151,9 @@ absl::Status NicStarter::SettleAddressAndMtu() {
     // The port's MTU is the kernel's too, and stays as it is left.
     present = KernelMtu(info().if_index).value_or(present);
   }
-  if (nic_.traits.interface.host == 0) {
+  if (nic_.traits.interface.addresses.empty()) {
     return absl::InvalidArgumentError(
-        "a NIC that DPDK drives needs an address: add ,ip=A.B.C.D/PREFIX");
+        "a NIC that DPDK drives needs an address: add ,ip=A.B.C.D/PREFIX or an IPv6 one");
   }
   if (mtu() == 0) mtu() = std::min<uint32_t>({present, info().max_mtu, net::kMaxMtu});
   port_mtu_ = profile().shares_with_kernel ? std::max<uint32_t>(mtu(), present) : mtu();
@@ -173,6 +181,12 @@ absl::Status NicStarter::ChooseFirstMode() {
   first_ = mode_;
   if (is_isolated() || (mode_.queues > 1 && profile().has_flow_rules)) {
     mode_.steer = Mode::Steer::kByFlowRules;
+    // A driver that restarts the port by itself refills the table, and scatters every frame.
+    const bool keeps_table = RssKinds(info(), nic_.traits.interface) != 0 &&
+                             !spec_.options.contains(std::string(profile().locked_pools_argument));
+    if (keeps_table || profile().spreading == Profile::Spreading::kByRule) {
+      mode_.spreading = profile().spreading;
+    }
   } else if (mode_.queues > 1) {
     SteerWithoutFlowRules();
   }
@@ -192,7 +206,8 @@ std::string NicStarter::ZeroCopyObstacle() const {
 
 // Takes the next way after the one that the mode has.
 void NicStarter::SteerWithoutFlowRules() {
-  const bool by_rss = mode_.steer != Mode::Steer::kByRss && OffersRss(info());
+  const bool by_rss =
+      mode_.steer != Mode::Steer::kByRss && RssKinds(info(), nic_.traits.interface) != 0;
   mode_.steer = by_rss ? Mode::Steer::kByRss : Mode::Steer::kNot;
   if (by_rss || !chooses_queues()) return;
   // Every worker would have to poll them all.
@@ -203,7 +218,8 @@ void NicStarter::SteerWithoutFlowRules() {
 
 Port::Options NicStarter::PortOptions() const {
   // NICs round the size of a receive buffer down, to a multiple of up to 1 KiB.
-  const size_t frame_bytes = RTE_ALIGN_CEIL(port_mtu_ + net::kMaxEthernetBytes + 64, size_t{1024});
+  const size_t frame_bytes = RTE_ALIGN_CEIL(
+      std::max(port_mtu_, net::kLeastPacketRoom) + net::kMaxEthernetBytes + 64, size_t{1024});
   Port::Options options{.queues = static_cast<uint16_t>(mode_.queues),
                         .reports_every_transmit = mode_.zero_copy,
                         .isolates = is_isolated(),
@@ -213,6 +229,7 @@ Port::Options NicStarter::PortOptions() const {
                                  .dma_socket = rte_eth_dev_socket_id(nic_.port->id())}};
   options.pool.locked = profile().needs_locked_pools ||
                         spec_.options.contains(std::string(profile().locked_pools_argument));
+  if (!is_isolated()) options.groups = net::DiscoveryGroups(nic_.traits.interface);
   rte_eth_conf& conf = options.conf;
   conf.rxmode.mtu = port_mtu_;
   conf.rxmode.offloads = info().rx_offload_capa & RTE_ETH_RX_OFFLOAD_UDP_CKSUM;
@@ -220,9 +237,14 @@ Port::Options NicStarter::PortOptions() const {
       info().tx_offload_capa &
       ((mode_.zero_copy ? RTE_ETH_TX_OFFLOAD_MULTI_SEGS : RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE) |
        (wishes_.udp_checksum == 1 ? RTE_ETH_TX_OFFLOAD_UDP_CKSUM : 0));
-  if (mode_.steer == Mode::Steer::kByRss) {
+  if (mode_.steer == Mode::Steer::kByRss || mode_.has_rules_and_table()) {
     conf.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
-    conf.rx_adv_conf.rss_conf.rss_hf = RTE_ETH_RSS_NONFRAG_IPV4_UDP;
+    conf.rx_adv_conf.rss_conf.rss_hf = RssKinds(info(), nic_.traits.interface);
+  }
+  if (mode_.has_rules_and_table() && info().hash_key_size != 0) {
+    // Given none, iavf_init_rss draws a new key at every reset, which would move every flow.
+    conf.rx_adv_conf.rss_conf.rss_key = OrdinaryRssKey();
+    conf.rx_adv_conf.rss_conf.rss_key_len = info().hash_key_size;
   }
   conf.intr_conf.rxq = mode_.interrupts ? 1 : 0;
   // No link interrupt: under UIO drivers drop it for those of the queues, and the state goes stale.
@@ -235,9 +257,10 @@ absl::Status NicStarter::Try() {
   absl::Status status = nic_.port->Configure(PortOptions());
   if (status.ok()) status = nic_.port->Start();
   if (!status.ok() || mode_.steer == Mode::Steer::kNot) return status;
-  nic_.steering = mode_.steer == Mode::Steer::kByRss
-                      ? SteerByRss(*nic_.port)
-                      : SteerByFlowRules(*nic_.port, nic_.traits.interface, is_isolated());
+  nic_.steering =
+      mode_.steer == Mode::Steer::kByRss
+          ? SteerByRss(*nic_.port, nic_.traits.interface)
+          : SteerByFlowRules(*nic_.port, nic_.traits.interface, is_isolated(), mode_.spreading);
   steering_refused_ = nic_.steering == nullptr;
   return steering_refused_ ? DpdkError("lead a UDP port to a queue", ENOTSUP) : status;
 }
@@ -246,7 +269,9 @@ absl::Status NicStarter::Try() {
 bool NicStarter::Retreat(const absl::Status& failure) {
   const std::string cause(failure.message());
   const bool can_drop_queues = chooses_queues() && mode_.queues > 1;
-  if (steering_refused_) {
+  if (steering_refused_ && mode_.has_rules_and_table()) {
+    mode_.spreading = Profile::Spreading::kNot;
+  } else if (steering_refused_) {
     if (is_isolated()) return false;
     SteerWithoutFlowRules();
   } else if (cause == Port::kFixedMtu) {
@@ -260,6 +285,9 @@ bool NicStarter::Retreat(const absl::Status& failure) {
   } else if (mode_.interrupts) {
     mode_.interrupts = false;
     lost_interrupts_ = cause;
+  } else if (mode_.has_rules_and_table()) {
+    mode_.spreading = Profile::Spreading::kNot;
+    mode_.interrupts = first_.interrupts;
   } else if (can_drop_queues) {
     mode_.queues = 1;
     mode_.interrupts = first_.interrupts;
@@ -276,7 +304,7 @@ bool NicStarter::Retreat(const absl::Status& failure) {
 
 void NicStarter::Describe() {
   Traits& traits = nic_.traits;
-  traits.interface.mac = MacOfPort(nic_.port->id(), traits.interface.host);
+  traits.interface.mac = MacOfPort(nic_.port->id(), traits.interface.addresses.front().host);
   traits.receive_capacity_bytes = ReceiveRingFrames(nic_.port->id(), 0) / 2 * mtu();
   traits.zero_copy = mode_.zero_copy;
   traits.checksums = (PortOptions().conf.txmode.offloads & RTE_ETH_TX_OFFLOAD_UDP_CKSUM) != 0;
@@ -307,6 +335,11 @@ void NicStarter::Describe() {
     fallbacks.push_back(
         StrCat("a sleeping worker wakes by a timer, for lack of interrupts: ", lost_interrupts_,
                "; give interrupts=0, or if the NIC is on PCI, bind it to vfio-pci"));
+  }
+  if (!nic_.port->hears_groups()) {
+    fallbacks.emplace_back(
+        "the driver cannot be told to let multicast in; if IPv6 neighbours do not find Skua, give "
+        "them a static entry for it");
   }
   if (profile().uses_timers && !nic_.runs_timers) {
     fallbacks.emplace_back(

@@ -4,13 +4,13 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include <array>
+#include <algorithm>
 #include <filesystem>
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
 #include "dpdk/fork.h"
-#include "os/address.h"
+#include "os/interfaces.h"
 
 namespace skua::dpdk {
 namespace {
@@ -24,6 +24,15 @@ std::string UpperInterface(const std::string& name) {
     if (file.starts_with(kPrefix)) return file.substr(kPrefix.size());
   }
   return "";
+}
+
+// Any interface that is up may have been given IPv6 addresses unasked. So they count only if Skua
+// is to use one, which it does unless ip= says otherwise.
+bool KernelUses(const os::Interface& interface, const net::Interface& wanted) {
+  return std::ranges::any_of(interface.addresses, [&](const os::OwnAddress& own) {
+    return !own.host.is_ipv6() || (wanted.addresses.empty() && !own.link_scope) ||
+           wanted.Owns(base::IpHost::FromIpv6(&own.host.octets(), wanted.scope));
+  });
 }
 
 }  // namespace
@@ -40,11 +49,14 @@ std::optional<uint32_t> KernelMtu(unsigned interface_index) {
 
 absl::StatusOr<std::unique_ptr<KernelInterface>> ShareWithKernel(
     unsigned interface_index, Traits& traits, std::vector<std::string>& fallbacks) {
-  std::array<char, IF_NAMESIZE> text{};
-  if (if_indextoname(interface_index, text.data()) == nullptr) return nullptr;
-  const std::string name = text.data();
+  if (interface_index == 0) return nullptr;
+  const absl::StatusOr<std::vector<os::Interface>> all = os::ListInterfaces();
+  if (!all.ok()) return all.status();
+  const auto interface = std::ranges::find(*all, interface_index, &os::Interface::index);
+  if (interface == all->end()) return nullptr;
+  const std::string& name = interface->name;
 
-  if (!os::FindInterfaceAddress(name).ok()) {
+  if (!interface->up || !KernelUses(*interface, traits.interface)) {
     if (const std::string upper = UpperInterface(name); !upper.empty()) {
       return absl::FailedPreconditionError(absl::StrCat(
           "the NIC's interface ", name, " serves ", upper, ", whose traffic would stop; use udp:",
@@ -59,10 +71,11 @@ absl::StatusOr<std::unique_ptr<KernelInterface>> ShareWithKernel(
   if (!kernel.ok()) return kernel;
   if (absl::Status status = (*kernel)->Describe(traits); !status.ok()) return status;
   if (!traits.owns_address) return kernel;
+  const net::OwnAddress& own = traits.interface.addresses.front();
   return absl::FailedPreconditionError(absl::StrCat(
       "the kernel uses this NIC as ", name,
       ", and an address of Skua's own would cut it off; leave ", "out ip=, or run: ip address add ",
-      os::HostToString(traits.interface.host), "/", traits.interface.prefix_bits, " dev ", name));
+      base::IpHost::FromIpv6(&own.host.octets()).ToString(), "/", own.prefix_bits, " dev ", name));
 }
 
 }  // namespace skua::dpdk

@@ -8,8 +8,13 @@
 #include <skua/worker.h>
 
 #include <algorithm>
+#include <atomic>
+#include <chrono>
 #include <cstring>
+#include <memory>
 #include <type_traits>
+
+#include "base/host_table.h"
 
 struct skua_worker {
   skua::Worker worker;
@@ -18,11 +23,15 @@ struct skua_worker {
   // An exception left the engine half way through a step, so nothing may run it again. That
   // includes destructors: the objects of a failed worker are abandoned when they are closed.
   bool failed = false;
+
+  // Tells its mailboxes, if it has any, what its destructor would have.
+  std::shared_ptr<std::atomic<bool>> abandoned;
 };
 
 struct skua_endpoint {
   skua_worker& owner;
   skua::Endpoint endpoint;
+  const skua::PeerEvent* event = nullptr;  // While its peer hook runs.
 };
 
 struct skua_region {
@@ -33,11 +42,21 @@ struct skua_region {
 namespace skua::c {
 
 inline skua_error ToC(Error error) { return static_cast<skua_error>(error); }
-inline skua_address ToC(Address address) {
-  return uint64_t{address.ipv4()} << 16U | address.port();
+inline skua_address ToC(Address address) { return address.key(); }
+inline Address FromC(skua_address address) { return base::AddressFromKey(address); }
+
+inline bool IsPriority(int64_t priority) {
+  return priority >= SKUA_PRIORITY_LOW && priority <= SKUA_PRIORITY_URGENT;
 }
-inline Address FromC(skua_address address) {
-  return Address::FromIpv4(static_cast<uint32_t>(address >> 16U), static_cast<uint16_t>(address));
+
+inline std::chrono::nanoseconds TimeoutFromC(int64_t timeout_ns) {
+  return timeout_ns == 0 ? kNoTimeout : std::chrono::nanoseconds(timeout_ns);
+}
+
+// Leaves the default for a zero.
+template <typename Setting>
+void Override(Setting& setting, uint64_t value) {
+  if (value != 0) setting = Setting(value == SKUA_ZERO ? 0 : std::min<uint64_t>(value, INT64_MAX));
 }
 
 // Copies the fields that both sides know into `ours`, which must be zeroed.
@@ -74,6 +93,14 @@ skua_error Guard(skua_worker& worker, Call call) noexcept {
     worker.failed = true;
     return SKUA_ERROR_FATAL;
   }
+}
+
+// `start` takes the endpoint and the buffers, and returns an Error.
+template <typename Start>
+skua_error Begin(skua_endpoint* endpoint, const iovec* buffers, size_t count, Start start) {
+  if (endpoint == nullptr || (buffers == nullptr && count != 0)) return SKUA_ERROR_INVALID_ARGUMENT;
+  return Guard(endpoint->owner,
+               [&] { return ToC(start(endpoint->endpoint, Buffers(buffers, count))); });
 }
 
 }  // namespace skua::c

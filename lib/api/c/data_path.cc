@@ -17,6 +17,9 @@ static_assert(SKUA_ERROR_PROTOCOL == static_cast<int>(Error::kProtocol) &&
               SKUA_OPERATION_ACTIVE_MESSAGE == static_cast<int>(Operation::kActiveMessage) &&
               SKUA_OPERATION_REMOTE_WRITE == static_cast<int>(Operation::kRemoteWrite));
 
+// Programs of the first release have arrays of these.
+static_assert(sizeof(Completion) == 64 && sizeof(skua_completion) == 72);
+
 skua_completion Convert(const Completion& completion) {
   return {.context = completion.context,
           .error = ToC(completion.error),
@@ -28,7 +31,8 @@ skua_completion Convert(const Completion& completion) {
           .tag = completion.tag,
           .data = completion.data,
           .flags = (completion.tagged ? SKUA_COMPLETION_TAGGED : 0) |
-                   (completion.has_data ? SKUA_COMPLETION_DATA : 0)};
+                   (completion.has_data ? SKUA_COMPLETION_DATA : 0) |
+                   (completion.may_have_run ? SKUA_COMPLETION_MAY_HAVE_RUN : 0)};
 }
 
 skua_message Convert(const ActiveMessage& message) {
@@ -39,15 +43,28 @@ skua_message Convert(const ActiveMessage& message) {
           .payload = message.pending != 0 ? nullptr : message.payload.data(),
           .length = message.length,
           .pending = message.pending,
-          .priority = static_cast<int64_t>(message.priority)};
+          .priority = static_cast<int64_t>(message.priority),
+          .key_id = message.key};
 }
 
-// `start` takes the endpoint and the buffers, and returns an Error.
-template <typename Start>
-skua_error Begin(skua_endpoint* endpoint, const iovec* buffers, size_t count, Start start) {
-  if (endpoint == nullptr || (buffers == nullptr && count != 0)) return SKUA_ERROR_INVALID_ARGUMENT;
-  return Guard(endpoint->owner,
-               [&] { return ToC(start(endpoint->endpoint, Buffers(buffers, count))); });
+// `taken` sees each completion, after its place in the array.
+template <typename Taken>
+size_t TakeCompletions(Worker& worker, skua_completion* completions, size_t count, size_t size,
+                       Taken taken) {
+  auto* to = reinterpret_cast<std::byte*>(completions);
+  size_t place = 0;
+  for (Completion next; place < count && worker.TakeCompletions({&next, 1}) != 0; ++place) {
+    const skua_completion converted = Convert(next);
+    if (size == sizeof converted) [[likely]] {
+      std::memcpy(to, &converted, sizeof converted);
+    } else {
+      std::memset(to, 0, size);
+      std::memcpy(to, &converted, std::min(size, sizeof converted));
+    }
+    taken(place, next);
+    to += size;
+  }
+  return place;
 }
 
 // `start` also takes the SendOptions.
@@ -57,9 +74,7 @@ skua_error BeginSend(skua_endpoint* endpoint, const iovec* buffers, size_t count
   skua_send_options given{};
   if (const skua_error error = ReadOptions(theirs, given); error != SKUA_OK) return error;
   if (given.flags >= uint64_t{2} * SKUA_SEND_FENCE) return SKUA_ERROR_UNSUPPORTED;
-  if (given.priority < SKUA_PRIORITY_LOW || given.priority > SKUA_PRIORITY_URGENT) {
-    return SKUA_ERROR_INVALID_ARGUMENT;
-  }
+  if (!IsPriority(given.priority)) return SKUA_ERROR_INVALID_ARGUMENT;
   SendOptions options = {.context = given.context,
                          .inject = (given.flags & SKUA_SEND_INJECT) != 0,
                          .quiet = (given.flags & SKUA_SEND_QUIET) != 0,
@@ -77,8 +92,12 @@ skua_error BeginReceive(skua_endpoint* endpoint, const iovec* buffers, size_t co
                         const skua_receive_options* theirs, Start start) {
   skua_receive_options given{};
   if (const skua_error error = ReadOptions(theirs, given); error != SKUA_OK) return error;
-  const ReceiveOptions options = {
-      .context = given.context, .source = FromC(given.source), .ignore = given.ignore};
+  if (given.flags > SKUA_RECEIVE_ENDS_WITH_SOURCE) return SKUA_ERROR_UNSUPPORTED;
+  const ReceiveOptions options = {.context = given.context,
+                                  .source = FromC(given.source),
+                                  .ignore = given.ignore,
+                                  .timeout = TimeoutFromC(given.timeout_ns),
+                                  .ends_with_source = given.flags != 0};
   return Begin(endpoint, buffers, count,
                [&](Endpoint& on, Buffers all) { return start(on, all, options); });
 }
@@ -116,6 +135,13 @@ int64_t skua_worker_prepare_sleep(skua_worker* worker) {
   return nanoseconds;
 }
 
+skua_error skua_worker_sleep(skua_worker* worker, int64_t nanoseconds) {
+  return Guard(*worker, [&] {
+    worker->worker.Sleep(std::chrono::nanoseconds(std::max<int64_t>(nanoseconds, 0)));
+    return SKUA_OK;
+  });
+}
+
 skua_error skua_worker_statistics(const skua_worker* worker,
                                   void (*visit)(void* user, const char* name, uint64_t value),
                                   void* user) {
@@ -132,19 +158,17 @@ skua_error skua_worker_statistics(const skua_worker* worker,
 
 size_t skua_worker_completions(skua_worker* worker, skua_completion* completions, size_t count,
                                size_t size) {
-  auto* to = reinterpret_cast<std::byte*>(completions);
-  size_t taken = 0;
-  for (Completion next; taken < count && worker->worker.TakeCompletions({&next, 1}) != 0; ++taken) {
-    const skua_completion converted = Convert(next);
-    if (size == sizeof converted) [[likely]] {
-      std::memcpy(to, &converted, sizeof converted);
-    } else {
-      std::memset(to, 0, size);
-      std::memcpy(to, &converted, std::min(size, sizeof converted));
-    }
-    to += size;
-  }
-  return taken;
+  return TakeCompletions(worker->worker, completions, count, size,
+                         [](size_t, const Completion&) {});
+}
+
+size_t skua_worker_completions_with_keys(skua_worker* worker, skua_completion* completions,
+                                         size_t count, size_t size, uint64_t* key_ids) {
+  return TakeCompletions(worker->worker, completions, count, size,
+                         [&](size_t place, const Completion& completion) {
+                           if (key_ids != nullptr)
+                             key_ids[place] = worker->worker.KeyOf(completion);
+                         });
 }
 
 skua_error skua_send(skua_endpoint* endpoint, skua_address peer, const iovec* buffers, size_t count,

@@ -59,6 +59,10 @@ size_t skua_datagram_max_payload(const skua_datagram_endpoint* endpoint) {
   return endpoint->endpoint.max_payload_bytes();
 }
 
+int skua_datagram_has_carrier(const skua_datagram_endpoint* endpoint) {
+  return endpoint->endpoint.HasCarrier() ? 1 : 0;
+}
+
 skua_error skua_datagram_add_port(skua_datagram_endpoint* endpoint, skua_address wanted,
                                   skua_address* bound, skua_reason* reason) {
   return Create(bound, reason, [&] {

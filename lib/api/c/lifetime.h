@@ -45,16 +45,22 @@ skua_error Create(Result* result, skua_reason* reason, Call call) noexcept {
 }
 
 template <typename Object, typename Call>
-skua_error CreateOn(skua_worker* worker, Object** object, skua_reason* reason, Call call) {
+skua_error CreateWith(skua_worker* worker, Object** object, skua_reason* reason, Call call) {
   return Create(object, reason, [&] {
     if (worker == nullptr) {
       return Explain(SKUA_ERROR_INVALID_ARGUMENT, "the worker is null", reason);
     }
     if (worker->failed) return Explain(SKUA_ERROR_FATAL, skua_describe(SKUA_ERROR_FATAL), reason);
-    const skua_error error = call();
-    if (error == SKUA_OK) ++worker->dependants;
-    return error;
+    return call();
   });
+}
+
+// For an object that must be closed before its worker.
+template <typename Object, typename Call>
+skua_error CreateOn(skua_worker* worker, Object** object, skua_reason* reason, Call call) {
+  const skua_error error = CreateWith(worker, object, reason, call);
+  if (error == SKUA_OK) ++worker->dependants;
+  return error;
 }
 
 template <typename Object>

@@ -4,16 +4,15 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
 #include "api/c/lifetime.h"
+#include "base/best_effort.h"
 
 namespace skua::c {
 namespace {
-
-template <typename Setting>
-void Override(Setting& setting, uint64_t value) {
-  if (value != 0) setting = Setting(value == SKUA_ZERO ? 0 : std::min<uint64_t>(value, INT64_MAX));
-}
 
 WorkerOptions Convert(const skua_worker_options& given) {
   WorkerOptions options = {.device = given.device == nullptr ? "" : given.device};
@@ -24,6 +23,7 @@ WorkerOptions Convert(const skua_worker_options& given) {
   Override(options.settings.unexpected_bytes, given.unexpected_bytes);
   Override(options.settings.unexpected_messages, given.unexpected_messages);
   Override(options.settings.max_peers, given.max_peers);
+  Override(options.settings.keepalive, given.keepalive_ms);
   options.settings.coalesce = (given.flags & SKUA_WORKER_NO_COALESCING) == 0;
   if (given.log != nullptr) {
     options.log = [log = given.log, user = given.log_user](LogLevel level, std::string_view line) {
@@ -31,6 +31,30 @@ WorkerOptions Convert(const skua_worker_options& given) {
     };
   }
   return options;
+}
+
+static_assert(SKUA_KEY_BYTES == kKeyBytes && SKUA_MAX_KEYS == kMaxKeys &&
+              SKUA_ERROR_UNAUTHENTICATED == static_cast<int>(Error::kUnauthenticated));
+
+absl::StatusOr<std::vector<SecretKey>> CopyKeys(const skua_secret_key* keys, size_t count) {
+  if (keys == nullptr) return absl::InvalidArgumentError("the pointer to the keys is null");
+  if (count > kMaxKeys) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("there are ", count, " keys; give from 1 to ", kMaxKeys));
+  }
+  std::vector<SecretKey> copies(count);
+  for (size_t i = 0; i < count; ++i) std::memcpy(copies[i].bytes.data(), keys[i].bytes, kKeyBytes);
+  return copies;
+}
+
+void SetPeerHook(skua_endpoint& on, const skua_endpoint_options& given) {
+  on.endpoint.SetPeerHook(
+      [&on, hook = given.peer_event, user = given.peer_event_user](const PeerEvent& event) {
+        const absl::Cleanup leave = [&on, outer = std::exchange(on.event, &event)] {
+          on.event = outer;
+        };
+        hook(user, ToC(event.peer), event.up ? 1 : 0, ToC(event.cause));
+      });
 }
 
 }  // namespace
@@ -65,12 +89,32 @@ skua_error skua_address_resolve(const char* text, skua_address* address, skua_re
   });
 }
 
+skua_error skua_address_of_shard(skua_address server, size_t index, skua_address* address,
+                                 skua_reason* reason) {
+  return Create(address, reason, [&] {
+    const absl::StatusOr<Address> named = AddressOfShard(FromC(server), index);
+    if (!named.ok()) return Explain(named.status(), reason);
+    *address = ToC(*named);
+    return SKUA_OK;
+  });
+}
+
 char* skua_address_format(skua_address address, char* text, size_t capacity) {
-  const Address given = FromC(address);
-  const auto octet = [&](unsigned shift) { return (given.ipv4() >> shift) & 0xffU; };
-  std::snprintf(text, capacity, "%u.%u.%u.%u:%u", octet(24), octet(16), octet(8), octet(0),
-                unsigned{given.port()});
+  std::snprintf(text, capacity, "?");
+  base::BestEffort([&] { std::snprintf(text, capacity, "%s", FromC(address).ToString().c_str()); });
   return text;
+}
+
+const char* skua_worker_explain(const skua_worker* worker, skua_address peer, skua_error error,
+                                skua_reason* reason) {
+  if (reason == nullptr) return skua_describe(error);
+  std::snprintf(reason->text, sizeof reason->text, "%s", skua_describe(error));
+  if (worker->failed || error >= SKUA_ERROR_SYSTEM) return reason->text;
+  base::BestEffort([&] {
+    const std::string text = worker->worker.Explain(FromC(peer), static_cast<Error>(error));
+    std::snprintf(reason->text, sizeof reason->text, "%s", text.c_str());
+  });
+  return reason->text;
 }
 
 skua_error skua_worker_open(const skua_worker_options* options, skua_worker** worker,
@@ -90,7 +134,11 @@ skua_error skua_worker_open(const skua_worker_options* options, skua_worker** wo
 skua_error skua_worker_close(skua_worker* worker) {
   if (worker == nullptr) return SKUA_OK;
   if (worker->dependants != 0) return SKUA_ERROR_BUSY;
-  if (!worker->failed) delete worker;
+  if (!worker->failed) {
+    delete worker;
+  } else if (worker->abandoned != nullptr) {
+    *worker->abandoned = true;
+  }
   return SKUA_OK;
 }
 
@@ -120,15 +168,20 @@ skua_error skua_endpoint_open(skua_worker* worker, const skua_endpoint_options* 
     if (const skua_error error = ReadOptions(options, given); error != SKUA_OK) {
       return ExplainOptions(error, reason);
     }
-    absl::StatusOr<Endpoint> opened = worker->worker.OpenEndpoint(
-        {.address = FromC(given.address), .device = given.device == nullptr ? "" : given.device});
-    if (!opened.ok()) return Explain(opened.status(), reason);
-    if (given.peer_event != nullptr) {
-      opened->SetPeerHook([hook = given.peer_event, user = given.peer_event_user](auto& event) {
-        hook(user, ToC(event.peer), event.up ? 1 : 0, ToC(event.cause));
-      });
+    EndpointOptions converted = {.address = FromC(given.address),
+                                 .device = given.device == nullptr ? "" : given.device,
+                                 .shard = {given.shard_index, given.shard_count}};
+    absl::StatusOr<std::vector<SecretKey>> keys;
+    if (given.keys != nullptr || given.key_count != 0) {
+      keys = CopyKeys(given.keys, given.key_count);
+      if (!keys.ok()) return Explain(keys.status(), reason);
+      converted.keys = *keys;
     }
-    *endpoint = new skua_endpoint{*worker, *std::move(opened)};
+    absl::StatusOr<Endpoint> opened = worker->worker.OpenEndpoint(converted);
+    if (!opened.ok()) return Explain(opened.status(), reason);
+    auto made = std::make_unique<skua_endpoint>(skua_endpoint{*worker, *std::move(opened)});
+    if (given.peer_event != nullptr) SetPeerHook(*made, given);
+    *endpoint = made.release();
     return SKUA_OK;
   });
 }
@@ -137,6 +190,36 @@ void skua_endpoint_close(skua_endpoint* endpoint) { CloseDependant(endpoint); }
 
 skua_address skua_endpoint_address(const skua_endpoint* endpoint) {
   return ToC(endpoint->endpoint.address());
+}
+
+uint64_t skua_key_id(const skua_secret_key* key) {
+  KeyId id = 0;
+  base::BestEffort([&] {
+    if (const auto copies = CopyKeys(key, 1); copies.ok()) id = IdOf(copies->front());
+  });
+  return id;
+}
+
+skua_error skua_endpoint_set_keys(skua_endpoint* endpoint, const skua_secret_key* keys,
+                                  size_t count, skua_reason* reason) {
+  if (endpoint == nullptr) {
+    return Explain(SKUA_ERROR_INVALID_ARGUMENT, "the endpoint is null", reason);
+  }
+  const skua_error error = Guard(endpoint->owner, [&] {
+    const absl::StatusOr<std::vector<SecretKey>> copies = CopyKeys(keys, count);
+    const absl::Status status = copies.ok() ? endpoint->endpoint.SetKeys(*copies) : copies.status();
+    if (status.ok()) return SKUA_OK;
+    const skua_error explained = Explain(status, reason);
+    return absl::IsFailedPrecondition(status) ? SKUA_ERROR_INVALID_ARGUMENT : explained;
+  });
+  return error == SKUA_ERROR_FATAL ? Explain(error, skua_describe(error), reason) : error;
+}
+
+uint64_t skua_peer_key_id(const skua_endpoint* endpoint, skua_address peer) {
+  if (endpoint == nullptr || endpoint->owner.failed) return 0;
+  const PeerEvent* event = endpoint->event;
+  return event != nullptr && ToC(event->peer) == peer ? event->key
+                                                      : endpoint->endpoint.KeyOf(FromC(peer));
 }
 
 }  // extern "C"

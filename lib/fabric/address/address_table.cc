@@ -2,9 +2,19 @@
 
 #include <algorithm>
 
+#include "absl/cleanup/cleanup.h"
+
 namespace skua::fabric {
 
-fi_addr_t AddressTable::Insert(Address address) {
+AddressTable::~AddressTable() {
+  for (const Address address : entries_) base::HostTable::OfProcess().Release(address);
+}
+
+fi_addr_t AddressTable::Insert(const base::IpHost& host, uint16_t port) {
+  const std::optional<Address> held = base::HostTable::OfProcess().Hold(host, port);
+  if (!held) return FI_ADDR_NOTAVAIL;
+  const Address address = *held;
+  absl::Cleanup undo = [address] { base::HostTable::OfProcess().Release(address); };
   // In this order, a failed allocation leaves at most a spare entry.
   if (free_.empty()) {
     entries_.emplace_back();
@@ -14,6 +24,7 @@ fi_addr_t AddressTable::Insert(Address address) {
   ++numbers_.try_emplace(address, Numbers{.index = index}).first->second.count;
   free_.pop();
   entries_[index] = address;
+  std::move(undo).Cancel();
   return index;
 }
 
@@ -23,6 +34,7 @@ bool AddressTable::Remove(fi_addr_t number) {
   const size_t index = IndexOf(number);
   free_.push(index);
   entries_[index] = {};
+  base::HostTable::OfProcess().Release(address);
   const auto found = numbers_.find(address);
   Numbers& numbers = found->second;
   if (--numbers.count == 0) {

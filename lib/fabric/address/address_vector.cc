@@ -1,7 +1,5 @@
 #include "fabric/address/address_vector.h"
 
-#include <netinet/in.h>
-
 #include <climits>
 #include <cstdio>
 #include <cstring>
@@ -9,7 +7,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "fabric/info/names.h"
+#include "fabric/info/source.h"
+#include "fabric/provider.h"
 
 namespace skua::fabric {
 namespace {
@@ -25,20 +24,39 @@ fi_ops_av address_vector_ops = {.size = sizeof(fi_ops_av),
                                 .straddr = kEntry<&AddressVector::Describe>,
                                 .av_set = kUnsupported};
 
+std::optional<Name> ResolveBest(uint32_t format, const char* node, const char* service) {
+  const absl::StatusOr<std::vector<Name>> names = Resolve(format, node, service);
+  if (names.ok()) return names->front();
+  Log(LogLevel::kWarning, std::string(names.status().message()));
+  return std::nullopt;
+}
+
+// Nothing if that is past the last address of its family.
+std::optional<Name> StepNumber(Name name, size_t step) {
+  base::IpHost::Octets octets = name.host.octets();
+  const size_t first = name.host.is_ipv6() ? 0 : 12;
+  for (size_t i = octets.size(); i-- > first; step >>= 8U) {
+    step += octets[i];
+    octets[i] = static_cast<uint8_t>(step);
+  }
+  name.host = base::IpHost::FromIpv6(octets.data(), name.host.scope());
+  return step == 0 ? std::optional(name) : std::nullopt;
+}
+
 // The host `step` places after `node`: "10.0.0.9" counts as a number, and "node09" by its suffix.
-std::optional<Address> ResolveStepped(const char* node, const char* service, size_t step) {
-  if (step == 0) return Resolve(node, service);
-  if (const std::optional<Address> first = Resolve(node, service, /*numeric=*/true)) {
-    if (step > UINT32_MAX - first->ipv4()) return std::nullopt;
-    return Address::FromIpv4(static_cast<uint32_t>(first->ipv4() + step), first->port());
+std::optional<Name> ResolveStepped(uint32_t format, const char* node, const char* service,
+                                   size_t step) {
+  if (step == 0) return ResolveBest(format, node, service);
+  if (const auto first = Resolve(format, node, service, /*numeric=*/true); first.ok()) {
+    return StepNumber(first->front(), step);
   }
   const absl::string_view name = node;
   const size_t stem = name.find_last_not_of("0123456789") + 1;
   uint64_t suffix = 0;
   if (!absl::SimpleAtoi(name.substr(stem), &suffix)) return std::nullopt;
   const int width = static_cast<int>(name.size() - stem);
-  return Resolve(absl::StrFormat("%s%0*d", name.substr(0, stem), width, suffix + step).c_str(),
-                 service);
+  const std::string stepped = absl::StrFormat("%s%0*d", name.substr(0, stem), width, suffix + step);
+  return ResolveBest(format, stepped.c_str(), service);
 }
 
 }  // namespace
@@ -46,7 +64,8 @@ std::optional<Address> ResolveStepped(const char* node, const char* service, siz
 AddressVector::AddressVector(Domain& domain, const fi_av_attr& attributes, void* context)
     : fid_av{.fid = MakeFid<AddressVector>(FI_CLASS_AV, context), .ops = &address_vector_ops},
       domain_(&domain),
-      attributes_(attributes) {}
+      attributes_(attributes),
+      format_(FormatOf(domain.info())) {}
 
 AddressVector::~AddressVector() {
   if (events_) events_->Forget(&fid);
@@ -76,15 +95,13 @@ int AddressVector::Insert(const void* names, size_t count, fi_addr_t* numbers, u
   if (names == nullptr && count != 0) return -FI_EINVAL;
   // Strings come as an array of pointers by the manual, and end to end from many programs.
   const auto* next = static_cast<const char*>(names);
-  const bool strings = format() == FI_ADDR_STR;
-  const bool pointers = strings && count != 0 && std::strncmp(next, "fi_socka", 8) != 0;
-  const auto address_at = [&](size_t index) {
-    if (pointers) return DecodeName(FI_ADDR_STR, static_cast<const char* const*>(names)[index]);
-    const char* const name = next;
-    next += strings ? std::strlen(name) + 1 : sizeof(sockaddr_in);
-    return DecodeName(format(), name);
+  const bool pointers =
+      format_ == FI_ADDR_STR && count != 0 && std::strncmp(next, "fi_socka", 8) != 0;
+  const auto name_at = [&](size_t index) {
+    if (pointers) return ParseName(FI_ADDR_STR, static_cast<const char* const*>(names)[index]);
+    return ParseName(format_, std::exchange(next, next + NameBytes(format_, next)));
   };
-  return InsertEach(count, address_at, numbers, flags, context);
+  return InsertEach(count, name_at, numbers, flags, context);
 }
 
 int AddressVector::InsertService(const char* node, const char* service, fi_addr_t* number,
@@ -95,18 +112,18 @@ int AddressVector::InsertService(const char* node, const char* service, fi_addr_
 int AddressVector::InsertRange(const char* node, size_t nodes, const char* service, size_t services,
                                fi_addr_t* numbers, uint64_t flags, void* context) {
   if (node == nullptr || nodes > INT_MAX || services > UINT16_MAX) return -FI_EINVAL;
-  std::optional<Address> first;
-  const auto address_at = [&](size_t index) -> std::optional<Address> {
+  std::optional<Name> first;
+  const auto name_at = [&](size_t index) -> std::optional<Name> {
     const size_t step = index % services;
-    if (step == 0) first = ResolveStepped(node, service, index / services);
-    if (!first || first->port() + step > UINT16_MAX) return std::nullopt;
-    return Address::FromIpv4(first->ipv4(), static_cast<uint16_t>(first->port() + step));
+    if (step == 0) first = ResolveStepped(format_, node, service, index / services);
+    if (!first || first->port + step > UINT16_MAX) return std::nullopt;
+    return Name{first->host, static_cast<uint16_t>(first->port + step)};
   };
-  return InsertEach(nodes * services, address_at, numbers, flags, context);
+  return InsertEach(nodes * services, name_at, numbers, flags, context);
 }
 
 int AddressVector::InsertEach(size_t count,
-                              const std::function<std::optional<Address>(size_t)>& address_at,
+                              const std::function<std::optional<Name>(size_t)>& name_at,
                               fi_addr_t* numbers, uint64_t flags, void* context) {
   const bool announce = (attributes_.flags & FI_EVENT) != 0;
   if ((flags & ~(FI_MORE | (announce ? 0 : FI_SYNC_ERR))) != 0) return -FI_EBADFLAGS;
@@ -116,12 +133,14 @@ int AddressVector::InsertEach(size_t count,
 
   size_t inserted = 0;
   for (size_t i = 0; i < count; ++i) {
-    const std::optional<Address> address = address_at(i);
-    const bool valid = address && address->ipv4() != 0 && address->port() != 0;
+    const std::optional<Name> name = AsPeer(name_at(i), *domain_->info().domain_attr);
     fi_addr_t number = FI_ADDR_NOTAVAIL;
-    if (valid) {
+    if (name) {
       const std::lock_guard lock(domain_->shared());
-      number = table_->Insert(*address);
+      number = table_->Insert(name->host, name->port);
+    }
+    const bool valid = number != FI_ADDR_NOTAVAIL;
+    if (valid) {
       ++inserted;
     } else if (announce) {
       events_->PostError({.fid = &fid, .context = context, .data = i, .err = FI_EADDRNOTAVAIL});
@@ -148,13 +167,14 @@ int AddressVector::Lookup(fi_addr_t number, void* name, size_t* size) {
   const std::lock_guard lock(domain_->shared());
   const Address address = table_->Find(number);
   if (address.empty() || size == nullptr) return -FI_EINVAL;
-  CopyName(format(), address, name, size);  // Here a short buffer is no error.
+  CopyName(format_, address, name, size);  // Here a short buffer is no error.
   return 0;
 }
 
 const char* AddressVector::Describe(const void* name, char* buffer, size_t* size) {
-  const std::optional<Address> address = DecodeName(format(), name);
-  const std::string text = address ? EncodeName(FI_ADDR_STR, *address) : "(not an IPv4 address)";
+  const std::optional<Name> parsed = ParseName(format_, name);
+  const std::string text =
+      parsed ? EncodeName(FI_ADDR_STR, *parsed) : "(not an address of this format)";
   const int length = std::snprintf(buffer, buffer == nullptr ? 0 : *size, "%s", text.c_str());
   *size = static_cast<size_t>(length) + 1;
   return buffer;

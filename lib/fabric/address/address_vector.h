@@ -9,6 +9,7 @@
 
 #include "fabric/address/address_table.h"
 #include "fabric/domain/domain.h"
+#include "fabric/info/names.h"
 
 namespace skua::fabric {
 
@@ -36,13 +37,13 @@ class AddressVector : public fid_av, public Object {
   const char* Describe(const void* name, char* buffer, size_t* size);
 
  private:
-  int InsertEach(size_t count, const std::function<std::optional<Address>(size_t)>& address_at,
+  int InsertEach(size_t count, const std::function<std::optional<Name>(size_t)>& name_at,
                  fi_addr_t* numbers, uint64_t flags, void* context);
-  uint32_t format() const { return domain_->info().addr_format; }
 
   Use<Domain> domain_;
   Use<EventQueue> events_;
   const fi_av_attr attributes_;
+  const uint32_t format_;
   std::shared_ptr<AddressTable> table_;
 };
 

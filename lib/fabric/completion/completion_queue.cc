@@ -4,8 +4,7 @@
 #include <array>
 
 #include "base/likely.h"
-#include "fabric/errors.h"
-#include "fabric/info/names.h"
+#include "fabric/info/source.h"
 
 namespace skua::fabric {
 namespace {
@@ -64,17 +63,14 @@ ssize_t BlockingReadEntries(CompletionQueue& queue, void* buffer, size_t count,
 }
 
 template <typename Format>
-fi_ops_cq completion_queue_ops = {
-    .size = sizeof(fi_ops_cq),
-    .read = kHotEntry<&ReadEntries<Format>>,
-    .readfrom = kHotEntry<&CompletionQueue::Read<Format>>,
-    .readerr = kEntry<&CompletionQueue::ReadError>,
-    .sread = kEntry<&BlockingReadEntries>,
-    .sreadfrom = kEntry<&CompletionQueue::BlockingRead>,
-    .signal = kEntry<&CompletionQueue::Signal>,
-    .strerror = [](fid_cq*, int error, const void*, char* buffer, size_t size) {
-      return DescribeError(error, buffer, size);
-    }};
+fi_ops_cq completion_queue_ops = {.size = sizeof(fi_ops_cq),
+                                  .read = kHotEntry<&ReadEntries<Format>>,
+                                  .readfrom = kHotEntry<&CompletionQueue::Read<Format>>,
+                                  .readerr = kEntry<&CompletionQueue::ReadError>,
+                                  .sread = kEntry<&BlockingReadEntries>,
+                                  .sreadfrom = kEntry<&CompletionQueue::BlockingRead>,
+                                  .signal = kEntry<&CompletionQueue::Signal>,
+                                  .strerror = kEntry<&CompletionQueue::DescribeError>};
 
 fi_ops_cq* OpsForFormat(fi_cq_format format) {
   switch (format) {
@@ -89,6 +85,20 @@ fi_ops_cq* OpsForFormat(fi_cq_format format) {
       return &completion_queue_ops<fi_cq_tagged_entry>;
   }
   return nullptr;
+}
+
+std::string ExplainStranger(uint32_t format, Address sender) {
+  if (!CanName(format, sender)) return ExplainNameless(sender);
+  return "the sender " + sender.ToString() + " is not in the address vector";
+}
+
+// An entry does not say whose error it is, and the engine's words may name only a host or a link.
+std::string ExplainFailure(const message::Engine& engine, const Completion& completion) {
+  std::string cause = engine.Explain(completion.peer, completion.error);
+  const bool is_the_peers =
+      completion.error == Error::kPeerTimeout || completion.error == Error::kUnauthenticated;
+  if (!is_the_peers || completion.peer.empty()) return cause;
+  return "peer " + completion.peer.ToString() + ": " + cause;
 }
 
 }  // namespace
@@ -184,14 +194,17 @@ ssize_t CompletionQueue::ReadError(fi_cq_err_entry* entry, uint64_t /*flags*/) {
   if (!FindEntries() || !lane_->Fails(lane_->queue.front())) return -FI_EAGAIN;
   const Completion& completion = lane_->queue.front();
   const bool stranger = completion.error == Error::kNone;
-  error_data_ = stranger ? EncodeName(domain_->info().addr_format, completion.peer) : "";
+  const uint32_t format = FormatOf(domain_->info());
+  const std::string name = stranger ? EncodeName(format, completion.peer) : "";
+  const std::string cause = stranger ? ExplainStranger(format, completion.peer)
+                                     : ExplainFailure(shared_.engine(), completion);
   FillEntry(*entry, completion);
   entry->olen = completion.dropped;
   entry->err = stranger ? FI_EADDRNOTAVAIL : ErrorCode(completion.error);
   entry->prov_errno = static_cast<int>(completion.error);
   const uint32_t version = domain_->fabric().api_version;
-  GiveErrorData(version, std::as_writable_bytes(std::span(error_data_)), entry->err_data,
-                &entry->err_data_size);
+  last_error_.Give(version, entry->prov_errno, cause, std::as_bytes(std::span(name)),
+                   entry->err_data, &entry->err_data_size);
   if (version >= FI_VERSION(1, 20)) {
     // The entry gained the source, after the fields that 1.17 knows.
     base::Store(reinterpret_cast<std::byte*>(&entry->err_data_size + 1),
@@ -199,6 +212,12 @@ ssize_t CompletionQueue::ReadError(fi_cq_err_entry* entry, uint64_t /*flags*/) {
   }
   lane_->queue.Pop();
   return 1;
+}
+
+const char* CompletionQueue::DescribeError(int provider_error, const void* data, char* buffer,
+                                           size_t size) {
+  const std::lock_guard lock(shared_);
+  return last_error_.Describe(provider_error, data, buffer, size);
 }
 
 int CompletionQueue::Signal() {

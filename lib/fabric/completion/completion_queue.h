@@ -6,11 +6,11 @@
 #include <atomic>
 #include <list>
 #include <memory>
-#include <string>
 
 #include "base/likely.h"
 #include "fabric/address/address_table.h"
 #include "fabric/domain/domain.h"
+#include "fabric/errors.h"
 #include "message/completion/completion_queue.h"
 
 namespace skua::fabric {
@@ -37,6 +37,7 @@ class CompletionQueue final : public fid_cq, public Object, public Waitable {
   ssize_t BlockingRead(void* buffer, size_t count, fi_addr_t* sources, const void* condition,
                        int timeout_ms);
   ssize_t ReadError(fi_cq_err_entry* entry, uint64_t flags);
+  const char* DescribeError(int provider_error, const void* data, char* buffer, size_t size);
   int Signal();
 
   worker::Monitor& monitor() override { return shared_; }
@@ -68,7 +69,7 @@ class CompletionQueue final : public fid_cq, public Object, public Waitable {
   bool used_ = false;      // Whether any receiver has been given a lane.
   bool signaled_ = false;  // Kept for the next sleeper, if there is none now.
   std::atomic<uint64_t> signals_ = 0;
-  std::string error_data_;  // Of the last error read.
+  LastError last_error_;
 };
 
 }  // namespace skua::fabric

@@ -14,14 +14,23 @@ Domain::Domain(Fabric& fabric, const fi_info& info, fi_ops_domain& factories,
       info_(CopyInfo(&info)) {}
 
 Domain::~Domain() {
-  if (connection_ports_.empty()) return;
-  const std::lock_guard lock(shared());
-  connection_ports_.CloseAll(shared());
+  if (worker_ == nullptr) return;
+  if (!connection_ports_.empty()) {
+    const std::lock_guard lock(shared());
+    connection_ports_.CloseAll(shared());
+  }
+  worker_->Vacate();
 }
 
 int Domain::Open() {
-  const absl::Status status = worker_.Open(*info_->domain_attr);
-  return status.ok() ? 0 : Complain(status);
+  absl::StatusOr<AuthKey> key = AuthKey::Read(AuthKeyFields::Of(info_->domain_attr));
+  if (!key.ok()) return Complain(key.status());
+  key_ = *std::move(key);
+  WipeAuthKeys(*info_);
+  Worker::Opened worker = Worker::ForDomain(*fabric_, *info_);
+  if (!worker.ok()) return Complain(worker.status());
+  worker_ = *std::move(worker);
+  return 0;
 }
 
 int Domain::Bind(fid_t other, uint64_t flags) {

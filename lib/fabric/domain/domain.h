@@ -11,9 +11,11 @@
 #include <vector>
 
 #include "fabric/domain/connection_ports.h"
+#include "fabric/domain/region_guard.h"
 #include "fabric/domain/worker.h"
 #include "fabric/event/event_queue.h"
 #include "fabric/fabric.h"
+#include "fabric/info/auth_key.h"
 #include "fabric/info/info.h"
 
 namespace skua::fabric {
@@ -29,10 +31,13 @@ class Domain : public fid_domain, public Object {
   int Open();
   int Bind(fid_t other, uint64_t flags);
 
-  worker::SharedCore& shared() { return worker_.shared(); }
-  Worker& worker() { return worker_; }
+  worker::SharedCore& shared() { return worker_->shared(); }
+  Worker& worker() { return *worker_; }
   Fabric& fabric() const { return *fabric_; }
   const fi_info& info() const { return *info_; }
+
+  // The default for its endpoints and regions.
+  const AuthKey& key() const { return key_; }
 
   // Where registrations are announced, if the application asked for that.
   EventQueue* region_events() const { return announce_regions_ ? events_.get() : nullptr; }
@@ -40,6 +45,7 @@ class Domain : public fid_domain, public Object {
 
   // The rest needs the lock.
   ConnectionPorts& connection_ports() { return connection_ports_; }
+  RegionGuard& region_guard() { return region_guard_; }
   void AddCounter(message::Counter& counter) { counters_.push_back(&counter); }
   void RemoveCounter(message::Counter& counter) { std::erase(counters_, &counter); }
 
@@ -51,9 +57,11 @@ class Domain : public fid_domain, public Object {
   Use<EventQueue> events_;
   bool announce_regions_ = false;
   Info info_;
-  Worker worker_;
-  ConnectionPorts connection_ports_;
+  AuthKey key_;
+  std::shared_ptr<Worker> worker_;
+  ConnectionPorts connection_ports_{key_};
   std::vector<message::Counter*> counters_;
+  RegionGuard region_guard_;
 };
 
 }  // namespace skua::fabric

@@ -16,11 +16,24 @@ uint64_t CapabilitiesOfHalf(uint64_t whole, uint64_t half) {
 
 Addressable::Addressable(Domain& domain, const Hints& description, size_t fclass, void* context)
     : Handle(domain, fclass, context),
-      format_(description.info.addr_format),
-      wanted_(description.info.src_addr == nullptr
-                  ? Address()
-                  : DecodeName(format_, description.info.src_addr, description.info.src_addrlen)) {
+      format_(FormatOf(description.info)),
+      key_(AuthKey::OfEndpoint(description.info, domain.key())),
+      wanted_(OwnName::Of(description.info)) {
   SetDefaultFlags(description.transmit.op_flags, description.receive.op_flags);
+}
+
+Addressable::~Addressable() {
+  if (!is_guarded_) return;
+  const std::lock_guard lock(domain().shared());
+  domain().region_guard().RemoveEndpoint(key().id());
+}
+
+int Addressable::Open() {
+  if (!key_.ok()) return Complain(key_.status());
+  const std::lock_guard lock(domain().shared());
+  const absl::Status status = domain().region_guard().AddEndpoint(key().id());
+  is_guarded_ = status.ok();
+  return is_guarded_ ? 0 : Complain(status);
 }
 
 fi_tx_attr Addressable::TransmitAttributes(const Hints& description) {
@@ -36,8 +49,8 @@ fi_rx_attr Addressable::ReceiveAttributes(const Hints& description) {
 }
 
 int Addressable::SetName(void* name, size_t size) {
-  const std::optional<Address> wanted = DecodeName(format_, name, size);
-  if (!wanted) return -FI_EINVAL;
+  const std::optional<OwnName> wanted = OwnName::Parse(format_, name, size);
+  if (name == nullptr || !wanted) return -FI_EINVAL;
   const std::lock_guard lock(domain().shared());
   if (!address_.empty()) return -FI_EOPBADSTATE;
   wanted_ = wanted;
@@ -47,16 +60,29 @@ int Addressable::SetName(void* name, size_t size) {
 int Addressable::GetName(void* name, size_t* size) {
   const std::lock_guard lock(domain().shared());
   if (const int result = OpenPortOnce(); result != 0) return result;
-  return CopyName(format_, address_, name, size);
+  if (name_.empty()) {
+    const auto chosen = wanted().NameOf(address_, *domain().info().domain_attr);
+    if (!chosen.ok()) return Complain(chosen.status());
+    name_ = *chosen;
+    Publish(name_);
+  }
+  return CopyName(format_, name_, name, size);
 }
 
-int Addressable::OpenPortOnce() {
+int Addressable::OpenPortOnce() try {
   if (!address_.empty()) return 0;
-  if (!wanted_) return Complain(absl::InvalidArgumentError("the source address is not IPv4"));
-  const absl::StatusOr<Address> address = OpenPort(*wanted_);
+  if (!wanted_)
+    return Complain(absl::InvalidArgumentError("src_addr is not a whole address of addr_format"));
+  const absl::StatusOr<Address> address = OpenPort(wanted_->wanted());
   if (!address.ok()) return Complain(address.status());
   address_ = *address;
   return 0;
+} catch (const std::bad_alloc&) {
+  return ComplainOfMemory();
+}
+
+absl::StatusOr<std::unique_ptr<message::Endpoint>> Addressable::OpenReliablePort(Address wanted) {
+  return domain().shared().core().OpenEndpoint(wanted, {}, nullptr, key().keys());
 }
 
 int Addressable::BindOther(fid_t other, uint64_t /*flags*/) {

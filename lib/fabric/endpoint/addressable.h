@@ -5,14 +5,22 @@
 #ifndef SKUA_FABRIC_ENDPOINT_ADDRESSABLE_H_
 #define SKUA_FABRIC_ENDPOINT_ADDRESSABLE_H_
 
+#include <memory>
+
 #include "fabric/address/address_vector.h"
 #include "fabric/info/attributes.h"
+#include "fabric/info/source.h"
 #include "fabric/transfer/handle.h"
 
 namespace skua::fabric {
 
 class Addressable : public Handle {
  public:
+  ~Addressable() override;
+
+  // A reliable endpoint with an Open of its own calls this first.
+  int Open();
+
   int SetName(void* name, size_t size) final;
   int GetName(void* name, size_t* size) override;
 
@@ -23,22 +31,34 @@ class Addressable : public Handle {
   static fi_tx_attr TransmitAttributes(const Hints& description);
   static fi_rx_attr ReceiveAttributes(const Hints& description);
 
+  // Valid once key_status() is known to be OK.
+  const AuthKey& key() const { return *key_; }
+  const absl::Status& key_status() const { return key_.status(); }
+
   uint32_t format() const { return format_; }
   AddressVector* vector() const { return vector_.get(); }
   EventQueue* events() const { return events_ ? events_.get() : domain().events(); }
-  void set_wanted(Address wanted) { wanted_ = wanted; }
+  OwnName wanted() const { return wanted_.value_or(OwnName()); }
+  void set_wanted(Address wanted) { wanted_ = OwnName(wanted); }
 
   // The rest needs the lock.
   int OpenPortOnce();
+  absl::StatusOr<std::unique_ptr<message::Endpoint>> OpenReliablePort(Address wanted);
   Address address() const { return address_; }
   int BindOther(fid_t other, uint64_t flags) override;
 
   virtual absl::StatusOr<Address> OpenPort(Address wanted) = 0;
 
+  // The program has read this name, and may give it to peers.
+  virtual void Publish(Address /*name*/) {}
+
  private:
   const uint32_t format_;
-  std::optional<Address> wanted_;  // Unset if the description's source is no address.
+  const absl::StatusOr<AuthKey> key_;
+  bool is_guarded_ = false;        // The domain's RegionGuard counts it.
+  std::optional<OwnName> wanted_;  // Unset if the description's source is no address.
   Address address_;
+  Address name_;  // Once it has been read.
   Use<AddressVector> vector_;
   Use<EventQueue> events_;
 };

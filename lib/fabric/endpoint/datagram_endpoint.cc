@@ -15,6 +15,14 @@ DatagramEndpoint::~DatagramEndpoint() {
   port_.reset();
 }
 
+int DatagramEndpoint::Open() {
+  if (!key_status().ok()) return Complain(key_status());
+  if (!key().empty()) return Complain(worker::RefuseDatagrams());
+  const std::lock_guard lock(domain().shared());
+  const absl::StatusOr<message::Device*> device = domain().shared().core().FindDeviceForDatagrams();
+  return device.ok() ? 0 : Complain(device.status());
+}
+
 int DatagramEndpoint::Enable() {
   if (const int result = Prepare(/*needs_vector=*/true); result != 0) return result;
   tx().Enable(*port_, *vector()->table());
@@ -23,9 +31,10 @@ int DatagramEndpoint::Enable() {
 }
 
 absl::StatusOr<Address> DatagramEndpoint::OpenPort(Address wanted) {
-  const absl::StatusOr<message::Device*> device = domain().shared().core().FindDevice();
+  const absl::StatusOr<message::Device*> device = domain().shared().core().FindDeviceForDatagrams();
   if (!device.ok()) return device.status();
-  auto port = datagram::DatagramPort::Open(**device, wanted, datagram_format_);
+  auto port = datagram::DatagramPort::Open(**device, domain().shared().core().hosts(), wanted,
+                                           datagram_format_);
   if (!port.ok()) return port.status();
   port_ = *std::move(port);
   return port_->address();

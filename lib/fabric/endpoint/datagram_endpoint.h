@@ -14,6 +14,7 @@ class DatagramEndpoint final : public Endpoint {
  public:
   DatagramEndpoint(Domain& domain, const Hints& description, void* context);
   ~DatagramEndpoint() override;
+  int Open();
 
  private:
   int Enable() override;

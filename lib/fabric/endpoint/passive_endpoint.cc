@@ -33,7 +33,7 @@ fi_ops_cm passive_connection_ops = {.size = sizeof(fi_ops_cm),
                                     .shutdown = kUnsupported,
                                     .join = kUnsupported};
 
-// The passive endpoints of this process. The mutex is taken before any worker's lock.
+// The passive endpoints of this process.
 struct Registry {
   static Registry& Get() {
     static constinit os::ProcessLocal<Registry> registry;
@@ -54,20 +54,11 @@ fi_ops BasicOps<IncomingRequest>::table = {.size = sizeof(fi_ops),
                                            .tostr = kUnsupported,
                                            .ops_set = kUnsupported};
 
-IncomingRequest::IncomingRequest(PassiveEndpoint& owner, Address listener,
+IncomingRequest::IncomingRequest(std::shared_ptr<ListeningPort> port,
                                  const cm::ConnectionRequest& request)
     : fid(MakeFid<IncomingRequest>(FI_CLASS_CONNREQ, nullptr)),
-      owner_(owner),
-      listener_(listener),
+      port_(std::move(port)),
       request_(request) {}
-
-std::shared_ptr<IncomingRequest> IncomingRequest::Claim(Address acceptor) {
-  const std::lock_guard registry(Registry::Get().mutex);  // Keeps the listener from closing.
-  if (answered_ || claimed_) return nullptr;
-  owner_.Refer(request_, acceptor);
-  claimed_ = true;
-  return shared_from_this();
-}
 
 PassiveEndpoint* PassiveEndpoint::Find(fid_t handle) {
   if (handle == nullptr) return nullptr;
@@ -81,7 +72,6 @@ PassiveEndpoint* PassiveEndpoint::Find(fid_t handle) {
 std::shared_ptr<IncomingRequest> PassiveEndpoint::FindRequest(fid_t handle) {
   const std::lock_guard registry(Registry::Get().mutex);
   for (PassiveEndpoint& listener : Registry::Get().open) {
-    const std::lock_guard lock(listener.worker_.shared());
     if (auto request = listener.OwnRequest(handle)) return request;
   }
   return nullptr;
@@ -95,30 +85,31 @@ PassiveEndpoint::PassiveEndpoint(Fabric& fabric, const fi_info& info, void* cont
       info_(CopyInfo(&info)) {}
 
 PassiveEndpoint::~PassiveEndpoint() {
-  if (!opened_) return;
-  std::unique_lock registry(Registry::Get().mutex);
-  base::List<PassiveEndpoint>::Remove(*this);
-  const std::lock_guard lock(worker_.shared());
-  for (const auto& request : requests_) {
-    if (!request->claimed() && request->Answer()) manager_->Reject(request->request(), {});
+  if (worker_ == nullptr) return;
+  {
+    const std::lock_guard registry(Registry::Get().mutex);
+    base::List<PassiveEndpoint>::Remove(*this);
   }
-  registry.unlock();
   ClosePort();
+  for (const auto& request : requests_) {
+    if (!request->claimed() && request->Answer()) request->port()->Reject(request->request(), {});
+  }
   if (events_) events_->Forget(&fid);
 }
 
 int PassiveEndpoint::Open() {
-  if (info_->src_addr != nullptr) {
-    const auto source = DecodeName(info_->addr_format, info_->src_addr, info_->src_addrlen);
-    if (!source) return -FI_EINVAL;
-    address_ = *source;
-  }
-  fi_domain_attr attributes = *info_->domain_attr;
-  attributes.data_progress = FI_PROGRESS_MANUAL;  // It moves no data, so it need not spin.
-  if (const absl::Status status = worker_.Open(attributes); !status.ok()) return Complain(status);
+  const std::optional<OwnName> source = OwnName::Of(*info_);
+  if (!source) return -FI_EINVAL;
+  own_name_ = *source;
+  address_ = own_name_.wanted();
+  absl::StatusOr<AuthKey> key = AuthKey::OfEndpoint(*info_);
+  if (!key.ok()) return Complain(key.status());
+  key_ = *std::move(key);
+  Worker::Opened worker = Worker::ForListener(*fabric_, *info_);
+  if (!worker.ok()) return Complain(worker.status());
   const std::lock_guard registry(Registry::Get().mutex);
   Registry::Get().open.PushBack(*this);
-  opened_ = true;
+  worker_ = *std::move(worker);
   return 0;
 }
 
@@ -133,7 +124,7 @@ int PassiveEndpoint::Control(int command, void* argument) {
   if (command != FI_BACKLOG) return -FI_ENOSYS;
   const auto* const backlog = static_cast<const int*>(argument);
   if (backlog == nullptr || *backlog <= 0) return -FI_EINVAL;
-  const std::lock_guard lock(worker_.shared());
+  const std::lock_guard lock(requests_mutex_);
   backlog_ = static_cast<size_t>(*backlog);
   return 0;
 }
@@ -144,84 +135,80 @@ int PassiveEndpoint::GetOption(int level, int name, void* value, size_t* size) {
 }
 
 int PassiveEndpoint::SetName(void* name, size_t size) {
-  const std::optional<Address> wanted = DecodeName(info_->addr_format, name, size);
-  if (!wanted) return -FI_EINVAL;
-  const std::lock_guard lock(worker_.shared());
+  const std::optional<OwnName> wanted = OwnName::Parse(FormatOf(*info_), name, size);
+  if (name == nullptr || !wanted) return -FI_EINVAL;
+  const std::lock_guard lock(port_mutex_);
   if (listening_) return -FI_EOPBADSTATE;
   ClosePort();
-  address_ = *wanted;
+  own_name_ = *wanted;
+  address_ = own_name_.wanted();
   return OpenPortOnce();
 }
 
 int PassiveEndpoint::GetName(void* name, size_t* size) {
-  const std::lock_guard lock(worker_.shared());
+  const std::lock_guard lock(port_mutex_);
   if (const int result = OpenPortOnce(); result != 0) return result;
-  return CopyName(info_->addr_format, address_, name, size);
+  const absl::StatusOr<Address> own = own_name_.NameOf(address_, *info_->domain_attr);
+  return own.ok() ? CopyName(FormatOf(*info_), *own, name, size) : Complain(own.status());
 }
 
 int PassiveEndpoint::Listen() {
   if (!events_) return -FI_ENOEQ;
-  const std::lock_guard lock(worker_.shared());
+  const std::lock_guard lock(port_mutex_);
   if (const int result = OpenPortOnce(); result != 0) return result;
-  manager_->Listen(std::bind_front(&PassiveEndpoint::OnRequest, this));
+  port_->Listen(std::bind_front(&PassiveEndpoint::OnRequest, this));
   listening_ = true;
-  worker_.HandOver();
   return 0;
 }
 
 int PassiveEndpoint::Reject(fid_t handle, const void* data, size_t size) {
   if (size > cm::kMaxConnectionDataBytes) return -FI_EINVAL;
-  const std::lock_guard lock(worker_.shared());
   const std::shared_ptr<IncomingRequest> request = OwnRequest(handle);
   if (request == nullptr || !request->Answer()) return -FI_EINVAL;
-  manager_->Reject(request->request(), {static_cast<const std::byte*>(data), size});
-  worker_.shared().core().Flush();
+  request->port()->Reject(request->request(), {static_cast<const std::byte*>(data), size});
   return 0;
 }
 
-void PassiveEndpoint::Refer(const cm::ConnectionRequest& request, Address acceptor) {
-  const std::lock_guard lock(worker_.shared());
-  manager_->Refer(request, acceptor);
-  worker_.shared().core().Flush();
-}
-
 std::optional<Address> PassiveEndpoint::GiveUpAddress() {
-  const std::lock_guard lock(worker_.shared());
+  const std::lock_guard lock(port_mutex_);
   if (listening_) return std::nullopt;
   ClosePort();
   return address_;
 }
 
 int PassiveEndpoint::OpenPortOnce() {
-  if (manager_) return 0;
-  worker::Core& core = worker_.shared().core();
-  auto port = core.OpenEndpoint(address_);
+  if (port_ != nullptr) return 0;
+  auto port = ListeningPort::Open(*worker_, address_, key_);
+  if (absl::IsAlreadyExists(port.status()) && worker_.use_count() > 1) {
+    // A link has each port once, but another link can have the same one on another host.
+    const Worker::Opened own = Worker::NewForListener(*fabric_, *info_);
+    if (own.ok()) port = ListeningPort::Open(**own, address_, key_);
+  }
   if (!port.ok()) return Complain(port.status());
-  manager_.emplace(core.engine(), **port, 0);
   port_ = *std::move(port);
   address_ = port_->address();
   return 0;
 }
 
 void PassiveEndpoint::ClosePort() {
-  manager_.reset();
-  if (port_ != nullptr) worker_.shared().CloseEndpoint(std::move(port_));
+  if (port_ != nullptr) port_->Abandon();
+  port_.reset();
 }
 
-std::shared_ptr<IncomingRequest> PassiveEndpoint::OwnRequest(fid_t handle) const {
+std::shared_ptr<IncomingRequest> PassiveEndpoint::OwnRequest(fid_t handle) {
+  const std::lock_guard lock(requests_mutex_);
   const auto request = std::ranges::find_if(
       requests_, [handle](const auto& pending) { return pending.get() == handle; });
   return request != requests_.end() ? *request : nullptr;
 }
 
 bool PassiveEndpoint::OnRequest(const cm::ConnectionRequest& request, base::Bytes data) {
+  const std::lock_guard lock(requests_mutex_);
   std::erase_if(requests_, [](const auto& old) { return old->answered(); });
   if (requests_.size() >= backlog_) return false;
   Info info = CopyInfo(info_.get());
-  StoreName(info->addr_format, address_, info->src_addr, info->src_addrlen);
-  StoreName(info->addr_format, request.client, info->dest_addr, info->dest_addrlen);
-  info->handle =
-      requests_.emplace_back(std::make_shared<IncomingRequest>(*this, address_, request)).get();
+  if (!StoreEnds(*info, request.asked, request.client)) return false;
+  info->handle = requests_.emplace_back(std::make_shared<IncomingRequest>(port_, request)).get();
   events_->PostConnection(FI_CONNREQ, &fid, std::move(info), data);
   return true;
 }

@@ -1,5 +1,5 @@
-// fid_pep. It belongs to no domain, so it has a worker of its own, which only its progress thread
-// polls.
+// fid_pep: a listener and its requests. It belongs to no domain, though its port is usually on a
+// domain's worker.
 
 #ifndef SKUA_FABRIC_ENDPOINT_PASSIVE_ENDPOINT_H_
 #define SKUA_FABRIC_ENDPOINT_PASSIVE_ENDPOINT_H_
@@ -8,31 +8,32 @@
 
 #include <atomic>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <vector>
 
 #include "base/intrusive_list.h"
 #include "cm/connection.h"
+#include "fabric/domain/listening_port.h"
 #include "fabric/domain/worker.h"
 #include "fabric/event/event_queue.h"
+#include "fabric/info/source.h"
 
 namespace skua::fabric {
 
-class PassiveEndpoint;
-
 // The handle in an FI_CONNREQ event. Its listener keeps it until it is answered or the listener
 // closes, and so does the endpoint that claims it.
-class IncomingRequest : public fid, public std::enable_shared_from_this<IncomingRequest> {
+class IncomingRequest : public fid {
  public:
   using Fid = fid;
 
-  IncomingRequest(PassiveEndpoint& owner, Address listener, const cm::ConnectionRequest& request);
+  IncomingRequest(std::shared_ptr<ListeningPort> port, const cm::ConnectionRequest& request);
 
-  Address listener() const { return listener_; }
+  const std::shared_ptr<ListeningPort>& port() const { return port_; }
   const cm::ConnectionRequest& request() const { return request_; }
 
-  // Tells the client which port will answer. Null if it has been claimed or answered before.
-  std::shared_ptr<IncomingRequest> Claim(Address acceptor);
+  // False if it has been claimed or answered before.
+  bool Claim() { return !answered_ && !claimed_.exchange(true); }
   bool claimed() const { return claimed_; }
 
   // True for the first caller, who then accepts or rejects.
@@ -40,8 +41,7 @@ class IncomingRequest : public fid, public std::enable_shared_from_this<Incoming
   bool answered() const { return answered_; }
 
  private:
-  PassiveEndpoint& owner_;
-  const Address listener_;
+  const std::shared_ptr<ListeningPort> port_;
   const cm::ConnectionRequest request_;
   std::atomic<bool> claimed_ = false;
   std::atomic<bool> answered_ = false;
@@ -74,28 +74,33 @@ class PassiveEndpoint : public fid_pep, public Object, public base::ListNode<Pas
   int Listen();
   int Reject(fid_t handle, const void* data, size_t size);
 
-  void Refer(const cm::ConnectionRequest& request, Address acceptor);
+  const AuthKey& key() const { return key_; }
 
   // Frees its address for an active endpoint to take. Nothing if it is listening.
   std::optional<Address> GiveUpAddress();
 
  private:
-  // Under the lock.
+  // Under `port_mutex_`.
   int OpenPortOnce();
-  void ClosePort();  // Lets go of it while the port lingers.
-  std::shared_ptr<IncomingRequest> OwnRequest(fid_t handle) const;
+  void ClosePort();
+
+  std::shared_ptr<IncomingRequest> OwnRequest(fid_t handle);
   bool OnRequest(const cm::ConnectionRequest& request, base::Bytes data);
 
   Use<Fabric> fabric_;
   Use<EventQueue> events_;
-  Info info_;
-  Worker worker_;
-  bool opened_ = false;
+  Info info_;  // With its auth_key, which each request is to carry.
+  AuthKey key_;
+  std::shared_ptr<Worker> worker_;  // Where its port is to open. Null until it has opened itself.
+
+  std::mutex port_mutex_;  // Taken before any worker's lock. What it guards is fixed by Listen.
   bool listening_ = false;
-  size_t backlog_ = 4096;
+  OwnName own_name_;
   Address address_;  // What is wanted, until the port opens.
-  std::unique_ptr<message::Endpoint> port_;
-  std::optional<cm::ConnectionManager> manager_;
+  std::shared_ptr<ListeningPort> port_;
+
+  std::mutex requests_mutex_;  // Taken after any worker's lock.
+  size_t backlog_ = 4096;
   std::vector<std::shared_ptr<IncomingRequest>> requests_;
 };
 

@@ -22,7 +22,7 @@ int ReliableEndpoint::Enable() {
 
 // A peer that already has the name may send at once, and its messages wait as unexpected.
 absl::StatusOr<Address> ReliableEndpoint::OpenPort(Address wanted) {
-  auto port = domain().shared().core().OpenEndpoint(wanted);
+  auto port = OpenReliablePort(wanted);
   if (!port.ok()) return port.status();
   (*port)->OpenChannel(0, rx().channel());
   port_ = *std::move(port);

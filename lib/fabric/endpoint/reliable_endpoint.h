@@ -18,6 +18,7 @@ class ReliableEndpoint final : public Endpoint {
  private:
   int Enable() override;
   absl::StatusOr<Address> OpenPort(Address wanted) override;
+  void Publish(Address name) override { port_->PublishAs(name); }
 
   std::unique_ptr<message::Endpoint> port_;
 };

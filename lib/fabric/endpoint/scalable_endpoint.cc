@@ -108,6 +108,7 @@ ScalableEndpoint::~ScalableEndpoint() {
 }
 
 int ScalableEndpoint::Open() {
+  if (const int result = Addressable::Open(); result != 0) return result;
   if (transmit_count_ > kMaxContexts || receive_count_ > kMaxContexts) return -FI_EINVAL;
   transmit_taken_.resize(transmit_count_);
   receive_slots_.resize(receive_count_);
@@ -144,7 +145,7 @@ int ScalableEndpoint::BindAgain(fid_t other) {
 }
 
 absl::StatusOr<Address> ScalableEndpoint::OpenPort(Address wanted) {
-  auto port = domain().shared().core().OpenEndpoint(wanted);
+  auto port = OpenReliablePort(wanted);
   if (!port.ok()) return port.status();
   for (uint32_t index = 0; index < receive_count_; ++index) {
     if (const auto& rx = receive_slots_[index].rx) {

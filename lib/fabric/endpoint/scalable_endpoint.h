@@ -34,6 +34,7 @@ class ScalableEndpoint final : public Addressable {
 
   int Enable() override;
   absl::StatusOr<Address> OpenPort(Address wanted) override;
+  void Publish(Address name) override { port_->PublishAs(name); }
   int BindAgain(fid_t other);
   void FillSlot(size_t index);
 

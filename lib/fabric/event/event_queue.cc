@@ -2,20 +2,15 @@
 
 #include <algorithm>
 
-#include "fabric/errors.h"
-
 namespace skua::fabric {
 namespace {
 
-fi_ops_eq event_queue_ops = {
-    .size = sizeof(fi_ops_eq),
-    .read = kEntry<&EventQueue::Read>,
-    .readerr = kEntry<&EventQueue::ReadError>,
-    .write = kEntry<&EventQueue::Write>,
-    .sread = kEntry<&EventQueue::BlockingRead>,
-    .strerror = [](fid_eq*, int error, const void*, char* buffer, size_t size) {
-      return DescribeError(error, buffer, size);
-    }};
+fi_ops_eq event_queue_ops = {.size = sizeof(fi_ops_eq),
+                             .read = kEntry<&EventQueue::Read>,
+                             .readerr = kEntry<&EventQueue::ReadError>,
+                             .write = kEntry<&EventQueue::Write>,
+                             .sread = kEntry<&EventQueue::BlockingRead>,
+                             .strerror = kEntry<&EventQueue::DescribeError>};
 
 std::vector<std::byte> JoinBytes(const void* head, size_t head_size, base::Bytes tail = {}) {
   std::vector<std::byte> bytes(head_size + tail.size());
@@ -49,8 +44,11 @@ void EventQueue::PostConnection(uint32_t type, fid_t source, Info info, base::By
           .info = std::move(info)});
 }
 
-void EventQueue::PostError(const fi_eq_err_entry& entry, base::Bytes data) {
-  Append({.source = entry.fid, .error = entry, .bytes = {data.begin(), data.end()}});
+void EventQueue::PostError(const fi_eq_err_entry& entry, base::Bytes data, std::string cause) {
+  Append({.source = entry.fid,
+          .error = entry,
+          .bytes = {data.begin(), data.end()},
+          .cause = std::move(cause)});
 }
 
 void EventQueue::Forget(fid_t source) {
@@ -78,15 +76,21 @@ ssize_t EventQueue::ReadError(fi_eq_err_entry* entry, uint64_t flags) {
   const std::lock_guard lock(mutex_);
   if (events_.empty() || !events_.front().error) return -FI_EAGAIN;
   const fi_eq_err_entry& error = *events_.front().error;
-  error_data_ = events_.front().bytes;
   entry->fid = error.fid;
   entry->context = error.context;
   entry->data = error.data;
   entry->err = error.err;
   entry->prov_errno = error.prov_errno;
-  GiveErrorData(fabric_->api_version, error_data_, entry->err_data, &entry->err_data_size);
+  last_error_.Give(fabric_->api_version, error.prov_errno, events_.front().cause,
+                   events_.front().bytes, entry->err_data, &entry->err_data_size);
   if ((flags & FI_PEEK) == 0) events_.pop_front();
   return sizeof *entry;
+}
+
+const char* EventQueue::DescribeError(int provider_error, const void* data, char* buffer,
+                                      size_t size) {
+  const std::lock_guard lock(mutex_);
+  return last_error_.Describe(provider_error, data, buffer, size);
 }
 
 ssize_t EventQueue::Write(uint32_t type, const void* buffer, size_t size, uint64_t /*flags*/) {

@@ -6,9 +6,11 @@
 
 #include <deque>
 #include <mutex>
+#include <string>
 #include <vector>
 
 #include "base/bytes.h"
+#include "fabric/errors.h"
 #include "fabric/event/wait_set.h"
 #include "fabric/info/info.h"
 
@@ -26,13 +28,14 @@ class EventQueue final : public fid_eq, public Object, public Waitable, private 
   // These may be called under a domain's lock.
   void Post(uint32_t type, const fi_eq_entry& entry);
   void PostConnection(uint32_t type, fid_t source, Info info, base::Bytes data);
-  void PostError(const fi_eq_err_entry& entry, base::Bytes data = {});
+  void PostError(const fi_eq_err_entry& entry, base::Bytes data = {}, std::string cause = {});
 
   // Drops the events of an object that is closing.
   void Forget(fid_t source);
 
   ssize_t Read(uint32_t* type, void* buffer, size_t size, uint64_t flags);
   ssize_t ReadError(fi_eq_err_entry* entry, uint64_t flags);
+  const char* DescribeError(int provider_error, const void* data, char* buffer, size_t size);
   ssize_t Write(uint32_t type, const void* buffer, size_t size, uint64_t flags);
   ssize_t BlockingRead(uint32_t* type, void* buffer, size_t size, int timeout_ms, uint64_t flags);
 
@@ -48,6 +51,7 @@ class EventQueue final : public fid_eq, public Object, public Waitable, private 
     std::vector<std::byte> bytes;  // The entry, or an error's data.
     size_t min_size = 0;           // A reader may cut connection data short, and nothing else.
     Info info;                     // The reader's, once the event is read.
+    std::string cause;             // Of an error, in words.
   };
 
   void Append(Event event);
@@ -60,7 +64,7 @@ class EventQueue final : public fid_eq, public Object, public Waitable, private 
   const fi_eq_attr attributes_;
   std::mutex mutex_;
   std::deque<Event> events_;
-  std::vector<std::byte> error_data_;  // Of the last error read.
+  LastError last_error_;
   worker::WatchList watches_;
 };
 

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "absl/cleanup/cleanup.h"
+#include "os/system_error.h"
 
 namespace skua::fabric {
 namespace {
@@ -142,14 +143,17 @@ int WaitSet::TryWait() {
 
 int WaitSet::MakeDescriptor() {
   if (descriptor_ >= 0) return 0;
+  const auto fail = [] {
+    const int error = errno;
+    return Complain(os::SystemError("make a wait descriptor", error));
+  };
   if (timer_ < 0) timer_ = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-  wakeup_.emplace();
-  if (timer_ < 0 || wakeup_->descriptor() < 0) return -FI_EMFILE;
+  if (timer_ < 0 || wakeup_.emplace().descriptor() < 0) return fail();
   descriptor_ = epoll_create1(EPOLL_CLOEXEC);
-  if (descriptor_ < 0) return -FI_EMFILE;
+  if (descriptor_ < 0) return fail();
   if (!Include(timer_) || !Include(wakeup_->descriptor())) {
-    close(std::exchange(descriptor_, -1));
-    return -FI_ENOMEM;
+    const absl::Cleanup undo = [this] { close(std::exchange(descriptor_, -1)); };
+    return fail();
   }
   for (Member& member : members_) Include(member.waitable->monitor().descriptor());
   Arm();

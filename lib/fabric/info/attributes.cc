@@ -5,6 +5,7 @@
 
 #include "cm/connection.h"
 #include "datagram/datagram.h"
+#include "fabric/errors.h"
 #include "fabric/info/traffic_class.h"
 
 namespace skua::fabric {
@@ -73,12 +74,7 @@ const char* NegotiateCapabilities(const Hints& hints, fi_ep_type type, fi_info& 
   offer.caps = caps;
   offer.tx_attr->caps = WithImpliedCapabilities(GivenOr(hints.transmit.caps, caps)) & kTransmitCaps;
   offer.rx_attr->caps = WithImpliedCapabilities(GivenOr(hints.receive.caps, caps)) & kReceiveCaps;
-  offer.addr_format = GivenOr<uint32_t>(hints.info.addr_format, FI_SOCKADDR_IN);
-  if (offer.addr_format == FI_SOCKADDR) offer.addr_format = FI_SOCKADDR_IN;
-  return FirstUnmet({
-      {"caps", Within(asked, supported)},
-      {"addr_format", offer.addr_format == FI_SOCKADDR_IN || offer.addr_format == FI_ADDR_STR},
-  });
+  return FirstUnmet({{"caps", Within(asked, supported)}});
 }
 
 // Skua needs no mode bit. It works in either of the two old modes, when one is asked for by name.
@@ -108,7 +104,8 @@ const char* NegotiateDomain(const Hints& hints, fi_ep_type type, fi_domain_attr&
   offer.mr_cnt = UINT32_MAX;
   offer.caps = kReach;
   offer.tclass = asked.tclass;
-  offer.max_err_data = cm::kMaxConnectionDataBytes;
+  static_assert(cm::kMaxConnectionDataBytes <= LastError::kMaxDataBytes);
+  offer.max_err_data = LastError::kMaxDataBytes;
   return FirstUnmet({
       {"domain caps", Within(asked.caps, kReach)},
       {"domain tclass", DecodeTrafficClass(asked.tclass).has_value()},
@@ -122,7 +119,6 @@ const char* NegotiateDomain(const Hints& hints, fi_ep_type type, fi_domain_attr&
       {"max_ep_rx_ctx", asked.max_ep_rx_ctx <= offer.max_ep_rx_ctx},
       {"mr_iov_limit", asked.mr_iov_limit <= offer.mr_iov_limit},
       {"mr_cnt", asked.mr_cnt <= offer.mr_cnt},
-      {"auth_key", asked.auth_key_size == 0},
   });
 }
 
@@ -169,7 +165,6 @@ const char* NegotiateEndpoint(const fi_ep_attr& asked, size_t max_contexts, fi_e
       {"max_order_waw_size", asked.max_order_waw_size <= offer.max_order_waw_size},
       {"tx_ctx_cnt", offer.tx_ctx_cnt == FI_SHARED_CONTEXT || offer.tx_ctx_cnt <= max_contexts},
       {"rx_ctx_cnt", offer.rx_ctx_cnt == FI_SHARED_CONTEXT || offer.rx_ctx_cnt <= max_contexts},
-      {"auth_key", asked.auth_key_size == 0},
   });
 }
 

@@ -39,7 +39,8 @@ struct Hints {
 // Adds the directions that libfabric implies when none is named.
 uint64_t WithImpliedCapabilities(uint64_t capabilities);
 
-// Fills all of `offer` but its names and addresses. Returns null, or the hint that cannot be met.
+// Fills all of `offer` but its names, keys, addresses and their format. Returns null, or the hint
+// that cannot be met.
 const char* Negotiate(const Hints& hints, fi_ep_type type, size_t datagram_bytes, fi_info& offer);
 
 }  // namespace skua::fabric

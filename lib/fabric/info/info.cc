@@ -7,16 +7,19 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <new>
 
 #include "absl/strings/str_cat.h"
 #include "fabric/info/attributes.h"
-#include "fabric/info/names.h"
+#include "fabric/info/auth_key.h"
+#include "fabric/info/ends.h"
 #include "fabric/info/settings.h"
 #include "fabric/provider.h"
 #include "link/device_spec.h"
 #include "link/link.h"
+#include "worker/core.h"
 
 namespace skua::fabric {
 namespace {
@@ -24,14 +27,24 @@ namespace {
 // Set when a utility provider, such as ofi_rxd, looks for a core provider to sit on.
 constexpr uint64_t kLayeringProbe = uint64_t{1} << 59U;
 
-struct Ends {
-  Address source;
-  std::optional<Address> destination;
-};
-
 int Decline(std::string_view reason) {
   Log(LogLevel::kInfo, "no match for the hints: " + std::string(reason));
   return -FI_ENODATA;
+}
+
+// Aloud if the program asked for Skua by name. Otherwise the key may be meant for another provider.
+int DeclineKey(const Hints& hints, const absl::Status& why) {
+  for (const char* const names : {hints.fabric.prov_name, std::getenv("FI_PROVIDER")}) {
+    if (names == nullptr || names != kFabricName) continue;
+    Complain(why);
+    return -FI_ENODATA;
+  }
+  return Decline(std::string(why.message()));
+}
+
+bool WillHaveKey(const Hints& hints) {
+  return hints.domain.auth_key_size != 0 || hints.endpoint.auth_key_size != 0 ||
+         DeviceOf(hints.domain).options.contains(link::DeviceSpec::kKeyFile);
 }
 
 // A wrong setting is still offered: fi_getinfo is silent, and fi_domain says what is wrong.
@@ -55,40 +68,27 @@ size_t InterfaceMtu(const std::string& name, size_t otherwise) {
 }
 
 // What the device will carry, as far as can be told without opening it.
-size_t DatagramBytes(const link::DeviceSpec& device) {
-  constexpr size_t kHeaderBytes = 28;
+size_t DatagramBytes(const link::DeviceSpec& device, const Ends& ends) {
   constexpr size_t kEthernetMtu = 1500;
+  const bool ipv6 = ends.format == FI_SOCKADDR_IN6 || ends.source.name.host.is_ipv6();
+  const size_t header_bytes = ipv6 ? 48 : 28;
   if (device.kind == "verbs" || device.options.contains("mtu")) return link::kMinDatagramBytes;
-  if (device.kind == "memif") return 9000 - kHeaderBytes;
+  if (device.kind == "memif") return 9000 - header_bytes;
   const size_t mtu = std::min(InterfaceMtu(device.name, kEthernetMtu), kEthernetMtu);
-  return std::max(mtu, link::kMinDatagramBytes + kHeaderBytes) - kHeaderBytes;
+  return std::max(mtu, link::kMinDatagramBytes + header_bytes) - header_bytes;
 }
 
-std::optional<Ends> FindEnds(const char* node, const char* service, uint64_t flags,
-                             const fi_info& hints) {
-  const bool named = node != nullptr || service != nullptr;
-  const bool names_source = named && (flags & FI_SOURCE) != 0;
-  const std::optional<Address> resolved = Resolve(node, service, (flags & FI_NUMERICHOST) != 0);
-  if (!resolved) return std::nullopt;
-  Ends ends;
-  if (names_source) {
-    ends.source = *resolved;
-  } else if (hints.src_addr != nullptr) {
-    const auto source = DecodeName(hints.addr_format, hints.src_addr, hints.src_addrlen);
-    if (!source) return std::nullopt;
-    ends.source = *source;
-  }
-  if (named && !names_source) {
-    ends.destination =
-        node != nullptr ? *resolved : Address::FromIpv4(INADDR_LOOPBACK, resolved->port());
-  } else if (hints.dest_addr != nullptr) {
-    ends.destination = DecodeName(hints.addr_format, hints.dest_addr, hints.dest_addrlen);
-    if (!ends.destination) return std::nullopt;
-  }
-  return ends;
+bool IsOffered(uint32_t format) {
+  return format == FI_FORMAT_UNSPEC || format == FI_SOCKADDR || format == FI_SOCKADDR_IN ||
+         format == FI_SOCKADDR_IN6 || format == FI_ADDR_STR;
 }
 
 }  // namespace
+
+void FreeInfo::operator()(fi_info* list) const {
+  for (fi_info* info = list; info != nullptr; info = info->next) WipeAuthKeys(*info);
+  fi_freeinfo(list);
+}
 
 Info CopyInfo(const fi_info* info) {
   Info copy(fi_dupinfo(info));
@@ -111,32 +111,46 @@ int GetInfo(uint32_t version, const char* node, const char* service, uint64_t fl
   if (wanted.fabric.name != nullptr && wanted.fabric.name != kFabricName) return -FI_ENODATA;
   const std::optional<std::string> name = DomainName(hints);
   if (!name) return Decline("the domain name is not a device string");
-  std::optional<Ends> ends = FindEnds(node, service, flags, wanted.info);
-  if (!ends) return Decline("the node, service or address is not IPv4");
-  const link::DeviceSpec device = link::DeviceSpec::Parse(*name).value_or(link::DeviceSpec());
-  if (device.kind == "udp" && device.name.empty() && ends->source.ipv4() == 0 &&
-      ends->destination) {
-    ends->source = Address::FromIpv4(SourceHostFor(*ends->destination), ends->source.port());
+  if (!IsOffered(wanted.info.addr_format)) return Decline("addr_format");
+  if (const absl::Status status = CheckHintedAuthKeys(version, wanted.info); !status.ok()) {
+    return DeclineKey(wanted, status);
   }
+  const bool keyed = WillHaveKey(wanted);
+  if (keyed && wanted.endpoint.type == FI_EP_DGRAM)
+    return DeclineKey(wanted, worker::RefuseDatagrams());
+  const link::DeviceSpec device = link::DeviceSpec::Parse(*name).value_or(link::DeviceSpec());
+  const auto offers = FindEnds(device, node, service, flags, wanted.info);
+  if (absl::IsResourceExhausted(offers.status())) return Complain(offers.status());
+  if (!offers.ok()) return Decline(std::string(offers.status().message()));
 
+  // The list is built from its end.
   Info head;
   for (const fi_ep_type type : {FI_EP_DGRAM, FI_EP_MSG, FI_EP_RDM}) {
     if (wanted.endpoint.type != FI_EP_UNSPEC && wanted.endpoint.type != type) continue;
-    Info info = CopyInfo(nullptr);
-    const size_t datagram_bytes = type == FI_EP_DGRAM ? DatagramBytes(device) : 0;
-    if (const char* const unmet = Negotiate(wanted, type, datagram_bytes, *info)) {
-      Decline(unmet);
-      continue;
+    if (keyed && type == FI_EP_DGRAM) continue;
+    for (auto ends = offers->rbegin(); ends != offers->rend(); ++ends) {
+      Info info = CopyInfo(nullptr);
+      const size_t datagram_bytes = type == FI_EP_DGRAM ? DatagramBytes(device, *ends) : 0;
+      if (const char* const unmet = Negotiate(wanted, type, datagram_bytes, *info)) {
+        Decline(unmet);
+        continue;
+      }
+      StoreString(info->fabric_attr->name, kFabricName);
+      StoreString(info->domain_attr->name, *name);
+      AuthKeyFields::Of(&wanted.domain)
+          .CopyTo(info->domain_attr->auth_key, info->domain_attr->auth_key_size);
+      AuthKeyFields::Of(&wanted.endpoint)
+          .CopyTo(info->ep_attr->auth_key, info->ep_attr->auth_key_size);
+      info->addr_format = ends->format;
+      ends->source.StoreIn(*info);
+      if (ends->destination) {
+        StoreName(EncodeName(ends->format, *ends->destination), info->dest_addr,
+                  info->dest_addrlen);
+      }
+      info->handle = handle;
+      info->next = head.release();
+      head = std::move(info);
     }
-    StoreString(info->fabric_attr->name, kFabricName);
-    StoreString(info->domain_attr->name, *name);
-    StoreName(info->addr_format, ends->source, info->src_addr, info->src_addrlen);
-    if (ends->destination) {
-      StoreName(info->addr_format, *ends->destination, info->dest_addr, info->dest_addrlen);
-    }
-    info->handle = handle;
-    info->next = head.release();
-    head = std::move(info);
   }
   *list = head.release();
   return *list == nullptr ? -FI_ENODATA : 0;

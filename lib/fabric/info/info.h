@@ -12,8 +12,9 @@ namespace skua::fabric {
 
 inline constexpr std::string_view kFabricName = "skua";
 
+// Wipes the keys first.
 struct FreeInfo {
-  void operator()(fi_info* info) const { fi_freeinfo(info); }
+  void operator()(fi_info* list) const;
 };
 using Info = std::unique_ptr<fi_info, FreeInfo>;
 

@@ -2,14 +2,17 @@
 
 #include <sched.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "fabric/provider.h"
 
@@ -30,13 +33,17 @@ struct Variable {
 constexpr uint64_t kMonthMs = uint64_t{30} * 24 * 3600 * 1000;
 using Ms = std::chrono::milliseconds;
 
-constexpr std::array<Variable, 11> kVariables = {{
+constexpr std::array<Variable, 12> kVariables = {{
     {"peer_timeout_ms", Form::kNumber, kMonthMs,
      [](ProviderSettings& to, uint64_t value) { to.worker.peer_timeout = Ms(value); },
      "A peer that owes an answer for this long has failed (default: 10000)"},
     {"idle_timeout_ms", Form::kNumber, kMonthMs,
      [](ProviderSettings& to, uint64_t value) { to.worker.idle_timeout = Ms(value); },
      "The state of a peer that is idle for this long is freed (default: 60000)"},
+    {"keepalive_ms", Form::kNumber, kMonthMs,
+     [](ProviderSettings& to, uint64_t value) { to.worker.keepalive = Ms(value); },
+     "A connection that is silent for this long sends a packet to keep a NAT or a firewall open; "
+     "0 is off (default: 15000)"},
     {"linger_ms", Form::kNumber, kMonthMs,
      [](ProviderSettings& to, uint64_t value) { to.worker.linger = Ms(value); },
      "How long a close waits for its last packets to be acknowledged (default: 500)"},
@@ -106,12 +113,35 @@ std::string ValidForms(const Variable& variable) {
                       variable.form == Form::kBytes ? ", bare or with KiB, MiB or GiB" : "");
 }
 
+// Even with a slip in its spelling, which must not come to mean clear text.
+bool MentionsKeyFile(const std::string& device) {
+  const std::string letters =
+      absl::StrReplaceAll(absl::AsciiStrToLower(device), {{" ", ""}, {"_", ""}, {"-", ""}});
+  return absl::StrContains(letters, ",keyfile") || absl::StrContains(letters, "keyfile=");
+}
+
+// That of this process's entry in FI_SKUA_DEVICE. Empty for none.
+absl::StatusOr<std::string> KeyFileSetting() {
+  if (!MentionsKeyFile(DeviceSetting())) return std::string();
+  const absl::StatusOr<std::string> device = ChooseDevice();
+  if (!device.ok()) return device.status();
+  const absl::StatusOr<link::DeviceSpec> spec = link::DeviceSpec::Parse(*device);
+  if (!spec.ok()) {
+    return absl::InvalidArgumentError(absl::StrCat("FI_SKUA_DEVICE: ", spec.status().message()));
+  }
+  const auto option = spec->options.find(link::DeviceSpec::kKeyFile);
+  if (option != spec->options.end()) return option->second;
+  return absl::InvalidArgumentError(
+      "FI_SKUA_DEVICE seems to name a key file, but not as DEVICE,key_file=PATH");
+}
+
 }  // namespace
 
 void DefineSettings() {
   fi_param_define(&Provider(), "device", FI_PARAM_STRING, "%s",
                   "udp[:IFACE], memif:NAME, xdp:IFACE, packet:IFACE, pci:ADDRESS,ip=CIDR or "
-                  "verbs:NAME; or several joined by ';', one for each local rank (default: udp)");
+                  "verbs:NAME, with ,key_file=PATH to encrypt; or several joined by ';', one for "
+                  "each local rank (default: udp)");
   for (const Variable& variable : kVariables) {
     fi_param_define(&Provider(), variable.name, FI_PARAM_STRING, "%s", variable.help);
   }
@@ -157,6 +187,10 @@ absl::StatusOr<std::string> ChooseDevice() {
   if (devices.size() == 1) return devices.front();
   const std::string preface = absl::StrCat("FI_SKUA_DEVICE lists ", devices.size(),
                                            " devices, one for each local rank, but ");
+  if (std::ranges::any_of(devices, MentionsKeyFile) &&
+      !std::ranges::all_of(devices, MentionsKeyFile)) {
+    return absl::InvalidArgumentError(preface + "only some have key_file=: add it to each of them");
+  }
   for (const char* const name : kLocalRankVariables) {
     const char* const text = std::getenv(name);
     if (text == nullptr) continue;
@@ -173,6 +207,24 @@ absl::StatusOr<std::string> ChooseDevice() {
   }
   return absl::InvalidArgumentError(absl::StrCat(preface, "the rank is unknown: set one of ",
                                                  absl::StrJoin(kLocalRankVariables, ", ")));
+}
+
+absl::StatusOr<std::string> DeviceNameOf(const fi_domain_attr& domain) {
+  if (domain.name == nullptr || domain.name == DeviceSetting()) return ChooseDevice();
+  const absl::StatusOr<link::DeviceSpec> spec = link::DeviceSpec::Parse(domain.name);
+  if (!spec.ok()) return spec.status();
+  if (spec->options.contains(link::DeviceSpec::kKeyFile)) return std::string(domain.name);
+  const absl::StatusOr<std::string> path = KeyFileSetting();
+  if (!path.ok()) return path.status();
+  if (path->empty()) return std::string(domain.name);
+  return absl::StrCat(*domain.name != '\0' ? domain.name : "udp", ",", link::DeviceSpec::kKeyFile,
+                      "=", *path);
+}
+
+link::DeviceSpec DeviceOf(const fi_domain_attr& domain) {
+  const std::string name =
+      DeviceNameOf(domain).value_or(domain.name != nullptr ? domain.name : DeviceSetting());
+  return link::DeviceSpec::Parse(name).value_or(link::DeviceSpec());
 }
 
 bool LayeringAllowed() { return Parse(Lookup("layering"), Form::kSwitch, 1) == 1; }

@@ -3,12 +3,14 @@
 #ifndef SKUA_FABRIC_INFO_SETTINGS_H_
 #define SKUA_FABRIC_INFO_SETTINGS_H_
 
+#include <rdma/fabric.h>
 #include <skua/types.h>
 
 #include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "link/device_spec.h"
 #include "worker/progress_thread.h"
 
 namespace skua::fabric {
@@ -32,6 +34,13 @@ std::string DeviceSetting();
 
 // The entry of that list for this process's local rank.
 absl::StatusOr<std::string> ChooseDevice();
+
+// The device that a domain's name stands for. One that names no key file gets that of
+// FI_SKUA_DEVICE, so a program that picks its own device does not undo the operator's key.
+absl::StatusOr<std::string> DeviceNameOf(const fi_domain_attr& domain);
+
+// The same, parsed. Its kind is empty if that fails.
+link::DeviceSpec DeviceOf(const fi_domain_attr& domain);
 
 bool LayeringAllowed();
 

@@ -7,8 +7,8 @@
 namespace skua::fabric {
 namespace {
 
-int RegisterVector(Domain& domain, const iovec* buffers, size_t count, uint64_t access,
-                   uint64_t offset, uint64_t key, uint64_t flags, fid_mr** region, void* context) {
+int Register(Domain& domain, KeyId auth_key, const iovec* buffers, size_t count, uint64_t access,
+             uint64_t offset, uint64_t key, uint64_t flags, fid_mr** region, void* context) {
   if (count > 1 || (count == 1 && buffers == nullptr)) return -FI_EINVAL;
   if ((flags & ~FI_RMA_EVENT) != 0) return -FI_EBADFLAGS;
   const iovec buffer = count == 0 ? iovec{} : *buffers;
@@ -26,7 +26,13 @@ int RegisterVector(Domain& domain, const iovec* buffers, size_t count, uint64_t 
     if (key == FI_KEY_NOTAVAIL) return -FI_EKEYREJECTED;
     options.key = key;
   }
-  return Create<MemoryRegion>(region, domain, options, context);
+  return Create<MemoryRegion>(region, domain, options, remote ? auth_key : 0, context);
+}
+
+int RegisterVector(Domain& domain, const iovec* buffers, size_t count, uint64_t access,
+                   uint64_t offset, uint64_t key, uint64_t flags, fid_mr** region, void* context) {
+  return Register(domain, domain.key().id(), buffers, count, access, offset, key, flags, region,
+                  context);
 }
 
 int RegisterBuffer(Domain& domain, const void* memory, size_t size, uint64_t access,
@@ -39,9 +45,15 @@ int RegisterBuffer(Domain& domain, const void* memory, size_t size, uint64_t acc
 int RegisterAttributes(Domain& domain, const fi_mr_attr* attributes, uint64_t flags,
                        fid_mr** region) {
   if (attributes == nullptr) return -FI_EINVAL;
-  return RegisterVector(domain, attributes->mr_iov, attributes->iov_count, attributes->access,
-                        attributes->offset, attributes->requested_key, flags, region,
-                        attributes->context);
+  // Before 1.5 the structure ended without these two fields.
+  const absl::StatusOr<AuthKey> own =
+      domain.fabric().api_version < FI_VERSION(1, 5)
+          ? AuthKey()
+          : AuthKey::Read({"fi_mr_attr", attributes->auth_key, attributes->auth_key_size});
+  if (!own.ok()) return Complain(own.status());
+  return Register(domain, (own->empty() ? domain.key() : *own).id(), attributes->mr_iov,
+                  attributes->iov_count, attributes->access, attributes->offset,
+                  attributes->requested_key, flags, region, attributes->context);
 }
 
 }  // namespace
@@ -51,15 +63,19 @@ fi_ops_mr registration_ops = {.size = sizeof(fi_ops_mr),
                               .regv = kEntry<&RegisterVector>,
                               .regattr = kEntry<&RegisterAttributes>};
 
-MemoryRegion::MemoryRegion(Domain& domain, const message::RegionOptions& options, void* context)
+MemoryRegion::MemoryRegion(Domain& domain, const message::RegionOptions& options, KeyId auth_key,
+                           void* context)
     : fid_mr{.fid = MakeFid<MemoryRegion>(FI_CLASS_MR, context), .mem_desc = this},
       domain_(&domain),
-      options_(options) {}
+      options_(options),
+      auth_key_(auth_key) {}
 
 MemoryRegion::~MemoryRegion() {
-  if (region_ == nullptr) return;
+  if (region_ == nullptr && !is_guarded_) return;
   if (EventQueue* const events = domain_->region_events()) events->Forget(&fid);
   const std::lock_guard lock(domain_->shared());
+  if (is_guarded_) domain_->region_guard().RemoveRegion(auth_key_);
+  if (region_ == nullptr) return;
   domain_->shared().engine().CloseRegion(*region_);
   domain_->shared().core().Kick();
 }
@@ -70,6 +86,11 @@ int MemoryRegion::Open() {
         {static_cast<const std::byte*>(options_.memory), options_.size});
   }
   const std::lock_guard lock(domain_->shared());
+  if (auth_key_ != 0) {
+    const absl::Status status = domain_->region_guard().AddRegion(auth_key_);
+    if (!status.ok()) return Complain(status);
+    is_guarded_ = true;
+  }
   const auto region = domain_->shared().engine().OpenRegion(options_);
   if (!region.ok()) {
     return absl::IsAlreadyExists(region.status()) ? -FI_ENOKEY : -ErrorCode(region.status());

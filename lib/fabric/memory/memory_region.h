@@ -14,7 +14,9 @@ class MemoryRegion : public fid_mr, public Object {
  public:
   using Fid = fid_mr;
 
-  MemoryRegion(Domain& domain, const message::RegionOptions& options, void* context);
+  // Unless `auth_key` is zero, only peers that have it may reach the region.
+  MemoryRegion(Domain& domain, const message::RegionOptions& options, KeyId auth_key,
+               void* context);
   ~MemoryRegion();
   int Open();
   int Bind(fid_t other, uint64_t flags);
@@ -24,6 +26,8 @@ class MemoryRegion : public fid_mr, public Object {
   Use<Domain> domain_;
   Use<Counter> counter_;
   const message::RegionOptions options_;
+  const KeyId auth_key_;
+  bool is_guarded_ = false;    // The domain's RegionGuard counts it.
   std::shared_ptr<void> pin_;  // Made and released outside the domain's lock.
   message::Region* region_ = nullptr;
 };

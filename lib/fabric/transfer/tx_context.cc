@@ -108,6 +108,7 @@ ssize_t TxContext::SizeLeft() {
 
 ssize_t TxContext::SendDatagram(const message::Request& request, uint64_t flags,
                                 const Completion& description) {
+  if (awaits_peer_) return Refuse(Error::kAgain);
   if (datagram_port_ == nullptr) return wanted() ? -FI_EOPBADSTATE : -FI_EOPNOTSUPP;
   if (description.operation != Operation::kSend || description.tagged) return -FI_EOPNOTSUPP;
   if ((flags & (FI_TRIGGER | FI_FENCE | FI_DELIVERY_COMPLETE)) != 0) return -FI_EBADFLAGS;

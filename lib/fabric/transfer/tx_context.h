@@ -51,8 +51,14 @@ class TxContext {
   void Enable(datagram::DatagramPort& port, const AddressTable& table);
   void Enable(message::Endpoint& port, Address peer, uint32_t channel);
 
+  // For a connection that is accepted but not yet made: operations are to be tried again.
+  void AwaitPeer() { awaits_peer_ = wanted(); }
+
   // Refuses new operations. It may be called inside a poll.
-  void Disconnect() { port_ = addressed_port_ = nullptr; }
+  void Disconnect() {
+    port_ = addressed_port_ = nullptr;
+    awaits_peer_ = false;
+  }
 
   // Also ends open ones with FI_ECANCELED.
   void Disable();
@@ -162,6 +168,7 @@ class TxContext {
   datagram::DatagramPort* datagram_port_ = nullptr;
   Domain& domain_;
   const uint64_t capabilities_;
+  bool awaits_peer_ = false;
   std::array<Use<Counter>, 3> counters_;
 };
 

@@ -9,7 +9,8 @@
 
 namespace skua {
 
-// A small value. Only drivers and the code that parses addresses look inside it.
+// A small value. An IPv4 address is all there; an IPv6 host is a name for an entry in a table, and
+// means something only in this process and its forked children. ResolveAddress makes either.
 class Address {
  public:
   // No address: "any" where one is bound or matched.
@@ -20,18 +21,26 @@ class Address {
     return Address((uint64_t{host} << 16U) | port);
   }
 
+  constexpr bool is_ipv6() const { return (bits_ >> 63U) != 0; }
+
+  // Has no meaning for an IPv6 address.
   constexpr uint32_t ipv4() const { return static_cast<uint32_t>(bits_ >> 16U); }
   constexpr uint16_t port() const { return static_cast<uint16_t>(bits_); }
   constexpr bool empty() const { return bits_ == 0; }
 
+  // The same host, of either family.
+  constexpr Address WithPort(uint16_t port) const { return Address((bits_ >> 16U << 16U) | port); }
+
   // Differs between any two addresses. For hashing; the value has no other meaning.
   constexpr uint64_t key() const { return bits_; }
 
-  // "192.0.2.1:7000"
+  // "192.0.2.1:7000", "[2001:db8::1]:7000" or "[fe80::1%eth0]:7000", and "/3" for a shard.
   std::string ToString() const {
+    if (is_ipv6()) return Ipv6ToString();
     const auto octet = [this](unsigned shift) { return std::to_string((ipv4() >> shift) & 0xffU); };
+    const bool names_shard = (bits_ >> 62U) != 0;
     return octet(24) + '.' + octet(16) + '.' + octet(8) + '.' + octet(0) + ':' +
-           std::to_string(port());
+           std::to_string(port()) + (names_shard ? '/' + std::to_string(bits_ >> 54U & 0xffU) : "");
   }
 
   friend constexpr bool operator==(Address, Address) = default;
@@ -43,6 +52,8 @@ class Address {
 
  private:
   explicit constexpr Address(uint64_t bits) : bits_(bits) {}
+
+  [[gnu::visibility("default")]] std::string Ipv6ToString() const;
 
   uint64_t bits_ = 0;
 };

@@ -38,7 +38,11 @@ struct DatagramBuffer {
   std::byte* data = nullptr;  // Has room for max_payload_bytes(), and any alignment.
   size_t length = 0;
   Address peer;
-  Address local;  // Which of the endpoint's addresses it leaves from. Empty means the first.
+
+  // Which of the endpoint's addresses it leaves from. Empty means the first port. From a port on
+  // any host, and with no host here, it leaves from the host that `peer` last asked, or else the
+  // route's.
+  Address local;
 };
 
 // One or more UDP ports. Worker::OpenDatagramEndpoint makes it.
@@ -50,6 +54,8 @@ class DatagramEndpoint {
 
   // That of its first port.
   Address address() const;
+
+  // To a peer of that address's family. IPv6 carries up to 20 bytes less than IPv4.
   size_t max_payload_bytes() const;
 
   // False while a DPDK link is down, as it often is just after it has opened. Poll, and ask again.

@@ -9,6 +9,7 @@
 #define SKUA_INSPECT_H_
 
 #include <skua/address.h>
+#include <skua/types.h>
 
 #include <chrono>
 #include <cstddef>
@@ -30,13 +31,15 @@ struct Reading {
   bool cumulative = false;  // Counts events since the start, rather than what is held now.
 };
 
-struct PeerReport {
+struct [[gnu::abi_tag("moved")]] PeerReport {
   Address local;
-  Address remote;
+  Address remote;  // Where the peer was first met, which stays its name.
   std::vector<Reading> readings;
+  Address moved_to;  // Where it is now, if that is elsewhere.
+  KeyId key = 0;     // Of its connection.
 };
 
-struct WorkerReport {
+struct [[gnu::abi_tag("moved")]] WorkerReport {
   uint32_t id = 0;  // The worker's descriptor, so unique within the process.
   std::string device;
 
@@ -57,12 +60,16 @@ struct InspectOptions {
 [[gnu::visibility("default")]] absl::StatusOr<std::vector<WorkerReport>> Inspect(
     int process, const InspectOptions& options = {});
 
-struct CaptureOptions {
+struct [[gnu::abi_tag("clear")]] CaptureOptions {
   uint64_t limit_bytes = uint64_t{64} << 20U;  // Of the output.
   size_t snap_bytes = 65535;                   // Of each datagram's payload.
 
   // Asked every few milliseconds, first once the workers are recording. Empty means always.
   std::function<bool()> keep_going;
+
+  // Also records each encrypted packet as it would be with no key, on a second interface for each
+  // worker. The output then holds all that the keys protect, though never a key.
+  bool clear_text = false;
 };
 
 struct CaptureResult {
@@ -86,7 +93,7 @@ struct DeviceReport {
   std::vector<std::string> warnings;  // What it had to give up, each with its cure.
 };
 
-// Opens the device and closes it again.
+// Opens the device and closes it again. It also reads the file of key_file=.
 [[gnu::visibility("default")]] absl::StatusOr<DeviceReport> ProbeDevice(std::string_view device);
 
 // Whether the driver for a kind of device, such as "xdp", can be loaded. Opens nothing.

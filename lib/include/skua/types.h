@@ -47,6 +47,19 @@ enum class [[nodiscard]] Error : uint8_t{
     kPeerClosed = 19,
     kPathMtu = 20,
     kProtocol = 21,
+
+    // Only for calls, groups and receives with a deadline.
+    kDeadline = 22,
+    kCallFailed = 23,  // The server's own error, whose code is in Completion::data.
+    kOverloaded = 24,
+    kPeerTooOld = 25,
+    kNoQuorum = 26,
+    kInProgress = 27,  // The outcome of a member that is still under way at a quorum.
+
+    kNoSuchShard = 28,  // The address names a shard that its server does not have.
+
+    // The two sides have no key in common, or the connection's key was removed.
+    kUnauthenticated = 29,
 };
 
 // A phrase that names the cause.
@@ -93,9 +106,25 @@ constexpr const char* Describe(Error error) {
     case Error::kPeerClosed:
       return "the peer closed its endpoint";
     case Error::kPathMtu:
-      return "the path MTU shrank: small packets pass and large ones do not";
+      return "the path MTU is too small: small packets pass and large ones do not";
     case Error::kProtocol:
       return "the peer broke the protocol";
+    case Error::kDeadline:
+      return "the deadline passed";
+    case Error::kCallFailed:
+      return "the server's handler failed the call";
+    case Error::kOverloaded:
+      return "the server shed the call";
+    case Error::kPeerTooOld:
+      return "the peer runs a version of Skua that has no calls";
+    case Error::kNoQuorum:
+      return "too few members of the group succeeded";
+    case Error::kInProgress:
+      return "still under way";
+    case Error::kNoSuchShard:
+      return "the server has no shard with this index";
+    case Error::kUnauthenticated:
+      return "the peer has no key in common with this endpoint";
   }
   return "unknown error";
 }
@@ -105,6 +134,7 @@ inline constexpr size_t kMaxMessageBytes = size_t{1} << 46U;
 inline constexpr size_t kMaxInjectBytes = 4096;
 inline constexpr size_t kMaxArguments = 8;
 inline constexpr size_t kMaxAtomicBytes = 512;
+inline constexpr size_t kMaxShards = 256;
 
 // An active message's payload of up to this size always reaches its handler in place.
 inline constexpr size_t kInlinePayloadBytes = 1024;
@@ -123,7 +153,13 @@ enum class Operation : uint8_t {
   kPull,
   kRemoteWrite,     // A peer's write that carried data.
   kBufferReleased,  // Only in the provider: a multi-receive buffer was let go unfilled.
+  kCall,
+  kGroup,
+  kRoom,
 };
+
+// Names a secret key, and gives nothing of it away. Zero is no key.
+using KeyId = uint64_t;
 
 struct Completion {
   void* context = nullptr;
@@ -138,12 +174,20 @@ struct Completion {
   bool tagged = false;
   bool has_data = false;
   bool buffer_released = false;  // Only in the provider: a multi-receive buffer's last use.
+  bool may_have_run = false;     // For a call. If not, its handler has not run and never will.
+  uint16_t key_number = 0;       // For Worker::KeyOf.
 };
 
 // A place in a peer's registered memory.
 struct RemoteAddress {
   uint64_t key = 0;
   uint64_t address = 0;  // The offset in the region, plus the base that its owner chose.
+};
+
+// One of `count` endpoints that share an address, each on its own worker of one process.
+struct Shard {
+  size_t index = 0;
+  size_t count = 0;  // At most kMaxShards. Zero: the address is not shared.
 };
 
 // What peers may do to a region. An atomic that fetches needs both rights.
@@ -213,6 +257,7 @@ struct ActiveMessage {
   uint64_t pending = 0;
 
   Priority priority = Priority::kNormal;  // As it was sent. A reply may want the same.
+  KeyId key = 0;                          // That the sender has shown that it has.
 };
 
 // Runs inside the poll. It may start operations, and must not poll or close anything.
@@ -221,14 +266,20 @@ using Handler = std::function<void(const ActiveMessage&)>;
 struct PeerEvent {
   Address peer;
   bool up = false;
-  Error cause = Error::kNone;  // Why it went down; kNone if an idle peer parted by agreement.
+
+  // Why it went down; kNone if an idle peer parted by agreement. For a watched peer that is up,
+  // kPeerReset if it is another process than before.
+  Error cause = Error::kNone;
+
+  KeyId key = 0;  // That the peer has shown that it has.
 };
 
 // Runs inside the poll, under the same rules as a Handler.
 using PeerHook = std::function<void(const PeerEvent&)>;
 
-// Per worker. Peers need not agree on any of them.
-struct Settings {
+// Per worker. Peers need not agree on any of them. The tag tells it from the shorter one that
+// programs built earlier still pass.
+struct [[gnu::abi_tag("keepalive")]] Settings {
   // A peer that owes an answer for this long has failed.
   std::chrono::milliseconds peer_timeout{10'000};
   // A peer with no traffic for this long is asked to part, which frees its state.
@@ -244,6 +295,9 @@ struct Settings {
   size_t max_peers = 262'144;
   // Whether a stream of small messages shares frames.
   bool coalesce = true;
+  // The side that opened a connection sends a small packet after this much silence, so that a NAT
+  // or a firewall keeps the way back open. Zero is off.
+  std::chrono::milliseconds keepalive{15'000};
 };
 
 }  // namespace skua

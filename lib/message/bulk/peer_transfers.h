@@ -38,6 +38,7 @@ class PeerTransfers {
   void CountWrite(bool begins) { writes_ += begins ? 1 : SIZE_MAX; }
 
   Inbound* first() const { return transfers_.front(); }
+  const base::List<Inbound, PeerTag>& all() const { return transfers_; }
   void Add(Inbound& transfer) { transfers_.PushBack(transfer); }
   void Remove(Inbound& transfer) { base::List<Inbound, PeerTag>::Remove(transfer); }
 
@@ -120,6 +121,7 @@ class StreamCursor {
 // Where a record came from.
 struct Origin {
   Priority priority() const { return stream.id().priority(); }
+  packet::KeyNumber key_number() const { return peer.sender().connection().key_number(); }
 
   void Announce(Announcement& announcement, uint64_t source) const {
     announcement.source = source;

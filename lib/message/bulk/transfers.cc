@@ -142,6 +142,12 @@ void Transfers::Interrupt(Inbound& transfer, Error ours, Error theirs) {
   Finish(transfer, ours);
 }
 
+void Transfers::Withdraw(PeerTransfers& peer, const CompletionTarget& target) {
+  for (Inbound& transfer : peer.all()) {
+    if (transfer.purpose.target == &target) Interrupt(transfer, Error::kCanceled, Error::kAborted);
+  }
+}
+
 void Transfers::FailPeer(PeerTransfers& peer, Error cause) {
   while (Inbound* transfer = peer.first()) Finish(*transfer, cause);
 }

@@ -61,6 +61,7 @@ class Transfers {
     });
   }
 
+  void Withdraw(PeerTransfers& peer, const CompletionTarget& target);
   void FailPeer(PeerTransfers& peer, Error cause);
 
   void CheckInvariants() const;

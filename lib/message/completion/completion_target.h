@@ -44,7 +44,8 @@ struct CompletionTarget {
 
   CompletionQueue* queue = nullptr;  // May be null, as may the counter.
   Counter* counter = nullptr;
-  size_t open = 0;  // Operations under way, posted receives aside. Kept by the engine.
+  size_t open = 0;             // Operations under way, posted receives aside. Kept by the engine.
+  bool failed_unsent = false;  // One has failed with its peer, or been withdrawn, before it left.
 };
 
 inline void SetFailure(Completion& completion, Error error) {

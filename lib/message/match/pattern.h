@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/host_table.h"
 #include "base/pointer_table.h"
 
 namespace skua::message {
@@ -28,12 +29,13 @@ struct Label {
 struct Pattern {
   bool Matches(const Label& label) const {
     return ((tag ^ label.tag) & ~ignore) == 0 && tagged == label.tagged &&
-           (source.empty() || source == label.source);
+           (source.empty() || source == label.source ||
+            base::WithAlias(source, 0) == base::WithAlias(label.source, 0));
   }
 
   uint64_t tag = 0;  // These two are zero unless it is tagged.
   uint64_t ignore = 0;
-  Address source;  // Empty matches any.
+  Address source;  // Empty matches any. A peer matches under any of its aliases.
   bool tagged = false;
 };
 
@@ -45,7 +47,8 @@ struct Mask {
   }
 
   uint64_t KeyOf(uint64_t tag, Address source) const {
-    return base::Scramble((tag & tag_bits) + (directed ? source.key() * 0xc2b2ae3d27d4eb4fU : 0));
+    return base::Scramble((tag & tag_bits) +
+                          (directed ? base::WithAlias(source, 0).key() * 0xc2b2ae3d27d4eb4fU : 0));
   }
 
   bool operator==(const Mask&) const = default;

@@ -93,7 +93,8 @@ Posted* ReceiveQueue::FindReceive(const Envelope& envelope) {
       .data = record.data,
       .length = record.length,
       .channel = &channel,
-      .has_data = record.Has(wire::kHasData)};
+      .has_data = record.Has(wire::kHasData),
+      .key_number = origin.key_number()};
   Posted* posted = FindReceive(envelope);
   if (posted == nullptr) return Store(origin, envelope, record);
   if (posted->is_multi() && !channel.HasRoomForCompletion()) return {Outcome::kCompletionsUnread};
@@ -242,6 +243,7 @@ void ReceiveQueue::CancelAll(const CompletionTarget& target) {
 
 std::optional<Completion> ReceiveQueue::Peek(const Pattern& pattern, PeekAction action,
                                              void* context) {
+  resources_.is_peeked_at = true;
   Unexpected* message = unexpected_.Find(Normalize(pattern));
   if (message == nullptr) return std::nullopt;
   const Completion found = message->envelope.Describe(context);

@@ -51,6 +51,7 @@ struct MatchResources {
   PostedPool posted;
   MaskLinkPool links;
   base::List<ReceiveQueue> queues;
+  bool is_peeked_at = false;  // The program waits for messages by looking for them.
 };
 
 class ReceiveQueue : public base::ListNode<ReceiveQueue> {
@@ -90,7 +91,8 @@ class ReceiveQueue : public base::ListNode<ReceiveQueue> {
   void Prefetch() const { posted_.Prefetch(); }
 
   // Places a whole message, if the receive that it matches is a plain one that holds it.
-  bool DeliverWhole(Address source, const Channel& channel, const wire::WholeMessage& message);
+  bool DeliverWhole(const packet::Connection& source, const Channel& channel,
+                    const wire::WholeMessage& message);
 
   // The first record of any message has arrived.
   Outcome Deliver(const Origin& origin, Channel& channel, const wire::ParsedRecord& record);
@@ -152,12 +154,13 @@ class ReceiveQueue : public base::ListNode<ReceiveQueue> {
   PostedIndex posted_;
 };
 
-inline bool ReceiveQueue::DeliverWhole(Address source, const Channel& channel,
+inline bool ReceiveQueue::DeliverWhole(const packet::Connection& source, const Channel& channel,
                                        const wire::WholeMessage& message) {
-  const Envelope envelope = {.label = {source, message.tag, message.tagged},
+  const Envelope envelope = {.label = {source.address(), message.tag, message.tagged},
                              .data = message.data,
                              .length = message.payload.size(),
-                             .has_data = message.has_data};
+                             .has_data = message.has_data,
+                             .key_number = source.key_number()};
   const PlainReceive* receive = posted_.TakePlain(envelope.label, envelope.length);
   if (SKUA_UNLIKELY(receive == nullptr)) return false;
   std::byte* buffer = receive->buffer;

@@ -28,7 +28,8 @@ struct Envelope {
             .peer = label.source,
             .operation = Operation::kReceive,
             .tagged = label.tagged,
-            .has_data = has_data};
+            .has_data = has_data,
+            .key_number = key_number};
   }
 
   Label label;
@@ -36,6 +37,7 @@ struct Envelope {
   uint64_t length = 0;
   Channel* channel = nullptr;
   bool has_data = false;
+  packet::KeyNumber key_number = 0;
 };
 
 struct Unexpected;

@@ -8,6 +8,13 @@
 
 namespace skua::message {
 
+bool ActiveMessages::has_user_handlers() const {
+  for (size_t id = 0; id < handlers_.size(); ++id) {
+    if (handlers_[id] != nullptr && id >> 8U != 1) return true;  // From 256 to 511 they are Skua's.
+  }
+  return false;
+}
+
 void ActiveMessages::SetHandler(uint16_t id, Handler handler) {
   if (id >= handlers_.size()) handlers_.resize(size_t{id} + 1);
   if (running_ != nullptr && handlers_[id].get() == running_) {
@@ -55,7 +62,9 @@ Outcome ActiveMessages::Run(const Origin& origin, const wire::ParsedRecord& reco
     const SenderKey sender = KeyOfSender(connection, record.channel, origin.stream.id());
     if (is_reply && !store.HasRoomForReply(sender)) return Outcome::Reject(Error::kNoSpace);
     if (!is_reply && !store.HasRoomForHeader(sender)) return {Outcome::kNoHeaders};
-    const Envelope envelope = {.label = {connection.address()}, .length = record.length};
+    const Envelope envelope = {.label = {connection.address()},
+                               .length = record.length,
+                               .key_number = connection.key_number()};
     Unexpected& message =
         is_reply ? store.CreateReply(envelope, sender) : store.Create(envelope, sender, 0);
     message.claim = this;
@@ -75,7 +84,8 @@ Outcome ActiveMessages::Run(const Origin& origin, const wire::ParsedRecord& reco
                              .payload = record.payload,
                              .length = record.length,
                              .pending = pending,
-                             .priority = origin.priority()});
+                             .priority = origin.priority(),
+                             .key = connection.key()});
   running_ = nullptr;
   if (replaced_while_running_ != nullptr) replaced_while_running_.reset();
   return {};
@@ -101,7 +111,8 @@ Error ActiveMessages::Pull(uint64_t pending, Buffers buffers, CompletionTarget& 
       .dropped = dropped,
       .peer = message->envelope.label.source,
       .operation = Operation::kPull,
-      .error = dropped != 0 && !buffers.empty() ? Error::kTruncated : Error::kNone};
+      .error = dropped != 0 && !buffers.empty() ? Error::kTruncated : Error::kNone,
+      .key_number = message->envelope.key_number};
   Inbound& transfer = resources_.transfers.Create(*message->holder, std::move(segments),
                                                   {.completion = completion, .target = &target});
   resources_.transfers.Pull(transfer, message->source, message->stream);

@@ -24,6 +24,7 @@ class ActiveMessages {
       : resources_(resources), time_(time), agenda_(agenda) {}
 
   void SetHandler(uint16_t id, Handler handler);
+  bool has_user_handlers() const;
   Outcome Deliver(const Origin& origin, const wire::ParsedRecord& record);
   Error Pull(uint64_t pending, Buffers buffers, CompletionTarget& target, void* context);
 

@@ -39,7 +39,7 @@ class PeerReceiver {
   void Start(const Marks& marks);
 
   Address address() const { return address_; }
-  PeerSender& sender() { return transfers_.sender(); }
+  PeerSender& sender() const { return transfers_.sender(); }
   ReceiveStream& stream(wire::Lane lane) { return streams_[static_cast<size_t>(lane)]; }
   PeerTransfers& transfers() { return transfers_; }
   Vouching& vouching() { return vouching_; }

@@ -22,12 +22,13 @@ RecordDispatcher::RecordDispatcher(MatchResources& matching, OutboundTable& outb
       outbound_(outbound),
       remote_access_(remote_access),
       flow_(flow),
+      agenda_(agenda),
       active_messages_(matching, flow.handler_time(), agenda) {}
 
 Receipt RecordDispatcher::OnBody(PeerReceiver& peer, base::Bytes body, base::Time now) {
   if (peer.Expects(wire::Lane::kReplies, body)) {
-    return ReceiptFor(TakeAnyRecords(peer, peer.stream(wire::Lane::kReplies),
-                                     body.subspan(wire::kLaneHeaderBytes)));
+    return ReceiptFor(
+        TakeReplies(peer, peer.stream(wire::Lane::kReplies), body.subspan(wire::kLaneHeaderBytes)));
   }
   if (flow_.IsHoarding(peer.sender())) return Receipt::kViolation;
   const auto lane = static_cast<wire::Lane>(body.front());
@@ -48,7 +49,7 @@ Receipt RecordDispatcher::OnBody(PeerReceiver& peer, base::Bytes body, base::Tim
     if (stream == nullptr) return Receipt::kNoMemory;
   }
   const auto take = [&](base::Bytes records) {
-    return frame.stream.carries_replies() ? TakeAnyRecords(peer, *stream, records)
+    return frame.stream.carries_replies() ? TakeReplies(peer, *stream, records)
                                           : TakeRequests(peer, *stream, records);
   };
   if (frame.position < stream->expected()) {
@@ -89,7 +90,7 @@ bool RecordDispatcher::TakeWholeMessage(const PeerReceiver& peer, uint16_t form,
   if (!wire::PeekWholeMessage(records, form, message)) return false;
   const Channel* channel = channels_.Find(message.channel);
   if (SKUA_UNLIKELY(channel == nullptr || channel->queue == nullptr ||
-                    !channel->queue->DeliverWhole(peer.address(), *channel, message))) {
+                    !channel->queue->DeliverWhole(peer.sender().connection(), *channel, message))) {
     return false;
   }
   counters_.Add(base::Count::kMessagesReceived);
@@ -112,6 +113,32 @@ bool RecordDispatcher::TakeRequests(PeerReceiver& peer, ReceiveStream& stream,
       if (SKUA_LIKELY(records.empty())) return true;
     }
   }
+  const bool is_active =
+      !records.empty() && records.front() == static_cast<std::byte>(wire::RecordKind::kActive);
+  return is_active ? TakeActives(peer, stream, records) : TakeAnyRecords(peer, stream, records);
+}
+
+// The short way for whole active messages, from a peer that we owe nothing.
+[[gnu::flatten, gnu::noinline]] bool RecordDispatcher::TakeActives(PeerReceiver& peer,
+                                                                   ReceiveStream& stream,
+                                                                   base::Bytes records) {
+  wire::ParsedRecord record;
+  if (!wire::PeekWholeActive(records, record) || stream.assembly().is_open() ||
+      FlowControl::DebtsOf(peer.transfers()) != 0 || flow_.IsHoarding(peer.sender())) {
+    return TakeAnyRecords(peer, stream, records);
+  }
+  do {
+    records = {record.payload.end(), records.end()};
+    agenda_.set_ends_frame(records.empty());
+    const Outcome outcome = active_messages_.Deliver({peer.transfers(), stream}, record);
+    agenda_.set_ends_frame(false);
+    if (SKUA_UNLIKELY(outcome.kind != Outcome::kTaken)) {
+      Refuse(peer, stream, outcome, wire::Record(record));
+      return true;
+    }
+    stream.OnRecordTaken();
+    if (records.empty()) return true;
+  } while (wire::PeekWholeActive(records, record));
   return TakeAnyRecords(peer, stream, records);
 }
 

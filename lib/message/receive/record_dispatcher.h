@@ -36,6 +36,10 @@ class RecordDispatcher {
   // The same for the records of a frame that a stream of requests expects. False is a violation.
   bool TakeRequests(PeerReceiver& peer, ReceiveStream& stream, base::Bytes records);
 
+  bool TakeReplies(PeerReceiver& peer, ReceiveStream& stream, base::Bytes records) {
+    return TakeActives(peer, stream, records);
+  }
+
   // Ends all that was on its way from the peer.
   void FailPeer(PeerReceiver& peer, Error cause);
 
@@ -49,6 +53,7 @@ class RecordDispatcher {
 
  private:
   // These return false if the peer has broken the protocol.
+  bool TakeActives(PeerReceiver& peer, ReceiveStream& stream, base::Bytes records);
   bool TakeAnyRecords(PeerReceiver& peer, ReceiveStream& stream, base::Bytes records);
   bool TakeNotices(PeerReceiver& peer, base::Bytes notices);
   bool TakeNotice(PeerReceiver& peer, const wire::Notice& notice);
@@ -68,6 +73,7 @@ class RecordDispatcher {
   OutboundTable& outbound_;
   RemoteAccess& remote_access_;
   FlowControl& flow_;
+  Agenda& agenda_;
   ActiveMessages active_messages_;
 };
 

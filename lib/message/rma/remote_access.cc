@@ -20,7 +20,8 @@ Completion DescribeWrite(const Origin& origin, const wire::Record& record,
           .data = record.data,
           .peer = origin.peer.address(),
           .operation = Operation::kRemoteWrite,
-          .has_data = record.Has(wire::kHasData)};
+          .has_data = record.Has(wire::kHasData),
+          .key_number = origin.key_number()};
 }
 
 // Every byte of a write has been placed. An atomic that fetches is counted as a read instead.

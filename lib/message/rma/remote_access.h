@@ -35,6 +35,7 @@ class RemoteAccess {
 
   absl::StatusOr<Region*> Open(const RegionOptions& options);
   void Close(Region& region);
+  bool has_regions() const { return !regions_.empty(); }
 
   // The link is offered the memory of every region, from now on.
   void AddLink(link::Link& link);

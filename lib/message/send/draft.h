@@ -100,6 +100,7 @@ struct Draft {
   Operation operation = Operation::kSend;
   bool more = false;
   bool forced = false;
+  bool is_answer = false;         // See Engine::SubmitAnswer.
   bool succeeds_at_once = false;  // If it is short enough to be injected.
 
  private:

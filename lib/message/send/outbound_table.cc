@@ -228,6 +228,11 @@ void OutboundTable::Drain() {
   }
 }
 
+void OutboundTable::NoteUnsent(const Ticket& ticket) {
+  CompletionTarget* target = ticket.Has(Ticket::kLogged) ? ticket.target : ticket.outbound->target;
+  if (target != nullptr) target->failed_unsent = true;
+}
+
 void OutboundTable::Fail(PeerSender& peer, Ticket& ticket, Error error) {
   if (ticket.Has(Ticket::kLogged)) return Report(ticket, peer.connection().address(), error);
   Outbound& operation = *ticket.outbound;
@@ -329,6 +334,8 @@ bool OutboundTable::FailPeer(PeerSender& peer, Error cause, Spare spare) {
         --begun;
       } else if (spares && (spare == Spare::kAll || !ticket.Has(Ticket::kBound))) {
         return false;
+      } else {
+        NoteUnsent(ticket);
       }
       Fail(peer, ticket, cause);
       return true;

@@ -95,6 +95,7 @@ class OutboundTable {
 
   // For a ticket that is leaving its stream unacknowledged.
   void Fail(PeerSender& peer, Ticket& ticket, Error error);
+  static void NoteUnsent(const Ticket& ticket);  // Comes first, if nothing of it has left.
 
   // Ends the reads of it that we serve.
   void Revoke(const Region& region);

@@ -113,6 +113,7 @@ void Withdrawal::Release(PeerSender& peer, SendStream& stream, uint16_t broken) 
     keeps &= &ticket != plan.last_kept;
     if (!Concerns(TargetOf(ticket))) return false;
     if (!stays) {
+      OutboundTable::NoteUnsent(ticket);
       outbound_.Fail(peer, ticket, Error::kCanceled);
     } else if (is_cut && !ticket.Has(Ticket::kInjected)) {
       resources_.agenda.FinishOrStop([&] {

@@ -27,6 +27,7 @@ class Withdrawal {
   // As in Endpoint and Engine.
   bool Cancel(void* context);
   void Release();
+  void Release(PeerSender& peer);  // Only those to this peer that no device holds.
 
  private:
   // What becomes of a stream's unsent tickets.
@@ -41,7 +42,6 @@ class Withdrawal {
   }
   bool IsOver() const;
 
-  void Release(PeerSender& peer);
   void Release(PeerSender& peer, SendStream& stream, uint16_t broken);
   Plan MakePlan(SendStream& stream, uint16_t broken);
   void Withdraw(Outbound& operation);

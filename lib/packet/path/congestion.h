@@ -79,6 +79,13 @@ class Congestion {
   // Takes a quarter off the queue that it steers to.
   void KeepQueueShort(bool keeps) { keeps_queue_short_ = keeps; }
 
+  // For a new path.
+  void Restart() {
+    const bool keeps = keeps_queue_short_;
+    *this = {};
+    keeps_queue_short_ = keeps;
+  }
+
   void OnCongestionMark(const Conditions& path);
 
   // Returns whether any loss was waiting to be proved false.

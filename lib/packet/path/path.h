@@ -1,5 +1,6 @@
-// One way to a peer, and what is known of it: the link and source port, the remote address, the
-// round trip, the congestion window and the frame size. A connection has one.
+// One way to a peer, and what is known of it: the link, the addresses at both ends, the round trip,
+// the congestion window and the frame size. A connection has one. It holds both its hosts in the
+// HostTable.
 
 #ifndef SKUA_PACKET_PATH_PATH_H_
 #define SKUA_PACKET_PATH_PATH_H_
@@ -17,10 +18,20 @@ namespace skua::packet {
 
 class Path {
  public:
-  Path(Egress& egress, Address remote) : egress_(egress), remote_(remote) {}
+  // The caller already holds the remote host, so that holding it again cannot fail.
+  Path(Egress& egress, Address remote) : egress_(egress), remote_(remote) { hosts().Hold(remote); }
+  Path(const Path&) = delete;
+  Path& operator=(const Path&) = delete;
+  ~Path();
 
   Egress& egress() const { return egress_; }
   Address remote() const { return remote_; }
+  Address source_host() const { return source_host_; }
+  void SetSourceHost(Address host);
+
+  // The peer is there now, and takes pieces. False if its host cannot be held.
+  bool Move(Address remote, base::Time now);
+
   const RoundTrip& round_trip() const { return round_trip_; }
   RoundTrip& round_trip() { return round_trip_; }
   Congestion& congestion() { return congestion_; }
@@ -33,10 +44,24 @@ class Path {
     return {round_trip_, egress_.link(), egress_.counters(), frame_size_.bytes(), now};
   }
 
-  void Push(const Protection& protection, wire::HeaderWords header, const Body& body,
-            base::Time now) {
-    egress_.Push({remote_, &route_}, protection, header, body, now);
+  // `session` is null for a connection with no key.
+  void Push(Session* session, wire::HeaderWords header, const Body& body, base::Time now) {
+    if (SKUA_UNLIKELY(frame_size_.overhead_bytes() + body.bytes + body.tail.size() >
+                      frame_size_.most_whole())) {
+      return PushInPieces(session, header, body, frame_size_.most_whole(), now);
+    }
+    PushWhole(session, header, body, now);
   }
+
+  // The two ways that Push chooses from. The second takes a copy of the body, so that the caller's
+  // can stay in registers.
+  void PushWhole(Session* session, wire::HeaderWords header, const Body& body, base::Time now) {
+    const Destination to = {remote_, source_host_, &route_};
+    SKUA_LIKELY(session == nullptr) ? egress_.Push(to, header, body, now)
+                                    : egress_.PushSealed(to, *session, header, body, now);
+  }
+  void PushInPieces(Session* session, wire::HeaderWords header, Body body, size_t frame_bytes,
+                    base::Time now);
 
   void AddRoundTripSample(base::Duration sample, base::Time now) {
     round_trip_.Add(sample, egress_.link().delay_allowance, now);
@@ -54,8 +79,11 @@ class Path {
   }
 
  private:
+  base::HostCache& hosts() const { return egress_.context().hosts; }
+
   Egress& egress_;
   Address remote_;
+  Address source_host_;
   link::RouteHint route_;
   RoundTrip round_trip_;
   Congestion congestion_;

@@ -1,5 +1,4 @@
-// Checks the CRC of the next packet of a burst while the payload of this one is placed. What that
-// is worth is for the packet's own Protection to say.
+// Checks the CRC of the next packet of a burst while the payload of this one is placed.
 //
 // A long packet is read twice: to check it, and only then to copy it to the user. The check keeps
 // the multiplier busy and the copy the memory, so one packet's copy and the next one's check
@@ -16,17 +15,17 @@
 #include "base/invariant.h"
 #include "base/likely.h"
 #include "link/link.h"
-#include "packet/protection/protection.h"
+#include "wire/packet.h"
 
 namespace skua::packet {
 
 class LookAhead {
  public:
-  // As Protection::Open. Every frame of a burst, which stops before `end`, comes here in turn.
-  [[nodiscard]] bool Open(const Protection& protection, const link::Incoming& frame,
-                          const link::Incoming* end) {
-    if (SKUA_LIKELY(!IsLong(frame))) return protection.Open(frame.payload);
-    return OpenLong(protection, frame, end);
+  // Whether the checksum holds. Every frame of a burst for a port with no key, which stops before
+  // `end`, comes here in turn.
+  [[nodiscard]] bool Open(const link::Incoming& frame, const link::Incoming* end) {
+    if (SKUA_LIKELY(!IsLong(frame))) return wire::HasValidChecksum(frame.payload);
+    return OpenLong(frame, end);
   }
 
   // Copies from a packet that has been opened.
@@ -46,12 +45,10 @@ class LookAhead {
     return frame.payload.size() > wire::Crc32c::kInlineBytes + sizeof(uint32_t);
   }
 
-  [[gnu::noinline]] bool OpenLong(const Protection& protection, const link::Incoming& frame,
-                                  const link::Incoming* end) {
+  [[gnu::noinline]] bool OpenLong(const link::Incoming& frame, const link::Incoming* end) {
     const link::Incoming* next = &frame + 1;
     next_ = next != end && IsLong(*next) ? next->payload : base::Bytes();
-    return std::exchange(next_checksum_holds_, false) ? protection.OpenChecksummed(frame.payload)
-                                                      : protection.Open(frame.payload);
+    return std::exchange(next_checksum_holds_, false) || wire::HasValidChecksum(frame.payload);
   }
 
   base::Bytes next_;  // Always a long packet, so the next call of Open replaces both of these.

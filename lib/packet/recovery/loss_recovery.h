@@ -83,6 +83,11 @@ class LossRecovery {
     quiet_since_ = now;
     ForgetProbes();
   }
+  // A probe with the oldest packet, which there must be, without waiting for its time.
+  void ProbeOldest() {
+    probes_ += probes_ % 2;
+    probe_wanted_ = true;
+  }
   void ForgetProbes() { probes_ = 0; }
 
   base::Time loss_check() const { return loss_check_; }

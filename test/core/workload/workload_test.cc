@@ -9,9 +9,11 @@
 
 #include "cluster/frames.h"
 #include "core/workload/active_model.h"
+#include "core/workload/call_model.h"
 #include "core/workload/memory_model.h"
 #include "core/workload/message_model.h"
 #include "core/workload/nuisances.h"
+#include "core/workload/upheavals.h"
 
 namespace skua::test {
 namespace {
@@ -32,8 +34,9 @@ class Workload {
  public:
   Workload(uint64_t seed, bool kills) : world_(seed, kills), kills_(kills) {
     lab_.network().SetFilter([this](const sim::Frame& frame) {
-      fullest_frame_ = std::max(fullest_frame_, CountRecords(frame.payload));
-      return sim::Verdict();
+      if (!lab_.is_keyed()) fullest_frame_ = std::max(fullest_frame_, CountRecords(frame.payload));
+      if (lab_.is_keyed()) CheckCountIsNew(frame);
+      return upheavals_.Translate(frame);
     });
     for (Node& node : world_.nodes()) {
       OnStart(node);
@@ -56,6 +59,7 @@ class Workload {
       Node& node = world_.AnyNode();
       if (node.alive()) Act(node);
       nuisances_.Act();
+      upheavals_.Act();
       if (kills_ && world_.Chance(node.alive() ? 0.015 : 0.3)) Upset(node);
       if (world_.Chance(0.4)) Pause();
     }
@@ -64,6 +68,7 @@ class Workload {
       messages_.Check();
       memory_.Check();
       active_.Check();
+      calls_.Check();
       CheckEveryPairWorks();
       nuisances_.CheckHealthyPairsProgress();
       RunRounds([this] { return Busy(); }, [this] { nuisances_.Drain(); });
@@ -73,30 +78,45 @@ class Workload {
   }
 
  private:
+  void CheckCountIsNew(const sim::Frame& frame) {
+    const wire::HeaderView header(frame.payload.data());
+    // A knock is not sealed.
+    if (!wire::IsSealed(header) || header.connection() == 0) return;
+    EXPECT_TRUE(counts_
+                    .emplace(frame.source.key(), header.connection(),
+                             base::Load<uint32_t>(frame.payload.data()))
+                    .second);
+  }
+
   void OnStart(Node& node) {
     world_.OnStart(node);
     active_.OnStart(node);
+    calls_.OnStart(node);
     nuisances_.OnStart(node);
   }
 
   void Act(Node& node) {
-    uint64_t dice = world_.Below(100);
-    const auto percent = [&](uint64_t share) { return std::exchange(dice, dice - share) < share; };
-    if (percent(25)) messages_.Send(node);
-    if (percent(2)) messages_.SendBurst(node);
-    if (percent(2)) world_.Trigger(node, [this, &node] { messages_.Send(node); });
-    if (percent(1)) Stall(node);
-    if (percent(20)) messages_.Receive(node);
-    if (percent(6)) messages_.Peek(node);
-    if (percent(3)) messages_.ResolveClaim(node);
-    if (percent(5)) messages_.Cancel(node);
-    if (percent(15)) memory_.Access(node);
-    if (percent(2)) memory_.Trespass(node);
-    if (percent(4)) memory_.Increment(node);
-    if (percent(2)) memory_.Revoke(node);
-    if (percent(10)) active_.Request(node);
-    if (percent(2)) active_.PullAll(node);
-    if (percent(1)) world_.Release(node);
+    uint64_t dice = world_.Below(116);
+    const auto share = [&](uint64_t size) { return std::exchange(dice, dice - size) < size; };
+    if (share(25)) messages_.Send(node);
+    if (share(2)) messages_.SendBurst(node);
+    if (share(2)) world_.Trigger(node, [this, &node] { messages_.Send(node); });
+    if (share(1)) Stall(node);
+    if (share(20)) messages_.Receive(node);
+    if (share(6)) messages_.Peek(node);
+    if (share(3)) messages_.ResolveClaim(node);
+    if (share(5)) messages_.Cancel(node);
+    if (share(15)) memory_.Access(node);
+    if (share(2)) memory_.Trespass(node);
+    if (share(4)) memory_.Increment(node);
+    if (share(2)) memory_.Revoke(node);
+    if (share(10)) active_.Request(node);
+    if (share(2)) active_.PullAll(node);
+    if (share(1)) world_.Release(node);
+    if (share(10)) calls_.Call(node);
+    if (share(2)) calls_.CallGroup(node);
+    if (share(2)) calls_.Cancel(node);
+    if (share(2)) calls_.AnswerAll(node);
   }
 
   void Pause() {
@@ -163,13 +183,15 @@ class Workload {
     // What was injected, or is on its way from a node that has died, is in no target's count.
     const base::Time settled_at = heal_at + 3 * Settings().peer_timeout;
     const auto busy = [&] {
-      return nuisances_.empty() ? Busy() : world_.HasOpenOperations() || lab_.now() < settled_at;
+      return calls_.HasOpenCalls() ||
+             (nuisances_.empty() ? Busy() : world_.HasOpenOperations() || lab_.now() < settled_at);
     };
     RunRounds(busy, [&] {
       if (lab_.now() >= heal_at) lab_.network().Heal();
       for (Node& node : world_.nodes()) {
         messages_.Drain(node);
         active_.PullAll(node);
+        calls_.AnswerAll(node);
       }
     });
     lab_.network().Heal();
@@ -196,10 +218,13 @@ class Workload {
   Lab& lab_ = world_.lab();
   const bool kills_;
   size_t fullest_frame_ = 0;
+  absl::flat_hash_set<std::tuple<uint64_t, uint32_t, uint32_t>> counts_;
   MessageModel messages_{world_};
   MemoryModel memory_{world_};
   ActiveModel active_{world_};
+  CallModel calls_{world_};
   Nuisances nuisances_{world_};
+  Upheavals upheavals_{world_};
 };
 
 // The same random nodes and network, under streams long enough to fill every window and queue.
@@ -244,7 +269,8 @@ TEST(RandomWorkload, FollowsTheModelInAFlood) { RunSeeds(40, Flood); }
 
 TEST(RandomWorkload, HasSmallMessagesShareFrames) {
   size_t with_full_frames = 0;
-  for (uint64_t seed = 1; seed <= 30; ++seed) {
+  for (uint64_t seed = 1; seed <= 45; ++seed) {
+    if (seed % 3 == 0) continue;  // Its frames cannot be read.
     Workload workload(seed, true);
     workload.Run();
     with_full_frames += workload.fullest_frame() >= 8 ? 1 : 0;

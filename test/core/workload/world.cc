@@ -21,10 +21,23 @@ World::World(uint64_t seed, bool kills) : lab_(seed) {
                                  .ecn_threshold_bytes = Below(50 * kKiB),
                                  .expedited_dscp = static_cast<uint8_t>(Chance(0.5) ? 34 : 64)};
   further_streams_ = Chance(0.3) ? 0 : lab_.random().Fraction();
+  ipv6_ = Chance(0.4);
   largest_size_ = Chance(0.1) ? 150'000 : 40'000;
+  if (seed % 3 == 0) UseKeys();
   for (size_t nodes = 2 + Below(kMaxNodes - 1); nodes != 0; --nodes) {
     nodes_.emplace_back(lab_.Add(AnyOptions(kills)));
   }
+}
+
+// Connections soon take their next key, and for some that is where the count on the wire wraps.
+void World::UseKeys() {
+  lab_.UseKeys({TestKey(1), TestKey(2)},
+               (Chance(0.5) ? 1 : 256) * wire::kPacketsPerKey - 1 - Below(200));
+  if (Chance(0.5)) return;  // With a witness, no packet is sealed the short way.
+  lab_.on_seal = [this](const SecretKey& key, uint64_t count) {
+    EXPECT_TRUE(nonces_.emplace(base::Load<uint64_t>(key.bytes.data()), count).second)
+        << "a key and nonce were used twice";
+  };
 }
 
 NodeOptions World::AnyOptions(bool kills) {
@@ -43,6 +56,9 @@ NodeOptions World::AnyOptions(bool kills) {
   if (Chance(0.3)) options.first_sequence = UINT32_MAX - Below(50);
   options.always_general = Chance(0.25);
   if (Chance(0.2)) options.features = 0;
+  if (Chance(0.3)) options.settings.keepalive = Below(2) * 500ms;
+  options.ipv6 = ipv6_;
+  options.any_host = Chance(0.5);
   return options;
 }
 

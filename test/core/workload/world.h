@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "core/lab.h"
 #include "message/completion/counter.h"
 
@@ -32,7 +33,8 @@ struct Attempt {
 
 class World {
  public:
-  // The seed also picks the network's faults and each node's settings.
+  // The seed also picks the network's faults and each node's settings. With every third, all
+  // nodes have the test keys 1 and 2.
   World(uint64_t seed, bool kills);
 
   Lab& lab() { return lab_; }
@@ -45,6 +47,7 @@ class World {
   Node& AnyPeerOf(Node& node);
   Node& NodeAt(Address address);
   size_t AnySize();
+  bool ipv6() const { return ipv6_; }
   // Well above any size that AnySize gives.
   size_t room_for_any() const { return largest_size_ + 1000; }
   How AnyFlags(Node& from, size_t size);
@@ -95,6 +98,7 @@ class World {
   static constexpr size_t kMaxNodes = 4;
   static constexpr uint32_t kChannels = 3;  // All lead to the node's one queue.
 
+  void UseKeys();
   NodeOptions AnyOptions(bool kills);
   Group& GroupOf(const Attempt& attempt);
 
@@ -103,6 +107,8 @@ class World {
   std::deque<Attempt> attempts_;
   std::array<bool, kMaxNodes> disturbed_{};
   std::vector<std::reference_wrapper<Node>> nodes_;
+  absl::flat_hash_set<std::pair<uint64_t, uint64_t>> nonces_;  // With the start of their key.
+  bool ipv6_ = false;
   size_t largest_size_ = 0;
   double further_streams_ = 0;  // The chance that an operation has a channel, and a priority.
   Lab lab_;

@@ -45,9 +45,10 @@ int main(int argc, char** argv) {
   const auto peer =
       skua::Address::FromIpv4(ntohl(inet_addr(argv[3])), std::strtoul(argv[4], nullptr, 10));
   skua::base::Counters counters;
+  skua::base::HostCache hosts;
   const skua::LogHook log = [](skua::LogLevel, std::string_view) {};
   const auto link =
-      skua_dpdk_driver()->open(*skua::link::DeviceSpec::Parse(argv[1]), {counters, log});
+      skua_dpdk_driver()->open(*skua::link::DeviceSpec::Parse(argv[1]), {counters, log, hosts});
   const absl::Status status =
       link.ok() ? (*link)->Bind(skua::Address::FromIpv4(0, port)).status() : link.status();
   if (!status.ok()) {

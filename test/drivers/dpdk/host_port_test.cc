@@ -192,6 +192,23 @@ TEST_F(HostPort, OnASharedAddressTheHostKeepsArpAndItsOwnUdpPorts) {
   EXPECT_EQ(near.Poll(), 1U);
 }
 
+TEST_F(HostPort, OnASharedIpv6AddressBothHearNeighboursAndErrors) {
+  LendNear(SKUA_DPDK_FED | SKUA_DPDK_SHARED_ADDRESS);
+  Station near("ethdev:near,ip=fd00::1/64");
+  Station far("ethdev:far,ip=fd00::2/64");
+  size_t for_host = 0;
+  const auto poll = [&] { for_host += FeedNear().size(), far.Poll(); };
+  near.Send(far.address, "after the advertisement");
+  ASSERT_TRUE(Eventually([&] { return near.Poll(), poll(), !far.arrived.empty(); }));
+  far.Send(near.address, "for Skua");
+  EXPECT_TRUE(Eventually([&] { return poll(), near.Poll() == 1; }));
+
+  for_host = 0;
+  EXPECT_EQ(near.TroubleOf(far.address.WithPort(9), 100, poll).kind,
+            link::Trouble::Kind::kNoListener);
+  EXPECT_GE(for_host, 1U);
+}
+
 TEST_F(HostPort, RecoversWhenTheHostsPoolRunsDryAtAnyPoint) {
   LendNear(0);
   for (unsigned spare = 0; spare < 6; ++spare) {

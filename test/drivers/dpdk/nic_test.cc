@@ -77,6 +77,18 @@ TEST_F(Nic, TwoWorkersOnOnePortEachGetExactlyTheirOwn) {
   EXPECT_TRUE(FailsWith(Station(Device(0, ",dscp=1")).status, "already uses the NIC"));
 }
 
+TEST_F(Nic, FindsAnIpv6NeighbourAndCarriesItsLargestDatagram) {
+  Station near(Device(0, "|fd00::1/64"));
+  Station far(Device(1, "|fd00::2/64"));
+  near.address = Named("fd00::1", near.address.port());
+  far.address = Named("fd00::2", far.address.port());
+  ASSERT_NO_FATAL_FAILURE(AwaitWire(near, far));
+  const std::string largest = Pattern(1, far.link->properties().MaxDatagramBytes(near.address));
+  far.Send(near.address, largest);
+  ASSERT_TRUE(Eventually([&] { return far.Poll(), near.Poll() == 1; }));
+  EXPECT_EQ(near.arrived.back().payload, largest);
+}
+
 TEST_F(Nic, CarriesOnAfterAbandoningItsTransmits) {
   absl::StatusOr<std::unique_ptr<dpdk::Device>> opened =
       dpdk::OpenNamedNic(*link::DeviceSpec::Parse(Device(0)));

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <functional>
 #include <initializer_list>
 #include <memory>
 #include <string>
@@ -22,6 +23,14 @@
 namespace skua::test {
 
 inline Address Localhost(uint16_t port) { return Address::FromIpv4(0x7f000001, port); }
+
+inline base::IpHost HostOf(const std::string& text) {
+  return base::IpHost::Parse(text).value_or(base::IpHost());
+}
+
+inline Address Named(const std::string& host, uint16_t port) {
+  return base::HostTable::OfProcess().Intern(HostOf(host), port).value_or(Address());
+}
 
 inline std::string FreshWire() {
   static int serial = 0;
@@ -67,6 +76,26 @@ struct Station {
   }
   size_t Poll() { return ReceiveInto(arrived, *link, RealTime(), 32); }
   uint64_t count(base::Count what) const { return owner.counters[what]; }
+
+  // Sends `bytes` to `to` again and again, until a trouble with them is reported: of `kind`, if
+  // that is given. `poll_others` keeps the rest of the network going.
+  link::Trouble TroubleOf(
+      Address to, size_t bytes, const std::function<void()>& poll_others = [] {},
+      link::Trouble::Kind kind = link::Trouble::Kind::kNone) {
+    link::Trouble trouble;
+    base::Time send_at;
+    const bool reported = Eventually([&] {
+      if (RealTime() >= send_at && Send(to, Pattern(1, bytes))) {
+        send_at = RealTime() + std::chrono::milliseconds(50);
+      }
+      poll_others();
+      Poll();
+      return link->TakeTroubles({&trouble, 1}) == 1 && trouble.destination == to &&
+             trouble.source_port == address.port() &&
+             (kind == link::Trouble::Kind::kNone || trouble.kind == kind);
+    });
+    return reported ? trouble : link::Trouble();
+  }
 
   Owner owner;
   absl::Status status;

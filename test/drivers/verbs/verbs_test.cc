@@ -6,14 +6,14 @@
 #include <net/ethernet.h>
 #include <net/if.h>
 #include <poll.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <optional>
 
-#include "drivers/links.h"
-#include "drivers/reflector.h"
+#include "drivers/verbs/soft_roce.h"
 #include "os/address.h"
 #include "os/descriptor.h"
 #include "verbs/device.h"
@@ -39,7 +39,6 @@ extern "C" ibv_qp* __wrap_ibv_create_qp(ibv_pd* domain, ibv_qp_init_attr* wanted
 namespace skua::test {
 namespace {
 
-using namespace std::chrono_literals;
 using base::Count;
 
 TEST(VerbsNotice, RoundTripsAndRefusesNonsense) {
@@ -115,63 +114,6 @@ TEST(VerbsDevice, AnUnknownNameIsRefused) {
                         "no RDMA device is named \"nowhere0\""));
 }
 
-class SoftRoce : public testing::Test {
- protected:
-  void SetUp() override {
-    if (secure_getenv("GUEST_RXE_GID") == nullptr) GTEST_SKIP() << "needs run-in-guest --rxe";
-    OpenBoth();
-  }
-
-  static void Shell(const char* commands) { ASSERT_EQ(std::system(commands), 0) << commands; }
-
-  std::unique_ptr<link::Link> Open(std::string_view device, Owner& owner) {
-    auto opened = worker::OpenLink(device, owner.environment());
-    EXPECT_TRUE(opened.ok()) << opened.status();
-    return opened.ok() ? *std::move(opened) : nullptr;
-  }
-
-  void OpenBoth() {
-    far_ = Open("verbs:rxe1", far_owner_);
-    near_ = Open("verbs:rxe0", owner_);
-    ASSERT_TRUE(far_ != nullptr && near_ != nullptr);
-    there_ = MustBind(*far_);
-    home_ = MustBind(*near_);
-  }
-
-  bool PollUntil(const std::function<bool()>& done) {
-    for (const base::Time deadline = RealTime() + 30s; !done();) {
-      if (RealTime() > deadline) return false;
-      ReceiveInto(arrived_, *near_, RealTime());
-      ReceiveInto(arrived_, *far_, RealTime());
-    }
-    return true;
-  }
-
-  // Repeats `text` from near to far until it arrives.
-  bool Delivers(const std::string& text) {
-    arrived_.clear();
-    base::Time next;
-    return PollUntil([&] {
-      if (RealTime() > next && SendText(*near_, RealTime(), home_, there_, text)) {
-        next = RealTime() + 10ms;
-      }
-      return !arrived_.empty() && arrived_.back().payload == text;
-    });
-  }
-
-  bool Logs(std::string_view words) {
-    return PollUntil([&] { return owner_.logged.find(words) != std::string::npos; });
-  }
-
-  Owner owner_;
-  Owner far_owner_;
-  std::unique_ptr<link::Link> near_;
-  std::unique_ptr<link::Link> far_;
-  Address home_;
-  Address there_;
-  std::vector<Datagram> arrived_;
-};
-
 TEST_F(SoftRoce, AWrongDeviceStringGetsItsCause) {
   for (const auto& [device, cause] :
        {std::pair("verbs:rxe9", "there are: rxe"), std::pair("verbs:rxe0,port=2", "from 1 to 1"),
@@ -182,6 +124,22 @@ TEST_F(SoftRoce, AWrongDeviceStringGetsItsCause) {
         std::pair("verbs:rxe0,pkey=0x8001", "it has: 0xffff"),
         std::pair("verbs:rxe0,mtu=1", "verbs takes port= gid= ip=")}) {
     EXPECT_TRUE(FailsWith(worker::OpenLink(device, owner_.environment()).status(), cause));
+  }
+}
+
+TEST_F(SoftRoce, NamesALackOfDescriptorsAtEveryStepOfOpening) {
+  rlimit saved{};
+  ASSERT_EQ(getrlimit(RLIMIT_NOFILE, &saved), 0);
+  const rlim_t first_free = os::Descriptor(socket(AF_INET, SOCK_DGRAM, 0)).get();
+  for (rlim_t spare = 0;; ++spare) {
+    ASSERT_LT(spare, 20U);
+    const rlimit scarce{first_free + spare, saved.rlim_max};
+    setrlimit(RLIMIT_NOFILE, &scarce);
+    const auto opened = worker::OpenLink("verbs:rxe0", owner_.environment());
+    const absl::Status status = opened.ok() ? (*opened)->Bind({}).status() : opened.status();
+    setrlimit(RLIMIT_NOFILE, &saved);
+    if (status.ok()) break;
+    EXPECT_TRUE(FailsWith(status, "out of descriptors")) << spare << " to spare";
   }
 }
 
@@ -226,16 +184,16 @@ TEST_F(SoftRoce, GivesUpOnAnAddressThatDoesNotAnswer) {
   far_->Unbind(there_.port());
   for (int i = 0; i < 2000; ++i) ASSERT_TRUE(SendText(*near_, RealTime(), home_, there_, "x"));
   EXPECT_TRUE(PollUntil([&] { return owner_.counters[Count::kDropNoRoute] == 2000; }));
+  EXPECT_TRUE(Reports({there_, home_.port(), link::Trouble::Kind::kNoListener}));
   MustBind(*far_, there_);
   EXPECT_TRUE(Delivers("at last"));
 }
 
 TEST_F(SoftRoce, CountsWhatIsNoNotice) {
   const os::Descriptor plain(socket(AF_INET, SOCK_DGRAM, 0));
-  const sockaddr_in target = os::ToSocketAddress(home_);
+  const os::SocketAddress target(*owner_.hosts.Find(home_), home_.port());
   for (const size_t size : {0, 32, 500}) {
-    sendto(plain.get(), Pattern(1, size).data(), size, 0,
-           reinterpret_cast<const sockaddr*>(&target), sizeof target);
+    sendto(plain.get(), Pattern(1, size).data(), size, 0, target.get(), target.size());
   }
   EXPECT_TRUE(PollUntil([&] { return owner_.counters[Count::kDropForeignFrame] == 3; }));
   EXPECT_TRUE(Delivers("still here"));
@@ -287,6 +245,8 @@ TEST_F(SoftRoce, FollowsItsPortDownAndUp) {
   EXPECT_FALSE(near_->HasCarrier());
   SendText(*near_, RealTime(), home_, there_, "into the void");
   EXPECT_EQ(owner_.counters[Count::kDropLinkDown], 1U);
+  link::Trouble trouble;
+  EXPECT_EQ(near_->TakeTroubles({&trouble, 1}), 1U);
   EXPECT_TRUE(FailsWith(worker::OpenLink("verbs:rxe0", owner_.environment()).status(),
                         "that its interface is up"));
   Shell("ip link set roce0 up");
@@ -311,6 +271,7 @@ TEST_F(SoftRoce, KeepsToTheSmallerMtuOfTwoPorts) {
   for (const size_t size : {1016, 1017, 2040}) EXPECT_TRUE(Delivers(Pattern(size, size))) << size;
   SendText(*near_, RealTime(), home_, there_, Pattern(1, 2041));
   EXPECT_EQ(owner_.counters[Count::kDropLinkSend], 1U);
+  EXPECT_TRUE(Reports({there_, home_.port(), link::Trouble::Kind::kTooBig, 2040}));
   Shell("ip link set roce1 mtu 9000");
 }
 

@@ -115,7 +115,7 @@ int rte_eth_dev_info_get(uint16_t id, rte_eth_dev_info* info) {
                           RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE;
   info->reta_size = habits.table_size;
   info->hash_key_size = habits.key_bytes;
-  info->flow_type_rss_offloads = habits.table_size == 0 ? 0 : RTE_ETH_RSS_NONFRAG_IPV4_UDP;
+  info->flow_type_rss_offloads = habits.table_size == 0 ? 0 : RTE_ETH_RSS_UDP;
   return 0;
 }
 
@@ -130,6 +130,17 @@ int rte_eth_dev_configure(uint16_t id, uint16_t queues, uint16_t /*same*/,
   nic->conf = *conf;
   if (!nic->habits->ignores_configured_mtu) nic->mtu = conf->rxmode.mtu;
   nic->queues.resize(queues);
+  // iavf has another key each time, unless it is given one.
+  const rte_eth_rss_conf& hash = conf->rx_adv_conf.rss_conf;
+  if (hash.rss_key != nullptr) {
+    if (hash.rss_key_len != nic->key.size()) return -EINVAL;
+    std::copy_n(hash.rss_key, nic->key.size(), nic->key.data());
+  } else if (nic->habits->name == std::string_view("iavf")) {
+    static uint8_t configured = 0;
+    std::rotate(nic->key.begin(),
+                nic->key.begin() + static_cast<ptrdiff_t>(++configured % nic->key.size()),
+                nic->key.end());
+  }
   return 0;
 }
 
@@ -137,6 +148,21 @@ int rte_eth_dev_set_mtu(uint16_t id, uint16_t mtu) {
   const Locked nic(id);
   if (!nic->habits->has_mtu_call) return -ENOTSUP;
   nic->mtu = mtu;
+  return 0;
+}
+
+int rte_eth_dev_set_mc_addr_list(uint16_t id, rte_ether_addr* groups, uint32_t count) {
+  const Locked nic(id);
+  if (!nic->habits->has_group_list) return -ENOTSUP;
+  nic->groups.clear();
+  for (const rte_ether_addr& group : std::span(groups, count)) {
+    nic->groups.insert(std::to_array(group.addr_bytes));
+  }
+  return 0;
+}
+
+int rte_eth_allmulticast_enable(uint16_t id) {
+  Locked(id)->hears_all_groups = true;
   return 0;
 }
 
@@ -277,6 +303,7 @@ int rte_eth_dev_rss_hash_conf_get(uint16_t id, rte_eth_rss_conf* conf) {
 int rte_eth_dev_rss_reta_update(uint16_t id, rte_eth_rss_reta_entry64* groups, uint16_t size) {
   const Locked nic(id);
   if (size != nic->table.size()) return -EINVAL;
+  if (nic->habits->restarts_for_table) nic->Misuse("a new table while the port runs");
   if (nic->habits->refuses_table_before_key && !nic->key_was_set) return -ENOTSUP;
   for (size_t index = 0; index < size; ++index) {
     nic->table[index] = groups[index / 64].reta[index % 64];
@@ -295,12 +322,25 @@ rte_flow* rte_flow_create(uint16_t id, const rte_flow_attr* /*attributes*/,
   const Locked nic(id);
   if (!nic->started) nic->Misuse("a rule on a stopped port");
   if (nic->rules.size() == nic->habits->most_rules) return nullptr;
-  const uint16_t queue = static_cast<const rte_flow_action_queue*>(actions->conf)->index;
-  if (queue == 0 && nic->habits->refuses_rule_for_queue_0) return nullptr;
+  std::vector<uint16_t> queues;
+  if (actions->type == RTE_FLOW_ACTION_TYPE_RSS) {
+    if (!nic->habits->has_rss_rules) return nullptr;
+    const auto& rss = *static_cast<const rte_flow_action_rss*>(actions->conf);
+    queues.assign(rss.queue, rss.queue + rss.queue_num);
+  } else {
+    queues = {static_cast<const rte_flow_action_queue*>(actions->conf)->index};
+  }
+  if (queues.front() == 0 && nic->habits->refuses_rule_for_queue_0) return nullptr;
   while (pattern->type != RTE_FLOW_ITEM_TYPE_UDP) ++pattern;
+  const rte_flow_item& ip = *(pattern - 1);
+  const auto host = ip.type == RTE_FLOW_ITEM_TYPE_IPV6
+                        ? skua::base::IpHost::FromIpv6(
+                              &static_cast<const rte_flow_item_ipv6*>(ip.spec)->hdr.dst_addr)
+                        : skua::base::IpHost::FromIpv4(rte_be_to_cpu_32(
+                              static_cast<const rte_flow_item_ipv4*>(ip.spec)->hdr.dst_addr));
   nic->rules.push_back(
-      {rte_be_to_cpu_16(static_cast<const rte_flow_item_udp*>(pattern->spec)->hdr.dst_port),
-       queue});
+      {rte_be_to_cpu_16(static_cast<const rte_flow_item_udp*>(pattern->spec)->hdr.dst_port), queues,
+       host});
   return reinterpret_cast<rte_flow*>(&nic->rules.back());
 }
 

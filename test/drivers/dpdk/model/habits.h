@@ -26,6 +26,7 @@ struct Habits {
   bool has_interrupts = true;
   bool has_reset = true;
   bool has_mtu_call = true;
+  bool has_group_list = true;  // Otherwise it can only let all multicast in.
 
   bool ignores_configured_mtu = false;
   bool batches_until_disarmed = false;  // With interrupts, it shows frames four at a time.
@@ -34,6 +35,8 @@ struct Habits {
   bool refuses_rule_for_queue_0 = false;
   bool receives_in_link_call = false;  // From the pool of queue 0.
   bool refuses_table_before_key = false;
+  bool has_rss_rules = false;
+  bool restarts_for_table = false;
 };
 
 inline constexpr auto kHabits = [] {
@@ -43,7 +46,9 @@ inline constexpr auto kHabits = [] {
              .driver = "mlx5_pci",
              .most_rules = 1000,
              .table_size = 512,
-             .has_reset = false},
+             .has_reset = false,
+             .has_rss_rules = true,
+             .restarts_for_table = true},
       Habits{.name = "ice",
              .driver = "net_ice",
              .most_rules = 1000,
@@ -110,7 +115,8 @@ inline constexpr auto kHabits = [] {
              .table_size = 0,
              .has_reset = false},
       Habits{.name = "vmxnet3", .driver = "net_vmxnet3", .key_bytes = 0, .cleanup = kByEmptyBurst},
-      Habits{.name = "stranger", .driver = "net_stranger", .cleanup = kHarms},
+      Habits{
+          .name = "stranger", .driver = "net_stranger", .cleanup = kHarms, .has_group_list = false},
   };
 }();
 

@@ -11,7 +11,7 @@
 #include "drivers/dpdk/model/nic.h"
 #include "drivers/dpdk/station.h"
 #include "emulator.h"
-#include "net/control_frames.h"
+#include "net/neighbour_frames.h"
 
 namespace skua::test {
 namespace {
@@ -192,6 +192,16 @@ TEST_F(Model, APortThatCannotBeSteeredIsServedWhileTheOtherWorkersAreAway) {
   EXPECT_TRUE(HasSaid(third, "detour"));
 }
 
+TEST_F(Model, SaysWhatASharedPortCosts) {
+  for (const auto& [model, words] :
+       {std::pair("bnxt", "one shard receives for all"), {"ena", "other ports take a detour"}}) {
+    Station near(Device(model, ",queues=4"));
+    std::shared_ptr<void> common;
+    ASSERT_TRUE(near.link->BindShard({}, {{0, 2}, common}).ok());
+    EXPECT_TRUE(Says(near, words)) << model;
+  }
+}
+
 TEST_F(Model, ComesBackFromAResetWithItsSteering) {
   for (const std::string model : {"iavf", "i40e", "netvsc"}) {
     std::list<Station> workers = Workers(model, 2);
@@ -368,9 +378,9 @@ TEST_F(SharedModel, LeavesTheKernelItsTrafficAndItsMtu) {
   EXPECT_EQ(nic.mtu, 4000);
 
   // The kernel would answer the far end's ARP.
-  ModelNic::Frame request(net::kArpFrameBytes);
-  net::WriteArpRequest(request.data(), {.mac = nic.mac, .host = near.address.ipv4()},
-                       far_.address.ipv4());
+  ModelNic::Frame request(net::kMostNeighbourFrameBytes);
+  net::WriteNeighbourRequest(request.data(), {.mac = nic.mac}, HostOf("10.5.0.1"),
+                             HostOf("10.5.0.2"));
   Locked([&] { nic.Send(request); });
   EXPECT_TRUE(Reaches(near, far_));
   EXPECT_TRUE(Reaches(far_, near));

@@ -5,19 +5,56 @@
 #include <sys/eventfd.h>
 
 #include <algorithm>
+#include <random>
+#include <utility>
 
 namespace skua::test {
 namespace {
 
-constexpr size_t kHostsAt = sizeof(net::EthernetHeader) + offsetof(net::Ipv4Header, source);
-constexpr size_t kHashedBytes = 12;
+constexpr size_t kIpAt = sizeof(net::EthernetHeader);
 
-uint32_t Toeplitz(const std::vector<uint8_t>& key, const std::byte* input) {
+// An untagged UDP frame's two hosts and two ports, as RSS hashes them. Empty for any other frame.
+base::Bytes TupleOf(const ModelNic::Frame& frame) {
+  const uint16_t type = base::Load<net::EthernetHeader>(frame.data()).type.value();
+  const auto is_udp = [&](size_t at) { return frame[kIpAt + at] == std::byte{net::kProtocolUdp}; };
+  if (type == net::kTypeIpv4 && is_udp(offsetof(net::Ipv4Header, protocol))) {
+    return {&frame[kIpAt + offsetof(net::Ipv4Header, source)], 12};
+  }
+  if (type == net::kTypeIpv6 && is_udp(offsetof(net::Ipv6Header, next_header))) {
+    return {&frame[kIpAt + offsetof(net::Ipv6Header, source)], 36};
+  }
+  return {};
+}
+
+uint16_t SumOf(base::Bytes bytes, uint32_t sum = 0) {
+  for (size_t at = 0; at < bytes.size(); ++at) {
+    sum += std::to_integer<uint32_t>(bytes[at]) << (at % 2 == 0 ? 8U : 0U);
+  }
+  while (sum > 0xffff) sum = (sum & 0xffffU) + (sum >> 16U);
+  return sum;
+}
+
+// Finishes the UDP checksum if the mbuf asks for it, and returns whether the frame's is then sound.
+bool SettleChecksum(const rte_mbuf& mbuf, ModelNic::Frame& frame) {
+  if ((mbuf.ol_flags & RTE_MBUF_F_TX_L4_MASK) == RTE_MBUF_F_TX_UDP_CKSUM) {
+    const base::MutableBytes udp = std::span(frame).subspan(mbuf.l2_len + mbuf.l3_len);
+    const uint16_t sum = SumOf(udp);
+    base::Store(&udp[offsetof(net::UdpHeader, checksum)], net::Big16(sum == 0xffff ? sum : ~sum));
+  }
+  const base::Bytes tuple = TupleOf(frame);
+  if (tuple.empty()) return true;
+  const auto udp = base::Load<net::UdpHeader>(&tuple[tuple.size() - 4]);
+  if (udp.checksum.value() == 0) return tuple.size() == 12;
+  return SumOf({tuple.data(), &std::as_const(frame).back() + 1},
+               net::kProtocolUdp + udp.total_bytes.value()) == 0xffff;
+}
+
+uint32_t Toeplitz(const std::vector<uint8_t>& key, base::Bytes input) {
   const auto key_bit = [&](size_t bit) -> uint32_t { return key[bit / 8] >> (7 - bit % 8) & 1U; };
   uint32_t window = 0;
   for (size_t bit = 0; bit < 32; ++bit) window = window << 1U | key_bit(bit);
   uint32_t hash = 0;
-  for (size_t bit = 0; bit < kHashedBytes * 8; ++bit) {
+  for (size_t bit = 0; bit < input.size() * 8; ++bit) {
     if ((std::to_integer<unsigned>(input[bit / 8]) >> (7 - bit % 8) & 1U) != 0) hash ^= window;
     window = window << 1U | key_bit(bit + 32);
   }
@@ -61,6 +98,7 @@ uint16_t TransmitBurst(void* data, rte_mbuf** mbufs, uint16_t count) {
       const auto* bytes = rte_pktmbuf_mtod(part, const std::byte*);
       frame.insert(frame.end(), bytes, bytes + part->data_len);
     }
+    if (!SettleChecksum(*mbuf, frame)) nic.Misuse("a wrong UDP checksum");
     nic.Send(frame);
     queue.sent.push_back(mbuf);
   }
@@ -136,9 +174,11 @@ void ModelNic::Stop() {
 
 void ModelNic::ForgetSettings() {
   rules.clear();
-  isolated = false;
+  groups.clear();
+  hears_all_groups = isolated = false;
   mtu = RTE_ETHER_MTU;
-  key.assign(habits->key_bytes, 0x6d);
+  key.resize(habits->key_bytes);
+  std::ranges::generate(key, std::minstd_rand(key.size() + 1));
   key_was_set = false;
   table.resize(habits->table_size);
   for (size_t index = 0; index < table.size(); ++index) table[index] = index;
@@ -159,24 +199,30 @@ void ModelNic::Send(const Frame& frame) const {
 
 // Negative if the frame is left to the kernel.
 int ModelNic::QueueFor(const Frame& frame) const {
-  const bool is_udp =
-      base::Load<net::EthernetHeader>(frame.data()).type.value() == net::kTypeIpv4 &&
-      frame[sizeof(net::EthernetHeader) + offsetof(net::Ipv4Header, protocol)] ==
-          std::byte{net::kProtocolUdp};
-  if (is_udp) {
-    const uint16_t port = base::Load<net::Big16>(&frame[kHostsAt + 10]).value();
-    const auto rule = std::ranges::find(rules, port, &Rule::udp_port);
-    if (rule != rules.end()) return rule->queue;
+  const base::Bytes tuple = TupleOf(frame);
+  if (tuple.empty()) return isolated ? -1 : 0;
+  const bool ipv6 = tuple.size() == 36;
+  const uint16_t port = base::Load<net::Big16>(&tuple[tuple.size() - 2]).value();
+  const auto host = ipv6 ? base::IpHost::FromIpv6(&tuple[16])
+                         : base::IpHost::FromIpv4(base::Load<net::Big32>(&tuple[4]).value());
+  for (const Rule& rule : rules) {
+    if (rule.udp_port == port && rule.host == host) {
+      return rule.queues[Toeplitz(key, tuple) % table.size() % rule.queues.size()];
+    }
   }
   if (isolated) return -1;
-  if (!is_udp || conf.rxmode.mq_mode != RTE_ETH_MQ_RX_RSS) return 0;
-  return static_cast<int>(table[Toeplitz(key, &frame[kHostsAt]) % table.size()] % queues.size());
+  const uint64_t kind = ipv6 ? RTE_ETH_RSS_NONFRAG_IPV6_UDP : RTE_ETH_RSS_NONFRAG_IPV4_UDP;
+  if (conf.rxmode.mq_mode != RTE_ETH_MQ_RX_RSS || (conf.rx_adv_conf.rss_conf.rss_hf & kind) == 0) {
+    return 0;
+  }
+  return static_cast<int>(table[Toeplitz(key, tuple) % table.size()] % queues.size());
 }
 
 void ModelNic::Accept(const Frame& frame) {
   const net::Mac to = base::Load<net::EthernetHeader>(frame.data()).destination;
-  if (!started || !carrier || broken || (to != mac && to != net::kBroadcastMac) ||
-      frame.size() > mtu + net::kMaxEthernetBytes) {
+  const bool wanted = to == mac || to == net::kBroadcastMac || groups.contains(to) ||
+                      (hears_all_groups && !net::IsStation(to));
+  if (!started || !carrier || broken || !wanted || frame.size() > mtu + net::kMaxEthernetBytes) {
     return;
   }
   const int index = QueueFor(frame);

@@ -36,7 +36,8 @@ struct ModelNic {
 
   struct Rule {
     uint16_t udp_port;
-    uint16_t queue;
+    std::vector<uint16_t> queues;  // Chosen among by the hash.
+    base::IpHost host;
   };
 
   struct Callback {
@@ -100,6 +101,8 @@ struct ModelNic {
   std::deque<QueuePair> queues;
   std::vector<void*> queue_pointers;
   std::list<Rule> rules;
+  std::set<net::Mac> groups;
+  bool hears_all_groups = false;
   std::vector<uint8_t> key;
   bool key_was_set = false;
   std::vector<uint16_t> table;

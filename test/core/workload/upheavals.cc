@@ -1,0 +1,52 @@
+#include "core/workload/upheavals.h"
+
+#include <algorithm>
+
+namespace skua::test {
+
+Upheavals::Upheavals(World& world)
+    : world_(world),
+      moves_(world.Chance(0.4)),
+      // An old peer fails on a path that shrinks.
+      shrinks_(world.Chance(0.6) &&
+               std::ranges::all_of(world.nodes(),
+                                   [](const Node& node) { return node.options().features != 0; })),
+      outside_(world.nodes().size()) {
+  world.lab().network().conditions().icmp = world.Chance(0.5);
+}
+
+void Upheavals::Act() {
+  if (world_.lab().is_keyed() && world_.Chance(0.03)) {
+    const uint64_t first = 1 + world_.Below(2);
+    world_.AnyNode().SetKeys({TestKey(first), TestKey(3 - first)});
+  }
+  if (moves_ && world_.Chance(0.05)) {
+    const Node& node = world_.AnyNode();
+    const Address host =
+        world_.Chance(0.5) ? node.address()
+                           : world_.lab().Host(0x0b000001 + static_cast<uint32_t>(world_.Below(3)),
+                                               node.address().is_ipv6());
+    outside_[node.index()] = host.WithPort(static_cast<uint16_t>(20'000 + inside_.size()));
+    inside_[outside_[node.index()].key()] = node.address();
+  }
+  if (shrinks_ && world_.Chance(0.03)) {
+    world_.lab().network().conditions().hop_datagram_bytes =
+        wire::kLeastFrameBytes +
+        (world_.Chance(0.3) ? 0 : world_.Below(world_.Chance(0.7) ? 1000 : 9000));
+  }
+}
+
+sim::Verdict Upheavals::Translate(const sim::Frame& frame) const {
+  sim::Verdict verdict;
+  if (const auto found = inside_.find(frame.destination.key()); found != inside_.end()) {
+    verdict.destination = found->second;
+  }
+  const wire::PacketType type = base::Load<wire::Header>(frame.payload.data()).type();
+  if (type >= wire::PacketType::kHello && type <= wire::PacketType::kRefuse) return verdict;
+  for (const Node& node : world_.nodes()) {
+    if (node.address() == frame.source) verdict.source = outside_[node.index()];
+  }
+  return verdict;
+}
+
+}  // namespace skua::test
