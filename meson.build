@@ -58,6 +58,7 @@ subdir('lib/datagram')
 subdir('lib/inspect')
 subdir('lib/worker')
 subdir('lib/api')
+subdir('lib/block')
 
 # A project that embeds Skua needs only the library and its drivers.
 if meson.is_subproject()

@@ -55,6 +55,7 @@ LAYERS: dict[str, list[str]] = {
         "inspect keys launcher mailbox state worker",
         "c/",
     ],
+    "block": ["protocol", "initiator/", "target/", "c/"],
     "fabric": [
         "errors fabric object old_names provider",
         "info/",
@@ -72,6 +73,7 @@ LAYERS: dict[str, list[str]] = {
 # The folder that each header of lib/include/skua speaks for. It is as high as that folder.
 PUBLIC = {
     "address.h": "lib/base",
+    "blk.h": "lib/block",
     "calls.h": "lib/service",
     "keys.h": "lib/crypto",
     "log.h": "lib/base",

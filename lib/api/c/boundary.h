@@ -1,5 +1,5 @@
-// What every entry point of the C API does at the boundary: it reads sized structs, converts values
-// and stops exceptions. The handles are the C++ objects and nothing else of note.
+// What every entry point of the C API does at the boundary: it converts values and stops
+// exceptions. The handles are the C++ objects and nothing else of note.
 
 #ifndef SKUA_API_C_BOUNDARY_H_
 #define SKUA_API_C_BOUNDARY_H_
@@ -7,13 +7,11 @@
 #include <skua/skua.h>
 #include <skua/worker.h>
 
-#include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <cstring>
 #include <memory>
-#include <type_traits>
 
+#include "api/c/options.h"
 #include "base/host_table.h"
 
 struct skua_worker {
@@ -51,34 +49,6 @@ inline bool IsPriority(int64_t priority) {
 
 inline std::chrono::nanoseconds TimeoutFromC(int64_t timeout_ns) {
   return timeout_ns == 0 ? kNoTimeout : std::chrono::nanoseconds(timeout_ns);
-}
-
-// Leaves the default for a zero.
-template <typename Setting>
-void Override(Setting& setting, uint64_t value) {
-  if (value != 0) setting = Setting(value == SKUA_ZERO ? 0 : std::min<uint64_t>(value, INT64_MAX));
-}
-
-// Copies the fields that both sides know into `ours`, which must be zeroed.
-template <typename Options>
-skua_error ReadOptions(const Options* theirs, Options& ours) {
-  static_assert(std::has_unique_object_representations_v<Options>,
-                "a later field could land in padding, which callers do not clear");
-  constexpr size_t kMostBytes = 4096;
-  if (theirs == nullptr) return SKUA_OK;
-  size_t size = 0;
-  std::memcpy(&size, theirs, sizeof size);
-  if (size == sizeof ours) [[likely]] {
-    ours = *theirs;
-    return SKUA_OK;
-  }
-  if (size == 0 || size > kMostBytes || size % sizeof size != 0) return SKUA_ERROR_INVALID_ARGUMENT;
-  const auto* bytes = reinterpret_cast<const unsigned char*>(theirs);
-  const size_t known = std::min(size, sizeof ours);
-  std::memcpy(&ours, bytes, known);
-  const bool asks_for_more =
-      std::any_of(bytes + known, bytes + size, [](auto b) { return b != 0; });
-  return asks_for_more ? SKUA_ERROR_UNSUPPORTED : SKUA_OK;
 }
 
 // Runs `call`, which returns a skua_error, on a worker that has not failed.

@@ -212,8 +212,8 @@ typedef struct skua_blk_io {
   uint64_t operation;
   uint64_t flags;
   uint64_t offset;
-  uint64_t length; /* Up to 1 MiB and two blocks; 64 MiB for a discard; 2 GiB for extents. */
-  void* data;      /* For a read or a write: within one slab, and aligned to 4096. */
+  uint64_t length;      /* Up to 1 MiB and two blocks; 64 MiB for a discard; 2 GiB for extents. */
+  void* data;           /* For a read or a write: within one slab, and aligned to 4096. */
   uint64_t scratch[16]; /* For the host's own state. Zero at first. */
 } skua_blk_io;
 
@@ -246,8 +246,8 @@ typedef struct skua_blk_export_options {
    * A volume is not listed to a key that cannot read it. With no key, `key_id` is zero. */
   unsigned (*access)(void* user, uint64_t key_id);
   void* user;
-  /* Null, or the whole contents. Then reads and writes go straight there, and not to `submit`. Such
-   * a write with SKUA_BLK_FUA is followed by a flush. */
+  /* Null, or the whole contents, which then have no blocks. Reads and writes go straight there, and
+   * not to `submit`. Such a write with SKUA_BLK_FUA is followed by a flush. */
   void* memory;
 } skua_blk_export_options;
 

@@ -1,0 +1,73 @@
+// Keeps a write that its initiator has abandoned from landing after a later one.
+//
+// An initiator's requests belong to an attachment. It makes a new one when it reconnects or gives
+// up a write, perhaps from another address and on another shard, while the old connection still
+// seems alive. The new one supersedes the old, which may begin no further write, and starts nothing
+// until the writes that were begun have ended. Only making an attachment takes a lock.
+
+#ifndef SKUA_BLOCK_TARGET_FENCE_H_
+#define SKUA_BLOCK_TARGET_FENCE_H_
+
+#include <skua/address.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+namespace skua::block {
+
+struct Origin {
+  Address address;
+  uint64_t initiator = 0;  // If zero, the address stands for it.
+  uint64_t generation = 0;
+};
+
+// Its functions are for the thread that made it.
+class alignas(64) Attachment {
+ public:
+  explicit Attachment(const Origin& origin) : origin_(origin) {}
+
+  const Origin& origin() const { return origin_; }
+
+  // Whether those that it has superseded are done.
+  bool IsClear() { return predecessors_.empty() || ForgetIdlePredecessors(); }
+
+  bool is_superseded() const { return is_superseded_; }
+  void Supersede() { is_superseded_ = true; }
+
+  // We count and then read the flag, and a successor does the opposite, so one sees the other.
+  bool BeginWrite() {
+    ++writes_;
+    if (!is_superseded_) return true;
+    EndWrite();
+    return false;
+  }
+  void EndWrite() { --writes_; }
+
+ private:
+  friend class Fence;
+
+  bool ForgetIdlePredecessors();
+
+  const Origin origin_;
+  std::atomic<bool> is_superseded_ = false;
+  std::atomic<size_t> writes_ = 0;
+  std::vector<std::shared_ptr<Attachment>> predecessors_;
+};
+
+// One for all the shards of a target.
+class Fence {
+ public:
+  std::shared_ptr<Attachment> Attach(const Origin& origin);
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::weak_ptr<Attachment>> attachments_;
+};
+
+}  // namespace skua::block
+
+#endif  // SKUA_BLOCK_TARGET_FENCE_H_

@@ -1,0 +1,408 @@
+#include "block/target/target.h"
+
+#include <algorithm>
+#include <cstring>
+#include <system_error>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "block/target/admission.h"
+
+namespace skua::block {
+namespace {
+
+constexpr size_t kMostInitiators = 1024;
+
+// No descriptor tells when another shard's write has ended, or when the host has a slab again.
+constexpr std::chrono::microseconds kLookAgain(200);
+
+bool IsInPlace(const Job& job) { return job.charged_bytes != 0 && job.buffer.data == nullptr; }
+
+void Count(const Job& job, VolumeCounters& counters) {
+  if (job.status != Status::kOk) {
+    ++(job.error != 0 && job.status != Status::kUnsupported ? counters.disk_errors
+                                                            : counters.refused);
+    return;
+  }
+  const Command command = job.request.command;
+  counters.reads += command == Command::kRead ? 1 : 0;
+  counters.read_bytes += command == Command::kRead ? job.request.length : 0;
+  counters.writes += command == Command::kWrite ? 1 : 0;
+  counters.written_bytes += command == Command::kWrite ? job.request.length : 0;
+  counters.flushes += command == Command::kFlush ? 1 : 0;
+  counters.discards += command == Command::kDiscard ? 1 : 0;
+  counters.extent_queries += command == Command::kExtents ? 1 : 0;
+  counters.unaligned += command != Command::kExtents && job.plan.has_edges() ? 1 : 0;
+}
+
+}  // namespace
+
+Settings TargetSettings() {
+  // An answer's buffer is always posted already, and every write may be waiting to be pulled.
+  return {.eager_bytes = kMaxTransferBytes,
+          .unexpected_messages = 2 * kMostInitiators * kMaxDepth,
+          .max_peers = kMostInitiators};
+}
+
+Target::Target(Worker worker, Endpoint endpoint, std::shared_ptr<SharedState> shared, size_t shard,
+               SlabSource slabs, LogHook log)
+    : worker_(std::move(worker)),
+      shared_(std::move(shared)),
+      log_(log ? std::move(log) : [](LogLevel, std::string_view) {}),
+      address_(endpoint.address()),
+      buffers_(slabs),
+      executor_(shard, [this](Job& job) { OnExecuted(job); }),
+      endpoint_(std::make_unique<Endpoint>(std::move(endpoint))) {
+  endpoint_->SetHandler(kRequestHandler, [this](const auto& message) { OnRequest(message); });
+  endpoint_->Serve(kListHandler, [this](const auto& call) { OnList(call); },
+                   {.max_request_bytes = kInlinePayloadBytes});
+  endpoint_->SetPeerHook([this](const PeerEvent& event) { OnPeer(event); });
+  AwaitStray(/*tagged=*/false);
+  AwaitStray(/*tagged=*/true);
+}
+
+// Initiators see the endpoint close, and send what is unanswered to our successor. A write that was
+// being pulled into a volume's memory is over with that.
+Target::~Target() {
+  endpoint_.reset();
+  while (worker_.TakeCompletions(completions_) != 0) continue;
+  for (Job& job : jobs_) {
+    if (job.is_writing) job.queue->client->attachment->EndWrite();
+  }
+}
+
+bool Target::Stop() {
+  is_stopping_ = true;
+  for (Client& client : clients_) DropWaiting(client);
+  return executor_.is_idle();
+}
+
+Error Target::Remove(std::string_view name) {
+  Export* const volume = catalog_.Withdraw(name);
+  if (volume == nullptr) return Error::kNoMessage;
+  if (volume->users != 0) return Error::kAgain;
+  for (Client& client : clients_) {
+    const auto found = client.queues.find(volume);
+    if (found == client.queues.end()) continue;
+    if (found->second.started == 0 && found->second.waiting.empty()) client.queues.erase(found);
+  }
+  catalog_.Erase(*volume);
+  return Error::kNone;
+}
+
+size_t Target::Poll() {
+  size_t work = executor_.Step();
+  if (work != 0) worker_.Flush();
+  work += worker_.Poll();
+  const size_t count = worker_.TakeCompletions(completions_);
+  for (const Completion& completion : std::span(completions_).first(count)) {
+    OnCompletion(completion);
+  }
+  if (!finished_.empty() || !congested_.empty() || !held_up_.empty()) work += Retry();
+  return work + count;
+}
+
+size_t Target::Retry() {
+  size_t work = 0;
+  for (Client& client : congested_) {
+    while (Job* job = client.unsent.PopFront()) {
+      if (!TryAnswer(*job)) {
+        client.unsent.PushFront(*job);
+        break;
+      }
+      ++work;
+    }
+    if (client.unsent.empty()) base::List<Client>::Remove(client);
+  }
+  base::List<Job> finished;
+  finished.Splice(finished_);
+  for (; Job* job = finished.PopFront(); ++work) End(*job);
+  base::List<Queue, HeldUp> held_up;
+  held_up.Splice(held_up_);
+  while (Queue* queue = held_up.PopFront()) {
+    const size_t before = queue->started;
+    StartWaiting(*queue);
+    work += queue->started - before;
+  }
+  return work;
+}
+
+std::chrono::nanoseconds Target::PrepareSleep() {
+  if (executor_.has_work() || !finished_.empty()) return {};
+  const bool waits = executor_.waits_for_lock() || !held_up_.empty() || !congested_.empty();
+  const std::chrono::nanoseconds longest = worker_.PrepareSleep();
+  return waits ? std::min<std::chrono::nanoseconds>(longest, kLookAgain) : longest;
+}
+
+void Target::OnRequest(const ActiveMessage& message) {
+  if (is_stopping_) return;
+  RequestWords words{};
+  std::copy_n(message.arguments.begin(), std::min(message.arguments.size(), words.size()),
+              words.begin());
+  const Request request = Decode(words);
+  Status status = CheckForm(request, message);
+  if (status == Status::kOk && request.command == Command::kPing) return;
+
+  const std::shared_ptr<Export>& volume = catalog_.Find(request);
+  const unsigned rights = volume != nullptr ? RightsOf(*volume, message.key) : 0;
+  if (status == Status::kOk) status = CheckAgainst(request, volume.get(), rights);
+  Client& client = ClientFor(message.from, request);
+  const auto [place, is_new] = client.queues.try_emplace(volume.get());
+  Queue& queue = place->second;
+  if (is_new) {
+    queue.client = &client;
+    queue.volume = volume;
+  }
+  const bool is_too_deep = queue.unanswered >= kMaxDepth || client.unanswered >= kMaxTotalDepth;
+  Job& job = NewJob(queue);
+  job.request = request;
+  job.status = is_too_deep ? Status::kTooDeep : status;
+  job.may_write = (rights & SKUA_ACCESS_WRITE) != 0;
+  if (job.status == Status::kOk) {
+    job.pending = message.pending;
+    job.plan = IoPlan(request, volume->options.block_bytes,
+                      static_cast<std::byte*>(volume->options.memory));
+  } else {
+    Complain(job, Describe(job.status));
+    if (message.pending != 0) (void)endpoint_->Pull(message.pending, {});
+  }
+  if (is_too_deep) {
+    // If even this finds no room, the initiator is not reading its answers either.
+    (void)endpoint_->SendTagged(client.from.address, request.tag, {},
+                                {.data = AnswerWord(job.status, 0), .quiet = true});
+    return Release(job);
+  }
+  ++queue.unanswered;
+  ++client.unanswered;
+  if (queue.waiting.empty() && TryStart(job, message.payload)) return;
+  if (job.status == Status::kOk) job.payload.assign(message.payload.begin(), message.payload.end());
+  queue.waiting.PushBack(job);
+}
+
+// A stopping target leaves the call open, so that it goes to the successor.
+void Target::OnList(const IncomingCall& call) {
+  if (is_stopping_) return;
+  std::vector<ListEntry> entries = catalog_.ListFor(call.key);
+  const iovec answer = {entries.data(), entries.size() * sizeof(ListEntry)};
+  (void)endpoint_->Answer(call.id, {&answer, 1});
+}
+
+Client& Target::ClientFor(const Requester& from, const Request& request) {
+  if (const auto found = current_.find(from.address); found != current_.end()) {
+    Client& client = *found->second;
+    const Origin& origin = client.attachment->origin();
+    const bool is_connected = client.from.connection == from.connection;
+    if (is_connected && origin.initiator == request.initiator &&
+        origin.generation == request.generation &&
+        (origin.initiator != 0 || !client.attachment->is_superseded())) {
+      return client;
+    }
+    Retire(client, is_connected);
+  }
+  Client& client = clients_.emplace_back();
+  client.from = from;
+  client.attachment =
+      shared_->fence().Attach({from.address, request.initiator, request.generation});
+  current_[from.address] = &client;
+  return client;
+}
+
+// On a connection that goes on, its jobs are still answered, and count against the same limit.
+void Target::Retire(Client& client, bool is_connected) {
+  client.attachment->Supersede();
+  if (std::exchange(client.is_current, false)) current_.erase(client.from.address);
+  client.is_connected = is_connected;
+  if (!is_connected) DropWaiting(client);
+  ForgetIfIdle(client);
+}
+
+void Target::DropWaiting(Client& client) {
+  for (auto& [volume, queue] : client.queues) {
+    while (Job* job = queue.waiting.PopFront()) Release(*job);
+  }
+}
+
+void Target::ForgetIfIdle(Client& client) {
+  if (client.is_current || client.jobs != 0) return;
+  clients_.remove_if([&](const Client& each) { return &each == &client; });
+}
+
+void Target::OnPeer(const PeerEvent& event) {
+  if (event.up) return;
+  std::vector<Client*> theirs;
+  size_t jobs = 0;
+  for (Client& client : clients_) {
+    if (client.from.address != event.peer || !client.is_connected) continue;
+    theirs.push_back(&client);
+    jobs += client.jobs;
+  }
+  if (!theirs.empty() && event.cause != Error::kNone && event.cause != Error::kPeerClosed) {
+    log_(LogLevel::kWarning, absl::StrCat("initiator ", event.peer.ToString(),
+                                          " is gone: ", worker_.Explain(event.peer, event.cause),
+                                          "; dropping its ", jobs, " open requests"));
+  }
+  for (Client* client : theirs) Retire(*client, /*is_connected=*/false);
+}
+
+void Target::StartWaiting(Queue& queue) {
+  while (Job* job = queue.waiting.PopFront()) {
+    if (!TryStart(*job, job->payload)) return queue.waiting.PushFront(*job);
+  }
+}
+
+bool Target::TryStart(Job& job, std::span<const std::byte> payload) {
+  Queue& queue = *job.queue;
+  Attachment& attachment = *queue.client->attachment;
+  if (job.status == Status::kOk && queue.volume->is_removed) job.status = Status::kWrongVolume;
+  const bool is_sound = job.status == Status::kOk;
+  const size_t buffer_bytes = is_sound ? BufferPool::RoundUp(job.plan.buffer_bytes()) : 0;
+  const size_t bytes =
+      std::max<size_t>(buffer_bytes, is_sound && job.request.transfers() ? job.request.length : 0);
+  if (!HasRoom(queue, bytes, held_bytes_)) return false;
+  const bool is_clear = attachment.IsClear();
+  if (is_clear && buffer_bytes != 0) job.buffer = buffers_.Take(buffer_bytes);
+  if (!is_clear || (buffer_bytes != 0 && job.buffer.data == nullptr)) {
+    held_up_.Add(queue);
+    return false;
+  }
+
+  job.charged_bytes = bytes;
+  ++queue.started;
+  queue.started_bytes += bytes;
+  if (buffer_bytes != 0) {
+    job.plan.SetBuffer(job.buffer.data);
+    held_bytes_ += bytes;
+    queue.volume->held_bytes += bytes;
+  } else if (IsInPlace(job)) {
+    ++queue.volume->users;
+    job.is_writing = job.request.changes_volume() && attachment.BeginWrite();
+    if (job.request.changes_volume() && !job.is_writing) job.status = Status::kSuperseded;
+  }
+  if (job.status != Status::kOk) {
+    if (job.pending != 0) (void)endpoint_->Pull(job.pending, {});
+  } else if (job.pending != 0) {
+    const iovec to = {job.plan.payload(), job.request.length};
+    if (endpoint_->Pull(job.pending, {&to, 1}, &job) == Error::kNone) return true;
+    job.status = Status::kBadRequest;
+  } else if (!payload.empty()) {
+    std::memcpy(job.plan.payload(), payload.data(), payload.size());
+  }
+  Execute(job);
+  return true;
+}
+
+void Target::Execute(Job& job) {
+  if (job.status != Status::kOk || job.plan.is_done()) return OnExecuted(job);
+  if (!is_stopping_) return executor_.Run(job);
+  finished_.PushBack(job);
+}
+
+void Target::OnExecuted(Job& job) {
+  Queue& queue = *job.queue;
+  Client& client = *queue.client;
+  if (std::exchange(job.is_writing, false)) client.attachment->EndWrite();
+  --queue.unanswered;
+  --client.unanswered;
+  if (queue.volume != nullptr) Count(job, queue.volume->counters);
+  if (job.error != 0 && job.status != Status::kUnsupported) {
+    Complain(job, std::generic_category().message(job.error));
+  }
+  if (client.unsent.empty() && TryAnswer(job)) return;
+  client.unsent.PushBack(job);
+  congested_.Add(client);
+}
+
+// An answer of the poll leaves at its end, and one of the executor's at the flush that follows.
+bool Target::TryAnswer(Job& job) {
+  const Client& client = *job.queue->client;
+  const Export* const volume = job.queue->volume.get();
+  const Command command = job.status == Status::kOk ? job.request.command : Command::kPing;
+  Description description;
+  iovec payload = {};
+  if (command == Command::kRead) {
+    payload = {job.plan.payload(), job.request.length};
+  } else if (command == Command::kExtents) {
+    payload = {job.plan.extents().data(), job.plan.extents().size_bytes()};
+  } else if (command == Command::kDescribe) {
+    description = DescriptionOf(*volume, job.may_write);
+    payload = {&description, sizeof description};
+  }
+  const SendOptions options = {
+      .context = &job,
+      .data = AnswerWord(job.status, volume != nullptr ? volume->options.epoch : 0),
+      .inject = command == Command::kDescribe,
+      .more = job.executor != nullptr};
+  const Error error =
+      client.is_connected
+          ? endpoint_->SendTagged(client.from.address, job.request.tag, {&payload, 1}, options)
+          : Error::kPeerClosed;
+  if (error != Error::kNone && error != Error::kAgain) finished_.PushBack(job);
+  return error != Error::kAgain;
+}
+
+void Target::OnCompletion(const Completion& completion) {
+  if (completion.operation == Operation::kReceive) return AwaitStray(completion.tagged);
+  if (completion.context == nullptr) return;
+  Job& job = *static_cast<Job*>(completion.context);
+  if (completion.operation == Operation::kSend) return End(job);
+  if (completion.error != Error::kNone) job.status = Status::kBadRequest;
+  if (job.status == Status::kOk && job.queue->volume->is_removed) job.status = Status::kWrongVolume;
+  Execute(job);
+}
+
+// Messages are no part of the protocol. Left alone, they would fill the worker's store.
+void Target::AwaitStray(bool tagged) {
+  (void)(tagged ? endpoint_->ReceiveTagged(0, {}, {.ignore = UINT64_MAX}) : endpoint_->Receive({}));
+}
+
+void Target::End(Job& job) {
+  Queue& queue = *job.queue;
+  Client& client = *queue.client;
+  if (job.is_writing) client.attachment->EndWrite();
+  --queue.started;
+  queue.started_bytes -= job.charged_bytes;
+  if (job.buffer.data != nullptr) {
+    buffers_.Return(job.buffer);
+    held_bytes_ -= job.charged_bytes;
+    queue.volume->held_bytes -= job.charged_bytes;
+  } else if (IsInPlace(job)) {
+    --queue.volume->users;
+  }
+  Release(job);
+  StartWaiting(queue);
+  if (queue.volume != nullptr && queue.volume->is_removed && queue.started == 0 &&
+      queue.waiting.empty()) {
+    client.queues.erase(queue.volume.get());
+  }
+  ForgetIfIdle(client);
+}
+
+Job& Target::NewJob(Queue& queue) {
+  Job* const spare = spare_.PopFront();
+  Job& job = spare != nullptr ? *spare : jobs_.emplace_back();
+  job.queue = &queue;
+  ++queue.client->jobs;
+  if (queue.volume != nullptr) ++queue.volume->jobs;
+  return job;
+}
+
+void Target::Release(Job& job) {
+  --job.queue->client->jobs;
+  if (job.queue->volume != nullptr) --job.queue->volume->jobs;
+  job.~Job();
+  spare_.PushFront(*new (&job) Job);
+}
+
+// At most once a second: a full disk fails every write.
+void Target::Complain(const Job& job, const std::string& cause) {
+  const auto now = std::chrono::steady_clock::now();
+  if (now - complained_ < std::chrono::seconds(1)) return;
+  complained_ = now;
+  const Export* const volume = job.queue->volume.get();
+  const bool is_named = volume != nullptr && !volume->name.empty();
+  log_(LogLevel::kWarning, absl::StrCat("initiator ", job.queue->client->from.address.ToString(),
+                                        is_named ? ", volume " + volume->name : "", ": ",
+                                        ToString(job.request), " failed: ", cause));
+}
+
+}  // namespace skua::block
