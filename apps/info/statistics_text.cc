@@ -14,11 +14,39 @@ namespace {
 using absl::StrAppend;
 using absl::StrCat;
 
-std::string RateOf(const Reading& reading, const WorkerReport* earlier, double seconds) {
+std::string RateOf(const Reading& reading, const std::vector<Reading>* earlier, double seconds) {
   if (earlier == nullptr || !reading.cumulative || seconds <= 0) return "";
-  const auto before = std::ranges::find(earlier->readings, reading.name, &Reading::name);
-  if (before == earlier->readings.end() || before->value > reading.value) return "";
+  const auto before = std::ranges::find(*earlier, reading.name, &Reading::name);
+  if (before == earlier->end() || before->value > reading.value) return "";
   return apps::FormatCount(static_cast<double>(reading.value - before->value) / seconds) + "/s";
+}
+
+std::string ReadingTable(const std::vector<Reading>& readings, const std::vector<Reading>* earlier,
+                         double seconds) {
+  Table table;
+  for (const Reading& reading : readings) {
+    if (reading.value == 0) continue;
+    table.push_back({std::string(reading.name), StrCat(reading.value),
+                     RateOf(reading, earlier, seconds), std::string(reading.meaning)});
+  }
+  return table.empty() ? "  Every counter is zero.\n" : Render(table);
+}
+
+// Those that `worker` had of the same object, or null.
+const std::vector<Reading>* ReadingsOf(const ObjectReport& object, const WorkerReport* worker) {
+  if (worker == nullptr) return nullptr;
+  const auto found = std::ranges::find_if(worker->objects, [&](const ObjectReport& each) {
+    return each.kind == object.kind && each.name == object.name;
+  });
+  return found != worker->objects.end() ? &found->readings : nullptr;
+}
+
+void AddReadings(Json& entry, const std::vector<Reading>& readings) {
+  entry["counters"] = Json::object();
+  entry["gauges"] = Json::object();
+  for (const Reading& reading : readings) {
+    entry[reading.cumulative ? "counters" : "gauges"][std::string(reading.name)] = reading.value;
+  }
 }
 
 bool HasMoved(const PeerReport& peer) { return !peer.moved_to.empty(); }
@@ -69,13 +97,11 @@ std::string AsTable(const Snapshot& snapshot, const Snapshot* earlier) {
       if (found != earlier->workers.end()) before = &*found;
       seconds = snapshot.unix_seconds - earlier->unix_seconds;
     }
-    Table table;
-    for (const Reading& reading : worker.readings) {
-      if (reading.value == 0) continue;
-      table.push_back({std::string(reading.name), StrCat(reading.value),
-                       RateOf(reading, before, seconds), std::string(reading.meaning)});
+    text += ReadingTable(worker.readings, before != nullptr ? &before->readings : nullptr, seconds);
+    for (const ObjectReport& object : worker.objects) {
+      StrAppend(&text, "\n", Printable(StrCat(object.kind, " '", object.name, "'")), "\n",
+                ReadingTable(object.readings, ReadingsOf(object, before), seconds));
     }
-    text += table.empty() ? "  Every counter is zero.\n" : Render(table);
     if (!worker.peers.empty()) StrAppend(&text, "\n", PeerTable(worker.peers));
     text += '\n';
   }
@@ -85,14 +111,13 @@ std::string AsTable(const Snapshot& snapshot, const Snapshot* earlier) {
 std::string AsJson(const Snapshot& snapshot) {
   Json workers = Json::array();
   for (const WorkerReport& worker : snapshot.workers) {
-    Json entry = {{"id", worker.id},
-                  {"device", worker.device},
-                  {"answered", worker.answered},
-                  {"counters", Json::object()},
-                  {"gauges", Json::object()},
-                  {"peers", Json::array()}};
-    for (const Reading& reading : worker.readings) {
-      entry[reading.cumulative ? "counters" : "gauges"][std::string(reading.name)] = reading.value;
+    Json entry = {{"id", worker.id}, {"device", worker.device}, {"answered", worker.answered}};
+    AddReadings(entry, worker.readings);
+    entry["peers"] = Json::array();
+    for (const ObjectReport& object : worker.objects) {
+      Json row = {{"kind", object.kind}, {"name", object.name}};
+      AddReadings(row, object.readings);
+      entry["objects"].push_back(std::move(row));
     }
     for (const PeerReport& peer : worker.peers) {
       Json row = {{"local", peer.local.ToString()}, {"remote", peer.remote.ToString()}};
@@ -113,7 +138,7 @@ std::string AsJson(const Snapshot& snapshot) {
 // The format wants all samples of a metric together, under one heading.
 class Exposition {
  public:
-  void Add(const char* prefix, const Reading& reading, const std::string& labels) {
+  void Add(const std::string& prefix, const Reading& reading, const std::string& labels) {
     const std::string name =
         StrCat(prefix, std::string(reading.name), reading.cumulative ? "_total" : "");
     std::string& family = families_[name];
@@ -143,6 +168,12 @@ std::string AsPrometheus(const Snapshot& snapshot) {
     exposition.Add("skua_", {"answered", "1 if the worker is being polled", worker.answered},
                    labels);
     for (const Reading& reading : worker.readings) exposition.Add("skua_", reading, labels);
+    for (const ObjectReport& object : worker.objects) {
+      for (const Reading& reading : object.readings) {
+        exposition.Add(StrCat("skua_", object.kind, "_"), reading,
+                       StrCat(labels, ",name=", LabelValue(object.name)));
+      }
+    }
     for (const PeerReport& peer : worker.peers) {
       const std::string both = StrCat(labels, ",local=", LabelValue(peer.local.ToString()),
                                       ",remote=", LabelValue(peer.remote.ToString()));

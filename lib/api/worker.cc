@@ -107,6 +107,8 @@ void Worker::Sleep(std::chrono::nanoseconds timeout) {
   if (state_->completions.empty()) state_->core->Sleep(timeout);
 }
 
+void Worker::SetReportHook(ReportHook hook) { state_->core->SetReportHook(std::move(hook)); }
+
 WorkerReport Worker::Report(size_t max_peers) const { return state_->core->Report(max_peers); }
 
 std::vector<Reading> Worker::Statistics() const {

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "inspect/capture_link.h"
+#include "inspect/object_records.h"
 #include "inspect/readings.h"
 #include "message/device.h"
 
@@ -29,7 +30,8 @@ bool Publisher::Share(int epoll) {
   // Passing this limit, even with a memfd, is a fatal signal.
   rlimit largest_file{};
   if (getrlimit(RLIMIT_FSIZE, &largest_file) != 0 ||
-      largest_file.rlim_cur < kPeerRecordsOffset + kMaxPeerRecords * sizeof(PeerRecord)) {
+      largest_file.rlim_cur < kPeerRecordsOffset + kMaxPeerRecords * sizeof(PeerRecord) +
+                                  kMaxObjectRecords * sizeof(ObjectRecord)) {
     return false;
   }
   file_ = os::Descriptor(memfd_create(kStatusFileName.data(), MFD_CLOEXEC | MFD_ALLOW_SEALING));
@@ -62,6 +64,7 @@ void Publisher::Add(message::Device& device) {
 WorkerReport Publisher::Report(const message::Engine& engine, size_t max_peers) const {
   WorkerReport report = StartReport(*page_);
   FinishReport(report, GaugesOf(engine.usage()), PeersOf(endpoints_, hosts_, max_peers));
+  if (hook_) report.objects = hook_();
   return report;
 }
 
@@ -88,6 +91,11 @@ void Publisher::Answer(const message::Engine& engine, uint64_t question) {
   const ssize_t written =
       pwrite(file_.get(), peers.data(), peers.size() * sizeof(PeerRecord), kPeerRecordsOffset);
   page_->peer_records = std::max<ssize_t>(written, 0) / sizeof(PeerRecord);
+  const std::vector<ObjectRecord> objects =
+      hook_ ? RecordsOf(hook_()) : std::vector<ObjectRecord>();
+  const ssize_t more = pwrite(file_.get(), objects.data(), std::span(objects).size_bytes(),
+                              static_cast<off_t>(ObjectRecordsOffset(page_->peer_records)));
+  page_->object_records = std::max<ssize_t>(more, 0) / sizeof(ObjectRecord);
   page_->gauges = GaugesOf(engine.usage());
   page_->answer = question;
 }

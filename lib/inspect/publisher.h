@@ -10,6 +10,7 @@
 
 #include <memory>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/host_cache.h"
@@ -36,6 +37,8 @@ class Publisher {
 
   void Add(message::Device& device);
   void Add(message::Endpoint& endpoint) { endpoints_.PushBack(endpoint); }
+
+  void set_hook(ReportHook hook) { hook_ = std::move(hook); }
 
   // Call before each poll.
   void Serve(const message::Engine& engine) {
@@ -70,6 +73,7 @@ class Publisher {
   os::Descriptor pipe_reader_;
   os::Descriptor pipe_writer_;  // Without a writer, the reader would seem readable for ever.
 
+  ReportHook hook_;
   std::vector<message::Device*> devices_;
   base::List<message::Endpoint> endpoints_;
   std::unique_ptr<Recorder> recorder_;

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "crypto/keyring.h"
+#include "inspect/object_records.h"
 #include "inspect/readings.h"
 #include "inspect/remote_worker.h"
 
@@ -35,6 +36,12 @@ class StatsQuery {
                                 kPeerRecordsOffset);
     peers.resize(std::max<ssize_t>(bytes, 0) / sizeof(PeerRecord));
     FinishReport(report, page.gauges, peers);
+    std::vector<ObjectRecord> objects(std::min<size_t>(page.object_records, kMaxObjectRecords));
+    const ssize_t more =
+        pread(worker_.descriptor(), objects.data(), std::span(objects).size_bytes(),
+              static_cast<off_t>(ObjectRecordsOffset(peers.size())));
+    objects.resize(std::max<ssize_t>(more, 0) / sizeof(ObjectRecord));
+    report.objects = ObjectsOf(objects);
     return report;
   }
 

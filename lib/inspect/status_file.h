@@ -2,7 +2,7 @@
 //
 // It is a memfd, which an inspector opens through /proc/PID/fd. So the kernel decides who may look,
 // nothing is left behind by a kill, and the worker needs no thread and no socket. The file holds a
-// StatusPage, the capture ring, and then the records of the last answer about peers.
+// StatusPage, the capture ring, and then the records of the last answer: peers, and objects.
 //
 // An inspector writes its wish, increments `bell`, and writes a byte to the worker's pipe in case
 // it sleeps. Inspectors take turns by locking one byte of the file for each kind of wish. Neither
@@ -36,6 +36,7 @@ inline constexpr size_t kStatusPageBytes = size_t{64} << 10U;
 inline constexpr size_t kCaptureRingBytes = size_t{32} << 20U;
 inline constexpr size_t kPeerRecordsOffset = kStatusPageBytes + kCaptureRingBytes;
 inline constexpr size_t kMaxPeerRecords = size_t{1} << 18U;
+inline constexpr size_t kMaxObjectRecords = size_t{1} << 16U;
 
 using WorkerGauges = std::array<uint64_t, 7>;
 
@@ -53,6 +54,21 @@ struct PeerRecord {
   packet::PeerDrops drops;
   KeyId key;
 };
+
+// One reading of an ObjectReport.
+struct ObjectRecord {
+  std::array<char, 32> kind;
+  std::array<char, 64> object;
+  std::array<char, 32> name;
+  std::array<char, 96> meaning;
+  uint64_t value;
+  uint32_t cumulative;
+  uint32_t index;  // Of its object.
+};
+
+constexpr size_t ObjectRecordsOffset(size_t peer_records) {
+  return kPeerRecordsOffset + peer_records * sizeof(PeerRecord);
+}
 
 // In the ring, each is followed by `captured_bytes` of payload.
 struct FrameRecord {
@@ -85,9 +101,10 @@ struct StatusPage {
   alignas(64) std::atomic<uint64_t> ring_taken;
 
   // Written by the worker.
-  alignas(64) std::atomic<uint64_t> answer;  // The question that the next two fields are for.
+  alignas(64) std::atomic<uint64_t> answer;  // The question that the next three fields are for.
   WorkerGauges gauges;
   uint64_t peer_records;
+  uint64_t object_records;
   std::atomic<uint64_t> capture_running;
   std::atomic<uint64_t> ring_filled;
   std::atomic<uint64_t> frames_missed;
@@ -96,9 +113,10 @@ struct StatusPage {
 static_assert(sizeof(StatusPage) <= kStatusPageBytes);
 
 // Tells apart builds of one version that differ.
-inline constexpr uint64_t kStatusLayout = uint64_t{sizeof(FrameRecord)} << 56U |
-                                          uint64_t{kStatusPageBytes + sizeof(StatusPage)} << 32U |
-                                          base::kCountKinds << 16U | sizeof(PeerRecord);
+inline constexpr uint64_t kStatusLayout =
+    uint64_t{sizeof(FrameRecord) ^ sizeof(ObjectRecord)} << 56U |
+    uint64_t{kStatusPageBytes + sizeof(StatusPage)} << 32U | base::kCountKinds << 16U |
+    sizeof(PeerRecord);
 
 enum class Turn : uint8_t { kQuestion, kCapture };
 

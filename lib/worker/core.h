@@ -43,6 +43,7 @@ class Core {
 
   message::Engine& engine() { return engine_; }
   const base::Counters& counters() const { return publisher_.counters(); }
+  void SetReportHook(ReportHook hook) { publisher_.set_hook(std::move(hook)); }
   WorkerReport Report(size_t max_peers) const { return publisher_.Report(engine_, max_peers); }
   base::HostCache& hosts() { return hosts_; }
   Clock& clock() { return clock_; }

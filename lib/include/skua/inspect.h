@@ -39,6 +39,19 @@ struct [[gnu::abi_tag("moved")]] PeerReport {
   KeyId key = 0;     // Of its connection.
 };
 
+// Something of the program's own that a worker reports, such as a volume. Other processes get the
+// first 65,536 readings of a worker, and 31 bytes of a kind or a reading's name, 63 of an object's
+// name and 95 of a meaning.
+struct ObjectReport {
+  std::string kind;  // It and the readings' names are of lower-case letters, digits and '_'.
+  std::string name;
+  std::vector<Reading> readings;
+};
+
+// Runs when somebody asks for a report: in Poll, PrepareSleep or Report. It must not use the
+// worker.
+using ReportHook = std::function<std::vector<ObjectReport>()>;
+
 struct [[gnu::abi_tag("moved")]] WorkerReport {
   uint32_t id = 0;  // The worker's descriptor, so unique within the process.
   std::string device;
@@ -48,6 +61,7 @@ struct [[gnu::abi_tag("moved")]] WorkerReport {
 
   std::vector<Reading> readings;
   std::vector<PeerReport> peers;  // Those with the most resends first.
+  std::vector<ObjectReport> objects;
 };
 
 struct InspectOptions {

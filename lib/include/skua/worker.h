@@ -286,6 +286,9 @@ class Worker {
   // The counters, what the worker holds, and the state of its peers.
   WorkerReport Report(size_t max_peers = InspectOptions().max_peers) const;
 
+  // Adds the program's own figures to every report, and so to skua-info.
+  void SetReportHook(ReportHook hook);
+
  private:
   friend class Endpoint;
   struct [[gnu::visibility("hidden")]] State;
