@@ -45,6 +45,8 @@ subdir('scripts')
 
 subdir('apps')
 
+subdir('block')
+
 subdir('blk')
 
 subdir('package')

@@ -5,8 +5,8 @@ block_lib = static_library('skua_block',
         'initiator/name_lookup.cc', 'initiator/outcome.cc', 'initiator/session.cc',
         'initiator/transfer.cc'),
   files('target/admission.cc', 'target/block_lock.cc', 'target/buffer_pool.cc', 'target/catalog.cc',
-        'target/executor.cc', 'target/fence.cc', 'target/io_plan.cc', 'target/shared_state.cc',
-        'target/target.cc'),
+        'target/executor.cc', 'target/fence.cc', 'target/io_plan.cc', 'target/roster.cc',
+        'target/shared_state.cc', 'target/target.cc'),
   dependencies: block_needs, pic: true, override_options: one_unit)
 block_dep = declare_dependency(link_with: block_lib, dependencies: block_needs)
 

@@ -131,8 +131,8 @@ skua_error skua_blk_target_statistics(const skua_blk_target* target,
   if (target == nullptr || visit == nullptr) return SKUA_ERROR_INVALID_ARGUMENT;
   try {
     for (const auto& volume : target->catalog().all()) {
-      for (const block::VolumeReading& reading : block::ReadingsOf(*volume)) {
-        visit(user, volume->name.c_str(), reading.name, reading.value);
+      for (const skua::Reading& reading : block::ReadingsOf(*volume)) {
+        visit(user, volume->name.c_str(), reading.name.data(), reading.value);
       }
     }
     return SKUA_OK;

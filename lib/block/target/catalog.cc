@@ -39,22 +39,44 @@ absl::Status Refuse(const std::string& name, const std::string& why) {
 
 }  // namespace
 
-std::vector<VolumeReading> ReadingsOf(const Export& volume) {
+void Count(const Job& job, VolumeCounters& counters) {
+  if (job.status != Status::kOk) {
+    ++(job.error != 0 && job.status != Status::kUnsupported ? counters.disk_errors
+                                                            : counters.refused);
+    return;
+  }
+  const Command command = job.request.command;
+  counters.reads += command == Command::kRead ? 1 : 0;
+  counters.read_bytes += command == Command::kRead ? job.request.length : 0;
+  counters.writes += command == Command::kWrite ? 1 : 0;
+  counters.written_bytes += command == Command::kWrite ? job.request.length : 0;
+  counters.flushes += command == Command::kFlush ? 1 : 0;
+  counters.discards += command == Command::kDiscard ? 1 : 0;
+  counters.extent_queries += command == Command::kExtents ? 1 : 0;
+  counters.unaligned += command != Command::kExtents && job.plan.has_edges() ? 1 : 0;
+}
+
+std::vector<Reading> ReadingsOf(const Export& volume) {
   const VolumeCounters& counters = volume.counters;
-  return {{"reads", counters.reads},
-          {"read_bytes", counters.read_bytes},
-          {"writes", counters.writes},
-          {"written_bytes", counters.written_bytes},
-          {"flushes", counters.flushes},
-          {"discards", counters.discards},
-          {"extent_queries", counters.extent_queries},
-          {"unaligned", counters.unaligned},
-          {"refused", counters.refused},
-          {"disk_errors", counters.disk_errors},
-          {"disk_time_ns", counters.disk_time_ns},
-          {"open_requests", volume.jobs, /*cumulative=*/false},
-          {"at_disk", volume.at_host, /*cumulative=*/false},
-          {"buffer_bytes", volume.held_bytes, /*cumulative=*/false}};
+  const auto counter = [](const char* name, const char* meaning, uint64_t value) {
+    return Reading{name, meaning, value, /*cumulative=*/true};
+  };
+  return {counter("reads", "Reads that succeeded", counters.reads),
+          counter("read_bytes", "Bytes that were read", counters.read_bytes),
+          counter("writes", "Writes that succeeded", counters.writes),
+          counter("written_bytes", "Bytes that were written", counters.written_bytes),
+          counter("flushes", "Flushes that succeeded", counters.flushes),
+          counter("discards", "Discards that succeeded", counters.discards),
+          counter("extent_queries", "Requests for extents that succeeded", counters.extent_queries),
+          counter("unaligned", "Requests that covered part of a block", counters.unaligned),
+          counter("refused", "Requests that were malformed, not allowed or abandoned",
+                  counters.refused),
+          counter("disk_errors", "Requests that the disk failed", counters.disk_errors),
+          counter("disk_time_ns", "The sum of the times that requests spent at the disk",
+                  counters.disk_time_ns),
+          {"open_requests", "Requests that the target holds", volume.jobs},
+          {"at_disk", "Requests that are at the disk", volume.at_host},
+          {"buffer_bytes", "Buffers that are in use", volume.held_bytes}};
 }
 
 Description DescriptionOf(const Export& volume, bool may_write) {

@@ -3,6 +3,8 @@
 #ifndef SKUA_BLOCK_TARGET_CATALOG_H_
 #define SKUA_BLOCK_TARGET_CATALOG_H_
 
+#include <skua/inspect.h>
+
 #include <memory>
 #include <string_view>
 #include <vector>
@@ -13,13 +15,11 @@
 
 namespace skua::block {
 
-struct VolumeReading {
-  const char* name = nullptr;
-  uint64_t value = 0;
-  bool cumulative = true;
-};
+// For a job that has its outcome.
+void Count(const Job& job, VolumeCounters& counters);
 
-std::vector<VolumeReading> ReadingsOf(const Export& volume);
+// Their texts end in a terminator.
+std::vector<Reading> ReadingsOf(const Export& volume);
 
 // SKUA_ACCESS_READ and SKUA_ACCESS_WRITE.
 inline unsigned RightsOf(const Export& volume, KeyId key) {

@@ -18,23 +18,6 @@ constexpr std::chrono::microseconds kLookAgain(200);
 
 bool IsInPlace(const Job& job) { return job.charged_bytes != 0 && job.buffer.data == nullptr; }
 
-void Count(const Job& job, VolumeCounters& counters) {
-  if (job.status != Status::kOk) {
-    ++(job.error != 0 && job.status != Status::kUnsupported ? counters.disk_errors
-                                                            : counters.refused);
-    return;
-  }
-  const Command command = job.request.command;
-  counters.reads += command == Command::kRead ? 1 : 0;
-  counters.read_bytes += command == Command::kRead ? job.request.length : 0;
-  counters.writes += command == Command::kWrite ? 1 : 0;
-  counters.written_bytes += command == Command::kWrite ? job.request.length : 0;
-  counters.flushes += command == Command::kFlush ? 1 : 0;
-  counters.discards += command == Command::kDiscard ? 1 : 0;
-  counters.extent_queries += command == Command::kExtents ? 1 : 0;
-  counters.unaligned += command != Command::kExtents && job.plan.has_edges() ? 1 : 0;
-}
-
 }  // namespace
 
 Settings TargetSettings() {
@@ -52,28 +35,32 @@ Target::Target(Worker worker, Endpoint endpoint, std::shared_ptr<SharedState> sh
       address_(endpoint.address()),
       buffers_(slabs),
       executor_(shard, [this](Job& job) { OnExecuted(job); }),
+      roster_(shared_->fence()),
       endpoint_(std::make_unique<Endpoint>(std::move(endpoint))) {
   endpoint_->SetHandler(kRequestHandler, [this](const auto& message) { OnRequest(message); });
   endpoint_->Serve(kListHandler, [this](const auto& call) { OnList(call); },
                    {.max_request_bytes = kInlinePayloadBytes});
   endpoint_->SetPeerHook([this](const PeerEvent& event) { OnPeer(event); });
+  worker_.SetReportHook([this] {
+    std::vector<ObjectReport> reports;
+    for (const std::shared_ptr<Export>& volume : catalog_.all()) {
+      reports.push_back({"volume", volume->name, ReadingsOf(*volume)});
+    }
+    return reports;
+  });
   AwaitStray(/*tagged=*/false);
   AwaitStray(/*tagged=*/true);
 }
 
-// Initiators see the endpoint close, and send what is unanswered to our successor. A write that was
-// being pulled into a volume's memory is over with that.
+// Initiators see the endpoint close, and send what is unanswered to our successor.
 Target::~Target() {
   endpoint_.reset();
   while (worker_.TakeCompletions(completions_) != 0) continue;
-  for (Job& job : jobs_) {
-    if (job.is_writing) job.queue->client->attachment->EndWrite();
-  }
 }
 
 bool Target::Stop() {
   is_stopping_ = true;
-  for (Client& client : clients_) DropWaiting(client);
+  roster_.DropAllWaiting();
   return executor_.is_idle();
 }
 
@@ -81,11 +68,7 @@ Error Target::Remove(std::string_view name) {
   Export* const volume = catalog_.Withdraw(name);
   if (volume == nullptr) return Error::kNoMessage;
   if (volume->users != 0) return Error::kAgain;
-  for (Client& client : clients_) {
-    const auto found = client.queues.find(volume);
-    if (found == client.queues.end()) continue;
-    if (found->second.started == 0 && found->second.waiting.empty()) client.queues.erase(found);
-  }
+  roster_.ForgetIdleQueues(*volume);
   catalog_.Erase(*volume);
   return Error::kNone;
 }
@@ -146,37 +129,31 @@ void Target::OnRequest(const ActiveMessage& message) {
   const std::shared_ptr<Export>& volume = catalog_.Find(request);
   const unsigned rights = volume != nullptr ? RightsOf(*volume, message.key) : 0;
   if (status == Status::kOk) status = CheckAgainst(request, volume.get(), rights);
-  Client& client = ClientFor(message.from, request);
-  const auto [place, is_new] = client.queues.try_emplace(volume.get());
-  Queue& queue = place->second;
-  if (is_new) {
-    queue.client = &client;
-    queue.volume = volume;
-  }
-  const bool is_too_deep = queue.unanswered >= kMaxDepth || client.unanswered >= kMaxTotalDepth;
-  Job& job = NewJob(queue);
-  job.request = request;
-  job.status = is_too_deep ? Status::kTooDeep : status;
+  Job* const admitted = roster_.NewJob(message.from, request, volume);
+  if (admitted == nullptr) return RefuseAsTooDeep(message, request);
+  Job& job = *admitted;
+  job.status = status;
   job.may_write = (rights & SKUA_ACCESS_WRITE) != 0;
   if (job.status == Status::kOk) {
     job.pending = message.pending;
     job.plan = IoPlan(request, volume->options.block_bytes,
                       static_cast<std::byte*>(volume->options.memory));
   } else {
-    Complain(job, Describe(job.status));
+    Complain(message.from.address, volume.get(), request, Describe(status));
     if (message.pending != 0) (void)endpoint_->Pull(message.pending, {});
   }
-  if (is_too_deep) {
-    // If even this finds no room, the initiator is not reading its answers either.
-    (void)endpoint_->SendTagged(client.from.address, request.tag, {},
-                                {.data = AnswerWord(job.status, 0), .quiet = true});
-    return Release(job);
-  }
-  ++queue.unanswered;
-  ++client.unanswered;
+  Queue& queue = *job.queue;
   if (queue.waiting.empty() && TryStart(job, message.payload)) return;
   if (job.status == Status::kOk) job.payload.assign(message.payload.begin(), message.payload.end());
   queue.waiting.PushBack(job);
+}
+
+// If even this finds no room, the initiator is not reading its answers either.
+void Target::RefuseAsTooDeep(const ActiveMessage& message, const Request& request) {
+  Complain(message.from.address, nullptr, request, Describe(Status::kTooDeep));
+  if (message.pending != 0) (void)endpoint_->Pull(message.pending, {});
+  (void)endpoint_->SendTagged(message.from.address, request.tag, {},
+                              {.data = AnswerWord(Status::kTooDeep, 0), .quiet = true});
 }
 
 // A stopping target leaves the call open, so that it goes to the successor.
@@ -187,61 +164,13 @@ void Target::OnList(const IncomingCall& call) {
   (void)endpoint_->Answer(call.id, {&answer, 1});
 }
 
-Client& Target::ClientFor(const Requester& from, const Request& request) {
-  if (const auto found = current_.find(from.address); found != current_.end()) {
-    Client& client = *found->second;
-    const Origin& origin = client.attachment->origin();
-    const bool is_connected = client.from.connection == from.connection;
-    if (is_connected && origin.initiator == request.initiator &&
-        origin.generation == request.generation &&
-        (origin.initiator != 0 || !client.attachment->is_superseded())) {
-      return client;
-    }
-    Retire(client, is_connected);
-  }
-  Client& client = clients_.emplace_back();
-  client.from = from;
-  client.attachment =
-      shared_->fence().Attach({from.address, request.initiator, request.generation});
-  current_[from.address] = &client;
-  return client;
-}
-
-// On a connection that goes on, its jobs are still answered, and count against the same limit.
-void Target::Retire(Client& client, bool is_connected) {
-  client.attachment->Supersede();
-  if (std::exchange(client.is_current, false)) current_.erase(client.from.address);
-  client.is_connected = is_connected;
-  if (!is_connected) DropWaiting(client);
-  ForgetIfIdle(client);
-}
-
-void Target::DropWaiting(Client& client) {
-  for (auto& [volume, queue] : client.queues) {
-    while (Job* job = queue.waiting.PopFront()) Release(*job);
-  }
-}
-
-void Target::ForgetIfIdle(Client& client) {
-  if (client.is_current || client.jobs != 0) return;
-  clients_.remove_if([&](const Client& each) { return &each == &client; });
-}
-
 void Target::OnPeer(const PeerEvent& event) {
   if (event.up) return;
-  std::vector<Client*> theirs;
-  size_t jobs = 0;
-  for (Client& client : clients_) {
-    if (client.from.address != event.peer || !client.is_connected) continue;
-    theirs.push_back(&client);
-    jobs += client.jobs;
-  }
-  if (!theirs.empty() && event.cause != Error::kNone && event.cause != Error::kPeerClosed) {
-    log_(LogLevel::kWarning, absl::StrCat("initiator ", event.peer.ToString(),
-                                          " is gone: ", worker_.Explain(event.peer, event.cause),
-                                          "; dropping its ", jobs, " open requests"));
-  }
-  for (Client* client : theirs) Retire(*client, /*is_connected=*/false);
+  const std::optional<size_t> jobs = roster_.Disconnect(event.peer);
+  if (!jobs || event.cause == Error::kNone || event.cause == Error::kPeerClosed) return;
+  log_(LogLevel::kWarning, absl::StrCat("initiator ", event.peer.ToString(),
+                                        " is gone: ", worker_.Explain(event.peer, event.cause),
+                                        "; dropping its ", *jobs, " open requests"));
 }
 
 void Target::StartWaiting(Queue& queue) {
@@ -305,7 +234,8 @@ void Target::OnExecuted(Job& job) {
   --client.unanswered;
   if (queue.volume != nullptr) Count(job, queue.volume->counters);
   if (job.error != 0 && job.status != Status::kUnsupported) {
-    Complain(job, std::generic_category().message(job.error));
+    Complain(client.from.address, queue.volume.get(), job.request,
+             std::generic_category().message(job.error));
   }
   if (client.unsent.empty() && TryAnswer(job)) return;
   client.unsent.PushBack(job);
@@ -357,8 +287,6 @@ void Target::AwaitStray(bool tagged) {
 
 void Target::End(Job& job) {
   Queue& queue = *job.queue;
-  Client& client = *queue.client;
-  if (job.is_writing) client.attachment->EndWrite();
   --queue.started;
   queue.started_bytes -= job.charged_bytes;
   if (job.buffer.data != nullptr) {
@@ -368,41 +296,21 @@ void Target::End(Job& job) {
   } else if (IsInPlace(job)) {
     --queue.volume->users;
   }
-  Release(job);
+  roster_.Release(job);
   StartWaiting(queue);
-  if (queue.volume != nullptr && queue.volume->is_removed && queue.started == 0 &&
-      queue.waiting.empty()) {
-    client.queues.erase(queue.volume.get());
-  }
-  ForgetIfIdle(client);
-}
-
-Job& Target::NewJob(Queue& queue) {
-  Job* const spare = spare_.PopFront();
-  Job& job = spare != nullptr ? *spare : jobs_.emplace_back();
-  job.queue = &queue;
-  ++queue.client->jobs;
-  if (queue.volume != nullptr) ++queue.volume->jobs;
-  return job;
-}
-
-void Target::Release(Job& job) {
-  --job.queue->client->jobs;
-  if (job.queue->volume != nullptr) --job.queue->volume->jobs;
-  job.~Job();
-  spare_.PushFront(*new (&job) Job);
+  roster_.ForgetIfIdle(queue);
 }
 
 // At most once a second: a full disk fails every write.
-void Target::Complain(const Job& job, const std::string& cause) {
+void Target::Complain(Address initiator, const Export* volume, const Request& request,
+                      const std::string& cause) {
   const auto now = std::chrono::steady_clock::now();
   if (now - complained_ < std::chrono::seconds(1)) return;
   complained_ = now;
-  const Export* const volume = job.queue->volume.get();
   const bool is_named = volume != nullptr && !volume->name.empty();
-  log_(LogLevel::kWarning, absl::StrCat("initiator ", job.queue->client->from.address.ToString(),
-                                        is_named ? ", volume " + volume->name : "", ": ",
-                                        ToString(job.request), " failed: ", cause));
+  log_(LogLevel::kWarning,
+       absl::StrCat("initiator ", initiator.ToString(), is_named ? ", volume " + volume->name : "",
+                    ": ", ToString(request), " failed: ", cause));
 }
 
 }  // namespace skua::block

@@ -11,15 +11,12 @@
 
 #include <array>
 #include <chrono>
-#include <deque>
-#include <list>
 #include <memory>
 #include <string>
-#include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "block/target/catalog.h"
 #include "block/target/executor.h"
+#include "block/target/roster.h"
 
 namespace skua::block {
 
@@ -55,15 +52,11 @@ class Target {
 
  private:
   void OnRequest(const ActiveMessage& message);
+  void RefuseAsTooDeep(const ActiveMessage& message, const Request& request);
   void OnList(const IncomingCall& call);
   void OnPeer(const PeerEvent& event);
   void OnCompletion(const Completion& completion);
   void AwaitStray(bool tagged);
-
-  Client& ClientFor(const Requester& from, const Request& request);
-  void Retire(Client& client, bool is_connected);
-  void DropWaiting(Client& client);
-  void ForgetIfIdle(Client& client);
 
   bool TryStart(Job& job, std::span<const std::byte> payload);
   void StartWaiting(Queue& queue);
@@ -73,9 +66,8 @@ class Target {
   size_t Retry();
   void End(Job& job);
 
-  Job& NewJob(Queue& queue);
-  void Release(Job& job);
-  void Complain(const Job& job, const std::string& cause);
+  void Complain(Address initiator, const Export* volume, const Request& request,
+                const std::string& cause);
 
   Worker worker_;
   const std::shared_ptr<SharedState> shared_;
@@ -84,11 +76,8 @@ class Target {
   Catalog catalog_;
   BufferPool buffers_;
   Executor executor_;
-  std::deque<Job> jobs_;
-  base::List<Job> spare_;
-  base::List<Job> finished_;  // Ended at the next poll, so that no call re-enters another.
-  std::list<Client> clients_;
-  absl::flat_hash_map<Address, Client*> current_;
+  Roster roster_;
+  base::List<Job> finished_;           // Ended at the next poll, so that no call re-enters another.
   base::List<Client> congested_;       // Those with unsent answers.
   base::List<Queue, HeldUp> held_up_;  // By the fence, or for lack of a slab.
   size_t held_bytes_ = 0;
