@@ -14,14 +14,14 @@ alias_target('demo', skua_perf, dpdk_module)
 
 blk_programs = []
 if blk_found
-  blk_programs += executable('skua-blk', files('blk/bench.cc', 'blk/main.cc', 'blk/serve.cc'),
-    dependencies: [blk_dep, dependency('nlohmann_json', include_type: 'system')],
+  blk_programs += executable('skua-blk', files('blk/main.cc', 'blk/serve.cc'), blk_client_commands,
+    dependencies: [blk_dep, blk_client_dep, dependency('nlohmann_json', include_type: 'system')],
     install: true, install_rpath: installed_rpath)
 endif
 if blk_found and nbdkit.found()
-  blk_programs += shared_module('nbdkit-skua-plugin', files('blk/nbdkit_plugin.cc'),
-    name_prefix: '', dependencies: [blk_dep, nbdkit],
-    # A name look-up may still be running its code when nbdkit unloads it.
+  blk_programs += shared_module('nbdkit-skua-plugin', nbdkit_sources,
+    name_prefix: '', dependencies: [blk_client_dep, nbdkit],
+    # nbdkit may unload it while the gateway's thread still runs.
     link_args: ['-Wl,--version-script=' + nbdkit_exports, '-Wl,-z,nodelete'],
     link_depends: nbdkit_exports,
     install: true, install_dir: nbdkit_plugin_dir, install_rpath: installed_rpath)

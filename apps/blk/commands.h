@@ -12,6 +12,7 @@
 namespace skua::blk {
 
 int Serve(std::span<char* const> arguments);
+int List(std::span<char* const> arguments);
 int Bench(std::span<char* const> arguments);
 
 // --device, --peer-timeout and --keepalive.

@@ -10,12 +10,12 @@ endif
 
 blk_needs = [skua_dep, apps_common_dep, threads_dep, liburing]
 blk_lib = static_library('skua_blk',
-  files('backing_file.cc', 'file_volume.cc', 'gateway.cc', 'initiator.cc', 'locator.cc',
-        'name_lookup.cc', 'protocol.cc', 'ram_volume.cc', 'target.cc'),
+  files('backing_file.cc', 'file_volume.cc', 'protocol.cc', 'ram_volume.cc', 'target.cc'),
   dependencies: blk_needs, pic: true)
 blk_dep = declare_dependency(link_with: blk_lib, dependencies: blk_needs)
 
-nbdkit_exports = meson.current_source_dir() / 'nbdkit_plugin.map'
+subdir('client')
+
 nbdkit_plugin_dir = get_option('libdir') / 'nbdkit/plugins'
 if system_wide and nbdkit.found()
   nbdkit_plugin_dir = nbdkit.get_variable('plugindir')

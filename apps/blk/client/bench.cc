@@ -7,17 +7,20 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "blk/client/poll_loop.h"
 #include "blk/commands.h"
-#include "blk/idler.h"
-#include "blk/initiator.h"
 #include "common/histogram.h"
 #include "common/interrupt.h"
-#include "common/keys.h"
 #include "common/output.h"
 #include "common/units.h"
 
 namespace skua::blk {
 namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr uint64_t kMostBlockBytes = 1 << 20;
+constexpr uint64_t kMostDepth = 1024;
 
 enum class Pattern : uint8_t { kRandomRead, kRandomWrite, kRead, kWrite };
 constexpr std::array kPatternNames = {"randread", "randwrite", "read", "write"};
@@ -36,8 +39,8 @@ struct Load {
 };
 
 struct BenchOptions {
-  WorkerOptions worker;
-  std::optional<TargetName> target;
+  InitiatorOptions initiator;
+  std::string volume;
   Load load;
   bool fill = false;
   std::string json_path;
@@ -54,22 +57,18 @@ struct Outcome {
 
 class Driver {
  public:
-  Driver(Worker& worker, std::unique_ptr<Initiator> initiator)
-      : idler_(worker, std::chrono::milliseconds(2), apps::CatchInterrupts()),
-        initiator_(std::move(initiator)) {}
+  explicit Driver(PollLoop loop) : loop_(std::move(loop)) {}
 
-  const Description& volume() const { return volume_; }
-  Address target() const { return initiator_->target(); }
+  uint64_t volume_bytes() const { return volume_bytes_; }
+  std::string target() const { return loop_.target(); }
 
-  absl::Status Connect() {
-    slots_.assign(1, {.call = {.data = &volume_}});
-    initiator_->Submit(slots_[0].call);
-    for (ended_.clear(); ended_.empty(); Turn(Clock::now())) {
-      if (apps::IsInterrupted()) {
-        return absl::CancelledError("interrupted before the target answered");
-      }
-    }
-    return Check(slots_[0].call);
+  absl::Status Connect(const std::string& name) {
+    const PollLoop::Volumes found = loop_.Inquire(name);
+    if (!found.ok()) return found.status();
+    if (found->empty()) return absl::NotFoundError("the target described no volume");
+    volume_bytes_ = found->front().size_bytes;
+    Check(skua_blk_volume_open(loop_.initiator(), &found->front(), &volume_));
+    return status_;
   }
 
   // After a failure, requests may still be open: the driver can only be destroyed.
@@ -86,70 +85,77 @@ class Driver {
       ++open;
     };
     for (Slot& slot : slots_) issue(slot);
-    while (open != 0) {
+    while (open != 0 && status_.ok()) {
       ended_.clear();
-      Turn(now);
+      status_.Update(loop_.Turn(now));
       now = Clock::now();
-      for (const Call* call : ended_) {
-        if (!call->ok()) return Check(*call);
-        Slot& slot = *static_cast<Slot*>(call->owner);
-        if (now >= begin) outcome.latency_ns.Record((now - slot.submitted).count());
+      for (Slot* slot : ended_) {
+        if (now >= begin) outcome.latency_ns.Record((now - slot->submitted).count());
         --open;
-        issue(slot);
+        issue(*slot);
       }
     }
     outcome.seconds = std::chrono::duration<double>(now - begin).count();
-    return absl::OkStatus();
+    return status_;
   }
 
  private:
   struct Slot {
-    Call call;
+    Driver* driver;
+    iovec buffer;
     Clock::time_point submitted;
   };
 
-  static absl::Status Check(const Call& call) {
-    return call.ok() ? absl::OkStatus() : absl::UnavailableError(DescribeFailure(call));
+  static void OnEnded(void* user, const skua_blk_result* result) {
+    Slot& slot = *static_cast<Slot*>(user);
+    if (result->error == 0) return slot.driver->ended_.push_back(&slot);
+    slot.driver->status_.Update(absl::UnavailableError(result->text));
+  }
+
+  void Check(skua_error error) {
+    if (error != SKUA_OK) status_.Update(absl::InternalError(skua_describe(error)));
   }
 
   void Prepare(const Load& load) {
     issued_ = 0;
     memory_.resize((load.depth * load.block_bytes + 7) / 8);
     std::generate(memory_.begin(), memory_.end(), std::ref(random_));
-    slots_.assign(load.depth, {});
-    for (size_t i = 0; i < slots_.size(); ++i) {
-      slots_[i].call.data = reinterpret_cast<std::byte*>(memory_.data()) + i * load.block_bytes;
-      slots_[i].call.owner = &slots_[i];
+    slots_.clear();
+    auto* const memory = reinterpret_cast<std::byte*>(memory_.data());
+    for (size_t i = 0; i < load.depth; ++i) {
+      slots_.push_back({this, {memory + i * load.block_bytes, load.block_bytes}});
     }
   }
 
   void Issue(const Load& load, Slot& slot, Clock::time_point now) {
     const uint64_t block = load.is_random() ? random_() : issued_;
     ++issued_;
-    slot.call.request = {
-        .command = load.reads() ? Command::kRead : Command::kWrite,
-        .length = static_cast<uint32_t>(load.block_bytes),
-        .volume = volume_.volume,
-        .offset = block % (volume_.size_bytes / load.block_bytes) * load.block_bytes};
+    const skua_blk_request request = {
+        .size = sizeof request,
+        .operation = load.reads() ? SKUA_BLK_READ : SKUA_BLK_WRITE,
+        .offset = block % (volume_bytes_ / load.block_bytes) * load.block_bytes,
+        .length = load.block_bytes,
+        .buffers = &slot.buffer,
+        .buffer_count = 1,
+        .done = OnEnded,
+        .user = &slot};
     slot.submitted = now;
-    initiator_->Submit(slot.call);
+    Check(skua_blk_submit(volume_, &request));
   }
 
-  void Turn(Clock::time_point now) {
-    if (idler_.IsDrowsy(initiator_->Step(now, ended_))) idler_.Sleep(initiator_->LongestSleep(now));
-  }
-
-  Description volume_;
+  skua_blk_volume* volume_ = nullptr;
+  uint64_t volume_bytes_ = 0;
   std::mt19937_64 random_;
   uint64_t issued_ = 0;
   std::vector<uint64_t> memory_;
   std::vector<Slot> slots_;
-  std::vector<Call*> ended_;
-  Idler idler_;
-  std::unique_ptr<Initiator> initiator_;  // Goes first, since it may hold the memory above.
+  std::vector<Slot*> ended_;
+  absl::Status status_;  // The first failure.
+  PollLoop loop_;        // Goes first, since its requests may hold all the above.
 };
 
-absl::Status Report(const BenchOptions& options, Address target, const Outcome& outcome) {
+absl::Status Report(const BenchOptions& options, const std::string& target,
+                    const Outcome& outcome) {
   const Load& load = options.load;
   const double bytes_per_s = outcome.iops() * static_cast<double>(load.block_bytes);
   std::printf("%s of %s at depth %lu: %s IOPS, %s\nLatency, from request to answer: %s\n",
@@ -162,14 +168,20 @@ absl::Status Report(const BenchOptions& options, Address target, const Outcome& 
   for (const auto& [name, percent] : apps::kPercentiles) {
     latency_us[name] = static_cast<double>(outcome.latency_ns.Percentile(percent)) / 1e3;
   }
-  const nlohmann::ordered_json result = {
-      {"format", "skua-blk-bench"},      {"version", 1},
-      {"skua_version", SKUA_VERSION},    {"target", target.ToString()},
-      {"device", options.worker.device}, {"pattern", load.name()},
-      {"block_bytes", load.block_bytes}, {"depth", load.depth},
-      {"duration_s", outcome.seconds},   {"requests", outcome.latency_ns.count()},
-      {"iops", outcome.iops()},          {"bytes_per_s", bytes_per_s},
-      {"latency_us", latency_us}};
+  const nlohmann::ordered_json result = {{"format", "skua-blk-bench"},
+                                         {"version", 1},
+                                         {"skua_version", SKUA_VERSION},
+                                         {"target", target},
+                                         {"device", options.initiator.worker.device},
+                                         {"pattern", load.name()},
+                                         {"block_bytes", load.block_bytes},
+                                         {"depth", load.depth},
+                                         {"duration_s", outcome.seconds},
+                                         {"requests", outcome.latency_ns.count()},
+                                         {"iops", outcome.iops()},
+                                         {"bytes_per_s", bytes_per_s},
+                                         {"latency_us", latency_us},
+                                         {"volume", options.volume}};
   return apps::WriteFile(
       options.json_path,
       result.dump(1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
@@ -177,16 +189,14 @@ absl::Status Report(const BenchOptions& options, Address target, const Outcome& 
 
 absl::Status Measure(const BenchOptions& options) {
   if (absl::Status status = apps::CheckWritable(options.json_path); !status.ok()) return status;
-  absl::StatusOr<Worker> worker = Worker::Open(options.worker);
-  if (!worker.ok()) return worker.status();
-  auto initiator = Initiator::Open(*worker, *options.target, options.worker.settings);
-  if (!initiator.ok()) return initiator.status();
-  Driver driver(*worker, *std::move(initiator));
-  if (absl::Status status = driver.Connect(); !status.ok()) return status;
-  const uint64_t blocks = driver.volume().size_bytes / options.load.block_bytes;
+  absl::StatusOr<PollLoop> loop = PollLoop::Open(options.initiator);
+  if (!loop.ok()) return loop.status();
+  Driver driver(*std::move(loop));
+  if (absl::Status status = driver.Connect(options.volume); !status.ok()) return status;
+  const uint64_t blocks = driver.volume_bytes() / options.load.block_bytes;
   if (blocks == 0) {
     return absl::InvalidArgumentError(
-        absl::StrCat("the volume's ", driver.volume().size_bytes, " bytes are less than a block"));
+        absl::StrCat("the volume's ", driver.volume_bytes(), " bytes are less than a block"));
   }
   if (options.fill) {
     const Load fill = {.pattern = Pattern::kWrite,
@@ -203,16 +213,6 @@ absl::Status Measure(const BenchOptions& options) {
   return Report(options, driver.target(), outcome);
 }
 
-// Nothing is polled yet, and a name that is mistyped should not take a timeout to show.
-absl::StatusOr<TargetName> LookUp(std::string_view text) {
-  absl::StatusOr<TargetName> target = TargetName::Parse(text);
-  if (!target.ok() || !target->resolver) return target;
-  NameLookup::Answer addresses = target->resolver();
-  if (!addresses.ok()) return addresses.status();
-  target->addresses = *std::move(addresses);
-  return target;
-}
-
 }  // namespace
 
 int Bench(std::span<char* const> arguments) {
@@ -224,7 +224,9 @@ int Bench(std::span<char* const> arguments) {
       "  skua-blk bench --connect 127.0.0.1:7000\n"
       "  skua-blk bench --connect 10.0.0.2:7000 --device xdp:eth1 --depth 128 --json result.json\n"
       "  skua-blk bench --connect 127.0.0.1:7000 --fill --pattern read --block-size 128k\n");
-  line.Add("connect", "HOST:PORT", "The target", apps::Into(options.target, LookUp));
+  AddConnectOption(line, options.initiator);
+  line.Add("volume", "NAME", "Which of its volumes (default: its default one)",
+           apps::Into(options.volume));
   line.Add("pattern", "randread (default), randwrite, read or write",
            apps::OneOf(load.pattern, kPatternNames));
   line.Add("block-size", "SIZE", "Of each request, up to 1M (default 4k)",
@@ -237,19 +239,16 @@ int Bench(std::span<char* const> arguments) {
            apps::Into(load.warm_up, apps::ParseDuration));
   line.AddSwitch("fill", "First write every block, so that reads find no holes", options.fill);
   line.Add("json", "FILE", "Also write the result here", apps::Into(options.json_path));
-  AddWorkerOptions(line, options.worker);
+  AddWorkerOptions(line, options.initiator.worker);
   if (const auto exit_status = line.Parse(arguments)) return *exit_status;
-  if (!options.target) return line.Reject("--connect HOST:PORT is needed");
-  if (load.block_bytes == 0 || load.block_bytes > kMaxTransferBytes) {
+  if (options.initiator.target.empty()) return line.Reject("--connect HOST:PORT is needed");
+  if (load.block_bytes == 0 || load.block_bytes > kMostBlockBytes) {
     return line.Reject("--block-size must be from 1 to 1M");
   }
-  if (load.depth == 0 || load.depth > kMaxDepth) {
+  if (load.depth == 0 || load.depth > kMostDepth) {
     return line.Reject("--depth must be from 1 to 1024");
   }
   if (load.duration.count() == 0) return line.Reject("--duration must not be zero");
-  options.worker.log = [](LogLevel, std::string_view text) {
-    if (apps::IsNewsOfKeyFile(text)) apps::Say(text);
-  };
   const int exit_status = apps::Conclude(Measure(options));
   return apps::IsInterrupted() ? apps::kInterruptedExitStatus : exit_status;
 }
