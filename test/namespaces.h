@@ -22,7 +22,8 @@ inline void Isolated(const std::function<void()>& body) {
 }
 
 // In the calling thread's namespace. `wire A B` makes a veth pair, with no link-local
-// addresses, and `settle A` waits until the kernel has seen its carrier.
+// addresses, and `settle A` waits until the kernel has seen its carrier. The kernel takes
+// packets for a new IPv6 address only a moment after `ip` has added it, so that is waited for too.
 inline void Shell(const std::string& commands) {
   const std::string script = R"sh(
     PATH=$PATH:/usr/sbin:/sbin; set -e
@@ -32,7 +33,11 @@ inline void Shell(const std::string& commands) {
       for end in $1 $2; do ip link set dev $end addrgenmode none; ip link set dev $end up; done
       settle $1; settle $2
     }
-  )sh" + commands;
+  )sh" + commands + R"sh(
+    for host in $(ip -6 -o address show up | awk '/ nodad/ { sub("/.*", "", $4); print $4 }'); do
+      timeout 9 sh -c "until ip -6 route show table local $host | grep -q .; do sleep .01; done"
+    done
+  )sh";
   ASSERT_EQ(std::system(script.c_str()), 0) << commands;
 }
 

@@ -50,8 +50,9 @@ class UdpNetwork : public Udp {
   // The host from which the far end sees a datagram come.
   std::string SeenFrom(const char* to, Address source_host = {}) {
     SendText(*link_, RealTime(), home_, At(to, kFarPort), "x", {}, source_host);
-    const Address source = AwaitOn(*far_, 1).at(0).source;
-    return far_owner_.hosts.Find(source).value_or(base::IpHost()).ToString();
+    const std::vector<Datagram> arrived = AwaitOn(*far_, 1);
+    if (arrived.empty()) return "nothing arrived";
+    return far_owner_.hosts.Find(arrived[0].source).value_or(base::IpHost()).ToString();
   }
 
   // The far end asks at `host`, and must get its answer from there.
