@@ -4,6 +4,8 @@ foreach name, source : {'active_messages': 'active_messages.cc', 'call': 'call.c
   test('example_' + name, executable(name, source, dependencies: skua_dep))
 endforeach
 
+test('example_block', executable('block', 'block.c', dependencies: skua_blk_dep))
+
 # This one takes several processes: the test package_tutorial runs it.
 executable('kv', 'kv.cc', dependencies: skua_dep)
 

@@ -79,6 +79,10 @@ check_exports() {
       fail "libskua exports $name"
     fi
   done <"$TMP/exports"
+  for name in $(exports "$libdir/libskua-blk.so"); do
+    [[ $name == SKUA_BLK_0 ]] || grep -qF -- " $name(" "$includedir/skua/blk.h" ||
+      fail "libskua-blk exports $name"
+  done
   name=$(exports "$(pkg-config --variable=libdir libfabric)/libfabric/libskua-fi.so" | xargs)
   [[ $name == "fi_prov_ini skua_fabric_counter" ]] || fail "the provider exports: $name"
 }
@@ -90,6 +94,9 @@ check_examples() {
   ./event_loop
   c++ -std=c++20 active_messages.cc "${flags[@]}" -o active_messages
   ./active_messages
+  read -ra flags < <(pkg-config --cflags --libs skua-blk)
+  cc -std=c99 -Wall -Wextra -Wpedantic -Werror block.c "${flags[@]}" -o block
+  ./block
 }
 
 check_dpdk_example() {
