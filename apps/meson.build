@@ -14,8 +14,10 @@ alias_target('demo', skua_perf, dpdk_module)
 
 blk_programs = []
 if blk_found
-  blk_programs += executable('skua-blk', files('blk/main.cc', 'blk/serve.cc'), blk_client_commands,
-    dependencies: [blk_dep, blk_client_dep, dependency('nlohmann_json', include_type: 'system')],
+  blk_programs += executable('skua-blk', files('blk/main.cc'), blk_client_commands,
+    blk_serve_command,
+    dependencies: [blk_client_dep, blk_serve_dep,
+                   dependency('nlohmann_json', include_type: 'system')],
     install: true, install_rpath: installed_rpath)
 endif
 if blk_found and nbdkit.found()

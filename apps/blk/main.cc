@@ -33,7 +33,7 @@ int main(int count, char** words) {
       "  skua-blk serve --listen 127.0.0.1:7000 --file disk.img --size 1G &\n"
       "  skua-blk bench --connect 127.0.0.1:7000 --depth 32\n"
       "  nbdkit -U - skua target=127.0.0.1:7000 --run 'nbdinfo \"$uri\"'\n",
-      {{"serve", "Export a file, a block device or RAM", skua::blk::Serve},
+      {{"serve", "Export files, block devices and RAM", skua::blk::Serve},
        {"list", "List a target's volumes", skua::blk::List},
        {"bench", "Measure a target's IOPS and latency", skua::blk::Bench}},
       {words + 1, words + count});

@@ -8,13 +8,8 @@ elif not nbdkit.found()
   summary('nbdkit plugin', 'skipped: needs nbdkit-plugin-dev', section: 'Programs')
 endif
 
-blk_needs = [skua_dep, apps_common_dep, threads_dep, liburing]
-blk_lib = static_library('skua_blk',
-  files('backing_file.cc', 'file_volume.cc', 'protocol.cc', 'ram_volume.cc', 'target.cc'),
-  dependencies: blk_needs, pic: true)
-blk_dep = declare_dependency(link_with: blk_lib, dependencies: blk_needs)
-
 subdir('client')
+subdir('serve')
 
 nbdkit_plugin_dir = get_option('libdir') / 'nbdkit/plugins'
 if system_wide and nbdkit.found()

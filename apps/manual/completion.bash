@@ -16,6 +16,12 @@ _skua_complete() {
   # Bash makes three words of --name=value.
   [[ $word == = ]] && word=
   [[ $previous == = ]] && previous=${COMP_WORDS[COMP_CWORD - 2]}
+  # And of NAME=PATH, after its option.
+  if [[ ${COMP_WORDS[*]:0:COMP_CWORD+1} =~ \ --volume\ (=\ )?[^\ ]+\ =(\ [^\ ]+)?$ ]]; then
+    compopt -o default 2>/dev/null || true
+    COMPREPLY=()
+    return
+  fi
   value=$(awk -v option="$previous" '/^  --/ && $1 == option && /^  [^ ]+ [^ ]/ { print $2 }' <<<"$help")
   if [[ $value == FILE || $value == PATH ]] ||
     [[ -z $value && $word != -* && ${help%%$'\n'*} == *FILE* ]]; then

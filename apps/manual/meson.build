@@ -17,7 +17,7 @@ commands = [
 if blk_found
   commands += [
     [blk_programs[0], '', 'a block target on Skua'],
-    [blk_programs[0], 'serve', 'export a file, a block device or RAM'],
+    [blk_programs[0], 'serve', 'export files, block devices and RAM'],
     [blk_programs[0], 'list', 'list the volumes of a block target'],
     [blk_programs[0], 'bench', 'measure a block target'],
   ]

@@ -121,6 +121,10 @@ man_pages_and_completion_follow_the_help() {
   offers "keygen keys" skua-info k
   offers "--add" skua-info keygen --a
   offers "--clear-text" skua-info 4242 --capture file --cl
+  if command -v skua-blk >/dev/null; then
+    offers "--direct --direct-volume" skua-blk serve --volume db = db.img --dir
+    offers "" skua-blk serve --volume db =
+  fi
   need help2man
   grep -qF 'frame\-size' "$SKUA_BUILD/apps/manual/skua-perf-packets.1" || fail "no option in the page"
   grep -A1 '^.SH EXAMPLES' "$SKUA_BUILD/apps/manual/skua-perf.1" | grep -x .nf ||

@@ -18,3 +18,15 @@ foreach name : [
   test('blk ' + name.replace('_', ' '), find_program('network_cases.sh'), args: name,
     depends: blk_programs, suite: 'system', env: system_env, timeout: 120)
 endforeach
+
+serve_test = executable('serve_test', 'identity_test.cc', 'serve_setup_test.cc', 'serve_test.cc',
+  dependencies: [blk_serve_dep, gtest_dep])
+test('blk_serve', serve_test, args: '--gtest_filter=-*Threads*', protocol: 'gtest', timeout: 120)
+test('blk_serve_threads', serve_test, args: '--gtest_filter=*Threads*', protocol: 'gtest',
+  suite: 'threads', timeout: 180)
+
+foreach case : ['swapped_disks', 'unknown_disks', 'partitions', 'volumes', 'direct', 'no_io_uring',
+                'sparse', 'rights', 'failed_flush', 'stuck_disk', 'unit']
+  test('blk_serve_' + case, find_program('serve_cases.sh'), args: case,
+    depends: [blk_programs, skua_info], suite: 'system', env: system_env, timeout: 180)
+endforeach

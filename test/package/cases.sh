@@ -176,6 +176,7 @@ case_deb() {
   check_programs
   check_exports
   check_manuals /usr .gz
+  grep -q '^ExecStart=/usr/bin/skua-blk serve' /usr/lib/systemd/system/skua-blk.service
   cc event_loop.c -lskua -o event_loop && ./event_loop
   check_cmake
   dpkg --remove skua

@@ -1,0 +1,158 @@
+#include "blk/serve/backing_file.h"
+
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <sys/file.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+
+#include <bit>
+#include <cerrno>
+#include <chrono>
+#include <filesystem>
+#include <thread>
+
+#include "absl/strings/str_cat.h"
+#include "common/output.h"
+
+namespace skua::blk::serve {
+namespace {
+
+// The kernel keeps a killed target's hold on a file until its last write has landed, so that none
+// can land after one of ours. That takes a moment, and a living target takes for ever.
+template <typename Attempt>
+int RetryWhile(int error, Attempt attempt) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(3);
+  while (true) {
+    const int result = attempt();
+    if (result >= 0 || errno != error || std::chrono::steady_clock::now() > deadline) return result;
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+}
+
+// For writing, it shuts out other targets, and on a block device file systems too.
+absl::StatusOr<Descriptor> Claim(const VolumeOptions& options) {
+  const std::string& path = options.path;
+  std::error_code ignored;
+  const bool is_device = std::filesystem::is_block_file(path, ignored);
+  const int writing = O_RDWR | (is_device ? O_EXCL : options.size_bytes ? O_CREAT : 0);
+  const int access = options.read_only ? O_RDONLY : writing;
+  // Opening a pipe by mistake must not block.
+  Descriptor file(
+      RetryWhile(EBUSY, [&] { return open(path.c_str(), access | O_CLOEXEC | O_NONBLOCK, 0600); }));
+  if (file.get() < 0 && errno == ENOENT && access == O_RDWR) {
+    return absl::NotFoundError(path + " does not exist; --size creates it");
+  }
+  if (file.get() < 0 && errno == EBUSY) {
+    return absl::FailedPreconditionError(path + " is mounted, or another program is using it");
+  }
+  if (file.get() < 0 || fcntl(file.get(), F_SETFL, 0) != 0) {
+    return absl::ErrnoToStatus(errno, "cannot open " + path);
+  }
+  const auto lock = [&] { return flock(file.get(), LOCK_EX | LOCK_NB); };
+  if (!options.read_only && RetryWhile(EWOULDBLOCK, lock) != 0 && errno == EWOULDBLOCK) {
+    return absl::FailedPreconditionError(path + " is locked; is another target exporting it?");
+  }
+  return file;
+}
+
+// The file may be new, and its flushed blocks are only as durable as its name.
+absl::Status Extend(int file, const std::string& path, uint64_t size_bytes) {
+  std::error_code ignored;
+  const Descriptor folder(open(std::filesystem::canonical(path, ignored).parent_path().c_str(),
+                               O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (ftruncate(file, static_cast<off_t>(size_bytes)) != 0 || fsync(file) != 0 ||
+      (folder.get() >= 0 && fsync(folder.get()) != 0)) {
+    return absl::ErrnoToStatus(errno,
+                               absl::StrCat("cannot extend ", path, " to ", size_bytes, " bytes"));
+  }
+  return absl::OkStatus();
+}
+
+bool IsDevice(int file) {
+  struct stat facts = {};
+  return fstat(file, &facts) == 0 && S_ISBLK(facts.st_mode);
+}
+
+// What offsets and lengths must be multiples of. Zero if the library's buffers will not do.
+uint64_t DirectBlockBytes(int file) {
+  constexpr uint64_t kBufferAlignment = 4096;
+  if (int bytes = 0; IsDevice(file)) return ioctl(file, BLKSSZGET, &bytes) == 0 ? bytes : 0;
+  struct statx facts = {};
+  if (statx(file, "", AT_EMPTY_PATH, STATX_DIOALIGN, &facts) != 0 ||
+      (facts.stx_mask & STATX_DIOALIGN) == 0) {
+    return kBufferAlignment;  // Before Linux 6.1, and on some file systems, nobody says.
+  }
+  return facts.stx_dio_mem_align <= kBufferAlignment ? facts.stx_dio_offset_align : 0;
+}
+
+}  // namespace
+
+BackingFile::BackingFile(Descriptor file, DiskFacts facts, const VolumeOptions& options)
+    : file_(std::move(file)),
+      facts_(std::move(facts)),
+      path_(options.path),
+      is_device_(IsDevice(file_.get())) {}
+
+absl::StatusOr<std::unique_ptr<BackingFile>> BackingFile::Open(const VolumeOptions& options) {
+  absl::StatusOr<Descriptor> claimed = Claim(options);
+  if (!claimed.ok()) return claimed.status();
+  std::optional<DiskFacts> facts = Examine(claimed->get());
+  if (!facts) {
+    return absl::InvalidArgumentError(options.path + " is neither a file nor a block device");
+  }
+  std::unique_ptr<BackingFile> file(
+      new BackingFile(*std::move(claimed), *std::move(facts), options));
+  if (absl::Status status = file->SetSize(options); !status.ok()) return status;
+  if (!options.direct) return file;
+  if (const absl::Status status = file->GoDirect(); !status.ok()) {
+    apps::Say(absl::StrCat(options.Label(), " goes through the page cache: ", status.message()));
+  }
+  return file;
+}
+
+absl::Status BackingFile::SetSize(const VolumeOptions& options) {
+  const off_t end = lseek(descriptor(), 0, SEEK_END);
+  if (end < 0) return absl::ErrnoToStatus(errno, "cannot find the size of " + path_);
+  const auto present = static_cast<uint64_t>(end);
+  size_bytes_ = options.size_bytes.value_or(present);
+  if (size_bytes_ == 0) return absl::InvalidArgumentError(path_ + " is empty; --size extends it");
+  if (size_bytes_ == present) return absl::OkStatus();
+  if (size_bytes_ > present && !options.read_only && !is_device_) {
+    return Extend(descriptor(), path_, size_bytes_);
+  }
+  return absl::InvalidArgumentError(absl::StrCat(path_, " has ", present, " bytes, not ",
+                                                 size_bytes_,
+                                                 "; --size only extends a writable file"));
+}
+
+absl::Status BackingFile::GoDirect() {
+  const absl::Status refused = absl::UnimplementedError("its file system has no direct I/O for it");
+  const uint64_t bytes = DirectBlockBytes(descriptor());
+  if (!std::has_single_bit(bytes) || bytes > 65536) return refused;
+  if (size_bytes_ % bytes != 0) {
+    return absl::InvalidArgumentError(absl::StrCat("direct I/O needs whole blocks of ", bytes,
+                                                   " bytes, and its size is ", size_bytes_));
+  }
+  if (fcntl(descriptor(), F_SETFL, O_DIRECT) != 0) return refused;
+  block_bytes_ = bytes;
+  is_direct_ = true;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Descriptor> BackingFile::OpenAgain() const {
+  // The path may lead elsewhere by now.
+  const std::string self = absl::StrCat("/proc/self/fd/", descriptor());
+  Descriptor file(open(self.c_str(), (fcntl(descriptor(), F_GETFL) & O_ACCMODE) | O_CLOEXEC));
+  if (file.get() >= 0) return file;
+  return absl::ErrnoToStatus(errno, absl::StrCat("cannot open ", path_, " again as ", self));
+}
+
+int BackingFile::NoteFlush(int error) {
+  int first = 0;
+  return flush_error_.compare_exchange_strong(first, error) ? error : first;
+}
+
+int BackingFile::Flush() { return NoteFlush(fdatasync(descriptor()) == 0 ? 0 : errno); }
+
+}  // namespace skua::blk::serve
