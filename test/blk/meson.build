@@ -2,7 +2,11 @@ if not blk_found
   subdir_done()
 endif
 
-foreach case : ['file', 'loss', 'memif', 'restart', 'refusals', 'full_disk', 'device', 'keys']
+gateway_test = executable('gateway_test', 'gateway_test.cc', dependencies: [blk_client_dep, gtest_dep])
+test('blk_gateway', gateway_test, protocol: 'gtest', suite: 'threads', timeout: 120)
+
+foreach case : ['file', 'loss', 'memif', 'restart', 'refusals', 'full_disk', 'device', 'keys',
+                'names', 'no_name', 'extents', 'slow_target', 'dead_target']
   test('blk_' + case, find_program('nbd_cases.sh'), args: case,
     depends: [blk_programs, dpdk_module, skua_info], suite: 'system', env: system_env, timeout: 240)
 endforeach

@@ -3,7 +3,9 @@
 # shellcheck disable=SC2317  # The cases are called by name.
 # shellcheck source=test/system/lib.sh
 source "$(dirname "$0")/../system/lib.sh"
-need nbdkit nbdcopy nbdinfo fio jq
+# shellcheck source=test/blk/client_lib.sh
+source "$SKUA_SOURCE/test/blk/client_lib.sh"
+need nbdkit nbdcopy nbdinfo fio jq python3
 PLUGIN=$SKUA_BUILD/apps/nbdkit-skua-plugin.so
 [[ -f $PLUGIN ]] || skip "the nbdkit plugin was not built"
 
@@ -17,6 +19,8 @@ start_target() {
 }
 
 start_nbdkit() {
+  [[ -z ${PIDS[nbdkit]:-} ]] || stop nbdkit
+  rm -f "$TMP"/nbd{,.pid}
   spawn nbdkit nbdkit -f -U "$TMP/nbd" -P "$TMP/nbd.pid" "$PLUGIN" target="$TARGET" \
     device="$DEVICE" "$@"
   wait_for 20 test -s "$TMP/nbd.pid"
@@ -42,6 +46,17 @@ round_trip() {
 }
 
 bench() { skua-blk bench --connect "$TARGET" --device "$DEVICE" --warm-up 0 "$@"; }
+
+list() { skua-blk list --connect "$TARGET" --device "$DEVICE" "$@"; }
+export_uri() { echo "nbd+unix:///$1?socket=$TMP/nbd"; }
+exports() { nbdinfo --list --json "$URI" | jq -c '[.exports[] | [."export-name", ."export-size"]]'; }
+
+# expect_output TEXT COMMAND...
+expect_output() {
+  local output
+  output=$("${@:2}")
+  [[ $output == "$1" ]] || fail "${*:2}: wanted '$1', got '$output'"
+}
 
 case_file() {
   round_trip --file "$TMP/disk" --size 256M
@@ -148,7 +163,7 @@ case_refusals() {
   head -c 1M /dev/urandom >"$TMP/disk"
   cp "$TMP/disk" "$TMP/original"
   local command
-  for command in "" serve bench; do
+  for command in "" serve list bench; do
     expect_exit 0 "^Examples:" skua-blk $command --help
     expect_exit 0 "^skua-blk [0-9]" skua-blk $command --version
   done
@@ -227,6 +242,117 @@ case_device() {
   stop target KILL
   start_target --file "$loop"
   nbdcopy "$URI" - | cmp - "$TMP/disk"
+}
+
+case_names() {
+  head -c 1M /dev/urandom >"$TMP/first"
+  truncate -s 2M "$TMP/second"
+  start_target --volume "first=$TMP/first" --volume "second=$TMP/second" --read-only-volume first
+  expect_exit 0 "^first +1 MiB .* [0-9a-f]{16} +read-only, default" list
+  expect_exit 0 "^second +2 MiB .* writable" list
+  list --json >"$TMP/list.json"
+  expect_output '[["first",1048576,true,true],["second",2097152,false,false]]' \
+    jq -c '[.volumes[] | [.name, .size_bytes, .read_only, .default]]' "$TMP/list.json"
+
+  expect_exit 1 "no volume 'third'.* first, second" bench --volume third
+  expect_exit 1 "exported read-only" bench --pattern write
+  bench --volume second --fill --duration 20ms --json "$TMP/bench.json" >/dev/null
+  expect_output "1 second" jq -r '"\(.version) \(.volume)"' "$TMP/bench.json"
+  differs -n 2M "$TMP/second" /dev/zero || fail "bench did not write to the volume that it named"
+
+  start_nbdkit
+  expect_output '[["first",1048576],["second",2097152]]' exports
+  nbdcopy "$URI" - | cmp - "$TMP/first"
+  nbdcopy "$(export_uri first)" - | cmp - "$TMP/first"
+  nbdcopy "$(export_uri second)" - | cmp - "$TMP/second"
+  expect_exit 1 "" nbdinfo --size "$(export_uri third)"
+  logged nbdkit "no volume 'third'" || fail "the plugin did not name the cause"
+
+  start_nbdkit volume=second
+  expect_output '[["second",2097152]]' exports
+  expect_output 2097152 nbdinfo --size "$URI"
+  expect_exit 1 "" nbdinfo --size "$(export_uri first)"
+  logged nbdkit "'first' is refused" || fail "the plugin did not name the cause"
+}
+
+case_no_name() {
+  start_target --ram 1M
+  expect_exit 0 '^\(none\) +1 MiB .* default' list
+  start_nbdkit
+  expect_output '[["",1048576]]' exports
+  expect_output 1048576 nbdinfo --size "$(export_uri "any%20name")"
+
+  # Beside a named volume, a mistyped name must not lead to the default one.
+  stop target
+  start_target --ram 1M --ram other=2M
+  expect_output 1048576 nbdinfo --size "$URI"
+  expect_exit 1 "" nbdinfo --size "$(export_uri otter)"
+}
+
+case_extents() {
+  local mebi=1048576 gibi=1073741824
+  truncate -s 4G "$TMP/disk"
+  head -c 1M /dev/urandom | dd of="$TMP/disk" bs=1M seek=3072 iflag=fullblock conv=notrunc status=none
+  (($(stat -c %b "$TMP/disk") < 8192)) || skip "the file system of $TMP has no holes"
+  start_target --file "$TMP/disk"
+  start_nbdkit --filter=log logfile="$TMP/requests.log"
+  expect_output "[1,4096,67108864,true]" jq -c \
+    '.exports[0] | [.block_size_minimum, .block_size_preferred, .block_size_maximum, .can_fast_zero]' \
+    <(nbdinfo --no-content --json "$URI")
+  expect_output "[[$((3 * gibi)),$mebi]]" jq -c 'map(select(.type == 0) | [.offset, .length])' \
+    <(nbdinfo --map --json "$URI")
+  nbdcopy --request-size=$mebi "$URI" "$TMP/copy"
+  cmp -i 3071M -n 3M "$TMP/disk" "$TMP/copy"
+  expect_output 1 grep -c " Read .* offset=" "$TMP/requests.log"
+
+  connect_client "$URI"
+  expect_answer "$mebi:3 $mebi:0 $mebi:3" "extents $((3 * gibi - mebi)) $((3 * mebi))"
+  expect_answer "$mebi:3" "extents $((3 * gibi - mebi)) $((3 * mebi)) one"
+  expect_answer "100:0" "extents $((3 * gibi + 1)) 100 one"
+
+  # Zeros that must stay allocated are written, which is not fast.
+  expect_answer ok "write 0 abcdef"
+  expect_answer "error.*not supported" "zero 0 2 no-hole fast"
+  expect_answer abcdef "read 0 6"
+  expect_answer ok "zero 0 2 no-hole"
+  expect_answer ok "zero 4 1 fast"
+  expect_answer '\.\.cd\.f' "read 0 6"
+  expect_answer ok "zero $((3 * gibi)) $mebi fast"
+  expect_answer "$mebi:3" "extents $((3 * gibi)) $mebi"
+}
+
+# Each answer comes after its caller has gone to sleep, on several connections at once.
+case_slow_target() {
+  DEVICE=udp:lo,delay=1ms
+  start_target --ram 16M
+  start_nbdkit timeout=60s
+  verify_with_fio --size=4M --numjobs=3 --offset_increment=4M --group_reporting
+
+  connect_client "$URI"
+  expect_answer ok "write 0 before"
+  kill -STOP "${PIDS[target]}"
+  ask "read 0 6"
+  wait_for 20 is_asleep nbdkit
+  ! is_answered || fail "a stopped target answered: $(<"$TMP/answers")"
+  kill -CONT "${PIDS[target]}"
+  expect_answer before
+}
+
+case_dead_target() {
+  start_target --file "$TMP/disk" --size 1M
+  start_nbdkit timeout=1s retry=0
+  connect_client "$URI"
+  expect_answer ok "write 0 before"
+  expect_answer ok flush
+  stop target KILL
+  expect_answer "error.*Input/output error" "read 0 6"
+  logged nbdkit "a read of 6 bytes at 0 failed" || fail "the plugin did not name the request"
+  expect_exit 1 "does not answer" list --peer-timeout 100ms
+  expect_exit 1 "" nbdinfo --list "$URI"
+  logged nbdkit "list the volumes failed.*does not answer" || fail "the plugin did not name the cause"
+  wait_for 20 is_asleep nbdkit
+  start_target --file "$TMP/disk"
+  expect_answer before "read 0 6"
 }
 
 "case_$1"

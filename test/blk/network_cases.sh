@@ -63,6 +63,7 @@ case_the_plugin_follows_a_name() {
   serve "$IP_A:7000"
   wait_for 20 reads
   write_across move_to_ipv6
+  expect_exit 0 "\"target\": \"\\[$IP6_A]:7000" on b skua-blk list --connect store:7000 --json
 }
 
 # A look-up waits for ever to open a pipe that has no writer.
@@ -123,6 +124,9 @@ case_failures_name_their_cause() {
   expect_exit 1 "nothing listens" bench --connect "$IP_A:7000" --peer-timeout 300ms
   expect_exit 1 "no route" bench --connect 10.1.0.5:7000 --peer-timeout 300ms
   expect_exit 2 "cannot find" bench --connect store:7000
+  expect_exit 2 "cannot find" on b skua-blk list --connect store:7000
+  expect_exit 2 "needs a host and a port" bench --connect :7000
+  expect_exit 1 "no route" on b skua-blk list --connect 10.1.0.5:7000 --peer-timeout 300ms
   expect_exit 2 '\[fd00::2\]:7000' bench --connect "$IP6_A:7000"
   expect_exit 1 "is not HOST:PORT" nbdkit -U - "$PLUGIN" target=store --run true
   set_names "$IP_A store" "10.1.0.5 store"

@@ -17,52 +17,8 @@ case_wire() {
     "$SKUA_BUILD/test/compat/compat_test" "$@"
 }
 
-# block_round_trip TARGET_BUILD INITIATOR_BUILD
-block_round_trip() {
-  local address device=udp:lo,mtu=1500,loss=2%,reorder=2%,duplicate=2%
-  local uri="nbd+unix://?socket=$TMP/nbd"
-  address=127.0.0.1:$(free_port)
-  local serve=("$1/apps/skua-blk" serve --listen "$address" --device "$device,seed=1"
-    --file "$TMP/disk" --size 8M)
-  rm -f "$TMP"/{disk,nbd,nbd.pid}
-  spawn target "${serve[@]}"
-  wait_for 20 logged target Listening
-  spawn nbdkit nbdkit -f -U "$TMP/nbd" -P "$TMP/nbd.pid" "$2/apps/nbdkit-skua-plugin.so" \
-    target="$address" device="$device,seed=2"
-  wait_for 20 test -s "$TMP/nbd.pid"
-  [[ $(nbdinfo --size "$uri") == 8388608 ]] || fail "the volume has another size"
-
-  # Requests whose payload comes in place, and those whose payload is pulled.
-  (cd "$TMP" && timeout 120 fio --name=verify --ioengine=nbd --uri="$uri" --rw=randwrite --size=4M \
-    --bssplit=512/40:1k/20:4k/30:128k/10 --iodepth=32 --verify=crc32c --verify_fatal=1 \
-    --end_fsync=1 --output-format=json --output=fio.json)
-  jq -e '.jobs[0] | .error == 0 and .read.io_bytes > 0 and .read.io_bytes == .write.io_bytes' \
-    "$TMP/fio.json" >/dev/null || fail "fio did not verify what it wrote"
-
-  # Copying a hole discards.
-  head -c 6M /dev/urandom >"$TMP/data"
-  truncate -s 8M "$TMP/data"
-  timeout 120 nbdcopy --request-size=1048576 --flush "$TMP/data" "$uri"
-  cmp "$TMP/data" "$TMP/disk"
-
-  # The plugin knows the volume again after a restart, and learns that it is now read-only.
-  stop target
-  spawn target "${serve[@]:0:8}" --read-only
-  wait_for 20 logged target Listening
-  timeout 120 nbdcopy "$uri" - | cmp - "$TMP/data"
-  expect_exit 1 "exported read-only" "$2/apps/skua-blk" bench --connect "$address" \
-    --device "$device" --pattern write
-  stop nbdkit
-  stop target
-}
-
-case_block() {
-  need nbdkit nbdcopy nbdinfo fio jq
-  [[ -f $SKUA_BUILD/apps/nbdkit-skua-plugin.so ]] || skip "the nbdkit plugin was not built"
-  build_release apps/skua-blk apps/nbdkit-skua-plugin.so
-  block_round_trip "$RELEASE" "$SKUA_BUILD"
-  block_round_trip "$SKUA_BUILD" "$RELEASE"
-}
+# shellcheck source=test/compat/block_cases.sh
+source "$SKUA_SOURCE/test/compat/block_cases.sh"
 
 # on_todays_library PROGRAM ARGUMENT...: runs a program of the release, as it was built.
 on_todays_library() {
