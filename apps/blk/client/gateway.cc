@@ -20,6 +20,10 @@ constexpr auto kSpin = std::chrono::microseconds(200);
 // bounds what they burn together.
 constexpr int kTurnsInCompany = 8;
 
+// While others poll too, one caller in this many polls at once. The rest first let another thread
+// bring its request, so that one system call sends several.
+constexpr unsigned kBatch = 4;
+
 // How long the initiator may go unpolled after a call, with its acknowledgement unsent.
 constexpr auto kRest = std::chrono::milliseconds(1);
 
@@ -117,7 +121,7 @@ Answer Gateway::Run(Start start) {
 void Gateway::PollFor(const Call& call) {
   const Clock::time_point deadline = Clock::now() + kSpin;
   for (int turn = 1;; ++turn) {
-    TryPoll();
+    if (turn > 1 || pollers_ == 1 || ++batched_ % kBatch == 0) TryPoll();
     if (call.has_ended()) return;
     if (turn >= kTurnsInCompany && (pollers_ > 1 || Clock::now() >= deadline)) return;
     sched_yield();

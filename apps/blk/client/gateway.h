@@ -61,6 +61,7 @@ class Gateway {
   std::atomic<Call*> arrivals_ = nullptr;  // The newest first.
   std::atomic<int> pollers_ = 0;           // Callers in PollFor.
   std::atomic<int> sleepers_ = 0;          // Callers past it, whose calls have not ended.
+  std::atomic<unsigned> batched_ = 0;
   std::atomic<bool> had_caller_ = false;   // Since the background thread last looked.
   std::atomic<bool> is_watching_ = false;  // That thread sleeps on the initiator's descriptor.
   std::atomic<bool> is_resting_ = false;   // It sleeps on the doorbell alone.
