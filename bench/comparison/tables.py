@@ -18,7 +18,7 @@ class Metric:
 
     @property
     def lower_is_better(self) -> bool:
-        return self.unit.startswith(("ns", "µs", "%", "allocations", "bytes"))
+        return self.unit.startswith(("ns", "µs", "ms", "%", "allocations", "bytes"))
 
 
 @dataclass(frozen=True)

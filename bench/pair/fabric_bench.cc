@@ -3,8 +3,11 @@
 
 #include <rdma/fi_rma.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 
+#include <algorithm>
 #include <ctime>
+#include <random>
 #include <sstream>
 
 #include "bench/pair/fabric_port.h"
@@ -18,13 +21,45 @@ namespace {
 
 double ProcessorSeconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
 
+// In huge pages where the system has them, as a volume in RAM is. It lasts as long as the process.
+std::span<const char> MapWorkingSet(size_t bytes) {
+  void* const memory =
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) Die("cannot map the working set");
+  madvise(memory, bytes, MADV_HUGEPAGE);
+  const std::span<char> set(static_cast<char*>(memory), bytes);
+  std::fill(set.begin(), set.end(), 1);
+  return set;
+}
+
+// Each message is a slice of the working set, chosen at random, as a volume's reads are.
+class ScatteredWire : public TaggedWire {
+ public:
+  ScatteredWire(const TaggedWire& wire, std::span<const char> working_set, size_t size)
+      : TaggedWire(wire), working_set_(working_set), size_(size) {}
+
+  size_t Send(size_t count) {
+    for (size_t sent = 0; sent < count; ++sent) {
+      set_outgoing(&working_set_[random_() % (working_set_.size() / size_) * size_]);
+      if (TaggedWire::Send(1) == 0) return sent;
+    }
+    return count;
+  }
+
+ private:
+  std::span<const char> working_set_;
+  size_t size_;
+  std::minstd_rand random_;
+};
+
 class FabricBench {
  public:
   FabricBench(Session& session, const FabricOptions& options, size_t server_endpoints,
-              bool may_inject)
+              bool may_inject, std::span<const char> working_set)
       : session_(session),
         server_endpoints_(server_endpoints),
         may_inject_(may_inject),
+        working_set_(working_set),
         outgoing_(session.largest_size(), 1),
         incoming_(session.largest_size()),
         port_(options) {
@@ -67,6 +102,15 @@ class FabricBench {
       return {};
     }
     TaggedWire wire(port_, {outgoing_.data(), size}, {incoming_.data(), answer_size}, may_inject_);
+    if (!working_set_.empty() && size != 0) {
+      ScatteredWire scattered(wire, working_set_, size);
+      return Measure(scattered, shape, size);
+    }
+    return Measure(wire, shape, size);
+  }
+
+  template <typename Wire>
+  Figures Measure(Wire& wire, Shape shape, size_t size) {
     const Stopwatch stopwatch = Drive(wire, shape, session_);
     return shape.window == 1 ? stopwatch.HalfRoundTrips() : stopwatch.Throughput(size);
   }
@@ -139,6 +183,7 @@ class FabricBench {
   Session& session_;
   size_t server_endpoints_;
   bool may_inject_;
+  std::span<const char> working_set_;
   std::vector<char> outgoing_;
   std::vector<char> incoming_;
   FabricPort port_;
@@ -155,16 +200,24 @@ void RunFabricBench(std::span<char* const> arguments) {
   FabricOptions options;
   size_t peers = 1;
   bool completions = false;
+  size_t working_set_bytes = 0;
   line.Add("provider", "NAME", "skua, unless told", apps::Into(options.provider));
   line.Add("source", "HOST", "The local address to use", apps::Into(options.source));
   line.Add("peers", "N", "The server's endpoints, which the client takes in turn",
            apps::Into(peers, apps::ParseCount));
   line.AddSwitch("completions", "Inject nothing: every send has a completion", completions);
+  line.Add("working-set", "SIZE", "The client sends tagged messages from all over this much memory",
+           apps::Into(working_set_bytes, apps::ParseSize));
   Session session(line, arguments);
+  std::span<const char> working_set;
+  if (working_set_bytes != 0 && session.is_client()) {
+    if (working_set_bytes < session.largest_size()) Die("--working-set is less than a message");
+    working_set = MapWorkingSet(working_set_bytes);
+  }
   if (!session.is_client()) options.endpoints = peers;
   options.rma = session.HasTrial({"write", "read"});
   if (session.HasTrial({"sread", "epoll"})) options.wait = FI_WAIT_FD;
-  FabricBench(session, options, peers, !completions).Run();
+  FabricBench(session, options, peers, !completions, working_set).Run();
 }
 
 }  // namespace

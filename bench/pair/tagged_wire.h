@@ -21,6 +21,9 @@ class TaggedWire {
         incoming_(incoming),
         inject_(may_inject && outgoing.size() <= port.info().tx_attr->inject_size) {}
 
+  // Of the same size as the first.
+  void set_outgoing(const char* data) { outgoing_ = {data, outgoing_.size()}; }
+
   size_t Send(size_t count) {
     fid_ep* endpoint = port_.endpoints().front();
     for (size_t sent = 0; sent < count; ++sent) {
