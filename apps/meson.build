@@ -27,6 +27,7 @@ if blk_found and nbdkit.found()
     link_args: ['-Wl,--version-script=' + nbdkit_exports, '-Wl,-z,nodelete'],
     link_depends: nbdkit_exports,
     install: true, install_dir: nbdkit_plugin_dir, install_rpath: installed_rpath)
+  install_man('../doc/nbdkit-skua-plugin.1')
 endif
 
 subdir('manual')

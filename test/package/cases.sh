@@ -142,7 +142,7 @@ install_and_move() {
 
 # check_manuals PREFIX [SUFFIX]: every program and command has a page, and every program completes.
 check_manuals() {
-  local program command file files=("man/man7/fi_skua.7${2:-}")
+  local program command file files=("man/man7/fi_skua.7${2:-}" "man/man1/nbdkit-skua-plugin.1${2:-}")
   for program in skua-perf skua-info skua-blk; do
     files+=("bash-completion/completions/$program" "man/man1/$program.1${2:-}")
     for command in $("$program" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z0-9]*\) .*/\1/p'); do
