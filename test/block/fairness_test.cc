@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <sys/resource.h>
 
+#include <cerrno>
 #include <cstdlib>
 #include <set>
 
@@ -31,6 +32,21 @@ TEST_F(FairnessTest, AStuckVolumeHoldsUpNoOtherOfTheSameInitiator) {
     EXPECT_EQ(Run(healthy, operation, 0, kMiB, data.data()), 0);
   }
   EXPECT_EQ(Figure("buffer_bytes", "b"), 8 * kMiB);
+}
+
+TEST_F(FairnessTest, AVolumeThatHasGoneStartsNoSearchThatStopsTheOthers) {
+  AddDisk("stuck").is_stuck = true;
+  AddDisk("gone");
+  AddDisk("healthy");
+  Serve();
+  address_ = "localhost:" + std::to_string(address().port());
+  initiator_options_.flags = SKUA_BLK_FOLLOW_NAME;
+  Client& client = NewClient();
+  const std::array volumes = {Open(client, "stuck"), Open(client, "gone"), Open(client, "healthy")};
+  ASSERT_EQ(skua_blk_target_remove(shards_[0].target, "gone"), SKUA_OK);
+  Submit(volumes[0], SKUA_BLK_FLUSH);
+  EXPECT_EQ(Run(volumes[1], SKUA_BLK_FLUSH), ESTALE);
+  EXPECT_EQ(Run(volumes[2], SKUA_BLK_FLUSH), 0);
 }
 
 TEST_F(FairnessTest, InitiatorsTakeTurnsAtABusyDisk) {
@@ -144,7 +160,12 @@ TEST_F(FairnessTest, AllIoIsInTheHostsSlabsAndWaitsForOne) {
   }
   StepUntil([&] { return Figure("open_requests") == 60; });
   EXPECT_EQ(Figure("at_disk"), 0U);
+  skua_blk_volume* other = Open(NewClient());
+  const Reply& modest = Submit(other, SKUA_BLK_READ, 0, 1, lent_.data());
+  StepUntil([&] { return Figure("open_requests") == 61; });
   slabs.most = 1;
+  Await(modest);
+  EXPECT_LT(Figure("reads") + Figure("writes"), 10U);
   for (const Reply& reply : replies_) EXPECT_EQ(Await(reply).error, 0);
   Stop();
   EXPECT_TRUE(slabs.lent.empty());

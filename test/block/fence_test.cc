@@ -61,6 +61,23 @@ TEST_F(FenceTest, AnInitiatorThatDoesNotNameItselfIsKnownByItsAddress) {
   StepUntil([&] { return raws_.back().AnswerTo(2) == Status::kOk; });
 }
 
+TEST_F(FenceTest, OtherVolumesDoNotWait) {
+  const Disk& healthy = AddDisk("healthy");
+  Serve(/*shards=*/2);
+  Discard(raws_.emplace_back(), 0, 77, 0);
+  RawInitiator& after = raws_.emplace_back();
+  Discard(after, 1, 77, 1);
+  for (const Command command : {Command::kDescribe, Command::kFlush}) {
+    ASSERT_TRUE(after.Send(*AddressOfShard(address(), 1), {.command = command,
+                                                           .tag = ++tag_,
+                                                           .volume = healthy.options.id,
+                                                           .initiator = 77,
+                                                           .generation = 1}));
+    StepUntil([&] { return after.AnswerTo(tag_) == Status::kOk; });
+  }
+  EXPECT_EQ(disk_.held.size(), 1U);
+}
+
 TEST_F(FenceTest, OtherInitiatorsDoNotWait) {
   Discard(raws_.emplace_back(), 0, 77, 0);
   Discard(raws_.emplace_back(), 0, 78, 1);

@@ -41,7 +41,11 @@ class LocatorTest : public testing::Test {
   ~LocatorTest() override {
     directory_->Set(absl::CancelledError("the test is over"));
     if (initiator_ != nullptr) initiator_->Close();
-    for (const auto& [key, target] : targets_) skua_blk_target_close(target);
+    for (const auto& [key, target] : targets_) Close(target);
+  }
+
+  static void Close(skua_blk_target* target) {
+    while (skua_blk_target_close(target) == SKUA_ERROR_BUSY) skua_blk_target_poll(target);
   }
 
   Address Serve(Disk& disk, Address address = Address::FromIpv4(0x7f000001, 0)) {
@@ -55,7 +59,7 @@ class LocatorTest : public testing::Test {
     return address.WithPort(port);
   }
 
-  void Stop(Address address) { skua_blk_target_close(targets_.extract(address.port()).mapped()); }
+  void Stop(Address address) { Close(targets_.extract(address.port()).mapped()); }
   void Name(std::vector<Address> addresses) { directory_->Set(std::move(addresses)); }
 
   // Flushes the volume that the test began with.
@@ -68,13 +72,14 @@ class LocatorTest : public testing::Test {
           TargetName{"store:7000", {}, [directory = directory_] { return directory->Get(); }},
           kSettings.peer_timeout, patience);
     }
-    OpenVolume volume = {initiator_->session().OpenLane(ours_.options.id)};
+    OpenVolume volume = {initiator_->session().OpenLane({.id = ours_.options.id})};
     Reply reply;
     initiator_->Submit(volume, {.operation = SKUA_BLK_FLUSH, .done = Reply::Take, .user = &reply});
     while (!reply.has_ended) {
       for (const auto& [port, target] : targets_) skua_blk_target_poll(target);
       if (initiator_->Poll() == 0) std::this_thread::sleep_for(milliseconds(1));
     }
+    initiator_->PrepareSleep();  // Acknowledges the answer.
     return reply;
   }
 

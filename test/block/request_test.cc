@@ -85,6 +85,23 @@ TEST_P(EveryDiskTest, ExtentsBeginAndEndWithTheRequest) {
   EXPECT_EQ(Await(Submit(volume, SKUA_BLK_EXTENTS, 0, 4 * kMiB)).extents.size(), kMaxExtents);
 }
 
+TEST_P(EveryDiskTest, AHostThatSleepsWheneverItMayMissesNothing) {
+  const std::array volumes = {Open(NewClient("/0")), Open(NewClient("/1"))};
+  for (int step = 0; step < 100; ++step) Step();
+  replies_.clear();
+  for (size_t i = 0; i < 600; ++i) {
+    Submit(volumes.at(i % 2), SKUA_BLK_WRITE, i, i % 7 == 0 ? 100'000 : 100, lent_.data());
+  }
+  for (const Shard& shard : shards_) skua_blk_target_poll(shard.target);
+  EXPECT_EQ(skua_blk_initiator_prepare_sleep(clients_.front().initiator), 0);
+  while (!std::ranges::all_of(replies_, &Reply::has_ended)) {
+    while (!disks_[0].held.empty()) disks_[0].PerformAny();
+    ASSERT_TRUE(Sleep());
+    Step();
+  }
+  EXPECT_EQ(std::ranges::count(replies_, 0, &Reply::error), 600);
+}
+
 using RequestTest = Rig;
 
 TEST_F(RequestTest, AWholeBlockIsNotUndoneByAPartialWriteToIt) {

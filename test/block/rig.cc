@@ -1,9 +1,9 @@
 #include "block/rig.h"
 
+#include <poll.h>
+
 #include <algorithm>
-#include <atomic>
 #include <stdexcept>
-#include <thread>
 #include <utility>
 
 namespace skua::block::test {
@@ -85,6 +85,7 @@ void Reply::Take(void* user, const skua_blk_result* result) {
   EXPECT_FALSE(std::exchange(reply.has_ended, true));
   reply.error = static_cast<int>(result->error);
   reply.text = result->text;
+  reply.epoch = result->epoch;
   EXPECT_EQ(reply.text.empty(), reply.error == 0);
   for (const skua_blk_extent& extent : std::span(result->extents, result->extent_count)) {
     reply.extents.emplace_back(extent.length, extent.flags);
@@ -146,24 +147,16 @@ void Rig::Serve(size_t shards) {
   address_.resize(address_.find_first_of(std::string("/\0", 2)));
 }
 
-// A close waits for its peers, so they are polled meanwhile.
 void Rig::Stop() {
-  std::atomic<bool> is_over = false;
-  std::thread poller([&] {
-    for (; !is_over; std::this_thread::yield()) {
-      for (const Client& client : clients_) skua_blk_initiator_poll(client.initiator);
-      for (RawInitiator& raw : raws_) raw.worker.Poll();
-    }
-  });
   while (!shards_.empty()) {
     if (skua_blk_target_close(shards_.back().target) == SKUA_OK) shards_.pop_back();
     for (Disk& disk : disks_) {
       while (!disk.held.empty()) disk.PerformAny();
     }
     for (const Shard& shard : shards_) skua_blk_target_poll(shard.target);
+    for (const Client& client : clients_) skua_blk_initiator_poll(client.initiator);
+    for (RawInitiator& raw : raws_) raw.worker.Poll();
   }
-  is_over = true;
-  poller.join();
 }
 
 Rig::Client& Rig::NewClient(const std::string& suffix) {
@@ -225,6 +218,22 @@ void Rig::Step() {
     if (!client.is_frozen) skua_blk_initiator_poll(client.initiator);
   }
   for (RawInitiator& raw : raws_) raw.worker.Poll();
+}
+
+bool Rig::Sleep() {
+  constexpr int64_t kLongestNs = 20'000'000'000;
+  int64_t wait_ns = kLongestNs;
+  std::vector<pollfd> watched;
+  for (const Shard& shard : shards_) {
+    wait_ns = std::min(wait_ns, skua_blk_target_prepare_sleep(shard.target));
+    watched.push_back({skua_blk_target_descriptor(shard.target), POLLIN});
+  }
+  for (const Client& client : clients_) {
+    wait_ns = std::min(wait_ns, skua_blk_initiator_prepare_sleep(client.initiator));
+    watched.push_back({skua_blk_initiator_descriptor(client.initiator), POLLIN});
+  }
+  const timespec wait = {wait_ns / 1'000'000'000, wait_ns % 1'000'000'000};
+  return ppoll(watched.data(), watched.size(), &wait, nullptr) != 0 || wait_ns < kLongestNs;
 }
 
 void Rig::StepUntil(const std::function<bool()>& condition) {

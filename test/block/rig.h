@@ -56,6 +56,7 @@ struct Reply {
   bool has_ended = false;
   int error = 0;
   std::string text;
+  uint64_t epoch = 0;
   std::vector<std::pair<uint32_t, uint32_t>> extents;
   std::vector<skua_blk_volume_info> volumes;
 };
@@ -106,6 +107,9 @@ class Rig : public testing::Test {
   }
 
   void Step();
+
+  // Sleeps as a host would. False if nothing woke it, or was due, for 20 s.
+  bool Sleep();
   void StepUntil(const std::function<bool()>& condition);
   void StepFor(milliseconds time);
 

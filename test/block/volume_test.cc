@@ -175,6 +175,118 @@ TEST_F(VolumeTest, RequestsOutliveARestartAndOnlyANewEpochLosesWrites) {
   EXPECT_EQ(Run(volumes[1], SKUA_BLK_FLUSH), EIO);
 }
 
+TEST_F(VolumeTest, ALossFailsEveryFlushThatIsOpenAndOutlivesAClose) {
+  Disk& disk = AddDisk();
+  Serve();
+  Client& client = NewClient();
+  skua_blk_volume* volume = Open(client);
+  ASSERT_EQ(Run(volume, SKUA_BLK_WRITE, 0, 1, lent_.data()), 0);
+  ++disk.options.epoch;
+  Serve();
+  ASSERT_EQ(Run(volume, SKUA_BLK_READ, 0, 1, lent_.data()), 0);
+  ASSERT_EQ(skua_blk_volume_close(volume), SKUA_OK);
+  volume = Open(client);
+  const Reply& first = Submit(volume, SKUA_BLK_FLUSH);
+  EXPECT_EQ(Run(volume, SKUA_BLK_FLUSH), EIO);
+  EXPECT_EQ(Await(first).error, EIO);
+  EXPECT_EQ(Run(Open(client), SKUA_BLK_FLUSH), 0);
+}
+
+TEST_F(VolumeTest, AWriteAcrossARestartHasTheEpochOfItsFirstPart) {
+  Disk& disk = AddDisk();
+  disk.is_stuck = true;
+  disk.options.depth = 1;
+  Serve();
+  Bytes data(4 * kMiB);
+  const Reply& write = Submit(Open(NewClient()), SKUA_BLK_WRITE, 0, data.size(), data.data());
+  StepUntil([&] { return !disk.held.empty(); });
+  disk.PerformAny();
+  StepUntil([&] { return Figure("open_requests") == 3 && !disk.held.empty(); });
+  size_t performed = 0;
+  disk.before_each = [&](const skua_blk_io&) { ++performed; };
+  disk.options.epoch = 2;
+  Serve();
+  EXPECT_EQ(performed, 1U);  // A closing target begins nothing.
+  disk.is_stuck = false;
+  EXPECT_EQ(Await(write).error, 0);
+  EXPECT_EQ(write.epoch, 1U);
+}
+
+TEST_F(VolumeTest, AListOutlivesACleanRestart) {
+  AddDisk();
+  Serve();
+  Client& client = NewClient();
+  Open(client);
+  Reply& reply = replies_.emplace_back();
+  ASSERT_EQ(skua_blk_list(client.initiator, Reply::Take, &reply), SKUA_OK);
+  skua_blk_initiator_poll(client.initiator);
+  Serve();
+  EXPECT_EQ(Await(reply).volumes.size(), 1U) << reply.text;
+}
+
+TEST_F(VolumeTest, AClosingTargetTurnsNoRequestAwayAsUnknown) {
+  Disk& disk = AddDisk();
+  Serve();
+  RawInitiator& raw = raws_.emplace_back();
+  const Request read = {.command = Command::kRead, .length = kMiB, .volume = disk.options.id};
+  ASSERT_TRUE(raw.Send(address(), read));
+  StepUntil([&] { return Figure("reads") == 1; });
+  for (int i = 0; i < 1000; ++i) ASSERT_TRUE(raw.Send(address(), read));
+  Stop();
+  StepFor(milliseconds(10));
+  std::array<Completion, 1000> failures;
+  const size_t count = raw.worker.TakeCompletions(failures);
+  EXPECT_EQ(std::ranges::count(std::span(failures).first(count), Error::kUnknownHandler,
+                               &Completion::error),
+            0);
+}
+
+TEST_F(VolumeTest, ANameIsFreeOnlyOnceEveryShardHasRemovedIt) {
+  Disk& disk = AddDisk();
+  disk.options.id = 0;
+  Serve(/*shards=*/2);
+  skua_blk_volume* volume = Open(NewClient("/0"));
+  ASSERT_EQ(skua_blk_target_remove(shards_[0].target, "disk"), SKUA_OK);
+  EXPECT_THAT(Refusal(disk.options), HasSubstr("removed from every shard"));
+  ASSERT_EQ(skua_blk_target_remove(shards_[1].target, "disk"), SKUA_OK);
+  ASSERT_EQ(skua_blk_target_add(shards_[0].target, &disk.options, nullptr), SKUA_OK);
+  EXPECT_EQ(Run(volume, SKUA_BLK_FLUSH), ESTALE);
+}
+
+// It describes one volume with the id zero, as version 0.1.0 does a block device.
+TEST_F(VolumeTest, AnOldTargetsDeviceIsAnotherVolumeAfterARestart) {
+  const auto restart = [&] {
+    raws_.clear();
+    Endpoint& endpoint = raws_.emplace_back(address()).endpoint;
+    address_ = endpoint.address().ToString();
+    endpoint.SetHandler(kRequestHandler, [&endpoint](const ActiveMessage& message) {
+      const Command command = Decode({message.arguments[0]}).command;
+      Description description = {.size_bytes = kMiB};
+      const iovec payload = {&description, command == Command::kDescribe ? sizeof description : 0};
+      if (command == Command::kPing) return;
+      EXPECT_EQ(endpoint.SendTagged(message.from.address, message.arguments[1], {&payload, 1},
+                                    {.data = 0, .inject = true, .quiet = true}),
+                Error::kNone);
+    });
+  };
+  const auto flush_with = [&](const Client& client, const skua_blk_volume_info& info) {
+    skua_blk_volume* volume = nullptr;
+    EXPECT_EQ(skua_blk_volume_open(client.initiator, &info, &volume), SKUA_OK);
+    return Run(volume, SKUA_BLK_FLUSH);
+  };
+  restart();
+  Client& client = NewClient();
+  const skua_blk_volume_info before = Describe(client).volumes.at(0);
+  initiator_options_.flags = SKUA_BLK_FOLLOW_NAME;
+  Client& other = NewClient();
+  EXPECT_EQ(flush_with(other, before), 0);
+  restart();
+  EXPECT_EQ(flush_with(client, before), ESTALE);
+  EXPECT_EQ(flush_with(other, before), ESTALE);
+  EXPECT_EQ(flush_with(client, Describe(client).volumes.at(0)), 0);
+  EXPECT_EQ(flush_with(client, before), ESTALE);
+}
+
 TEST_F(VolumeTest, RetriesFollowTheDiskAndNotItsName) {
   Disk& first = AddDisk("first");
   Disk& second = AddDisk("second");

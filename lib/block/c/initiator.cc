@@ -115,8 +115,8 @@ skua_error skua_blk_describe(skua_blk_initiator* initiator, const char* name,
 skua_error skua_blk_volume_open(skua_blk_initiator* initiator, const skua_blk_volume_info* info,
                                 skua_blk_volume** volume) {
   return block::GuardOpen(initiator, info != nullptr && volume != nullptr, [&] {
-    block::Lane& lane = initiator->session().OpenLane(info->id);
-    initiator->volumes.push_back({*initiator, {lane, *info, lane.losses}});
+    block::Lane& lane = initiator->session().OpenLane(*info);
+    initiator->volumes.push_back({*initiator, {lane, *info, lane.reported_losses}});
     *volume = &initiator->volumes.back();
   });
 }

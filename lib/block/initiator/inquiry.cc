@@ -49,8 +49,10 @@ void Inquiry::TakeEntries() {
         .id = found.volume,
         .size_bytes = found.size_bytes,
         .block_bytes = uint64_t{1} << std::min<int>(block_shift, std::countr_zero(kMaxBlockBytes)),
-        .flags = static_cast<uint8_t>(found.flags) | (part_.lists ? 0 : SKUA_BLK_DEFAULT) |
-                 (found.volume == 0 ? SKUA_BLK_UNIDENTIFIED : 0)});
+        .flags = static_cast<uint8_t>(found.flags) | (part_.lists ? 0 : SKUA_BLK_DEFAULT)});
+    if (found.volume == 0) {
+      volume.flags |= SKUA_BLK_UNIDENTIFIED | uint64_t{session_.runs().NewToken()} << kTokenShift;
+    }
     std::string_view(entry.name.data()).copy(volume.name, sizeof volume.name - 1);
   }
 }

@@ -42,13 +42,17 @@ bool IsWholeAnswer(const Request& request, size_t bytes) {
 
 // Tags start at random, since answers for an earlier process on this address may still come.
 Session::Session(Worker& worker, Endpoint endpoint, TargetName target, Clock::duration peer_timeout)
-    : worker_(worker), peer_timeout_(peer_timeout), lanes_(1) {
+    : worker_(worker),
+      peer_timeout_(peer_timeout),
+      lanes_(1),
+      locator_(std::make_unique<Locator>(worker, std::move(target), peer_timeout,
+                                         std::move(endpoint),
+                                         [this](const PeerEvent& event) { OnPeer(event); })),
+      runs_(*locator_, peer_timeout) {
   std::random_device random;
   std::uniform_int_distribution<uint64_t> draw(1);
   identity_ = draw(random);
   next_tag_ = draw(random);
-  locator_.emplace(worker, std::move(target), peer_timeout, std::move(endpoint),
-                   [this](const PeerEvent& event) { OnPeer(event); });
 }
 
 Session::~Session() {
@@ -58,37 +62,25 @@ Session::~Session() {
   while (worker_.TakeCompletions(completions_) != 0) continue;
 }
 
-// A target of version 0.1.0 gives every block device the id zero. Only a watch can tell that it has
-// restarted, and at this length the watch bears a silence of one peer timeout.
-Lane& Session::OpenLane(uint64_t volume) {
+Lane& Session::OpenLane(const skua_blk_volume_info& volume) {
+  const uint32_t token = volume.id == 0 ? volume.flags >> kTokenShift : 0;
+  if (volume.id == 0) runs_.Adopt(token);
   const auto found = std::find_if(std::next(lanes_.begin()), lanes_.end(), [&](const Lane& lane) {
-    return lane.volume == volume && !lane.is_replaced;
+    return lane.volume == volume.id && lane.token == token;
   });
   Lane& lane = found != lanes_.end() ? *found : lanes_.emplace_back();
-  lane.volume = volume;
+  lane.volume = volume.id;
+  lane.token = token;
   ++lane.users;
-  if (volume == 0 && std::exchange(unidentified_, &lane) == nullptr) {
-    watched_ = {endpoint().local_address(), target()};
-    (void)endpoint().Watch(target(), peer_timeout_ * 5 / 2);
-  }
   return lane;
 }
 
-// The next user's flush must still know of the writes that this one left.
+// The next user's flush must still know of the writes that this one left, or lost.
 void Session::CloseLane(Lane& lane) {
   if (--lane.users != 0) return;
-  if (&lane == unidentified_) {
-    endpoint().Unwatch(watched_.second);
-    unidentified_ = nullptr;
-  }
-  if (lane.writes != lane.flushed_writes && !lane.is_replaced) return;
+  if (last_served_ == &lane) last_served_ = nullptr;
+  if (lane.writes != lane.flushed_writes || lane.losses != lane.reported_losses) return;
   lanes_.remove_if([&](const Lane& each) { return &each == &lane; });
-}
-
-void Session::DistrustUnidentified() {
-  if (unidentified_ == nullptr) return;
-  std::exchange(unidentified_, nullptr)->is_replaced = true;
-  endpoint().Unwatch(watched_.second);
 }
 
 void Session::Submit(Lane& lane, Call& call) {
@@ -129,9 +121,7 @@ void Session::Search(base::List<Call>& ended) {
   if (turns_.empty() && resting_.empty()) return locator_->EndSearch();
   if (!open_.empty()) return;
   locator_->Search(now_);
-  if (locator_->is_found() && watched_ != std::pair(endpoint().local_address(), target())) {
-    DistrustUnidentified();
-  }
+  if (locator_->is_found()) runs_.OnFound();
   if (locator_->is_found() || locator_->is_about_to_find()) return;
   const bool is_refused = locator_->IsRefused(now_);
   for (Lane& lane : turns_) {
@@ -156,7 +146,7 @@ size_t Session::SendQueued(base::List<Call>& ended) {
   size_t sent = 0;
   while (Lane* lane = turns_.PopFront()) {
     Call& call = *lane->queued.front();
-    if (lane->is_replaced) {
+    if (lane->volume == 0 && lane != &control() && runs_.IsStale(lane->token)) {
       call.error = Error::kNone;
       call.status = Status::kWrongVolume;
       ended.PushBack(*lane->queued.PopFront());
@@ -234,9 +224,10 @@ void Session::Tick() {
 }
 
 void Session::OnPeer(const PeerEvent& event) {
-  if (event.up && event.cause == Error::kPeerReset) DistrustUnidentified();
+  if (event.up && event.cause == Error::kPeerReset) runs_.OnNewProcess();
   if (event.up || event.peer != target()) return;
   locator_->Lose();
+  last_served_ = nullptr;
   const Error cause = event.cause == Error::kNone ? Error::kPeerClosed : event.cause;
   for (Call& call : open_) Withdraw(call, cause);
 }
@@ -262,7 +253,10 @@ void Session::OnCompletion(const Completion& completion, base::List<Call>& ended
     --progress.lane->unfetched;
   }
   if (completion.error != Error::kNone) {
-    Withdraw(call, completion.error);
+    // A target of version 0.1.0 has no handler while it closes.
+    const bool is_closing =
+        completion.error == Error::kUnknownHandler && has_met_target_ && !call.lists;
+    Withdraw(call, is_closing ? Error::kPeerClosed : completion.error);
   } else if (is_answer) {
     OnAnswer(call, completion);
   }
@@ -285,7 +279,9 @@ void Session::OnAnswer(Call& call, const Completion& completion) {
   call.progress.answered = true;
   if (call.status != Status::kOk) return;  // Its epoch may be of no volume, or of another.
   Lane& lane = *call.progress.lane;
-  if (std::exchange(lane.epoch, EpochOf(completion.data)) != EpochOf(completion.data)) {
+  if (&lane != &control()) last_served_ = &lane;
+  call.epoch = EpochOf(completion.data);
+  if (std::exchange(lane.epoch, call.epoch) != call.epoch) {
     lane.losses += std::exchange(lane.flushed_writes, lane.writes) != lane.writes ? 1 : 0;
   }
   if (call.request.changes_volume() && (call.request.flags & kDurable) == 0) ++lane.writes;
@@ -307,7 +303,13 @@ void Session::Conclude(Call& call, base::List<Call>& ended) {
   if (call.status == Status::kSuperseded || call.status == Status::kTooDeep) {
     return resting_.PushBack(call);
   }
-  if (ShouldLookElsewhere(call)) return Queue(call);
+  if (ShouldLookElsewhere(call)) {
+    // A search stops all lanes until their calls have ended, and another's disk may be stuck.
+    ++call.progress.moves;
+    if (open_count_ != call.progress.lane->open) return resting_.PushBack(call);
+    locator_->MoveOn();
+    return Queue(call);
+  }
   if (ShouldRetry(call)) return failed_before ? resting_.PushBack(call) : Queue(call);
   if (call.error != Error::kNone) call.cause = ExplainTarget(worker_, target(), call.error);
   ended.PushBack(call);
@@ -321,17 +323,14 @@ bool Session::ShouldRetry(Call& call) {
   std::optional<Clock::time_point>& since = call.progress.failing_since;
   if (since) return now_ - *since < call.patience;
   since = now_;
-  return call.error == Error::kPeerReset || call.patience > Clock::duration::zero();
+  return call.error == Error::kPeerReset || call.patience > Clock::duration::zero() ||
+         (call.error == Error::kPeerClosed && call.progress.lane == &control());
 }
 
 // The address may have passed to another target, while the name leads to ours.
-bool Session::ShouldLookElsewhere(Call& call) {
-  if (call.status != Status::kWrongVolume || call.progress.moves >= locator_->choices()) {
-    return false;
-  }
-  ++call.progress.moves;
-  locator_->MoveOn();
-  return true;
+bool Session::ShouldLookElsewhere(const Call& call) const {
+  return call.status == Status::kWrongVolume && call.progress.moves < locator_->choices() &&
+         (last_served_ == nullptr || last_served_ == call.progress.lane);
 }
 
 }  // namespace skua::block

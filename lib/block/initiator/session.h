@@ -11,12 +11,14 @@
 
 #include <array>
 #include <list>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/intrusive_list.h"
 #include "block/initiator/locator.h"
+#include "block/initiator/run_watch.h"
 #include "block/protocol.h"
 
 namespace skua::block {
@@ -27,7 +29,7 @@ struct Call;
 struct Lane : base::ListNode<Lane> {
   uint64_t volume = 0;
   size_t users = 0;
-  bool is_replaced = false;  // The target cannot say so itself.
+  uint32_t token = 0;  // Only if `volume` is zero.
 
   base::List<Call> queued;
   size_t open = 0;
@@ -37,7 +39,8 @@ struct Lane : base::ListNode<Lane> {
   uint64_t writes = 0;
   uint64_t flushed_writes = 0;
   uint64_t epoch = 0;
-  uint64_t losses = 0;  // How often the target may have lost writes that were not flushed.
+  uint64_t losses = 0;           // How often the target may have lost writes that were not flushed.
+  uint64_t reported_losses = 0;  // Those that some flush has failed for.
 };
 
 // One request and its outcome. From Submit until Step gives it back, it and its buffers are the
@@ -54,6 +57,7 @@ struct Call : base::ListNode<Call> {
   std::string cause;           // The same in words, with all that is known.
   Status status = Status::kOk;
   size_t answer_bytes = 0;
+  uint64_t epoch = 0;
 
   bool ok() const { return error == Error::kNone && status == Status::kOk; }
 
@@ -78,8 +82,10 @@ class Session {
   Session& operator=(const Session&) = delete;
   ~Session();
 
-  Lane& OpenLane(uint64_t volume);
+  Lane& OpenLane(const skua_blk_volume_info& volume);
   void CloseLane(Lane& lane);
+
+  RunWatch& runs() { return runs_; }
 
   // For the calls that name no volume.
   Lane& control() { return lanes_.front(); }
@@ -109,9 +115,8 @@ class Session {
   void OnAnswer(Call& call, const Completion& completion);
   void Conclude(Call& call, base::List<Call>& ended);
   bool ShouldRetry(Call& call);
-  bool ShouldLookElsewhere(Call& call);
+  bool ShouldLookElsewhere(const Call& call) const;
   void Queue(Call& call);
-  void DistrustUnidentified();
   Endpoint& endpoint() { return locator_->endpoint(); }
 
   Worker& worker_;
@@ -133,11 +138,9 @@ class Session {
   bool has_met_target_ = false;
   bool has_news_ = false;  // A call was queued, or got room, since the last try to send.
 
-  // While a volume with id zero is open: its lane, and the two ends of the watch on its target.
-  Lane* unidentified_ = nullptr;
-  std::pair<Address, Address> watched_;
-
-  std::optional<Locator> locator_;
+  const Lane* last_served_ = nullptr;  // On this connection.
+  std::unique_ptr<Locator> locator_;
+  RunWatch runs_;
 };
 
 }  // namespace skua::block

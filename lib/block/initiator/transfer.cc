@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <utility>
 
 #include "absl/strings/str_cat.h"
 
@@ -47,6 +46,8 @@ bool Transfer::Start(OpenVolume& volume, const skua_blk_request& request) {
   outcome_.error = 0;
   outcome_.text.clear();
   extents_.clear();
+  known_losses_ = volume.losses;
+  first_epoch_.reset();
   const uint64_t size = volume.info.size_bytes;
   if (request.offset > size || request.length > size - request.offset) {
     outcome_ = {EINVAL, absl::StrCat("the ", request.length, " bytes at ", request.offset,
@@ -107,14 +108,15 @@ size_t Transfer::TakeSegments(std::vector<iovec>& segments, size_t most_bytes) {
 
 bool Transfer::OnEnded(Part& part) {
   --open_slices_;
+  if (part.ok() && !first_epoch_) first_epoch_ = part.epoch;
   const Command command = part.request.command;
   if (command == Command::kExtents && (part.ok() || part.status == Status::kUnsupported)) {
     KeepSoundExtents(part.ok() ? part.answer_bytes / sizeof(skua_blk_extent) : 0,
                      part.request.length);
   } else if (!part.ok()) {
     if (outcome_.error == 0) outcome_ = FailureOf(part, volume_->info.flags);
-  } else if (command == Command::kFlush &&
-             std::exchange(volume_->losses, volume_->lane.losses) != volume_->lane.losses) {
+  } else if (command == Command::kFlush && known_losses_ != volume_->lane.losses) {
+    volume_->lane.reported_losses = volume_->losses = volume_->lane.losses;
     outcome_ = {EIO, "the target's machine restarted, and writes since the last flush may be lost"};
   }
   if (left_bytes_ != 0 && outcome_.error == 0) Issue(static_cast<Slice&>(part));
@@ -138,11 +140,10 @@ void Transfer::KeepSoundExtents(size_t count, uint32_t length) {
 void Transfer::Cancel() { outcome_ = {ECANCELED, "the initiator was closed"}; }
 
 void Transfer::Report() {
-  const bool is_canceled = outcome_.error == ECANCELED;
   const skua_blk_result result = {.size = sizeof result,
                                   .error = outcome_.error,
                                   .text = outcome_.text.c_str(),
-                                  .epoch = is_canceled ? 0 : volume_->lane.epoch,
+                                  .epoch = first_epoch_.value_or(0),
                                   .extents = extents_.data(),
                                   .extent_count = outcome_.error == 0 ? extents_.size() : 0};
   --volume_->requests;

@@ -4,6 +4,7 @@
 #define SKUA_BLOCK_INITIATOR_TRANSFER_H_
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "block/initiator/task.h"
@@ -13,7 +14,7 @@ namespace skua::block {
 struct OpenVolume {
   Lane& lane;
   skua_blk_volume_info info{};
-  uint64_t losses = 0;  // Those of the lane that it has been told of, or that came before it.
+  uint64_t losses = 0;  // Those of the lane that it has been told of, or others before it.
   size_t requests = 0;
 };
 
@@ -47,6 +48,8 @@ class Transfer final : public Task {
   void* user_ = nullptr;
   Request next_;  // Its length is not used.
   uint64_t left_bytes_ = 0;
+  uint64_t known_losses_ = 0;  // When it began.
+  std::optional<uint64_t> first_epoch_;
   std::vector<iovec> segments_;
   size_t next_segment_ = 0;
   std::vector<std::unique_ptr<Slice>> slices_;

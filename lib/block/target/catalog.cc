@@ -127,6 +127,7 @@ Export* Catalog::Withdraw(std::string_view name) {
   if (found == all_.end()) return nullptr;
   Export& volume = **found;
   volume.is_removed = true;
+  volume.shared->is_withdrawn = true;
   by_id_.erase(volume.options.id);
   if (default_ == *found) default_.reset();
   return &volume;

@@ -49,10 +49,12 @@ void Executor::Dispatch(Export& volume) {
 void Executor::Begin(Job& job) {
   Export& volume = VolumeOf(job);
   ++volume.at_host;
-  if (volume.is_removed) {
+  if (is_stopping_) {
+    job.status = Status::kSuperseded;
+  } else if (volume.is_removed) {
     job.status = Status::kWrongVolume;
   } else if (job.request.changes_volume() && !job.is_writing) {
-    job.is_writing = job.queue->client->attachment->BeginWrite();
+    job.is_writing = job.queue->gate->BeginWrite();
     if (!job.is_writing) job.status = Status::kSuperseded;
   }
   if (job.status != Status::kOk) return Finish(job);

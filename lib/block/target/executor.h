@@ -26,6 +26,10 @@ class Executor {
   // Goes on with the jobs that can. Returns how many.
   size_t Step() { return ended_.empty() && locked_out_.empty() ? 0 : Resume(); }
 
+  // Jobs that have not begun end as superseded.
+  void Stop() { is_stopping_ = true; }
+
+  bool is_stopping() const { return is_stopping_; }
   bool is_idle() const { return jobs_ == 0; }
   bool has_work() const { return !ended_.empty(); }
   bool waits_for_lock() const { return !locked_out_.empty(); }
@@ -40,6 +44,7 @@ class Executor {
 
   const size_t shard_;
   const std::function<void(Job&)> done_;
+  bool is_stopping_ = false;
   size_t jobs_ = 0;
   Job* submitting_ = nullptr;  // Null again if its I/O has ended within the host's callback.
   base::List<Job> ended_;

@@ -1,10 +1,8 @@
 #include "block/target/fence.h"
 
-#include <utility>
-
 namespace skua::block {
 
-bool Attachment::ForgetIdlePredecessors() {
+bool Gate::ForgetIdlePredecessors() {
   std::erase_if(predecessors_, [](const auto& each) { return each->writes_ == 0; });
   return predecessors_.empty();
 }
@@ -14,7 +12,7 @@ std::shared_ptr<Attachment> Fence::Attach(const Origin& origin) {
   auto made = std::make_shared<Attachment>(origin);
   const std::lock_guard lock(mutex_);
   std::erase_if(attachments_, [&](const std::weak_ptr<Attachment>& each) {
-    std::shared_ptr<Attachment> other = each.lock();
+    const std::shared_ptr<Attachment> other = each.lock();
     if (other == nullptr) return true;
     const Origin& theirs = other->origin_;
     const bool is_same = origin.initiator != 0 && origin.initiator == theirs.initiator;
@@ -23,12 +21,19 @@ std::shared_ptr<Attachment> Fence::Attach(const Origin& origin) {
     } else if (is_same || (origin.address == theirs.address &&
                            (origin.initiator == 0 || other->is_superseded()))) {
       other->Supersede();
-      if (other->writes_ != 0) made->predecessors_.push_back(std::move(other));
+      for (const auto& [volume, gate] : other->gates_) {
+        if (gate.writes_ != 0) made->GateTo(volume).predecessors_.emplace_back(other, &gate);
+      }
     }
     return false;
   });
   attachments_.push_back(made);
   return made;
+}
+
+Gate& Fence::GateOf(Attachment& attachment, uint64_t volume) {
+  const std::lock_guard lock(mutex_);
+  return attachment.GateTo(volume);
 }
 
 }  // namespace skua::block

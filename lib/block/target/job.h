@@ -33,8 +33,9 @@ struct Job : skua_blk_io, base::ListNode<Job> {
   Queue* queue = nullptr;
   Request request;
   Status status = Status::kOk;
-  bool may_write = false;          // For the answer to kDescribe.
-  bool is_writing = false;         // Its attachment counts it.
+  uint64_t epoch = 0;
+  Description description;         // The answer to kDescribe.
+  bool is_writing = false;         // Its gate counts it.
   bool holds_lock = false;         // It has joined the block lock.
   int error = 0;                   // Of its last I/O.
   uint64_t pending = 0;            // The payload, if it is still at the initiator.
@@ -81,6 +82,7 @@ struct HeldUp;
 struct Queue : base::ListNode<Queue>, base::ListNode<HeldUp> {
   Client* client = nullptr;
   std::shared_ptr<Export> volume;
+  Gate* gate = nullptr;  // If it has a volume.
   base::List<Job> waiting;
   base::List<Job> ready;
   size_t unanswered = 0;

@@ -17,7 +17,7 @@ bool IsUnused(const Queue& queue) { return queue.started == 0 && queue.waiting.e
 // A write that was being pulled into a volume's memory ended with the endpoint.
 Roster::~Roster() {
   for (const Job& job : jobs_) {
-    if (job.is_writing) job.queue->client->attachment->EndWrite();
+    if (job.is_writing) job.queue->gate->EndWrite();
   }
 }
 
@@ -30,6 +30,7 @@ Job* Roster::NewJob(const Requester& from, const Request& request,
   if (is_new) {
     queue.client = client;
     queue.volume = volume;
+    if (volume != nullptr) queue.gate = &fence_.GateOf(*client->attachment, volume->options.id);
   }
   if (queue.unanswered >= kMaxDepth) return nullptr;
   Job* const spare = spare_.PopFront();
@@ -45,7 +46,7 @@ Job* Roster::NewJob(const Requester& from, const Request& request,
 
 void Roster::Release(Job& job) {
   Queue& queue = *job.queue;
-  if (job.is_writing) queue.client->attachment->EndWrite();
+  if (job.is_writing) queue.gate->EndWrite();
   --queue.client->jobs;
   if (queue.volume != nullptr) --queue.volume->jobs;
   job.~Job();

@@ -3,6 +3,7 @@
 #ifndef SKUA_BLOCK_TARGET_ROSTER_H_
 #define SKUA_BLOCK_TARGET_ROSTER_H_
 
+#include <algorithm>
 #include <deque>
 #include <list>
 #include <memory>
@@ -23,6 +24,7 @@ class Roster {
   // It counts as unanswered, and is on no list. Null if its initiator has too many.
   Job* NewJob(const Requester& from, const Request& request, const std::shared_ptr<Export>& volume);
   void Release(Job& job);
+  bool is_idle() const { return std::ranges::none_of(clients_, &Client::jobs); }
 
   // Drops the waiting jobs of that address. Returns how many it had in all, if it was known.
   std::optional<size_t> Disconnect(Address peer);

@@ -32,6 +32,10 @@ absl::StatusOr<std::shared_ptr<SharedVolume>> SharedState::Share(
   std::erase_if(volumes_, [](const auto& each) { return each.second.expired(); });
   std::shared_ptr<SharedVolume> volume = volumes_[name].lock();
   if (volume == nullptr) volumes_[name] = volume = std::make_shared<SharedVolume>(options, shards_);
+  if (volume->is_withdrawn) {
+    return absl::InvalidArgumentError(
+        "the volume '" + name + "' must be removed from every shard before it is added again");
+  }
   const skua_blk_export_options& first = volume->first_options;
   if (first.id != options.id || first.epoch != options.epoch || first.flags != options.flags ||
       first.size_bytes != options.size_bytes || first.block_bytes != options.block_bytes) {

@@ -5,6 +5,7 @@
 
 #include <skua/blk.h>
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -27,6 +28,7 @@ struct SharedVolume {
   const uint64_t id;
   const uint64_t epoch;
   BlockLock lock;
+  std::atomic<bool> is_withdrawn = false;  // From one shard at least.
 };
 
 class SharedState {

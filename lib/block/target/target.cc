@@ -13,6 +13,8 @@ namespace {
 
 constexpr size_t kMostInitiators = 1024;
 
+constexpr std::chrono::milliseconds kLinger(500);
+
 // No descriptor tells when another shard's write has ended, or when the host has a slab again.
 constexpr std::chrono::microseconds kLookAgain(200);
 
@@ -22,7 +24,9 @@ bool IsInPlace(const Job& job) { return job.charged_bytes != 0 && job.buffer.dat
 
 Settings TargetSettings() {
   // An answer's buffer is always posted already, and every write may be waiting to be pulled.
-  return {.eager_bytes = kMaxTransferBytes,
+  // An endpoint that lingers says that it has no handler, so Stop does that waiting instead.
+  return {.linger = {},
+          .eager_bytes = kMaxTransferBytes,
           .unexpected_messages = 2 * kMostInitiators * kMaxDepth,
           .max_peers = kMostInitiators};
 }
@@ -59,9 +63,12 @@ Target::~Target() {
 }
 
 bool Target::Stop() {
-  is_stopping_ = true;
+  executor_.Stop();
   roster_.DropAllWaiting();
-  return executor_.is_idle();
+  const auto now = std::chrono::steady_clock::now();
+  if (!executor_.is_idle()) return false;
+  if (!closes_at_) closes_at_ = now + kLinger;
+  return roster_.is_idle() || now >= *closes_at_;
 }
 
 Error Target::Remove(std::string_view name) {
@@ -81,7 +88,7 @@ size_t Target::Poll() {
   for (const Completion& completion : std::span(completions_).first(count)) {
     OnCompletion(completion);
   }
-  if (!finished_.empty() || !congested_.empty() || !held_up_.empty()) work += Retry();
+  if (!finished_.empty() || IsWaiting()) work += Retry();
   return work + count;
 }
 
@@ -100,25 +107,23 @@ size_t Target::Retry() {
   base::List<Job> finished;
   finished.Splice(finished_);
   for (; Job* job = finished.PopFront(); ++work) End(*job);
+  const auto try_again = [&](Queue& queue) { work += StartWaiting(queue); };
   base::List<Queue, HeldUp> held_up;
   held_up.Splice(held_up_);
-  while (Queue* queue = held_up.PopFront()) {
-    const size_t before = queue->started;
-    StartWaiting(*queue);
-    work += queue->started - before;
-  }
+  while (Queue* queue = held_up.PopFront()) try_again(*queue);
+  buffers_.Serve(try_again);
   return work;
 }
 
 std::chrono::nanoseconds Target::PrepareSleep() {
   if (executor_.has_work() || !finished_.empty()) return {};
-  const bool waits = executor_.waits_for_lock() || !held_up_.empty() || !congested_.empty();
+  const bool waits = executor_.waits_for_lock() || IsWaiting() || closes_at_;
   const std::chrono::nanoseconds longest = worker_.PrepareSleep();
   return waits ? std::min<std::chrono::nanoseconds>(longest, kLookAgain) : longest;
 }
 
 void Target::OnRequest(const ActiveMessage& message) {
-  if (is_stopping_) return;
+  if (executor_.is_stopping()) return;
   RequestWords words{};
   std::copy_n(message.arguments.begin(), std::min(message.arguments.size(), words.size()),
               words.begin());
@@ -129,12 +134,17 @@ void Target::OnRequest(const ActiveMessage& message) {
   const std::shared_ptr<Export>& volume = catalog_.Find(request);
   const unsigned rights = volume != nullptr ? RightsOf(*volume, message.key) : 0;
   if (status == Status::kOk) status = CheckAgainst(request, volume.get(), rights);
-  Job* const admitted = roster_.NewJob(message.from, request, volume);
+  // A description does not wait behind its volume's I/O.
+  const bool describes = request.command == Command::kDescribe;
+  Job* const admitted = describes ? roster_.NewJob(message.from, request, nullptr)
+                                  : roster_.NewJob(message.from, request, volume);
   if (admitted == nullptr) return RefuseAsTooDeep(message, request);
   Job& job = *admitted;
   job.status = status;
-  job.may_write = (rights & SKUA_ACCESS_WRITE) != 0;
-  if (job.status == Status::kOk) {
+  job.epoch = volume != nullptr ? volume->options.epoch : 0;
+  if (status == Status::kOk && describes) {
+    job.description = DescriptionOf(*volume, (rights & SKUA_ACCESS_WRITE) != 0);
+  } else if (status == Status::kOk) {
     job.pending = message.pending;
     job.plan = IoPlan(request, volume->options.block_bytes,
                       static_cast<std::byte*>(volume->options.memory));
@@ -158,7 +168,7 @@ void Target::RefuseAsTooDeep(const ActiveMessage& message, const Request& reques
 
 // A stopping target leaves the call open, so that it goes to the successor.
 void Target::OnList(const IncomingCall& call) {
-  if (is_stopping_) return;
+  if (executor_.is_stopping()) return;
   std::vector<ListEntry> entries = catalog_.ListFor(call.key);
   const iovec answer = {entries.data(), entries.size() * sizeof(ListEntry)};
   (void)endpoint_->Answer(call.id, {&answer, 1});
@@ -173,27 +183,31 @@ void Target::OnPeer(const PeerEvent& event) {
                                         "; dropping its ", *jobs, " open requests"));
 }
 
-void Target::StartWaiting(Queue& queue) {
+size_t Target::StartWaiting(Queue& queue) {
+  const size_t before = queue.started;
   while (Job* job = queue.waiting.PopFront()) {
-    if (!TryStart(*job, job->payload)) return queue.waiting.PushFront(*job);
+    if (TryStart(*job, job->payload)) continue;
+    queue.waiting.PushFront(*job);
+    break;
   }
+  return queue.started - before;
 }
 
 bool Target::TryStart(Job& job, std::span<const std::byte> payload) {
   Queue& queue = *job.queue;
-  Attachment& attachment = *queue.client->attachment;
-  if (job.status == Status::kOk && queue.volume->is_removed) job.status = Status::kWrongVolume;
-  const bool is_sound = job.status == Status::kOk;
+  const bool has_work = job.status == Status::kOk && queue.volume != nullptr;
+  if (has_work && queue.volume->is_removed) job.status = Status::kWrongVolume;
+  const bool is_sound = has_work && job.status == Status::kOk;
   const size_t buffer_bytes = is_sound ? BufferPool::RoundUp(job.plan.buffer_bytes()) : 0;
   const size_t bytes =
       std::max<size_t>(buffer_bytes, is_sound && job.request.transfers() ? job.request.length : 0);
   if (!HasRoom(queue, bytes, held_bytes_)) return false;
-  const bool is_clear = attachment.IsClear();
-  if (is_clear && buffer_bytes != 0) job.buffer = buffers_.Take(buffer_bytes);
-  if (!is_clear || (buffer_bytes != 0 && job.buffer.data == nullptr)) {
+  if (is_sound && !queue.gate->IsClear()) {
     held_up_.Add(queue);
     return false;
   }
+  if (buffer_bytes != 0) job.buffer = buffers_.Take(queue, buffer_bytes);
+  if (buffer_bytes != 0 && job.buffer.data == nullptr) return false;
 
   job.charged_bytes = bytes;
   ++queue.started;
@@ -204,7 +218,7 @@ bool Target::TryStart(Job& job, std::span<const std::byte> payload) {
     queue.volume->held_bytes += bytes;
   } else if (IsInPlace(job)) {
     ++queue.volume->users;
-    job.is_writing = job.request.changes_volume() && attachment.BeginWrite();
+    job.is_writing = job.request.changes_volume() && queue.gate->BeginWrite();
     if (job.request.changes_volume() && !job.is_writing) job.status = Status::kSuperseded;
   }
   if (job.status != Status::kOk) {
@@ -222,16 +236,17 @@ bool Target::TryStart(Job& job, std::span<const std::byte> payload) {
 
 void Target::Execute(Job& job) {
   if (job.status != Status::kOk || job.plan.is_done()) return OnExecuted(job);
-  if (!is_stopping_) return executor_.Run(job);
-  finished_.PushBack(job);
+  executor_.Run(job);
 }
 
 void Target::OnExecuted(Job& job) {
   Queue& queue = *job.queue;
   Client& client = *queue.client;
-  if (std::exchange(job.is_writing, false)) client.attachment->EndWrite();
+  if (std::exchange(job.is_writing, false)) queue.gate->EndWrite();
   --queue.unanswered;
   --client.unanswered;
+  // What a stopping target has not begun is left to its successor.
+  if (job.status == Status::kSuperseded && executor_.is_stopping()) return finished_.PushBack(job);
   if (queue.volume != nullptr) Count(job, queue.volume->counters);
   if (job.error != 0 && job.status != Status::kUnsupported) {
     Complain(client.from.address, queue.volume.get(), job.request,
@@ -245,23 +260,17 @@ void Target::OnExecuted(Job& job) {
 // An answer of the poll leaves at its end, and one of the executor's at the flush that follows.
 bool Target::TryAnswer(Job& job) {
   const Client& client = *job.queue->client;
-  const Export* const volume = job.queue->volume.get();
   const Command command = job.status == Status::kOk ? job.request.command : Command::kPing;
-  Description description;
   iovec payload = {};
   if (command == Command::kRead) {
     payload = {job.plan.payload(), job.request.length};
   } else if (command == Command::kExtents) {
     payload = {job.plan.extents().data(), job.plan.extents().size_bytes()};
   } else if (command == Command::kDescribe) {
-    description = DescriptionOf(*volume, job.may_write);
-    payload = {&description, sizeof description};
+    payload = {&job.description, sizeof job.description};
   }
   const SendOptions options = {
-      .context = &job,
-      .data = AnswerWord(job.status, volume != nullptr ? volume->options.epoch : 0),
-      .inject = command == Command::kDescribe,
-      .more = job.executor != nullptr};
+      .context = &job, .data = AnswerWord(job.status, job.epoch), .more = job.executor != nullptr};
   const Error error =
       client.is_connected
           ? endpoint_->SendTagged(client.from.address, job.request.tag, {&payload, 1}, options)

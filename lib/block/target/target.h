@@ -12,8 +12,10 @@
 #include <array>
 #include <chrono>
 #include <memory>
+#include <optional>
 #include <string>
 
+#include "block/target/buffer_line.h"
 #include "block/target/catalog.h"
 #include "block/target/executor.h"
 #include "block/target/roster.h"
@@ -42,7 +44,7 @@ class Target {
   // kAgain while it is in use, and kNoMessage if there is none.
   Error Remove(std::string_view name);
 
-  // Starts nothing more. Returns whether all that was running has been answered.
+  // Starts nothing more. True once what was running has ended, and its answers have had their time.
   bool Stop();
 
   // Never blocks, unless a volume does. Returns zero if there was nothing to do.
@@ -59,10 +61,11 @@ class Target {
   void AwaitStray(bool tagged);
 
   bool TryStart(Job& job, std::span<const std::byte> payload);
-  void StartWaiting(Queue& queue);
+  size_t StartWaiting(Queue& queue);
   void Execute(Job& job);
   void OnExecuted(Job& job);
   bool TryAnswer(Job& job);
+  bool IsWaiting() const { return !congested_.empty() || !held_up_.empty() || !buffers_.empty(); }
   size_t Retry();
   void End(Job& job);
 
@@ -74,16 +77,16 @@ class Target {
   const LogHook log_;
   const Address address_;
   Catalog catalog_;
-  BufferPool buffers_;
+  BufferLine buffers_;
   Executor executor_;
   Roster roster_;
   base::List<Job> finished_;           // Ended at the next poll, so that no call re-enters another.
   base::List<Client> congested_;       // Those with unsent answers.
-  base::List<Queue, HeldUp> held_up_;  // By the fence, or for lack of a slab.
+  base::List<Queue, HeldUp> held_up_;  // By the fence.
   size_t held_bytes_ = 0;
   std::array<Completion, 64> completions_;
   std::chrono::steady_clock::time_point complained_;
-  bool is_stopping_ = false;
+  std::optional<std::chrono::steady_clock::time_point> closes_at_;
   std::unique_ptr<Endpoint> endpoint_;
 };
 

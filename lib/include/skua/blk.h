@@ -4,6 +4,10 @@
  * worker of its own, and nothing moves between its polls. Callbacks run inside the poll. They may
  * submit and complete, and must not poll, add, remove or close, unless that is said below.
  *
+ * After SKUA_ERROR_FATAL, when memory has run out or a callback has thrown, the object is
+ * abandoned: no callback runs again, its buffers are not touched, and a close frees nothing, not
+ * even its port.
+ *
  * Options are sized structs, as in <skua/skua.h>. The outcome of I/O is an errno value.
  */
 
@@ -98,7 +102,8 @@ typedef struct skua_blk_volume_info {
   uint64_t id;
   uint64_t size_bytes;
   uint64_t block_bytes; /* Any range works, and whole blocks are faster. */
-  uint64_t flags;       /* SKUA_BLK_READ_ONLY also if it is so only for this initiator's key. */
+  uint64_t flags; /* SKUA_BLK_READ_ONLY also if it is so only for this initiator's key. The upper
+                     half is Skua's own. */
 } skua_blk_volume_info;
 
 /* It and what it points to die when the callback returns. */
@@ -111,11 +116,13 @@ typedef struct skua_blk_result {
    *   ENOSPC      the disk is full                 ECANCELED  the initiator was closed
    *   EOPNOTSUPP  the disk cannot discard          EPROTO     the peer is no block target
    *   EIO         the disk failed. For a flush, also: the target may have lost writes that this
-   *               initiator made since the last one. Each open volume hears of that once. */
+   *               initiator made since the last one. Each open volume hears of that once, in all
+   *               the flushes that it then has open. If none has, the next to be opened does. */
   int64_t error;
   const char* text; /* What failed and why. Empty on success. */
-  /* On success, the volume's epoch, which changes when unflushed writes may have been lost. A host
-   * that flushes through one initiator what it wrote through another compares them. */
+  /* For a read, write, flush or discard that succeeded: the volume's epoch when its first part was
+   * done. That changes when unflushed writes may have been lost. A host that flushes through one
+   * initiator what it wrote through another compares them. */
   uint64_t epoch;
   /* They follow each other from the request's offset. There is one at least, and they may cover
    * less than was asked for. */
@@ -135,7 +142,8 @@ skua_error skua_blk_describe(skua_blk_initiator* initiator, const char* name,
                              skua_blk_callback done, void* user);
 
 /* Sends nothing. `info` may come from another initiator. Requests reach only the volume that it
- * describes, whatever the target exports later. */
+ * describes, whatever the target exports later. A block device of a target of version 0.1.0 has no
+ * id, so for that this holds from this initiator's first contact. */
 skua_error skua_blk_volume_open(skua_blk_initiator* initiator, const skua_blk_volume_info* info,
                                 skua_blk_volume** volume);
 
@@ -179,8 +187,8 @@ typedef struct skua_blk_target_options {
   uint64_t shard_index;
   uint64_t shard_count;
   const skua_blk_target* first;
-  /* Both or neither. A slab is aligned to 4096 at least. If there is none to give, requests wait.
-   * The target keeps up to 16 spare ones. */
+  /* Both or neither. A slab is aligned to 4096 at least. If there is none to give, requests wait in
+   * turn. The target keeps up to 16 spare ones. */
   void* (*allocate_slab)(void* user);
   void (*free_slab)(void* user, void* slab);
   void* slab_user;
@@ -191,8 +199,8 @@ skua_error skua_blk_target_open(const skua_blk_target_options* options, skua_blk
                                 skua_reason* reason);
 
 /* From the first call it starts no more requests; initiators will send them to its successor.
- * SKUA_ERROR_BUSY while the host has I/O to complete: poll, and call again. The last call waits up
- * to 500 ms for the answers to be acknowledged. */
+ * SKUA_ERROR_BUSY while the host has I/O to complete, and then for up to 500 ms while answers are
+ * unacknowledged: poll, and call again. It never blocks. */
 skua_error skua_blk_target_close(skua_blk_target* target);
 
 /* Takes requests, and sends the answers of what was completed. Never blocks. Returns zero if there
