@@ -130,12 +130,13 @@ void Gateway::PollFor(const Call& call) {
 }
 
 // True if there was work. A thread that is woken may take the core, so the lock is given up first.
-bool Gateway::TryPoll() {
+bool Gateway::TryPoll() noexcept {
   std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock) return false;
   StartArrivals();
   const int work = skua_blk_initiator_poll(initiator_.get());
-  while (work < 0 && !open_.empty()) End(*open_.back(), Answer::OfRefusal(SKUA_ERROR_FATAL));
+  has_failed_ = work < 0;
+  while (has_failed_ && !open_.empty()) End(*open_.back(), Answer::OfRefusal(SKUA_ERROR_FATAL));
   Call* ended = std::exchange(ended_, nullptr);
   lock.unlock();
   while (ended != nullptr) {
@@ -200,8 +201,10 @@ void Gateway::SleepOnInitiator() {
   is_watching_ = true;
   std::unique_lock lock(mutex_);
   if (pollers_ == 0 && arrivals_ == nullptr) {
-    const std::chrono::nanoseconds wait(skua_blk_initiator_prepare_sleep(initiator_.get()));
-    const int descriptor = skua_blk_initiator_descriptor(initiator_.get());
+    skua_blk_initiator* const initiator = initiator_.get();
+    const std::chrono::nanoseconds wait(has_failed_ ? INT64_MAX
+                                                    : skua_blk_initiator_prepare_sleep(initiator));
+    const int descriptor = has_failed_ ? -1 : skua_blk_initiator_descriptor(initiator);
     lock.unlock();
     Wait(descriptor, wait);
   }

@@ -44,7 +44,7 @@ class Gateway {
 
   Answer Run(Start start);
   void PollFor(const Call& call);
-  bool TryPoll();
+  bool TryPoll() noexcept;  // It holds the calls of other threads, and cannot unwind.
   void StartArrivals();
   void End(Call& call, Answer answer);
   void Ring() const;
@@ -53,10 +53,11 @@ class Gateway {
   void SleepOnInitiator();
   void Wait(int descriptor, std::chrono::nanoseconds at_most) const;
 
-  std::mutex mutex_;  // For the next three.
+  std::mutex mutex_;  // For the next four.
   Initiator initiator_;
   std::vector<Call*> open_;
   Call* ended_ = nullptr;
+  bool has_failed_ = false;  // For good: every call is then refused.
 
   std::atomic<Call*> arrivals_ = nullptr;  // The newest first.
   std::atomic<int> pollers_ = 0;           // Callers in PollFor.
