@@ -11,6 +11,10 @@ foreach case : ['file', 'loss', 'memif', 'restart', 'refusals', 'full_disk', 'de
     depends: [blk_programs, dpdk_module, skua_info], suite: 'system', env: system_env, timeout: 240)
 endforeach
 
+test('blk_compare', find_program('nbd_cases.sh'), args: 'compare',
+  depends: [blk_programs, dpdk_module, provider_module], suite: 'system', env: system_env,
+  timeout: 240, is_parallel: false)
+
 foreach name : [
   'the_plugin_follows_a_name',
   'a_stuck_resolver_holds_nothing_up',

@@ -355,4 +355,15 @@ case_dead_target() {
   expect_answer before "read 0 6"
 }
 
+case_compare() {
+  (($(nproc) > 1)) || skip "needs two cores"
+  [[ -x $SKUA_BUILD/bench/pair/fabric-bench ]] || skip "fabric-bench was not built"
+  "$SKUA_SOURCE/bench/compare" block --stacks "nbdcopy,skua udp" --rounds 1 --seconds 0.01 \
+    --output "$TMP"
+  ! grep "Skipped nbdcopy" "$TMP/block.md" || skip "needs root or user namespaces"
+  grep -Eq '\| Sparse copy +\| nbdcopy, nbdkit on TCP +\| [0-9.]+x' "$TMP/block.md" ||
+    fail "the copies have no ratio"
+  jq -e '.["skua udp, tagged"]["stream:131072"][0].gb_per_s > 0' "$TMP/block.json" >/dev/null
+}
+
 "case_$1"
