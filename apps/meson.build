@@ -3,6 +3,7 @@ subdir('perf')
 subdir('info')
 subdir('perf/qualify')
 subdir('blk')
+subdir('spdk')
 
 skua_perf = executable('skua-perf', files('perf/main.cc'), dependencies: qualify_dep,
   install: true, install_rpath: installed_rpath)

@@ -49,6 +49,8 @@ subdir('block')
 
 subdir('blk')
 
+subdir('spdk')
+
 subdir('package')
 
 subdir('compat')

@@ -95,6 +95,7 @@ OUTSIDE = {
     r"rte_": ("drivers/dpdk",),
     r"infiniband/": ("drivers/verbs",),
     r"rdma/f": ("lib/fabric", "apps"),
+    r"spdk/": ("apps/spdk",),
     r"isa-l": ("lib/wire",),
     r"openssl/|intel-ipsec-mb": ("lib/crypto",),
 }

@@ -75,6 +75,11 @@ def main() -> int:
     build = Path(sys.argv[1]).resolve()
     files = [Path(name).resolve() for name in sys.argv[2:]]
     units, strays = group(build, {source for file in files for source in reached_through(file)})
+    # Nothing can parse these with no SPDK installed, and then the build leaves them out.
+    if lacking := {source for source in strays if source.is_relative_to(Path.cwd() / "apps/spdk")
+                   or source.is_relative_to(Path.cwd() / "test/spdk")}:
+        print(f"clang-tidy skips {len(lacking)} sources that need SPDK, which is not installed.")
+        strays -= lacking
 
     # Headers are reached by relative paths, so they are told by their folder and name.
     names = "|".join(re.escape(f"{file.parent.name}/{file.name}") for file in files)
