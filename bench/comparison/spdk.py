@@ -15,6 +15,9 @@ from .stacks import Results, Stack, device, tool_obstacle
 from .tables import Goal, Metric, Table
 
 PORT = 7000
+VOLUME = 256 << 20
+FILL_BYTES, FILL_S = 128 << 10, 2
+IOPS = r"Total *: *([\d.]+)"
 NQN = "nqn.2016-06.io.spdk:compare"
 MODULE = Path("apps/spdk/libskua-spdk.so")
 
@@ -24,7 +27,8 @@ RATE = Metric("rate", "4 KiB reads, depth 32", "thousand/s", "32", "thousand_per
 Call = tuple[str, dict[str, object]]
 Calls = Callable[[Bench], list[Call]]
 
-RAM: Call = ("bdev_malloc_create", {"name": "ram", "num_blocks": 65536, "block_size": 4096})
+RAM: Call = ("bdev_malloc_create",
+             {"name": "ram", "num_blocks": VOLUME // 4096, "block_size": 4096})
 
 
 def start(bench: Bench, side: Side, calls: list[Call], *command: str) -> Process:
@@ -49,12 +53,18 @@ def stack(name: str, target: Calls, initiator: Calls) -> Stack:
     def run(bench: Bench, trials: list[str]) -> Results:
         server = start(bench, SERVER, [RAM, *target(bench)], "nvmf_tgt")
         bench.wait_until(lambda: "Listening on " in server.output())
+
+        def bdevperf(pattern: str, size: int, depth: str, seconds: int) -> str:
+            return bench.finish(start(bench, CLIENT, initiator(bench), "bdevperf", "-w", pattern,
+                                      "-o", str(size), "-q", depth, "-t", str(seconds), "-l"))
+
+        # With no hugepages, the first read of each block would be a page fault in the target.
+        if figure(IOPS, bdevperf("write", FILL_BYTES, "8", FILL_S)) * FILL_S < VOLUME / FILL_BYTES:
+            raise RunFailed(f"the bdev was not filled within {FILL_S} s")
         for depth in trials:
-            output = bench.finish(start(
-                bench, CLIENT, initiator(bench), "bdevperf", "-w", "randread", "-o", "4096",
-                "-q", depth, "-t", str(math.ceil(bench.duration_s)), "-l"))
+            output = bdevperf("randread", 4096, depth, math.ceil(bench.duration_s))
             yield depth, {"p50_us": figure(r" 50\.0+% *: *([\d.]+)us", output),
-                          "thousand_per_s": figure(r"Total *: *([\d.]+)", output) / 1e3}
+                          "thousand_per_s": figure(IOPS, output) / 1e3}
 
     built = (Path(os.environ.get("SKUA_BUILD", SOURCE / "build")) / MODULE).exists()
     obstacle = "" if built else "the SPDK module was not built: pkg-config found no SPDK"
