@@ -127,6 +127,15 @@ def nbd_over_tcp() -> Stack:
                  nbd_obstacle("fio"))
 
 
+def nbd_alone() -> Stack:
+    """What is left of the plugin's rows with no network and no target."""
+    def run(bench: Bench, trials: list[str]) -> Results:
+        socket = bench.scratch / "nbd"
+        start_nbdkit(bench, CLIENT, "-U", str(socket), "null", VOLUME)
+        return run_fio(bench, f"nbd+unix://?socket={socket}", trials)
+    return Stack("fio, nbdkit's null plugin", run, nbd_obstacle("fio"))
+
+
 def copies() -> list[Stack]:
     def ours(bench: Bench, _: list[str]) -> Results:
         return run_nbdcopy(bench, start_plugin(bench, "udp", "--file", sparse_file(bench)))
@@ -154,12 +163,14 @@ def block() -> Table:
     theirs, plugins = nbd_over_tcp(), [plugin(link) for link in links]
     ours, messages = [native(link) for link in links], [tagged(link) for link in links]
     our_copy, their_copy = copies()
-    targets = [*ours, *plugins, theirs]
+    floor = nbd_alone()
+    targets = [*ours, *plugins, floor, theirs]
     return Table(
         "block", "Random reads from a block target in RAM, and a sparse copy", "veth_pair",
         [*targets, *messages, our_copy, their_copy], [LATENCY, IOPS, LARGE, TAGGED, COPY],
         [*(Goal(stack.name, metric, (theirs.name,), bound)
            for stack in plugins for metric, bound in ((LATENCY, None), (IOPS, 0.8))),
+         Goal(floor.name, IOPS, (theirs.name,)),
          *(Goal(reads.name, LARGE, (sends.name,), 0.9 if link == "memif" else 0.8, TAGGED)
            for link, reads, sends in zip(links, ours, messages)),
          Goal(our_copy.name, COPY, None, 1000),
