@@ -36,7 +36,8 @@ absl::StatusOr<TargetName> TargetNameOf(const skua_blk_initiator_options& given)
 absl::StatusOr<skua_blk_initiator*> OpenInitiator(const skua_blk_initiator_options& given) {
   absl::StatusOr<TargetName> name = TargetNameOf(given);
   if (!name.ok()) return name.status();
-  const WorkerOptions options = WorkerOptionsOf(given);
+  // A close has nothing to deliver, and may be on a thread that must not wait.
+  const WorkerOptions options = WorkerOptionsOf(given, {.linger = std::chrono::milliseconds(5)});
   absl::StatusOr<Worker> worker = Worker::Open(options);
   if (!worker.ok()) return worker.status();
   absl::StatusOr<Endpoint> endpoint = worker->OpenEndpoint();

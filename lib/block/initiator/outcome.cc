@@ -52,9 +52,9 @@ Outcome FailureOf(const Call& call, uint64_t volume_flags) {
   if (call.status == Status::kWrongVolume && (volume_flags & SKUA_BLK_UNIDENTIFIED) != 0) {
     return {ESTALE,
             what +
-                "the target could not identify this disk, so after a restart it counts as "
-                "another volume; to vouch for a disk, give it an identity at the target, as "
-                "skua-blk serve --identity does"};
+                "the target has removed the volume, or has restarted; it cannot identify this "
+                "disk, so after a restart it counts as another volume; to vouch for a disk, give "
+                "it an identity at the target, as skua-blk serve --identity does"};
   }
   return {ErrnoOf(call.status), what + Describe(call.status)};
 }
