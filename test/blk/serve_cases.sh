@@ -3,6 +3,8 @@
 # shellcheck disable=SC2317  # The cases are called by name.
 # shellcheck source=test/system/lib.sh
 source "$(dirname "$0")/../system/lib.sh"
+# shellcheck source=test/blk/client_lib.sh
+source "$SKUA_SOURCE/test/blk/client_lib.sh"
 need nbdkit nbdcopy nbdinfo jq
 PLUGIN=$SKUA_BUILD/apps/nbdkit-skua-plugin.so
 [[ -f $PLUGIN ]] || skip "the nbdkit plugin was not built"
@@ -265,6 +267,7 @@ has_peer_with_key() { [[ $(skua-info "${PIDS[nbdkit]}") == *"$1"* ]]; }
 case_failed_flush() {
   need_root "to make a loop device"
   isolate_network failed_flush
+  mount -t tmpfs skua /dev/shm
   mkdir "$TMP/small"
   mount -t tmpfs -o size=1m skua "$TMP/small"
   truncate -s 4M "$TMP/small/image"
@@ -279,6 +282,34 @@ case_failed_flush() {
   round_trip good "$TMP/data"
   kill "${PIDS[target]}"
   target_fails "cannot flush the volume bad .* writes may be lost"
+}
+
+# The stop's flush takes the kernel's only report of the loss, so the successor's flush succeeds.
+case_lost_before_a_restart() {
+  need_root "to make a loop device"
+  isolate_network lost_before_a_restart
+  mount -t tmpfs skua /dev/shm
+  mkdir "$TMP/small"
+  mount -t tmpfs -o size=4k skua "$TMP/small"
+  head -c 4k /dev/zero >"$TMP/small/image"
+  truncate -s 4M "$TMP/small/image"
+  attach "$TMP/small/image"
+  umount --lazy "$TMP/small"
+  start_target --file "$LOOP" --identity mine
+  start_nbdkit timeout=1s
+  connect_client "$(uri)"
+  for _ in 1 2; do
+    expect_answer ok "write 1048576 lost"
+    kill "${PIDS[target]}"
+    target_fails "writes may be lost"
+    start_target --file "$LOOP" --identity mine
+    expect_answer "error.*Input/output error" flush
+  done
+
+  expect_answer ok "write 0 kept"
+  stop_target
+  start_target --file "$LOOP" --identity mine
+  expect_answer ok flush
 }
 
 is_at_disk() {
@@ -334,6 +365,29 @@ case_stuck_disk() {
   fsfreeze --unfreeze $COLD
   target_fails "the volume cold .* is stuck"
   stop nbdkit KILL
+}
+
+# io_uring has 64 lines for the writes of all files, so some of these share one with the stuck file.
+case_stuck_among_many() {
+  need_root "to mount a file system"
+  need mkfs.ext4 fsfreeze
+  isolate_network stuck_among_many
+  cd "$TMP"
+  mount_cold
+  head -c 4k /dev/urandom >data
+  local many=() i
+  for i in {1..200}; do many+=(--volume "v$i=v$i"); done
+  truncate -s 4k v{1..200}
+  start_target --volume "cold=$COLD/disk" --size cold=4k "${many[@]}"
+  start_nbdkit
+  fsfreeze --freeze $COLD
+  spawn writer nbdcopy --synchronous data "$(uri cold)"
+  wait_for 20 is_at_disk 1
+  for i in {1..200}; do
+    timeout 10 nbdcopy --synchronous data "$(uri "v$i")" || fail "v$i waits for the stuck volume"
+  done
+  fsfreeze --unfreeze $COLD
+  finish writer
 }
 
 case_unit() {

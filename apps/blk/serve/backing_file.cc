@@ -150,7 +150,13 @@ absl::StatusOr<Descriptor> BackingFile::OpenAgain() const {
 
 int BackingFile::NoteFlush(int error) {
   int first = 0;
-  return flush_error_.compare_exchange_strong(first, error) ? error : first;
+  if (!flush_error_.compare_exchange_strong(first, error)) return first;
+  if (error == 0 || !loss_record_) return error;
+  if (const absl::Status status = loss_record_->Add(); !status.ok()) {
+    apps::Say(absl::StrCat(status.message(), "; the next target will not know that ", path_,
+                           " may have lost writes, so give it a new --identity"));
+  }
+  return error;
 }
 
 int BackingFile::Flush() { return NoteFlush(fdatasync(descriptor()) == 0 ? 0 : errno); }

@@ -5,10 +5,12 @@
 
 #include <atomic>
 #include <memory>
+#include <optional>
 
 #include "absl/status/statusor.h"
 #include "blk/serve/descriptor.h"
 #include "blk/serve/identity.h"
+#include "blk/serve/loss_record.h"
 #include "blk/serve/options.h"
 
 namespace skua::blk::serve {
@@ -29,6 +31,9 @@ class BackingFile {
   uint64_t block_bytes() const { return block_bytes_; }
   bool is_direct() const { return is_direct_; }
   bool is_device() const { return is_device_; }
+
+  // Before any flush. A volume with no id needs no record, since it is another after a restart.
+  void KeepLossesIn(const LossRecord& record) { loss_record_ = record; }
 
   // Takes the errno value of a flush, or zero, and gives what to answer. The kernel forgets writes
   // that it has reported lost, so no later flush can vouch for them.
@@ -56,6 +61,7 @@ class BackingFile {
   uint64_t size_bytes_ = 0;
   uint64_t block_bytes_ = 1;
   bool is_direct_ = false;
+  std::optional<LossRecord> loss_record_;
   std::atomic<int> flush_error_ = 0;
   std::atomic<uint64_t> discards_ = 0;
   std::atomic<size_t> running_ = 0;

@@ -56,8 +56,15 @@ void FileQueue::Continue(skua_blk_io* io) {
          .io = io});
 }
 
+// The kernel makes a regular file's cached writes one at a time, in one of 64 lines that it picks
+// by a hash of the inode. A file that is stuck would hold up the others in its line.
+bool FileQueue::SuitsRing(const DiskCall& call) const {
+  return ring_ != nullptr && (call.operation != SKUA_BLK_WRITE || file_.is_direct() ||
+                              file_.is_device() || !ring_->has_several_files());
+}
+
 void FileQueue::Start(const DiskCall& call) {
-  if (ring_ != nullptr) return ring_->Start(call);
+  if (SuitsRing(call)) return ring_->Start(call);
   side_.Run(
       [this, call] { inbox_.Post([io = call.io, result = call.Run()] { OnResult(io, result); }); });
 }

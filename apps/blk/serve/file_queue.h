@@ -38,6 +38,7 @@ class FileQueue {
   void StartFlush();
   void OnFlushed(int result);
   void OnChangedOrRead(skua_blk_io* io, int result);
+  bool SuitsRing(const DiskCall& call) const;
   bool WritesThrough(const skua_blk_io& io) const;
   void Complete(skua_blk_io* io, int error);
 

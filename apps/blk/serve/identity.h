@@ -53,9 +53,9 @@ uint64_t BootNumber();
 uint64_t VolumeId(const DiskFacts& facts, const std::string& given, uint64_t boot);
 
 // The page cache outlives this process but not this boot. Nor need a disk's own cache, so direct
-// I/O has the same epoch.
-inline uint64_t VolumeEpoch(const DiskFacts& facts, uint64_t boot) {
-  return boot + facts.attachment;
+// I/O has the same epoch. `losses` counts the targets of this boot whose flush failed.
+inline uint64_t VolumeEpoch(const DiskFacts& facts, uint64_t boot, uint64_t losses = 0) {
+  return boot + facts.attachment + (losses << 32U);
 }
 
 }  // namespace skua::blk::serve

@@ -50,7 +50,7 @@ absl::StatusOr<std::unique_ptr<Ring>> Ring::Open(size_t files, size_t depth, OnR
   // file could hold them all. Before Linux 5.15 that cannot be changed.
   std::array<unsigned, 2> most_threads = {static_cast<unsigned>(files * depth), 0};
   if (files > 1) io_uring_register_iowq_max_workers(&ring, most_threads.data());
-  return std::unique_ptr<Ring>(new Ring(ring, on_result));
+  return std::unique_ptr<Ring>(new Ring(ring, files, on_result));
 }
 
 size_t Ring::Step() {

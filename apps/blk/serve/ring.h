@@ -51,16 +51,19 @@ class Ring {
   void* AllocateSlab();
   void FreeSlab(void* slab);
 
+  bool has_several_files() const { return has_several_files_; }
   size_t registered_slabs() const { return slots_.size(); }
 
  private:
-  Ring(const io_uring& ring, OnResult on_result) : ring_(ring), on_result_(on_result) {}
+  Ring(const io_uring& ring, size_t files, OnResult on_result)
+      : ring_(ring), has_several_files_(files > 1), on_result_(on_result) {}
 
   void Prepare(io_uring_sqe* entry, const DiskCall& call) const;
   int Register(std::byte* slab);
   int SetSlot(unsigned slot, iovec memory);
 
   io_uring ring_;
+  const bool has_several_files_;
   const OnResult on_result_;
   size_t in_ring_ = 0;
   std::deque<DiskCall> waiting_;

@@ -36,7 +36,6 @@ absl::Status OpenDisk(Volume& volume, const std::vector<Volume>& others, uint64_
   volume.file = *std::move(file);
   const DiskFacts& facts = volume.file->facts();
   volume.id = VolumeId(facts, options.identity, boot);
-  volume.epoch = VolumeEpoch(facts, boot);
   if (volume.id == 0) {
     apps::Say(absl::StrCat(options.Label(), " cannot be identified: ", facts.doubt,
                            ". After a restart, initiators will take it for another volume. To "
@@ -44,6 +43,9 @@ absl::Status OpenDisk(Volume& volume, const std::vector<Volume>& others, uint64_
                            IdentityFlag(options), ", with the same text each time"));
     return absl::OkStatus();
   }
+  const LossRecord record(volume.id);
+  volume.epoch = VolumeEpoch(facts, boot, record.losses());
+  volume.file->KeepLossesIn(record);
   for (const Volume& other : others) {
     if (other.id != volume.id) continue;
     return absl::InvalidArgumentError(
