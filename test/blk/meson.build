@@ -5,10 +5,15 @@ endif
 gateway_test = executable('gateway_test', 'gateway_test.cc', dependencies: [blk_client_dep, gtest_dep])
 test('blk_gateway', gateway_test, protocol: 'gtest', suite: 'threads', timeout: 120)
 
-foreach case : ['file', 'loss', 'memif', 'restart', 'refusals', 'full_disk', 'device', 'keys',
-                'names', 'no_name', 'extents', 'slow_target', 'dead_target']
-  test('blk_' + case, find_program('nbd_cases.sh'), args: case,
-    depends: [blk_programs, dpdk_module, skua_info], suite: 'system', env: system_env, timeout: 240)
+foreach script, cases : {
+  'nbd_cases.sh': ['file', 'loss', 'memif', 'device', 'extents'],
+  'nbd_name_cases.sh': ['names', 'no_name'],
+  'nbd_failure_cases.sh': ['keys', 'restart', 'refusals', 'full_disk', 'slow_target', 'dead_target'],
+}
+  foreach case : cases
+    test('blk_' + case, find_program(script), args: case,
+      depends: [blk_programs, dpdk_module, skua_info], suite: 'system', env: system_env, timeout: 240)
+  endforeach
 endforeach
 
 test('blk_compare', find_program('nbd_cases.sh'), args: 'compare',
