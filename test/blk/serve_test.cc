@@ -285,10 +285,10 @@ TEST_P(CachedFile, AFlushOnAnyCoreOrADurableWriteOrAStopLeavesNothingOnlyInTheCa
 
 TEST_P(CachedFile, AFailedFlushStaysFailedOnEveryCoreAndAtTheStop) {
   Serve(kMiB);
-  const LossRecord record(volumes_.front().id);
+  const apps::LossRecord record(volumes_.front().id);
   volumes_.front().file->NoteFlush(EIO);
   if (access("/dev/shm", W_OK) == 0) {
-    EXPECT_EQ(LossRecord(volumes_.front().id).losses(), record.losses() + 1);
+    EXPECT_EQ(apps::LossRecord(volumes_.front().id).losses(), record.losses() + 1);
   }
   unlink(record.path().c_str());
   for (int core = 0; core < 2; ++core) EXPECT_EQ(NewClient().Run(SKUA_BLK_FLUSH), EIO);

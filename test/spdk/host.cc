@@ -63,6 +63,8 @@ int Operation::Submit() {
     return spdk_bdev_readv_blocks(descriptor, channel, &buffer, 1, block, count, done, this);
   }
   if (kind == "unmap") return spdk_bdev_unmap_blocks(descriptor, channel, block, count, done, this);
+  if (kind == "zero")
+    return spdk_bdev_write_zeroes_blocks(descriptor, channel, block, count, done, this);
   if (kind == "flush") return spdk_bdev_flush_blocks(descriptor, channel, block, count, done, this);
   if (kind == "seek_data") return spdk_bdev_seek_data(descriptor, channel, block, done, this);
   if (kind == "seek_hole") return spdk_bdev_seek_hole(descriptor, channel, block, done, this);

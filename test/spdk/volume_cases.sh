@@ -139,6 +139,58 @@ discards_read_as_zeros_and_holes_are_found() {
   shut_down target
 }
 
+zeros_reach_a_disk_that_cannot_discard() {
+  need_root "to mount ramfs"
+  isolate_network "${FUNCNAME[0]}"
+  mkdir ram
+  mount -t ramfs skua ram
+  head -c 32M /dev/zero | tr '\0' '\7' >ram/disk
+  spawn blk skua-blk serve --listen "$TARGET" --device "$DEVICE" --volume v=ram/disk
+  wait_for 20 logged blk Listening
+  umount --lazy ram
+  start_host
+  attach host v block_size=4096
+  gives 0 v unmap block=1 count=5000
+  gives 0 v zero block=1 count=5000
+  gives 0 v read block=1 count=5000
+  gives 7 v read block=0
+  gives 7 v read block=5001
+  shut_down host
+}
+
+an_identity_does_not_hide_another_uuid() {
+  create_target
+  create_logical_volume
+  tell target bdev_lvol_create lvs_name=store lvol_name=other size_in_mib=16 thin_provision=true
+  tell target skua_target_add_volume target=t name=v bdev=store/thin identity=mine
+  serve
+  start_host
+  attach host v
+  gives 0 v write
+  tell target skua_target_remove_volume target=t name=v
+  tell target skua_target_add_volume target=t name=v bdev=store/other identity=mine
+  expect_exit 1 'Stale file handle' io v write
+}
+
+# The record is made here, since nothing makes an AIO bdev's flush fail.
+a_recorded_loss_outlives_the_target() {
+  need_root "to mount tmpfs"
+  isolate_network "${FUNCNAME[0]}"
+  mount -t tmpfs skua /dev/shm
+  create_target 2
+  add_file v file
+  export_bdev v identity=mine
+  serve
+  start_host
+  attach host v
+  gives 0 v write
+  touch "/dev/shm/skua-blk.lost.$(rpc host bdev_get_bdevs | jq -r '.[0].driver_specific.skua.id').0"
+  tell target skua_target_remove_volume target=t name=v
+  export_bdev v identity=mine
+  expect_exit 1 'Input/output error' io v flush
+  gives 0 v flush
+}
+
 a_failed_flush_fails_fua_and_later_flushes() {
   serve_wrapped_file
   start_host

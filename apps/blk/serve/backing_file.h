@@ -10,8 +10,8 @@
 #include "absl/status/statusor.h"
 #include "blk/serve/descriptor.h"
 #include "blk/serve/identity.h"
-#include "blk/serve/loss_record.h"
 #include "blk/serve/options.h"
+#include "common/loss_record.h"
 
 namespace skua::blk::serve {
 
@@ -33,7 +33,7 @@ class BackingFile {
   bool is_device() const { return is_device_; }
 
   // Before any flush. A volume with no id needs no record, since it is another after a restart.
-  void KeepLossesIn(const LossRecord& record) { loss_record_ = record; }
+  void KeepLossesIn(const apps::LossRecord& record) { loss_record_ = record; }
 
   // Takes the errno value of a flush, or zero, and gives what to answer. The kernel forgets writes
   // that it has reported lost, so no later flush can vouch for them.
@@ -61,7 +61,7 @@ class BackingFile {
   uint64_t size_bytes_ = 0;
   uint64_t block_bytes_ = 1;
   bool is_direct_ = false;
-  std::optional<LossRecord> loss_record_;
+  std::optional<apps::LossRecord> loss_record_;
   std::atomic<int> flush_error_ = 0;
   std::atomic<uint64_t> discards_ = 0;
   std::atomic<size_t> running_ = 0;

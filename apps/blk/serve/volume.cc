@@ -43,7 +43,7 @@ absl::Status OpenDisk(Volume& volume, const std::vector<Volume>& others, uint64_
                            IdentityFlag(options), ", with the same text each time"));
     return absl::OkStatus();
   }
-  const LossRecord record(volume.id);
+  const apps::LossRecord record(volume.id);
   volume.epoch = VolumeEpoch(facts, boot, record.losses());
   volume.file->KeepLossesIn(record);
   for (const Volume& other : others) {

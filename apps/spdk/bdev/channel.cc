@@ -4,6 +4,7 @@
 #include <spdk/nvme_spec.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <optional>
 #include <span>
@@ -76,6 +77,7 @@ void Channel::ContinueWhenDrained(spdk_io_channel_iter* iteration) {
 void Channel::Submit(spdk_bdev_io* io) {
   Io& state = StateOf(io);
   state.channel = this;
+  state.zeroed_bytes = 0;
   switch (io->type) {
     case SPDK_BDEV_IO_TYPE_READ:
       // The caller may have left it to the bdev to find a buffer.
@@ -121,6 +123,21 @@ void Channel::Transfer(spdk_bdev_io* io, uint64_t operation) {
   Send(io, request);
 }
 
+void Channel::WriteZeros(spdk_bdev_io* io) {
+  static constinit std::array<std::byte, size_t{1} << 20U> zeros{};
+  std::array<iovec, 8> buffers;
+  buffers.fill({zeros.data(), zeros.size()});
+  uint64_t& done = StateOf(io).zeroed_bytes;
+  const uint64_t length =
+      std::min(io->u.bdev.num_blocks * io->bdev->blocklen - done, buffers.size() * zeros.size());
+  Send(io, {.operation = SKUA_BLK_WRITE,
+            .offset =
+                io->u.bdev.offset_blocks * io->bdev->blocklen + std::exchange(done, done + length),
+            .length = length,
+            .buffers = buffers.data(),
+            .buffer_count = buffers.size()});
+}
+
 void Channel::Seek(spdk_bdev_io* io) {
   const uint64_t offset = StateOf(io).seek_at;
   const uint64_t left = io->bdev->blockcnt * io->bdev->blocklen - offset;
@@ -144,6 +161,17 @@ void Channel::Ended(spdk_bdev_io* io, const skua_blk_result& result) {
   StateOf(open_.back()).place = StateOf(io).place;
   open_[StateOf(io).place] = open_.back();
   open_.pop_back();
+  if (result.error == EOPNOTSUPP && io->type == SPDK_BDEV_IO_TYPE_UNMAP) {
+    return spdk_bdev_io_complete(io, SPDK_BDEV_IO_STATUS_SUCCESS);  // It is only advice.
+  }
+  if (io->type == SPDK_BDEV_IO_TYPE_WRITE_ZEROES) {
+    const uint64_t zeroed = StateOf(io).zeroed_bytes;
+    if (result.error == EOPNOTSUPP && zeroed == 0) return WriteZeros(io);
+    if (result.error == 0 && zeroed != 0 && zeroed < io->u.bdev.num_blocks * io->bdev->blocklen) {
+      shared_.losses.Wrote(result.epoch);
+      return WriteZeros(io);
+    }
+  }
   if (result.error != 0) {
     if (io->type == SPDK_BDEV_IO_TYPE_FLUSH && result.error == EIO) {
       (void)shared_.losses.EndFlush(StateOf(io).flush_number, std::nullopt);

@@ -32,8 +32,9 @@ class Channel {
     Channel* channel;
     size_t place;  // Among the open ones.
     uint64_t flush_number;
-    uint64_t seek_at;     // The first byte that a seek has not yet seen.
-    uint64_t zeros_from;  // All is zeros from here to there.
+    uint64_t seek_at;       // The first byte that a seek has not yet seen.
+    uint64_t zeros_from;    // All is zeros from here to there.
+    uint64_t zeroed_bytes;  // By plain writes, for a disk that cannot discard.
   };
 
   // `volume` was opened on `initiator`.
@@ -51,6 +52,7 @@ class Channel {
  private:
   bool Poll();
   void Transfer(spdk_bdev_io* io, uint64_t operation);
+  void WriteZeros(spdk_bdev_io* io);
   void Seek(spdk_bdev_io* io);
   void Send(spdk_bdev_io* io, skua_blk_request request);
   void Ended(spdk_bdev_io* io, const skua_blk_result& result);

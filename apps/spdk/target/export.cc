@@ -51,10 +51,9 @@ uint64_t IdOf(const spdk_uuid& uuid) {
 }
 
 // Every shard must give the same one, so it is not left to the library.
-uint64_t EpochOf(const Kind& kind) {
-  if (std::string boot;
-      kind.kernel_caches && std::ifstream("/proc/sys/kernel/random/boot_id") >> boot) {
-    return skua_blk_id(boot.data(), boot.size());
+uint64_t EpochOf(const std::optional<apps::LossRecord>& losses) {
+  if (std::string boot; losses && std::ifstream("/proc/sys/kernel/random/boot_id") >> boot) {
+    return skua_blk_id(boot.data(), boot.size()) + losses->losses();
   }
   spdk_uuid random;
   spdk_uuid_generate(&random);
@@ -185,18 +184,21 @@ absl::Status Export::Describe(spdk_bdev* bdev, bool writable) {
           absl::StrCat("the bdev '", options_.bdev,
                        "' is empty after each restart, so it can have no identity"));
     }
-    id = skua_blk_id(options_.identity.data(), options_.identity.size());
+    const std::string both = (id != 0 ? IdText(id) : "") + options_.identity;
+    id = skua_blk_id(both.data(), both.size());
   } else if (id == 0 && !kind.is_volatile) {
     Log(SKUA_LOG_WARNING, options_.name,
         absl::StrCat("nothing proves which disk the bdev '", options_.bdev,
                      "' is, so after a restart initiators take it for another volume. To vouch "
                      "for it, give the volume an \"identity\""));
   }
+  if (kind.kernel_caches && id != 0) losses_.emplace(id);
+  flushes_in_turn_ = kind.kernel_caches;
   const bool seeks = supports(SPDK_BDEV_IO_TYPE_SEEK_DATA) && supports(SPDK_BDEV_IO_TYPE_SEEK_HOLE);
   description_ = {.size = sizeof description_,
                   .name = options_.name.c_str(),
                   .id = id,
-                  .epoch = EpochOf(kind),
+                  .epoch = EpochOf(losses_),
                   .size_bytes = spdk_bdev_get_num_blocks(bdev) * spdk_bdev_get_block_size(bdev),
                   .block_bytes = spdk_bdev_get_block_size(bdev),
                   .flags = (writable ? 0 : SKUA_BLK_READ_ONLY) |
@@ -213,6 +215,10 @@ void Export::NoteFailedFlush() {
   if (has_failed_flush_.exchange(true)) return;
   Log(SKUA_LOG_ERROR, options_.name,
       "its bdev failed a flush, so every flush fails until the volume is removed and added again");
+  if (const absl::Status status = losses_ ? losses_->Add() : absl::OkStatus(); !status.ok()) {
+    Log(SKUA_LOG_ERROR, options_.name,
+        absl::StrCat(status.message(), ", so initiators will not hear of the loss after that"));
+  }
 }
 
 }  // namespace skua::spdk

@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "common/loss_record.h"
 #include "spdk/json_rpc.h"
 
 namespace skua::spdk {
@@ -65,6 +66,10 @@ class Export {
   void NoteFailedFlush();
   bool has_failed_flush() const { return has_failed_flush_; }
 
+  // The kernel tells only one of two flushes of a loss, so those of a file take turns.
+  bool TryBeginFlush() { return !flushes_in_turn_ || !is_flushing_.exchange(true); }
+  void EndFlush() { is_flushing_ = false; }
+
  private:
   Export(VolumeOptions options, std::function<void()> removed);
 
@@ -77,6 +82,9 @@ class Export {
   bool flushes_ = false;
   bool unmaps_to_zeros_ = false;
   uint32_t hole_flags_ = 0;
+  bool flushes_in_turn_ = false;
+  std::optional<apps::LossRecord> losses_;
+  std::atomic<bool> is_flushing_ = false;
   std::atomic<bool> has_failed_flush_ = false;
 };
 

@@ -43,6 +43,17 @@ void Target::RunNext() {
   });
 }
 
+// Every shard gets the step once before any is waited for.
+void Target::WindDownShards(const std::function<bool(Shard&)>& is_done, const Done& done) {
+  const auto begin = [is_done](Shard& shard) {
+    is_done(shard);
+    return absl::OkStatus();
+  };
+  OnShards(begin, [=, this](const absl::Status& /*begun*/) {
+    OnShards([is_done](Shard& shard) { return DoneIf(is_done(shard)); }, done);
+  });
+}
+
 void Target::OnShards(const Shard::Step& step, const Done& done, size_t first) {
   if (first == shards_.size()) return done(absl::OkStatus());
   shards_[first].Run(step, [=, this](const absl::Status& status) {
@@ -131,11 +142,11 @@ void Target::Attach(Entry& entry, const Done& done) {
 }
 
 void Target::Detach(Entry& entry, const Done& done) {
-  OnShards([&entry](Shard& shard) { return DoneIf(shard.Remove(entry.options.name)); },
-           [&entry, done](const absl::Status& status) {
-             entry.exported.reset();
-             done(status);
-           });
+  WindDownShards([&entry](Shard& shard) { return shard.Remove(entry.options.name); },
+                 [&entry, done](const absl::Status& status) {
+                   entry.exported.reset();
+                   done(status);
+                 });
 }
 
 void Target::Drop(Entry& entry, const Done& done) {
@@ -215,11 +226,11 @@ void Target::ServeIfReady(const Done& done) {
 void Target::Close(Done done) {
   is_closing_ = true;
   const auto command = [this](const Done& end) {
-    OnShards([](Shard& shard) { return DoneIf(shard.Close()); },
-             [this, end](const absl::Status& status) {
-               entries_.clear();
-               end(status);
-             });
+    WindDownShards([](Shard& shard) { return shard.Close(); },
+                   [this, end](const absl::Status& status) {
+                     entries_.clear();
+                     end(status);
+                   });
   };
   Enqueue(command, std::move(done));
 }

@@ -60,6 +60,7 @@ class Target {
   void Enqueue(Command command, Done done);
   void RunNext();
   void OnShards(const Shard::Step& step, const Done& done, size_t first = 0);
+  void WindDownShards(const std::function<bool(Shard&)>& is_done, const Done& done);
 
   Entry* Find(const std::string& volume);
   void Attach(Entry& entry, const Done& done);

@@ -6,6 +6,8 @@
 #include <cerrno>
 #include <new>
 
+#include "spdk/reactor.h"
+
 namespace skua::spdk {
 
 // It lives in the I/O's scratch space.
@@ -63,9 +65,13 @@ void Volume::End(skua_blk_io* io, int error) {
 
 void Volume::Start(skua_blk_io* io, Step step) {
   if (step == Step::kFlush && !export_.flushes()) return End(io, 0);
+  if (step == Step::kFlush && !export_.TryBeginFlush()) {
+    return RunOn(spdk_get_thread(), [this, io] { Start(io, Step::kFlush); });
+  }
   State& state = StateOf(io);
   state.step = step;
   int error = Submit(io);
+  if (error != 0 && step == Step::kFlush) export_.EndFlush();
   if (error == -ENOMEM) {
     state.waiting = {.bdev = spdk_bdev_desc_get_bdev(export_.descriptor()),
                      .cb_fn =
@@ -113,6 +119,7 @@ int Volume::Submit(skua_blk_io* io) {
 void Volume::StepEnded(skua_blk_io* io, int error, uint64_t found_block) {
   if (StateOf(io).step == Step::kFlush) {
     if (error != 0) export_.NoteFailedFlush();
+    export_.EndFlush();
     return End(io, export_.has_failed_flush() ? EIO : 0);
   }
   if (error != 0) return End(io, error);

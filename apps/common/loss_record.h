@@ -3,15 +3,15 @@
 // The kernel reports a loss once. A successor's flushes succeed, so only another epoch can tell the
 // initiators that had unflushed writes. Each loss is an empty file, in RAM.
 
-#ifndef SKUA_APPS_BLK_SERVE_LOSS_RECORD_H_
-#define SKUA_APPS_BLK_SERVE_LOSS_RECORD_H_
+#ifndef SKUA_APPS_COMMON_LOSS_RECORD_H_
+#define SKUA_APPS_COMMON_LOSS_RECORD_H_
 
 #include <cstdint>
 #include <string>
 
 #include "absl/status/status.h"
 
-namespace skua::blk::serve {
+namespace skua::apps {
 
 class LossRecord {
  public:
@@ -31,6 +31,6 @@ class LossRecord {
   uint64_t losses_ = 0;
 };
 
-}  // namespace skua::blk::serve
+}  // namespace skua::apps
 
-#endif  // SKUA_APPS_BLK_SERVE_LOSS_RECORD_H_
+#endif  // SKUA_APPS_COMMON_LOSS_RECORD_H_

@@ -1,15 +1,13 @@
-#include "blk/serve/loss_record.h"
+#include "common/loss_record.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <cerrno>
 
 #include "absl/strings/str_cat.h"
-#include "blk/serve/descriptor.h"
 #include "common/output.h"
 
-namespace skua::blk::serve {
+namespace skua::apps {
 
 LossRecord::LossRecord(uint64_t volume_id) : volume_id_(volume_id) {
   struct stat ignored = {};
@@ -24,8 +22,8 @@ std::string LossRecord::path() const {
 // Anyone may write to that folder, so what is there already is not opened.
 absl::Status LossRecord::Add() const {
   const std::string name = path();
-  const Descriptor file(open(name.c_str(), O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444));
-  return file.get() >= 0 || errno == EEXIST ? absl::OkStatus() : apps::FileError("create", name);
+  const bool is_there = mknod(name.c_str(), S_IFREG | 0444, 0) == 0 || errno == EEXIST;
+  return is_there ? absl::OkStatus() : FileError("create", name);
 }
 
-}  // namespace skua::blk::serve
+}  // namespace skua::apps
