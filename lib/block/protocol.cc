@@ -16,11 +16,12 @@ const char* Describe(Status status) {
     case Status::kBadRequest:
       return "the request is malformed";
     case Status::kWrongVolume:
-      return "the target now exports another volume, or has lost its RAM in a restart";
+      return "the target now exports another volume, or has lost its RAM in a restart, or has "
+             "removed this one; bring back the disk with the identity that it had, or connect anew";
     case Status::kPastEnd:
       return "the request reaches past the end of the volume";
     case Status::kReadOnly:
-      return "the volume is exported read-only";
+      return "the volume is exported read-only, to all or to the initiator's key";
     case Status::kNoSpace:
       return "the target's disk is full";
     case Status::kIoError:

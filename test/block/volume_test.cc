@@ -118,6 +118,7 @@ TEST_F(VolumeTest, AKeyGetsOnlyItsRights) {
   EXPECT_NE(Describe(reader).volumes.at(0).flags & SKUA_BLK_READ_ONLY, 0U);
   EXPECT_EQ(Run(Open(reader), SKUA_BLK_READ, 0, kMiB, lent_.data()), 0);
   EXPECT_EQ(Run(Open(reader), SKUA_BLK_WRITE, 0, kMiB, lent_.data()), EROFS);
+  EXPECT_THAT(log_, testing::ContainsRegex("the key [0-9a-f]{16} may not write to the volume"));
   EXPECT_EQ(Run(Open(reader), SKUA_BLK_DISCARD, 0, 1), EROFS);
   EXPECT_TRUE(Names(stranger).empty());
   EXPECT_EQ(Describe(stranger).error, EACCES);

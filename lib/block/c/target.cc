@@ -36,7 +36,14 @@ absl::StatusOr<skua_blk_target*> OpenTarget(const skua_blk_target_options& given
   }
   const absl::StatusOr<Address> address = ListenAddressOf(given);
   if (!address.ok()) return address.status();
-  const WorkerOptions options = WorkerOptionsOf(given, TargetSettings());
+  WorkerOptions options = WorkerOptionsOf(given, TargetSettings());
+  if (options.log) {
+    // The target has its own words for a lost peer, and none for one that has closed.
+    options.log = [log = options.log](LogLevel level, std::string_view line) {
+      if (!line.starts_with("peer ") || line.find(" key") != std::string_view::npos)
+        log(level, line);
+    };
+  }
   absl::StatusOr<Worker> worker = Worker::Open(options);
   if (!worker.ok()) return worker.status();
   absl::StatusOr<Endpoint> endpoint = worker->OpenEndpoint(

@@ -1,5 +1,7 @@
 #include "block/target/admission.h"
 
+#include "absl/strings/str_cat.h"
+
 namespace skua::block {
 namespace {
 
@@ -33,6 +35,21 @@ Status CheckAgainst(const Request& request, const Export* volume, unsigned right
   const uint64_t size = volume->options.size_bytes;
   const bool is_inside = request.offset <= size && request.length <= size - request.offset;
   return is_inside ? Status::kOk : Status::kPastEnd;
+}
+
+std::string NameOf(KeyId key) {
+  return key == 0 ? "one with no key" : absl::StrCat("the key ", absl::Hex(key, absl::kZeroPad16));
+}
+
+std::string CauseOf(Status refusal, const Request& request, const Export* volume, KeyId key) {
+  if (refusal == Status::kDenied) return NameOf(key) + " may not read the volume";
+  if (refusal == Status::kReadOnly && (volume->options.flags & SKUA_BLK_READ_ONLY) == 0) {
+    return NameOf(key) + " may not write to the volume";
+  }
+  if (refusal != Status::kWrongVolume) return Describe(refusal);
+  return request.command == Command::kDescribe
+             ? "there is no default volume"
+             : "it is for a volume that is not here, or has another identity now";
 }
 
 bool HasRoom(const Queue& queue, size_t bytes, size_t held_bytes) {

@@ -149,7 +149,8 @@ void Target::OnRequest(const ActiveMessage& message) {
     job.plan = IoPlan(request, volume->options.block_bytes,
                       static_cast<std::byte*>(volume->options.memory));
   } else {
-    Complain(message.from.address, volume.get(), request, Describe(status));
+    Complain(message.from.address, volume.get(), request,
+             CauseOf(status, request, volume.get(), message.key));
     if (message.pending != 0) (void)endpoint_->Pull(message.pending, {});
   }
   Queue& queue = *job.queue;
@@ -170,6 +171,10 @@ void Target::RefuseAsTooDeep(const ActiveMessage& message, const Request& reques
 void Target::OnList(const IncomingCall& call) {
   if (executor_.is_stopping()) return;
   std::vector<ListEntry> entries = catalog_.ListFor(call.key);
+  if (entries.empty() && !catalog_.all().empty() && MayComplain()) {
+    log_(LogLevel::kWarning, absl::StrCat("initiator ", call.peer.ToString(), ": ",
+                                          NameOf(call.key), " may read no volume"));
+  }
   const iovec answer = {entries.data(), entries.size() * sizeof(ListEntry)};
   (void)endpoint_->Answer(call.id, {&answer, 1});
 }
@@ -311,11 +316,16 @@ void Target::End(Job& job) {
 }
 
 // At most once a second: a full disk fails every write.
+bool Target::MayComplain() {
+  const auto now = std::chrono::steady_clock::now();
+  if (now - complained_ < std::chrono::seconds(1)) return false;
+  complained_ = now;
+  return true;
+}
+
 void Target::Complain(Address initiator, const Export* volume, const Request& request,
                       const std::string& cause) {
-  const auto now = std::chrono::steady_clock::now();
-  if (now - complained_ < std::chrono::seconds(1)) return;
-  complained_ = now;
+  if (!MayComplain()) return;
   const bool is_named = volume != nullptr && !volume->name.empty();
   log_(LogLevel::kWarning,
        absl::StrCat("initiator ", initiator.ToString(), is_named ? ", volume " + volume->name : "",

@@ -69,6 +69,7 @@ class Target {
   size_t Retry();
   void End(Job& job);
 
+  bool MayComplain();
   void Complain(Address initiator, const Export* volume, const Request& request,
                 const std::string& cause);
 
