@@ -4,6 +4,7 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <algorithm>
+#include <cerrno>
 #include <cstdio>
 
 #include "absl/strings/str_cat.h"
@@ -48,6 +49,11 @@ absl::StatusOr<size_t> ParseChoice(std::string_view text, std::span<const char* 
       absl::StrCat("'", std::string(text), "' is none of ", absl::StrJoin(names, ", ")));
 }
 
+void WarnOfRepeat(std::string_view option) {
+  std::fprintf(stderr, "%s: warning: %s is given more than once, and only the last one counts\n",
+               program_invocation_short_name, std::string(option).c_str());
+}
+
 CommandLine::CommandLine(const std::string& program, const std::string& synopsis,
                          const std::string& purpose, const std::string& examples)
     : app_(std::make_unique<CLI::App>(purpose, program)) {
@@ -61,6 +67,22 @@ CommandLine::~CommandLine() = default;
 
 void CommandLine::Add(const std::string& name, const std::string& value_name,
                       const std::string& help, Setter set) {
+  AddRepeatable(name, value_name, help, [this, name, set = std::move(set)](std::string_view text) {
+    const absl::Status status = NoteUse(name);
+    return status.ok() ? set(text) : status;
+  });
+}
+
+absl::Status CommandLine::NoteUse(const std::string& name) {
+  uses_.insert(name);
+  if (!last_wins_ || uses_.count(name) != 2) return absl::OkStatus();
+  if (!last_wins_->contains(name)) return absl::InvalidArgumentError("it is given twice; keep one");
+  WarnOfRepeat("--" + name);
+  return absl::OkStatus();
+}
+
+void CommandLine::AddRepeatable(const std::string& name, const std::string& value_name,
+                                const std::string& help, Setter set) {
   const auto take = [name, set = std::move(set)](const CLI::results_t& values) {
     const absl::Status status = set(values.front());  // CLI11 2.4 adds a marker after "{}".
     if (!status.ok()) throw CLI::ValidationError("--" + name, std::string(status.message()));

@@ -12,6 +12,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -58,6 +59,10 @@ Choice OneOf(Enum& target, const std::array<const char*, kCount>& names) {
   return {names, [&target](size_t index) { target = static_cast<Enum>(index); }};
 }
 
+// Says that the last use of `option` has replaced the others. It quotes no value, which may be
+// secret.
+void WarnOfRepeat(std::string_view option);
+
 class CommandLine {
  public:
   CommandLine(const std::string& program, const std::string& synopsis, const std::string& purpose,
@@ -69,6 +74,15 @@ class CommandLine {
            Setter set);
   void Add(const std::string& name, const std::string& help, const Choice& choice);
   void AddSwitch(const std::string& name, const std::string& help, bool& target);
+
+  // An option whose uses add up, or whose setter judges a repeat itself.
+  void AddRepeatable(const std::string& name, const std::string& value_name,
+                     const std::string& help, Setter set);
+
+  // Makes a second value for any other option a mistake. For those in `last_wins`, which scripts
+  // may rely on overriding, it is a warning. Without this, the last value holds and nothing is
+  // said.
+  void RefuseRepeats(std::set<std::string> last_wins = {}) { last_wins_ = std::move(last_wins); }
 
   // Takes each word that is no option. Without this, such a word is an error.
   void AcceptOperands(Setter take) { take_operand_ = std::move(take); }
@@ -86,9 +100,12 @@ class CommandLine {
  private:
   absl::StatusOr<std::vector<std::string>> SeparateValues(std::span<char* const> arguments) const;
   absl::Status TakeOperands() const;
+  absl::Status NoteUse(const std::string& name);
 
   std::unique_ptr<CLI::App> app_;
   Setter take_operand_;
+  std::optional<std::set<std::string>> last_wins_;
+  std::multiset<std::string> uses_;
 };
 
 struct Subcommand {

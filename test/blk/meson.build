@@ -40,7 +40,8 @@ test('blk_serve_threads', serve_test, args: '--gtest_filter=*Threads*', protocol
 
 foreach case : ['swapped_disks', 'unknown_disks', 'partitions', 'volumes', 'direct', 'no_io_uring',
                 'sparse', 'rights', 'failed_flush', 'lost_before_a_restart', 'stuck_disk',
-                'stuck_among_many', 'unit']
+                'stuck_among_many', 'unit', 'repeats', 'loop_users', 'loop_parts',
+                'read_only_device', 'unknown_key_ids', 'failed_start', 'advice']
   test('blk_serve_' + case, find_program('serve_cases.sh'), args: case,
     depends: [blk_programs, skua_info], suite: 'system', env: system_env, timeout: 180)
 endforeach

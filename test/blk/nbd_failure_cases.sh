@@ -106,7 +106,7 @@ case_refusals() {
   expect_exit 1 "cannot write" bench --json "$TMP/absent/bench.json"
   expect_exit 1 "target=HOST:PORT is needed" nbdkit -U - "$PLUGIN" --run true
   expect_exit 1 "valid forms are" nbdkit -U - "$PLUGIN" "$TARGET" device=nonsense --run true
-  expect_exit 2 "exactly one of" skua-blk serve --listen "$TARGET"
+  expect_exit 2 "a volume is needed" skua-blk serve --listen "$TARGET"
 
   start_target --file "$TMP/disk" --read-only
   start_nbdkit

@@ -166,7 +166,7 @@ case_volumes() {
   refused 2 "two volumes have the name" --ram a=1M --ram a=1M
 
   start_target --file fixed --read-only
-  expect "$(<target.log)" "Listening on $TARGET with 1 MiB of fixed, read-only"
+  expect "$(head -n 1 target.log)" "Listening on $TARGET with 1 MiB of fixed, read-only"
 }
 
 case_direct() {
@@ -388,6 +388,143 @@ case_stuck_among_many() {
   done
   fsfreeze --unfreeze $COLD
   finish writer
+}
+
+case_repeats() {
+  cd "$TMP"
+  skua-info keygen a.key >/dev/null
+  truncate -s 1M a b
+  DEVICE=udp:lo,key_file=a.key start_target --device udp:lo --file a --file b --size 0 --size 2M \
+    --listen "$TARGET"
+  local name
+  for name in device file size listen; do
+    logged target "warning: --$name is given more than once" || fail "no warning of --$name"
+  done
+  logged target "^Listening on $TARGET with 2 MiB of b$" || fail "the last one does not win"
+  logged target "^Keys are off" || fail "it does not say that keys are off"
+  expect_exit 0 "warning: --depth" skua-blk bench --connect "$TARGET" --device udp:lo --depth 1 \
+    --depth 2 --warm-up 0 --duration 50ms
+  expect_exit 2 "--volume: it is given twice" skua-blk bench --volume a --volume b
+  expect_exit 2 "--device: it is given twice" skua-blk list --device udp:lo --device udp:lo
+  local plugin=(nbdkit -U - --run true "$PLUGIN" "$TARGET" device=udp:lo)
+  expect_exit 0 "warning: retry= is given more than once" "${plugin[@]}" retry=1 retry=2
+  expect_exit 1 "volume= is given twice" "${plugin[@]}" volume=a volume=b
+  expect_exit 1 "keepalive= is given twice" "${plugin[@]}" keepalive=1 keepalive=2
+  stop_target
+  for name in access cores keepalive stop-timeout; do
+    refused 2 "--$name: it is given twice" --ram 1M "--$name" 1s "--$name" 1s
+  done
+
+  DEVICE=udp:lo,key_file=a.key start_target --ram 1M --ram 2M
+  logged target "warning: --ram" || fail "no warning of --ram"
+  logged target "^Keys are on, from a.key" || fail "it does not say that keys are on"
+}
+
+# refused_later NAME PATTERN ARGUMENT...: a target waits 3 s for a lock, so these run side by side.
+# `finish NAME` gives the verdict.
+refused_later() {
+  mkdir "$TMP/$1.out"
+  spawn "$1" refused_in "$TMP/$1.out" "${@:2}"
+}
+refused_in() { TMP=$1 TARGET=127.0.0.1:0 refused 1 "${@:2}"; }
+
+case_loop_users() {
+  need_root "to mount a file system"
+  need mkfs.ext4
+  isolate_network loop_users
+  cd "$TMP"
+  truncate -s 4M under_served served mounted
+  attach under_served
+  local served_loop=$LOOP
+  attach under_served
+  local twin=$LOOP
+  attach served
+  local idle=$LOOP
+  mkfs.ext4 -q mounted
+  attach mounted
+  mkdir folder
+  mount "$LOOP" folder || skip "needs to mount a loop device"
+  exec 4<folder
+  umount --lazy folder
+
+  # A loop device that is only attached stops nothing.
+  start_target --volume a="$served_loop" --volume b=served
+  refused_later file "under_served is locked" --file under_served
+  refused_later twin "shares its bytes with $served_loop," --file "$twin"
+  refused_later loop "is backed by .*/served, which is locked" --file "$idle"
+  refused_later mount "shares its bytes with $LOOP, which is mounted" --file mounted --size 8M
+  local name
+  for name in file twin loop mount; do finish $name; done
+  expect "$(stat -c %s mounted)" 4194304
+  stop_target
+  start_target --volume a=under_served --volume b=mounted --read-only-volume b
+}
+
+case_loop_parts() {
+  cd "$TMP"
+  truncate -s 4M image
+  attach image --sizelimit 2M
+  start_target --file "$LOOP"
+  attach image --offset 2M
+  spawn second skua-blk serve --listen 127.0.0.1:0 --device udp:lo --file "$LOOP"
+  wait_for 20 logged second Listening
+}
+
+case_read_only_device() {
+  truncate -s 4M "$TMP/image"
+  attach "$TMP/image" --read-only
+  start_target --file "$LOOP"
+  logged target "is a read-only device" || fail "it does not say so"
+  expect "$(list 'map(.read_only)')" "[true]"
+  stop_target
+}
+
+case_unknown_key_ids() {
+  cd "$TMP"
+  local id
+  id=$(skua-info keygen a.key)
+  printf '%s\r' "# Rules" "$id write db" "00000000000000aa read db" "* read db" >rules
+  DEVICE=udp:lo,key_file=a.key
+  start_target --ram db=1M --access rules
+  logged target "rules: line 3: no key in a.key has the id 00000000000000aa" || fail "no warning"
+  expect "$(grep -c warning target.log)" 1
+  sees a.key '[["db",false]]'
+  echo "00000000000000bb read db" >>rules
+  wait_for 20 logged target "line 5: no key in a.key has the id 00000000000000bb"
+}
+
+case_failed_start() {
+  cd "$TMP"
+  echo contents >old
+  touch -d 2020-01-01 old
+  ln -s behind link
+  local before volumes=(--file old --size 1G --volume n=new --size n=1G --volume l=link --size l=1M)
+  before=$(stat -c '%s %Y' old)
+  unchanged() {
+    expect "$(stat -c '%s %Y' old)" "$before"
+    [[ ! -e new && ! -e behind && -L link ]] || fail "a file was left, or the link was removed"
+  }
+  refused 1 "nope does not exist" "${volumes[@]}" --volume z=nope
+  unchanged
+  expect_exit 1 "cannot extend" prlimit --fsize=65536 skua-blk serve --listen "$TARGET" \
+    --device udp:lo --file new --size 1G
+  unchanged
+  start_target --ram 1M
+  refused 1 "$TARGET|in use" "${volumes[@]}"
+  unchanged
+  stop_target
+  start_target "${volumes[@]}"
+  stop_target
+  expect "$(stat -c %s old new behind | xargs)" "1073741824 1073741824 1048576"
+}
+
+case_advice() {
+  expect_exit 2 "--listen HOST:PORT is needed.*--volume NAME=PATH" skua-blk serve
+  refused 2 "ambiguous: write a time as .*2s" --ram 1M --stop-timeout 30
+  truncate -s 0 "$TMP/empty"
+  attach "$TMP/empty"
+  refused 1 "no file or medium attached" --file "$LOOP"
+  refused 1 "no file or medium attached" --file "$LOOP" --size 1M
 }
 
 case_unit() {

@@ -79,6 +79,11 @@ TEST(VolumeFlagsTest, AMistakeIsNamed) {
       {"--volume a=x --identity a=", "is empty"},
       {"--volume a=x --identity 1 --identity 2", "has two"},
       {"--volume a=x --read-only-volume A", "no volume has the name 'A'"},
+      {"--volume a=x --identity serial=abc123", "write --identity a=serial=abc123"},
+      {"--volume a=x --volume b=y --identity serial=1", "write --identity NAME=serial=1"},
+      {"--volume a=x --size a=1k --size a=2k", "has two"},
+      {"--volume a=x --size a=1k --size 2k", "has two"},
+      {"--volume a=x --size 1k --size a=2k", "has two"},
       {"--file x --size 0", "more than zero"},
       {"--ram a=0", "more than zero"},
       {"--ram 1k --size 1k", "--size goes with --file"},
@@ -110,6 +115,7 @@ TEST(AccessRulesTest, AMistakeNamesItsLineAndNeverAKey) {
   };
   EXPECT_EQ(cause("# None\n"), "it has no rule");
   EXPECT_EQ(cause("\n* read bd"), "line 2: no volume has the name 'bd'");
+  EXPECT_EQ(cause("# Old\r* read db\r\n* read bd\r"), "line 3: no volume has the name 'bd'");
   EXPECT_THAT(cause("* read"), HasSubstr("and the volumes"));
   EXPECT_THAT(cause("* rw db"), HasSubstr("read or write"));
   EXPECT_THAT(cause("0000000000000000 read db"), HasSubstr("16 hex digits"));

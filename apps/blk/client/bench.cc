@@ -240,6 +240,8 @@ int Bench(std::span<char* const> arguments) {
   line.AddSwitch("fill", "First write every block, so that reads find no holes", options.fill);
   line.Add("json", "FILE", "Also write the result here", apps::Into(options.json_path));
   AddWorkerOptions(line, options.initiator.worker);
+  line.RefuseRepeats(/*last_wins=*/{"connect", "pattern", "block-size", "depth", "duration",
+                                    "warm-up", "json", "device", "peer-timeout"});
   if (const auto exit_status = line.Parse(arguments)) return *exit_status;
   if (options.initiator.target.empty()) return line.Reject("--connect HOST:PORT is needed");
   if (load.block_bytes == 0 || load.block_bytes > kMostBlockBytes) {

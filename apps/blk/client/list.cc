@@ -86,6 +86,7 @@ int List(std::span<char* const> arguments) {
   AddConnectOption(line, options);
   line.AddSwitch("json", "Print JSON in place of the table", as_json);
   AddWorkerOptions(line, options.worker);
+  line.RefuseRepeats();
   if (const auto exit_status = line.Parse(arguments)) return *exit_status;
   if (options.target.empty()) return line.Reject("--connect HOST:PORT is needed");
   const int exit_status = apps::Conclude(Print(options, as_json));

@@ -39,6 +39,13 @@ const char* PluginParameters::Help() {
 }
 
 absl::Status PluginParameters::Set(const std::string& key, const std::string& value) {
+  given.insert(key);
+  if (given.count(key) == 2) {
+    // Scripts may rely on overriding these.
+    const bool last_wins = key == "target" || key == "device" || key == "timeout" || key == "retry";
+    if (!last_wins) return absl::InvalidArgumentError(key + "= is given twice; keep one");
+    apps::WarnOfRepeat(key + "=");
+  }
   if (key == "retry") return SetTime(initiator.retry, value);
   if (key == "timeout") return SetTime(initiator.worker.settings.peer_timeout, value);
   if (key == "keepalive") return SetTime(initiator.worker.settings.keepalive, value);

@@ -4,6 +4,7 @@
 #define SKUA_APPS_BLK_CLIENT_PLUGIN_PARAMETERS_H_
 
 #include <optional>
+#include <set>
 #include <string>
 
 #include "blk/client/initiator.h"
@@ -22,6 +23,7 @@ struct PluginParameters {
   InitiatorOptions initiator = {.worker = {.device = apps::DefaultDevice()},
                                 .retry = std::chrono::seconds(60)};
   std::optional<std::string> volume;
+  std::multiset<std::string> given;  // The keys that Set has had.
 };
 
 }  // namespace skua::blk

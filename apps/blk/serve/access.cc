@@ -1,17 +1,22 @@
 #include "blk/serve/access.h"
 
 #include <fcntl.h>
+#include <skua/keys.h>
 #include <skua/skua.h>
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <filesystem>
+#include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "blk/serve/descriptor.h"
+#include "common/keys.h"
 #include "common/output.h"
 
 namespace skua::blk::serve {
@@ -45,6 +50,19 @@ absl::StatusOr<uint64_t> ParseKeyId(std::string word) {
       "a rule begins with * or a key's id, which is 16 hex digits from `skua-info keys FILE`");
 }
 
+// Empty if they cannot be known. The library reports a faulty file, and a pipe is for it to read.
+std::set<uint64_t> KeyIdsIn(std::string path) {
+  const char* const home = secure_getenv("HOME");
+  if (path.starts_with("~/") && home != nullptr) path.replace(0, 1, home);
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) return {};
+  const absl::StatusOr<std::vector<SecretKey>> keys = ReadKeyFile(path);
+  if (!keys.ok()) return {};
+  std::set<uint64_t> ids;
+  for (const SecretKey& key : *keys) ids.insert(IdOf(key));
+  return ids;
+}
+
 }  // namespace
 
 absl::StatusOr<AccessRules> AccessRules::Parse(std::string text,
@@ -53,14 +71,15 @@ absl::StatusOr<AccessRules> AccessRules::Parse(std::string text,
     return absl::InvalidArgumentError("it is not text in UTF-8");
   }
   if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  absl::StrReplaceAll({{"\r\n", "\n"}, {"\r", "\n"}}, &text);
   AccessRules rules;
   size_t number = 0;
   for (const absl::string_view line : absl::StrSplit(text, '\n')) {
     ++number;
-    const std::vector<std::string> words = absl::StrSplit(
-        line.substr(0, line.find('#')), absl::ByAnyChar(" \t\r,"), absl::SkipEmpty());
+    const std::vector<std::string> words =
+        absl::StrSplit(line.substr(0, line.find('#')), absl::ByAnyChar(" \t,"), absl::SkipEmpty());
     if (words.empty()) continue;
-    if (const absl::Status status = rules.AddRule(words, names); !status.ok()) {
+    if (const absl::Status status = rules.AddRule(number, words, names); !status.ok()) {
       return absl::InvalidArgumentError(absl::StrCat("line ", number, ": ", status.message()));
     }
   }
@@ -68,10 +87,11 @@ absl::StatusOr<AccessRules> AccessRules::Parse(std::string text,
   return rules;
 }
 
-absl::Status AccessRules::AddRule(const std::vector<std::string>& words,
+absl::Status AccessRules::AddRule(size_t line, const std::vector<std::string>& words,
                                   const std::vector<std::string>& names) {
   const absl::StatusOr<uint64_t> key = ParseKeyId(words[0]);
   if (!key.ok()) return key.status();
+  if (*key != kEveryKey) key_ids_[line] = *key;
   const std::string right = words.size() >= 3 ? absl::AsciiStrToLower(words[1]) : "";
   if (right != "read" && right != "write") {
     return absl::InvalidArgumentError("after the key's id come read or write, and the volumes");
@@ -115,8 +135,9 @@ const AccessRules& AccessFile::View::rules() {
 }
 
 absl::StatusOr<std::unique_ptr<AccessFile>> AccessFile::Open(const std::string& path,
-                                                             std::vector<std::string> names) {
-  std::unique_ptr<AccessFile> file(new AccessFile(path, std::move(names)));
+                                                             std::vector<std::string> names,
+                                                             std::string key_file) {
+  std::unique_ptr<AccessFile> file(new AccessFile(path, std::move(names), std::move(key_file)));
   std::error_code ignored;
   file->is_followed_ = std::filesystem::is_regular_file(path, ignored);  // A pipe is read once.
   if (absl::Status status = file->Take(ReadRules(path)); !status.ok()) return status;
@@ -132,6 +153,16 @@ void AccessFile::Refresh() {
                         : absl::StrCat(status.message(), "; the rules stay as they were"));
 }
 
+void AccessFile::WarnOfUnknownKeys(const AccessRules& rules) const {
+  const std::set<uint64_t> known = KeyIdsIn(key_file_);
+  if (known.empty()) return;
+  for (const auto& [line, id] : rules.key_ids()) {
+    if (known.contains(id)) continue;
+    apps::Say(absl::StrCat("warning: ", path_, ": line ", line, ": no key in ", key_file_,
+                           " has the id ", apps::FormatKeyId(id), ", so the rule admits nobody"));
+  }
+}
+
 absl::Status AccessFile::Take(const absl::StatusOr<std::string>& text) {
   taken_ = text;
   if (!text.ok()) return text.status();
@@ -145,6 +176,7 @@ absl::Status AccessFile::Take(const absl::StatusOr<std::string>& text) {
     apps::Say(absl::StrCat(path_, " has no rule for the volume ",
                            name.empty() ? "with no name" : name, ", so nobody can use it"));
   }
+  WarnOfUnknownKeys(*rules);
   const std::lock_guard lock(mutex_);
   rules_ = std::make_shared<const AccessRules>(*std::move(rules));
   ++version_;

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -27,11 +28,15 @@ class AccessRules {
 
   bool Mentions(size_t volume) const;
 
+  // The ids that the rules name, by line.
+  const std::map<size_t, uint64_t>& key_ids() const { return key_ids_; }
+
  private:
-  absl::Status AddRule(const std::vector<std::string>& words,
+  absl::Status AddRule(size_t line, const std::vector<std::string>& words,
                        const std::vector<std::string>& names);
 
   absl::flat_hash_map<std::pair<size_t, uint64_t>, unsigned> rights_;
+  std::map<size_t, uint64_t> key_ids_;
 };
 
 // One thread calls Refresh, and any may have a View.
@@ -49,21 +54,25 @@ class AccessFile {
     std::shared_ptr<const AccessRules> rules_;
   };
 
+  // Whenever it takes rules, it warns of those for a key that is not in `key_file`.
   static absl::StatusOr<std::unique_ptr<AccessFile>> Open(const std::string& path,
-                                                          std::vector<std::string> names);
+                                                          std::vector<std::string> names,
+                                                          std::string key_file = "");
 
   // Takes a new text once two calls in a row have read it, so not one that is half written. If it
   // is faulty, that is said once and the rules stay.
   void Refresh();
 
  private:
-  AccessFile(std::string path, std::vector<std::string> names)
-      : path_(std::move(path)), names_(std::move(names)) {}
+  AccessFile(std::string path, std::vector<std::string> names, std::string key_file)
+      : path_(std::move(path)), names_(std::move(names)), key_file_(std::move(key_file)) {}
 
   absl::Status Take(const absl::StatusOr<std::string>& text);
+  void WarnOfUnknownKeys(const AccessRules& rules) const;
 
   const std::string path_;
   const std::vector<std::string> names_;
+  const std::string key_file_;
   bool is_followed_ = false;
   absl::StatusOr<std::string> seen_;
   absl::StatusOr<std::string> taken_;

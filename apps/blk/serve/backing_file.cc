@@ -6,11 +6,10 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
+#include <array>
 #include <bit>
 #include <cerrno>
-#include <chrono>
 #include <filesystem>
-#include <thread>
 
 #include "absl/strings/str_cat.h"
 #include "common/output.h"
@@ -18,16 +17,11 @@
 namespace skua::blk::serve {
 namespace {
 
-// The kernel keeps a killed target's hold on a file until its last write has landed, so that none
-// can land after one of ours. That takes a moment, and a living target takes for ever.
-template <typename Attempt>
-int RetryWhile(int error, Attempt attempt) {
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(3);
-  while (true) {
-    const int result = attempt();
-    if (result >= 0 || errno != error || std::chrono::steady_clock::now() > deadline) return result;
-    std::this_thread::sleep_for(std::chrono::milliseconds(5));
-  }
+bool LeadsTo(const std::string& path, int file) {
+  struct stat named = {};
+  struct stat opened = {};
+  return stat(path.c_str(), &named) == 0 && fstat(file, &opened) == 0 &&
+         named.st_dev == opened.st_dev && named.st_ino == opened.st_ino;
 }
 
 // For writing, it shuts out other targets, and on a block device file systems too.
@@ -94,16 +88,32 @@ BackingFile::BackingFile(Descriptor file, DiskFacts facts, const VolumeOptions& 
       path_(options.path),
       is_device_(IsDevice(file_.get())) {}
 
-absl::StatusOr<std::unique_ptr<BackingFile>> BackingFile::Open(const VolumeOptions& options) {
+absl::StatusOr<std::unique_ptr<BackingFile>> BackingFile::Open(const VolumeOptions& options,
+                                                               const OtherUsers& others) {
+  std::error_code ignored;
+  const bool was_missing = !std::filesystem::exists(options.path, ignored);
   absl::StatusOr<Descriptor> claimed = Claim(options);
   if (!claimed.ok()) return claimed.status();
+  // A target that had the lock may have failed to start, and removed the file that it made.
+  if (!LeadsTo(options.path, claimed->get())) {
+    return absl::AbortedError(options.path + " was removed or replaced while it was being opened");
+  }
   std::optional<DiskFacts> facts = Examine(claimed->get());
   if (!facts) {
     return absl::InvalidArgumentError(options.path + " is neither a file nor a block device");
   }
   std::unique_ptr<BackingFile> file(
       new BackingFile(*std::move(claimed), *std::move(facts), options));
-  if (absl::Status status = file->SetSize(options); !status.ok()) return status;
+  if (!options.read_only) {
+    auto locks = others.Exclude(file->descriptor(), options.path, file->facts_);
+    if (!locks.ok()) return locks.status();
+    file->locks_beneath_ = *std::move(locks);
+  }
+  file->is_new_ = was_missing && lseek(file->descriptor(), 0, SEEK_END) == 0;
+  if (absl::Status status = file->SetSize(options); !status.ok()) {
+    file->UndoChanges();
+    return status;
+  }
   if (!options.direct) return file;
   if (const absl::Status status = file->GoDirect(); !status.ok()) {
     apps::Say(absl::StrCat(options.Label(), " goes through the page cache: ", status.message()));
@@ -116,14 +126,40 @@ absl::Status BackingFile::SetSize(const VolumeOptions& options) {
   if (end < 0) return absl::ErrnoToStatus(errno, "cannot find the size of " + path_);
   const auto present = static_cast<uint64_t>(end);
   size_bytes_ = options.size_bytes.value_or(present);
-  if (size_bytes_ == 0) return absl::InvalidArgumentError(path_ + " is empty; --size extends it");
+  if (present == 0 && is_device_) {
+    return absl::FailedPreconditionError(path_ +
+                                         " is a block device with no file or medium attached");
+  }
+  if (size_bytes_ == 0) {
+    return absl::InvalidArgumentError(
+        path_ + (options.read_only ? " is empty" : " is empty; --size extends it"));
+  }
   if (size_bytes_ == present) return absl::OkStatus();
   if (size_bytes_ > present && !options.read_only && !is_device_) {
+    if (struct stat before = {}; fstat(descriptor(), &before) == 0) before_extension_ = before;
     return Extend(descriptor(), path_, size_bytes_);
   }
   return absl::InvalidArgumentError(absl::StrCat(path_, " has ", present, " bytes, not ",
                                                  size_bytes_,
                                                  "; --size only extends a writable file"));
+}
+
+void BackingFile::UndoChanges() {
+  if (is_new_) {
+    std::error_code error;
+    // The path may be a link, which was there before.
+    const std::filesystem::path made = std::filesystem::canonical(path_, error);
+    if (LeadsTo(made, descriptor()) && unlink(made.c_str()) != 0) {
+      apps::Say(std::string(apps::FileError("remove", path_).message()));
+    }
+  } else if (before_extension_) {
+    if (ftruncate(descriptor(), before_extension_->st_size) != 0) {
+      apps::Say(std::string(apps::FileError("restore the size of", path_).message()));
+      return;
+    }
+    const std::array<timespec, 2> times = {before_extension_->st_atim, before_extension_->st_mtim};
+    futimens(descriptor(), times.data());
+  }
 }
 
 absl::Status BackingFile::GoDirect() {

@@ -6,11 +6,13 @@
 #include <atomic>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "blk/serve/descriptor.h"
 #include "blk/serve/identity.h"
 #include "blk/serve/options.h"
+#include "blk/serve/other_users.h"
 #include "common/loss_record.h"
 
 namespace skua::blk::serve {
@@ -18,7 +20,11 @@ namespace skua::blk::serve {
 class BackingFile {
  public:
   // Where direct I/O is asked for and cannot be had, it says so and uses the page cache.
-  static absl::StatusOr<std::unique_ptr<BackingFile>> Open(const VolumeOptions& options);
+  static absl::StatusOr<std::unique_ptr<BackingFile>> Open(const VolumeOptions& options,
+                                                           const OtherUsers& others);
+
+  // Removes a file that Open made, or shrinks one that it extended. Only before any request.
+  void UndoChanges();
 
   // Every write goes through it, since it holds the lock.
   int descriptor() const { return file_.get(); }
@@ -58,6 +64,9 @@ class BackingFile {
   const DiskFacts facts_;
   const std::string path_;
   const bool is_device_;
+  std::vector<Descriptor> locks_beneath_;
+  bool is_new_ = false;
+  std::optional<struct stat> before_extension_;
   uint64_t size_bytes_ = 0;
   uint64_t block_bytes_ = 1;
   bool is_direct_ = false;

@@ -60,13 +60,25 @@ absl::StatusOr<std::unique_ptr<AccessFile>> OpenAccess(const ServeOptions& optio
   if (!options.access) return nullptr;
   std::vector<std::string> names;
   for (const VolumeOptions& volume : options.volumes) names.push_back(volume.name);
-  return AccessFile::Open(*options.access, std::move(names));
+  return AccessFile::Open(*options.access, std::move(names),
+                          std::string(apps::KeyFileOf(options.worker.device)));
 }
 
-void Announce(const std::string& listen, skua_address address, std::span<const Volume> volumes) {
+std::string DescribeKeys(const ServeOptions& options) {
+  const std::string key_file(apps::KeyFileOf(options.worker.device));
+  if (key_file.empty()) {
+    return "Keys are off: traffic is in clear, and whoever reaches the target has every volume\n";
+  }
+  return absl::StrCat(
+      "Keys are on, from ", key_file,
+      options.access ? ", with the rules of " + *options.access : ", and each has every volume",
+      "\n");
+}
+
+void Announce(const ServeOptions& options, skua_address address, std::span<const Volume> volumes) {
   std::array<char, SKUA_ADDRESS_TEXT_BYTES> where{};
   skua_address_format(address, where.data(), where.size());
-  const auto asked = apps::HostPort::Parse(listen);
+  const auto asked = apps::HostPort::Parse(options.listen->ToString());
   std::string text = apps::DescribeListener(
       absl::StrCat(where.data(), " with ",
                    volumes.size() == 1 ? volumes.front().Describe()
@@ -78,6 +90,7 @@ void Announce(const std::string& listen, skua_address address, std::span<const V
     absl::StrAppend(&text, "Volume ", name.empty() ? "with no name" : name, ": ", volume.Describe(),
                     volume.is_default ? ", the default\n" : "\n");
   }
+  text += DescribeKeys(options);
   std::fputs(text.c_str(), stdout);
   std::fflush(stdout);
 }
@@ -101,8 +114,11 @@ absl::Status Export(const ServeOptions& options) {
                  .access = access->get(),
                  .spin = options.spin});
   const absl::StatusOr<skua_address> address = server.Start(options.cores);
-  if (!address.ok()) return address.status();
-  Announce(listen, *address, *volumes);
+  if (!address.ok()) {
+    UndoChanges(*volumes);
+    return address.status();
+  }
+  Announce(options, *address, *volumes);
   while (!apps::IsInterrupted() && !server.has_ended()) {
     poll(&interrupt, 1, kRefreshEveryMs);
     if (*access != nullptr) (*access)->Refresh();
@@ -136,6 +152,7 @@ void AddOptions(apps::CommandLine& line, ServeOptions& options, VolumeFlags& vol
            "How long a stop waits for running requests, and then for the\n"
            "last flushes (default 30s)",
            apps::Into(options.stop_timeout, apps::ParseDuration));
+  line.RefuseRepeats(/*last_wins=*/{"listen", "file", "device", "peer-timeout", "spin"});
 }
 
 }  // namespace
@@ -147,7 +164,8 @@ int skua::blk::Serve(std::span<char* const> arguments) {
       "--listen HOST:PORT {--volume NAME=PATH... | --file PATH | --ram SIZE} [OPTION...]",
       "Exports volumes until SIGTERM or Ctrl-C, and then flushes them. Anyone who can reach the\n"
       "port can use them, unless the device has a key_file=. NAME= may be left out for the only\n"
-      "volume, and for the one with no name.",
+      "volume, and for the one with no name. A second --listen, --file, --device, --peer-timeout,\n"
+      "--spin, or plain --ram or --size replaces the first, with a warning.",
       "  skua-blk serve --listen 127.0.0.1:7000 --file disk.img --size 1G\n"
       "  skua-blk serve --listen :7000 --volume db=/dev/nvme0n1 --direct --cores 2-3\n"
       "  skua-blk serve --listen :7000 --volume a=a.img --size a=10G --ram scratch=1G\n"
@@ -157,9 +175,12 @@ int skua::blk::Serve(std::span<char* const> arguments) {
   serve::VolumeFlags flags;
   serve::AddOptions(line, options, flags);
   if (const auto exit_status = line.Parse(arguments)) return *exit_status;
-  if (!options.listen) return line.Reject("--listen HOST:PORT is needed");
   absl::StatusOr<std::vector<serve::VolumeOptions>> volumes = flags.Resolve();
-  if (!volumes.ok()) return line.Reject(std::string(volumes.status().message()));
+  std::string mistake(volumes.status().message());
+  if (!options.listen)
+    mistake.insert(
+        0, volumes.ok() ? "--listen HOST:PORT is needed" : "--listen HOST:PORT is needed; also, ");
+  if (!mistake.empty()) return line.Reject(mistake);
   options.volumes = *std::move(volumes);
   if (options.access && apps::KeyFileOf(options.worker.device).empty()) {
     return line.Reject("--access tells initiators apart by key, so add ,key_file=PATH to --device");

@@ -57,10 +57,13 @@ DiskFacts ExamineLoop(const fs::path& root, const fs::path& folder, std::optiona
             .attachment = ReadNumber(folder / "diskseq"),
             .place = {folder}};
   }
-  return PartOf(S_ISBLK(file.stx_mode)
-                    ? ExamineDevice(root, makedev(file.stx_rdev_major, file.stx_rdev_minor))
-                    : ExamineFile(file),
-                folder, ReadNumber(folder / "loop/offset"));
+  DiskFacts facts =
+      PartOf(S_ISBLK(file.stx_mode)
+                 ? ExamineDevice(root, makedev(file.stx_rdev_major, file.stx_rdev_minor))
+                 : ExamineFile(file),
+             folder, ReadNumber(folder / "loop/offset"));
+  facts.beneath.push_back(path);
+  return facts;
 }
 
 DiskFacts ExamineDisk(const fs::path& root, const fs::path& folder, std::optional<uint64_t> inode) {

@@ -13,6 +13,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace skua::blk::serve {
 
@@ -34,6 +35,7 @@ struct DiskFacts {
   bool is_in_ram = false;   // The contents end with this boot.
   uint64_t attachment = 0;  // Changes when the disk is attached anew, and may have lost its cache.
   Place place;
+  std::vector<std::string> beneath;  // A loop device's file, and that one's if it is a loop too.
 };
 
 DiskFacts ExamineFile(const struct statx& file);

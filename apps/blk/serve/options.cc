@@ -35,12 +35,6 @@ bool IsName(const std::string& name) {
          });
 }
 
-absl::StatusOr<uint64_t> ParseVolumeSize(std::string_view text) {
-  absl::StatusOr<uint64_t> bytes = apps::ParseSize(text);
-  if (bytes.ok() && *bytes == 0) return Mistake("the size must be more than zero");
-  return bytes;
-}
-
 apps::Setter AppendTo(std::vector<std::string>& texts) {
   return [&texts](std::string_view text) {
     texts.emplace_back(text);
@@ -67,18 +61,39 @@ absl::StatusOr<VolumeOptions*> Addressee(Volumes& volumes, const char* flag, std
   return Mistake("there are several volumes, so write ", flag, " NAME=", text);
 }
 
-absl::Status SetSize(Volumes& volumes, std::string text) {
-  const absl::StatusOr<VolumeOptions*> volume = Addressee(volumes, "--size", text);
-  if (!volume.ok()) return volume.status();
-  if ((*volume)->is_ram()) return Mistake("--size goes with --file or --volume, not with --ram");
-  const absl::StatusOr<uint64_t> bytes = ParseVolumeSize(text);
-  if (!bytes.ok()) return Mistake("--size: ", bytes.status().message());
-  (*volume)->size_bytes = *bytes;
+// A plain size replaces an earlier plain one. With a name on either, two are a mistake.
+absl::Status SetSizes(Volumes& volumes, const std::vector<std::string>& texts) {
+  int plain_sizes = 0;
+  for (std::string text : texts) {
+    const bool is_plain = !HasName(text);
+    const absl::StatusOr<VolumeOptions*> found = Addressee(volumes, "--size", text);
+    if (!found.ok()) return found.status();
+    VolumeOptions& volume = **found;
+    if (volume.is_ram()) return Mistake("--size goes with --file or --volume, not with --ram");
+    if (volume.size_bytes && !(is_plain && plain_sizes > 0)) {
+      return Mistake("--size: ", volume.Label(), " has two");
+    }
+    if (is_plain && ++plain_sizes == 2) apps::WarnOfRepeat("--size");
+    const absl::StatusOr<uint64_t> bytes = apps::ParseSize(text);
+    if (!bytes.ok()) return Mistake("--size: ", bytes.status().message());
+    volume.size_bytes = *bytes;
+  }
+  for (const VolumeOptions& volume : volumes) {
+    if (volume.size_bytes != 0U) continue;
+    return Mistake(volume.is_ram() ? "--ram" : "--size", ": the size must be more than zero");
+  }
   return absl::OkStatus();
 }
 
 absl::Status SetIdentity(Volumes& volumes, std::string text) {
+  const std::string whole = text;
   const absl::StatusOr<VolumeOptions*> found = Addressee(volumes, "--identity", text);
+  if (!found.ok() && HasName(whole)) {
+    return Mistake(
+        found.status().message(), "; if that is a part of the text, write --identity ",
+        volumes.size() == 1 ? volumes.front().name : "NAME", "=", whole,
+        volumes.front().name.empty() ? ", with NAME empty for the volume of --file" : "");
+  }
   if (!found.ok()) return found.status();
   VolumeOptions& volume = **found;
   if (text.empty()) return Mistake("--identity: the text is empty");
@@ -96,22 +111,23 @@ std::string VolumeOptions::Label() const {
 }
 
 void VolumeFlags::AddTo(apps::CommandLine& line) {
-  line.Add("volume", "NAME=PATH",
-           "Export this file or block device by that name. Repeat it for more.\n"
-           "The first is the default, unless a volume has no name",
-           [this](std::string_view text) { return TakeVolume(text); });
+  line.AddRepeatable("volume", "NAME=PATH",
+                     "Export this file or block device by that name. Repeat it for more.\n"
+                     "The first is the default, unless a volume has no name",
+                     [this](std::string_view text) { return TakeVolume(text); });
   line.Add("file", "PATH", "Export this file or block device, with no name", apps::Into(file_));
-  line.Add("ram", "[NAME=]SIZE", "Export this much memory, which is lost at exit",
-           [this](std::string_view text) { return TakeRam(text); });
-  line.Add("size", "[NAME=]SIZE", "Create the file, or extend it, to this size", AppendTo(sizes_));
-  line.Add("identity", "[NAME=]TEXT",
-           "Vouch that a disk which the system cannot identify is the same\n"
-           "whenever this text is. It never hides a change that the system sees",
-           AppendTo(identities_));
+  line.AddRepeatable("ram", "[NAME=]SIZE", "Export this much memory, which is lost at exit",
+                     [this](std::string_view text) { return TakeRam(text); });
+  line.AddRepeatable("size", "[NAME=]SIZE", "Create the file, or extend it, to this size",
+                     AppendTo(sizes_));
+  line.AddRepeatable("identity", "[NAME=]TEXT",
+                     "Vouch that a disk which the system cannot identify is the same\n"
+                     "whenever this text is. It never hides a change that the system sees",
+                     AppendTo(identities_));
   line.AddSwitch("read-only", "Refuse writes and discards, on every volume", all_read_only_);
-  line.Add("read-only-volume", "NAME", "The same for one volume", AppendTo(read_only_));
+  line.AddRepeatable("read-only-volume", "NAME", "The same for one volume", AppendTo(read_only_));
   line.AddSwitch("direct", "Bypass the page cache with O_DIRECT, on every volume", all_direct_);
-  line.Add("direct-volume", "NAME", "The same for one volume", AppendTo(direct_));
+  line.AddRepeatable("direct-volume", "NAME", "The same for one volume", AppendTo(direct_));
 }
 
 absl::Status VolumeFlags::AddNamed(VolumeOptions volume) {
@@ -133,9 +149,12 @@ absl::Status VolumeFlags::TakeVolume(std::string_view text) {
 }
 
 absl::Status VolumeFlags::TakeRam(std::string_view text) {
-  if (!HasName(text)) return apps::Into(ram_bytes_, ParseVolumeSize)(text);
+  if (!HasName(text)) {
+    if (++plain_rams_ == 2) apps::WarnOfRepeat("--ram with no name");
+    return apps::Into(ram_bytes_, apps::ParseSize)(text);
+  }
   const auto [name, size] = SplitName(text);
-  const absl::StatusOr<uint64_t> bytes = ParseVolumeSize(size);
+  const absl::StatusOr<uint64_t> bytes = apps::ParseSize(size);
   return bytes.ok() ? AddNamed({.name = name, .size_bytes = *bytes}) : bytes.status();
 }
 
@@ -148,7 +167,7 @@ absl::StatusOr<Volumes> VolumeFlags::Resolve() const {
     volumes.insert(volumes.begin(), {.path = file_, .size_bytes = ram_bytes_});
   }
   if (volumes.empty()) {
-    return Mistake("exactly one of --file PATH and --ram SIZE is needed, or --volume NAME=PATH");
+    return Mistake("a volume is needed: give --volume NAME=PATH, --file PATH or --ram SIZE");
   }
   if (volumes.size() > SKUA_BLK_MAX_VOLUMES) return Mistake("a target has 1024 volumes at most");
 
@@ -156,9 +175,7 @@ absl::StatusOr<Volumes> VolumeFlags::Resolve() const {
     volume.read_only = all_read_only_;
     volume.direct = all_direct_ && !volume.is_ram();
   }
-  for (const std::string& text : sizes_) {
-    if (absl::Status status = SetSize(volumes, text); !status.ok()) return status;
-  }
+  if (absl::Status status = SetSizes(volumes, sizes_); !status.ok()) return status;
   for (const std::string& text : identities_) {
     if (absl::Status status = SetIdentity(volumes, text); !status.ok()) return status;
   }

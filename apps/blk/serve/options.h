@@ -43,6 +43,7 @@ class VolumeFlags {
 
   std::string file_;
   std::optional<uint64_t> ram_bytes_;
+  int plain_rams_ = 0;
   std::vector<VolumeOptions> named_;
   bool all_read_only_ = false;
   bool all_direct_ = false;

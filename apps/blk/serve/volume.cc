@@ -1,6 +1,8 @@
 #include "blk/serve/volume.h"
 
 #include <fcntl.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
 
 #include "absl/strings/str_cat.h"
 #include "common/output.h"
@@ -28,11 +30,26 @@ absl::Status CheckApart(const VolumeOptions& options, const std::vector<Volume>&
   return absl::OkStatus();
 }
 
-absl::Status OpenDisk(Volume& volume, const std::vector<Volume>& others, uint64_t boot) {
+// Such a device may open for writing, and then fail each write.
+bool IsReadOnlyDevice(const std::string& path) {
+  std::error_code ignored;
+  if (!std::filesystem::is_block_file(path, ignored)) return false;
+  const Descriptor device(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  int is_read_only = 0;
+  return device.get() >= 0 && ioctl(device.get(), BLKROGET, &is_read_only) == 0 &&
+         is_read_only != 0;
+}
+
+absl::Status OpenDisk(Volume& volume, const std::vector<Volume>& others, const OtherUsers& users,
+                      uint64_t boot) {
   const VolumeOptions& options = volume.options;
   if (absl::Status status = CheckApart(options, others); !status.ok()) return status;
-  absl::StatusOr<std::unique_ptr<BackingFile>> file = BackingFile::Open(options);
+  const bool is_protected = !options.read_only && IsReadOnlyDevice(options.path);
+  if (is_protected) volume.options.read_only = true;
+  absl::StatusOr<std::unique_ptr<BackingFile>> file = BackingFile::Open(options, users);
   if (!file.ok()) return file.status();
+  if (is_protected)
+    apps::Say(options.Label() + " is a read-only device, so it is exported read-only");
   volume.file = *std::move(file);
   const DiskFacts& facts = volume.file->facts();
   volume.id = VolumeId(facts, options.identity, boot);
@@ -83,19 +100,32 @@ std::string Volume::Describe() const {
 
 absl::StatusOr<std::vector<Volume>> OpenVolumes(const std::vector<VolumeOptions>& wanted) {
   const uint64_t boot = BootNumber();
+  std::optional<OtherUsers> users;
   std::vector<Volume> volumes;
   for (const VolumeOptions& options : wanted) {
     Volume volume = {.options = options, .is_default = volumes.empty()};
+    absl::Status status;
     if (options.is_ram()) {
       absl::StatusOr<std::unique_ptr<Ram>> ram = Ram::Open(*options.size_bytes);
-      if (!ram.ok()) return ram.status();
-      volume.ram = *std::move(ram);
-    } else if (absl::Status status = OpenDisk(volume, volumes, boot); !status.ok()) {
-      return status;
+      status = ram.status();
+      if (ram.ok()) volume.ram = *std::move(ram);
+    } else {
+      if (!users) users.emplace();
+      status = OpenDisk(volume, volumes, *users, boot);
     }
     volumes.push_back(std::move(volume));
+    if (!status.ok()) {
+      UndoChanges(volumes);
+      return status;
+    }
   }
   return volumes;
+}
+
+void UndoChanges(const std::vector<Volume>& volumes) {
+  for (const Volume& volume : volumes) {
+    if (volume.file) volume.file->UndoChanges();
+  }
 }
 
 }  // namespace skua::blk::serve

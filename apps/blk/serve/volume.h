@@ -30,8 +30,12 @@ struct Volume {
   std::unique_ptr<Ram> ram;
 };
 
-// The first is the default. Says which disks cannot be identified.
+// The first is the default. Says which disks cannot be identified, and which devices are
+// read-only. If it fails, the files are as they were.
 absl::StatusOr<std::vector<Volume>> OpenVolumes(const std::vector<VolumeOptions>& wanted);
+
+// For a start that fails later, before any request: undoes what --size did to the files.
+void UndoChanges(const std::vector<Volume>& volumes);
 
 }  // namespace skua::blk::serve
 
