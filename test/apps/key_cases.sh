@@ -109,7 +109,8 @@ no_link_carries_clear_text() {
     wait_for 20 logged server Listening
     # shellcheck disable=SC2016  # nbdkit sets $uri.
     local copy=(timeout 60 ip netns exec a nbdkit -U - "$plugin" target="$host:7000"
-      device="$near,key_file=$KEY" --run 'nbdcopy "$TMP/data" "$uri" && nbdcopy "$uri" "$TMP/back"')
+      device="$near,key_file=$KEY"
+      --run 'nbdcopy "$TMP/data" "$uri" && nbdcopy --no-extents "$uri" "$TMP/back"')
 
     # A capture that is killed leaves its wish behind, which the next must not inherit.
     install -m 644 /dev/null "$TMP/clear"
