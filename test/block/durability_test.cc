@@ -4,7 +4,7 @@
 // this process, which checks it against what the initiator has been promised. The volume is a row
 // of cells that straddle blocks. A write fills a cell with a number above all before it.
 //
-// SKUA_SEEDS=FIRST:COUNT chooses the seeds.
+// SKUA_CRASH_SEEDS=FIRST:COUNT chooses the seeds.
 
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -173,7 +173,7 @@ class DurabilityTest : public Rig, public testing::WithParamInterface<uint64_t> 
 auto Seeds() {
   uint64_t first = 1;
   uint64_t count = 6;
-  if (const char* seeds = std::getenv("SKUA_SEEDS")) {
+  if (const char* seeds = std::getenv("SKUA_CRASH_SEEDS")) {
     char* rest = nullptr;
     first = std::strtoull(seeds, &rest, 10);
     count = *rest == ':' ? std::strtoull(rest + 1, nullptr, 10) : 1;
