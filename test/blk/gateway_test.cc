@@ -9,6 +9,8 @@
 #include <cstring>
 #include <functional>
 
+#include "blk/hosting.h"
+
 namespace skua::blk {
 namespace {
 
@@ -88,9 +90,9 @@ class GatewayThreads : public testing::Test {
 
   void Poll() {
     if (skua_blk_target_poll(target_) != 0) return;
-    SleepOn(skua_blk_target_descriptor(target_), -1,
-            std::chrono::nanoseconds(
-                std::min<int64_t>(skua_blk_target_prepare_sleep(target_), 1'000'000)));
+    SleepOn(std::chrono::nanoseconds(
+                std::min<int64_t>(skua_blk_target_prepare_sleep(target_), 1'000'000)),
+            skua_blk_target_descriptor(target_));
   }
 
   void Serve() {

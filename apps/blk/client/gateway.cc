@@ -8,6 +8,8 @@
 #include <cerrno>
 #include <utility>
 
+#include "blk/hosting.h"
+
 namespace skua::blk {
 namespace {
 
@@ -212,7 +214,7 @@ void Gateway::SleepOnInitiator() {
 }
 
 void Gateway::Wait(int descriptor, std::chrono::nanoseconds at_most) const {
-  SleepOn(descriptor, doorbell_, at_most);
+  SleepOn(at_most, descriptor, doorbell_);
   eventfd_t rings = 0;
   eventfd_read(doorbell_, &rings);
 }

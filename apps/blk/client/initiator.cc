@@ -1,20 +1,11 @@
 #include "blk/client/initiator.h"
 
-#include <poll.h>
-
-#include <array>
 #include <cerrno>
 
+#include "blk/hosting.h"
 #include "common/host_port.h"
 
 namespace skua::blk {
-namespace {
-
-uint64_t LimitOf(std::chrono::milliseconds time) {
-  return time.count() == 0 ? SKUA_ZERO : time.count();
-}
-
-}  // namespace
 
 absl::StatusOr<std::string> ParseTarget(std::string_view text) {
   const absl::StatusOr<apps::HostPort> parts = apps::HostPort::Parse(text);
@@ -49,13 +40,5 @@ Answer Answer::Of(const skua_blk_result& result) {
 }
 
 Answer Answer::OfRefusal(skua_error error) { return {.error = EIO, .text = skua_describe(error)}; }
-
-void SleepOn(int first, int second, std::chrono::nanoseconds at_most) {
-  if (at_most <= at_most.zero()) return;
-  std::array<pollfd, 2> watched = {{{first, POLLIN}, {second, POLLIN}}};
-  const auto seconds = std::chrono::floor<std::chrono::seconds>(at_most);
-  const timespec timeout = {seconds.count(), (at_most - seconds).count()};
-  ppoll(watched.data(), watched.size(), &timeout, nullptr);
-}
 
 }  // namespace skua::blk

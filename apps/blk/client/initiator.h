@@ -44,9 +44,6 @@ struct Answer {
   std::vector<skua_blk_volume_info> volumes;
 };
 
-// Until one of the descriptors is readable, at the most. Either may be negative.
-void SleepOn(int first, int second, std::chrono::nanoseconds at_most);
-
 }  // namespace skua::blk
 
 #endif  // SKUA_APPS_BLK_CLIENT_INITIATOR_H_

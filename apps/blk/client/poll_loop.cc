@@ -1,7 +1,5 @@
 #include "blk/client/poll_loop.h"
 
-#include <sched.h>
-
 #include <array>
 #include <utility>
 
@@ -11,10 +9,6 @@
 
 namespace skua::blk {
 namespace {
-
-// By then the target may be waiting for this very core.
-constexpr auto kYieldAfter = std::chrono::microseconds(30);
-constexpr auto kSleepAfter = std::chrono::milliseconds(2);
 
 // A name that is mistyped should not take a timeout to show.
 absl::StatusOr<std::string> CheckTarget(std::string_view text) {
@@ -71,14 +65,10 @@ absl::Status PollLoop::Turn(std::chrono::steady_clock::time_point now) {
   const int work = skua_blk_initiator_poll(initiator());
   if (work < 0) return absl::InternalError(skua_describe(static_cast<skua_error>(-work)));
   if (work != 0) {
-    idle_since_.reset();
-  } else if (!idle_since_) {
-    idle_since_ = now;
-  } else if (now - *idle_since_ >= kSleepAfter) {
-    SleepOn(skua_blk_initiator_descriptor(initiator()), apps::IsInterrupted() ? -1 : interrupts_,
-            std::chrono::nanoseconds(skua_blk_initiator_prepare_sleep(initiator())));
-  } else if (now - *idle_since_ >= kYieldAfter) {
-    sched_yield();
+    idler_.OnWork();
+  } else if (idler_.IsDrowsy(now)) {
+    SleepOn(std::chrono::nanoseconds(skua_blk_initiator_prepare_sleep(initiator())),
+            skua_blk_initiator_descriptor(initiator()), apps::IsInterrupted() ? -1 : interrupts_);
   }
   return absl::OkStatus();
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "blk/client/initiator.h"
+#include "blk/hosting.h"
 #include "common/command_line.h"
 
 namespace skua::blk {
@@ -37,7 +38,7 @@ class PollLoop {
 
   Initiator initiator_;
   int interrupts_;
-  std::optional<std::chrono::steady_clock::time_point> idle_since_;
+  Idler idler_{std::chrono::milliseconds(2)};
 };
 
 }  // namespace skua::blk

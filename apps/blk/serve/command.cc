@@ -11,6 +11,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "blk/commands.h"
+#include "blk/hosting.h"
 #include "blk/serve/server.h"
 #include "common/host_port.h"
 #include "common/interrupt.h"
@@ -39,10 +40,6 @@ void Log(void* /*user*/, skua_log_level level, const char* text) {
   if (apps::IsNewsOfKeys(line) || (level != SKUA_LOG_INFO && !line.starts_with("peer "))) {
     apps::Say(line);
   }
-}
-
-uint64_t AsOption(std::chrono::milliseconds time) {
-  return time.count() == 0 ? SKUA_ZERO : time.count();
 }
 
 void PrepareProcess() {
@@ -108,8 +105,8 @@ absl::Status Export(const ServeOptions& options) {
                             .listen = listen.c_str(),
                             .device = options.worker.device.c_str(),
                             .log = Log,
-                            .peer_timeout_ms = AsOption(options.worker.settings.peer_timeout),
-                            .keepalive_ms = AsOption(options.worker.settings.keepalive)},
+                            .peer_timeout_ms = LimitOf(options.worker.settings.peer_timeout),
+                            .keepalive_ms = LimitOf(options.worker.settings.keepalive)},
                  .volumes = *volumes,
                  .access = access->get(),
                  .spin = options.spin});

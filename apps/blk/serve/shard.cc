@@ -1,21 +1,16 @@
 #include "blk/serve/shard.h"
 
 #include <fcntl.h>
-#include <poll.h>
-#include <sched.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 
 #include "absl/strings/str_cat.h"
+#include "blk/hosting.h"
 #include "common/output.h"
 
 namespace skua::blk::serve {
 namespace {
-
-// By then an initiator may be waiting for this very core.
-constexpr std::chrono::microseconds kYieldAfter(30);
 
 bool IsOnDisk(const Volume& volume) { return volume.file != nullptr; }
 bool IsDirect(const Volume& volume) { return volume.file && volume.file->is_direct(); }
@@ -105,7 +100,7 @@ void Shard::Stop() {
 }
 
 absl::Status Shard::Run() {
-  std::optional<std::chrono::steady_clock::time_point> idle_since;
+  Idler idler(spin_);
   while (true) {
     const int polled = skua_blk_target_poll(target_);
     if (polled < 0) return absl::InternalError(skua_describe(static_cast<skua_error>(-polled)));
@@ -115,27 +110,17 @@ absl::Status Shard::Run() {
       return absl::OkStatus();
     }
     if (work != 0) {
-      idle_since.reset();
-      continue;
-    }
-    const auto now = std::chrono::steady_clock::now();
-    if (!idle_since) idle_since = now;
-    if (now - *idle_since >= spin_) {
+      idler.OnWork();
+    } else if (idler.IsDrowsy(std::chrono::steady_clock::now())) {
       Sleep();
-    } else if (now - *idle_since > kYieldAfter) {
-      sched_yield();
     }
   }
 }
 
 void Shard::Sleep() {
-  const int64_t wait_ns = skua_blk_target_prepare_sleep(target_);
-  if (wait_ns <= 0) return;
-  const timespec timeout = {wait_ns / 1'000'000'000, wait_ns % 1'000'000'000};
-  std::array<pollfd, 3> watched = {{{skua_blk_target_descriptor(target_), POLLIN},
-                                    {ring_ != nullptr ? ring_->descriptor() : -1, POLLIN},
-                                    {inbox_.descriptor(), POLLIN}}};
-  ppoll(watched.data(), watched.size(), &timeout, nullptr);
+  SleepOn(std::chrono::nanoseconds(skua_blk_target_prepare_sleep(target_)),
+          skua_blk_target_descriptor(target_), ring_ != nullptr ? ring_->descriptor() : -1,
+          inbox_.descriptor());
 }
 
 }  // namespace skua::blk::serve
