@@ -60,6 +60,9 @@ def tool_obstacle(program: str) -> str:
 def device(link: str, side: Side, bench: Bench) -> str:
     if link == "memif":
         return f"memif:{bench.scratch.name}"
+    if link == "default":
+        return "udp"
+    # Neither udp:lo nor a link between two namespaces gives way to shared memory.
     return f"{link}:{side.interface if bench.on_hosts else 'lo'}"
 
 
@@ -179,16 +182,18 @@ def ucx(transports: str) -> Stack:
 
 
 def netpipe(link: str) -> Stack:
-    """NetPIPE under Open MPI: on a Skua link, or on Open MPI's own "tcp"."""
-    parameters = {"pml": "cm", "mtl": "ofi", "mtl_ofi_provider_include": "skua", "btl": "self"}
-    if link == "tcp":
-        parameters = {"pml": "ob1", "btl": "tcp,self", "btl_tcp_if_include": "10.77.0.0/24"}
+    """NetPIPE under Open MPI: on a Skua link, or on Open MPI's own "tcp" or "shared memory"."""
+    own = {"tcp": {"pml": "ob1", "btl": "tcp,self", "btl_tcp_if_include": "10.77.0.0/24"},
+           "shared memory": {"pml": "ob1", "btl": "vader,self"}}
+    parameters = own.get(link) or {"pml": "cm", "mtl": "ofi", "mtl_ofi_provider_include": "skua",
+                                   "btl": "self"}
     parameters["plm_rsh_agent"] = str(Path(__file__).with_name("remote-shell"))
 
     def run(bench: Bench, trials: list[str]) -> Results:
         for trial in trials:
             size, table = trial.split(":")[1], bench.scratch / "netpipe"
-            count = max(int(bench.duration_s / (20e-6 + int(size) / 0.2e9)), 5)
+            pace_s = 20e-6 + int(size) / 0.2e9 if bench.on_hosts else 3e-6 + int(size) / 2e9
+            count = max(int(bench.duration_s / pace_s), 5)
             program = ["NPopenmpi", "-l", size, "-u", size, "-p", "0", "-n", str(count),
                        "-o", str(table)]
             command = ["mpirun", "--allow-run-as-root", "--bind-to", "none"]
@@ -196,11 +201,12 @@ def netpipe(link: str) -> Stack:
                 command += ["--mca", name, value]
             for side in (CLIENT, SERVER):
                 rank = bench.pinned(side, program, {"FI_SKUA_DEVICE": device(link, side, bench)})
-                command += ["-n", "1", "--host", side.address, *rank, ":"]
+                command += ["-n", "1", *["--host", side.address] * bench.on_hosts, *rank, ":"]
             bench.finish(bench.start(CLIENT, command[:-1]))
-            half_trip_s = float(table.read_text().split()[2])
+            # NetPIPE rounds the time to 10 ns, so this takes its rate, in units of 2^20 bits.
+            half_trip_s = int(size) * 8 / (float(table.read_text().split()[1]) * 2**20)
             yield trial, {"mean_us": half_trip_s * 1e6, "gb_per_s": int(size) / half_trip_s / 1e9}
-    name = "Open MPI on " + ("its tcp" if link == "tcp" else f"skua {link}")
+    name = "Open MPI on " + (f"its {link}" if link in own else f"skua {link}".removesuffix(" default"))
     return Stack(name, run, tool_obstacle("NPopenmpi") or link_obstacle(link))
 
 
@@ -247,9 +253,14 @@ def inspection_cost() -> Stack:
     return Stack("skua memif", run, settles=True)
 
 
-def shm2() -> Stack:
+def conda_libfabric() -> tuple[Path, str]:
+    """The folder of libfabric 2.x, and the obstacle if it is not there."""
     prefix = os.environ.get("SKUA_CONDA_PREFIX", "")
     library = Path(prefix, "lib")
     found = prefix and (library / "libfabric.so.1").exists()
-    return replace(provider("shm", library), name="shm 2.x",
-                   obstacle="" if found else "SKUA_CONDA_PREFIX names no conda-forge libfabric")
+    return library, "" if found else "SKUA_CONDA_PREFIX names no conda-forge libfabric"
+
+
+def shm2() -> Stack:
+    library, obstacle = conda_libfabric()
+    return replace(provider("shm", library), name="shm 2.x", obstacle=obstacle)

@@ -18,7 +18,7 @@ class Metric:
 
     @property
     def lower_is_better(self) -> bool:
-        return self.unit.startswith(("ns", "µs", "ms", "%", "allocations", "bytes"))
+        return self.unit.startswith(("ns", "µs", "ms", "%", "allocations", "bytes", "KiB", "MiB"))
 
 
 @dataclass(frozen=True)

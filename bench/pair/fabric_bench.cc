@@ -7,9 +7,11 @@
 
 #include <algorithm>
 #include <ctime>
+#include <optional>
 #include <random>
 #include <sstream>
 
+#include "bench/pair/crowd.h"
 #include "bench/pair/fabric_port.h"
 #include "bench/pair/loops.h"
 #include "bench/pair/session.h"
@@ -66,6 +68,8 @@ class FabricBench {
     port_.AddPeers(session.Exchange(port_.Names()));
     if (options.rma) ExchangeRegions();
   }
+
+  FabricPort& port() { return port_; }
 
   void Run() {
     session_.Run([this](const Trial& trial) { return RunTrial(trial); }, [this] { Progress(); });
@@ -201,6 +205,7 @@ void RunFabricBench(std::span<char* const> arguments) {
   size_t peers = 1;
   bool completions = false;
   size_t working_set_bytes = 0;
+  size_t neighbours = 0;
   line.Add("provider", "NAME", "skua, unless told", apps::Into(options.provider));
   line.Add("source", "HOST", "The local address to use", apps::Into(options.source));
   line.Add("peers", "N", "The server's endpoints, which the client takes in turn",
@@ -208,6 +213,8 @@ void RunFabricBench(std::span<char* const> arguments) {
   line.AddSwitch("completions", "Inject nothing: every send has a completion", completions);
   line.Add("working-set", "SIZE", "The client sends tagged messages from all over this much memory",
            apps::Into(working_set_bytes, apps::ParseSize));
+  line.Add("idle-neighbours", "N", "Processes that trade one message with this end, and then sleep",
+           apps::Into(neighbours, apps::ParseCount));
   Session session(line, arguments);
   std::span<const char> working_set;
   if (working_set_bytes != 0 && session.is_client()) {
@@ -217,7 +224,12 @@ void RunFabricBench(std::span<char* const> arguments) {
   if (!session.is_client()) options.endpoints = peers;
   options.rma = session.HasTrial({"write", "read"});
   if (session.HasTrial({"sread", "epoll"})) options.wait = FI_WAIT_FD;
-  FabricBench(session, options, peers, !completions, working_set).Run();
+  const auto greet = [](Crowd& crowd, FabricPort& port) { crowd.TalkWithCaller(port, 1, 64); };
+  std::optional<Crowd> crowd;
+  if (neighbours != 0) crowd.emplace(neighbours + 1, FabricOptions{options.provider}, greet);
+  FabricBench bench(session, options, peers, !completions, working_set);
+  if (crowd) greet(*crowd, bench.port());
+  bench.Run();
 }
 
 }  // namespace

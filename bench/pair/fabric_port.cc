@@ -9,9 +9,6 @@
 #include "bench/pair/session.h"
 
 namespace skua::bench {
-namespace {
-
-constexpr size_t kNameBytes = 256;
 
 fi_info* FindProvider(const FabricOptions& options) {
   fi_info* hints = fi_allocinfo();
@@ -32,8 +29,6 @@ fi_info* FindProvider(const FabricOptions& options) {
   }
   return info;
 }
-
-}  // namespace
 
 void DieOfCall(ssize_t result, const char* call) {
   Die(std::string(call) + ": " + fi_strerror(static_cast<int>(-result)));
@@ -77,11 +72,13 @@ std::string FabricPort::Names() const {
 }
 
 void FabricPort::AddPeers(const std::string& names) {
-  for (size_t at = 0; at < names.size(); at += kNameBytes) {
-    if (fi_av_insert(addresses_, &names[at], 1, &peers_.emplace_back(), 0, nullptr) != 1) {
-      Die("fi_av_insert failed");
-    }
-  }
+  for (size_t at = 0; at < names.size(); at += kNameBytes) peers_.push_back(Insert(&names[at]));
+}
+
+fi_addr_t FabricPort::Insert(const char* name) {
+  fi_addr_t address = FI_ADDR_NOTAVAIL;
+  if (fi_av_insert(addresses_, name, 1, &address, 0, nullptr) != 1) Die("fi_av_insert failed");
+  return address;
 }
 
 fid_mr* FabricPort::Expose(std::span<char> memory) {

@@ -29,8 +29,13 @@ struct FabricOptions {
   fi_wait_obj wait = FI_WAIT_NONE;
 };
 
+// The caller frees it. Dies if there is none.
+fi_info* FindProvider(const FabricOptions& options);
+
 class FabricPort {
  public:
+  static constexpr size_t kNameBytes = 256;
+
   explicit FabricPort(const FabricOptions& options);
   FabricPort(const FabricPort&) = delete;
   FabricPort& operator=(const FabricPort&) = delete;
@@ -39,6 +44,9 @@ class FabricPort {
   // The addresses of all our endpoints, for the other side's AddPeers.
   std::string Names() const;
   void AddPeers(const std::string& names);
+
+  // Makes one name reachable, and leaves it out of peers().
+  fi_addr_t Insert(const char* name);
 
   // Lets peers read and write the memory, until the port closes.
   fid_mr* Expose(std::span<char> memory);
