@@ -92,7 +92,7 @@ Error Endpoint::Start(const Draft& draft) {
   size_t bytes = 0;
   if (const Error error = MeasurePayload(draft, bytes); error != Error::kNone) return error;
   if (draft.succeeds_at_once) draft.target->Reserve();
-  if (bytes > MostLogged(draft)) return StartOutbound(draft, bytes, {}, {});
+  if (bytes > MostLogged(draft) || draft.awaits_match) return StartOutbound(draft, bytes, {}, {});
   PeerSender* sender = nullptr;
   SendStream* found = nullptr;
   if (const Error error = FindStream(draft, sender, found); error != Error::kNone) return error;
@@ -139,6 +139,7 @@ Error Endpoint::StartOutbound(const Draft& draft, size_t bytes, Buffers compare,
   operation.context = draft.context;
   operation.quiet = (draft.flags & Ticket::kQuiet) != 0;
   operation.injected = injected;
+  operation.awaits_match = draft.awaits_match;
   stream.Push(operation, draft.flags);
   OnQueued(*sender, stream, draft, operation.payload.size());
   return Error::kNone;

@@ -177,7 +177,8 @@ class Endpoint : public base::ListNode<Endpoint> {
     return IsPlainAtomic(draft.record.atomic_op(), draft.record.atomic_type(), bytes);
   }
   return draft.operation != Operation::kFetchAtomic && draft.operation != Operation::kRead &&
-         bytes <= MostLogged(draft) && draft.arguments.size() <= kMaxArguments;
+         !draft.awaits_match && bytes <= MostLogged(draft) &&
+         draft.arguments.size() <= kMaxArguments;
 }
 
 template <typename Clock>

@@ -34,6 +34,9 @@ enum class Level : uint8_t {
   kTransmit,
   // The same, and asks the peer not to hold that acknowledgement back.
   kDelivery,
+  // A send of any length is announced, and so ends only when a receive has taken it or the peer has
+  // discarded it. Anything else is treated as kDelivery.
+  kMatch,
 };
 
 struct TrafficClass {

@@ -6,14 +6,16 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 
 namespace skua::os {
 
-void WaitForEither(int first, int second, base::Duration timeout) {
+bool WaitForEither(int first, int second, base::Duration timeout) {
   std::array<pollfd, 2> polled = {{{first, POLLIN}, {second, POLLIN}}};
   const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(timeout);
   const timespec limit{.tv_sec = seconds.count(), .tv_nsec = (timeout - seconds).count()};
-  ppoll(polled.data(), polled.size(), timeout == base::Duration::max() ? nullptr : &limit, nullptr);
+  const timespec* const until = timeout == base::Duration::max() ? nullptr : &limit;
+  return ppoll(polled.data(), polled.size(), until, nullptr) < 0 && errno == EINTR;
 }
 
 WakeupFd::WakeupFd() : descriptor_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
@@ -29,9 +31,9 @@ void WakeupFd::Clear() const {
   eventfd_read(descriptor_, &signals);
 }
 
-void WakeupFd::Wait(base::Duration timeout, int other) const {
+bool WakeupFd::Wait(base::Duration timeout, int other) const {
   if (descriptor_ < 0) timeout = std::min<base::Duration>(timeout, std::chrono::milliseconds(1));
-  WaitForEither(descriptor_, other, timeout);
+  return WaitForEither(descriptor_, other, timeout);
 }
 
 }  // namespace skua::os

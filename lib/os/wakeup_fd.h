@@ -8,7 +8,8 @@
 namespace skua::os {
 
 // Returns when one is readable, a signal comes or the time is up. Negative ones are ignored.
-void WaitForEither(int first, int second, base::Duration timeout);
+// True if a signal's handler has ended the wait.
+bool WaitForEither(int first, int second, base::Duration timeout);
 
 // A descriptor that is readable from Signal until Clear. Any thread may use it.
 class WakeupFd {
@@ -26,7 +27,7 @@ class WakeupFd {
 
   // WaitForEither on this and one other descriptor. Without one of its own, it waits a millisecond
   // at most.
-  void Wait(base::Duration timeout, int other = -1) const;
+  bool Wait(base::Duration timeout, int other = -1) const;
 
  private:
   int descriptor_;

@@ -27,6 +27,9 @@ struct Channel {
   CompletionTarget receives;      // Remote writes with data go to its queue too, uncounted.
   Counter* remote_writes = nullptr;
   Counter* remote_reads = nullptr;  // Also counts atomics that fetch.
+
+  // What the completion of a peer's atomic with data calls itself.
+  Operation remote_atomic = Operation::kRemoteWrite;
 };
 
 // The open channels of one endpoint.

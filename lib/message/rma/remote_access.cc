@@ -176,7 +176,9 @@ Outcome RemoteAccess::Apply(const Origin& origin, const Channel& channel,
   if (!writes) return {};
   ApplyAtomic(op, record.atomic_type(), target.bytes, record.payload.data(),
               record.payload.subspan(bytes).data());
-  ReportWrite(channel, *target.region, DescribeWrite(origin, record, target.bytes), fetches);
+  Completion completion = DescribeWrite(origin, record, target.bytes);
+  completion.operation = channel.remote_atomic;
+  ReportWrite(channel, *target.region, completion, fetches);
   return {};
 }
 

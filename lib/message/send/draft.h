@@ -22,6 +22,7 @@ struct Draft {
   static Draft Message(const Request& request) {
     Draft draft = Of(request, Operation::kSend, wire::RecordKind::kMessage);
     draft.succeeds_at_once = request.level == Level::kInject;
+    draft.awaits_match = request.level == Level::kMatch;
     return draft;
   }
 
@@ -102,6 +103,7 @@ struct Draft {
   bool forced = false;
   bool is_answer = false;         // See Engine::SubmitAnswer.
   bool succeeds_at_once = false;  // If it is short enough to be injected.
+  bool awaits_match = false;      // It is announced whatever its length, and so is never logged.
 
  private:
   static Draft Of(const Request& request, Operation what, wire::RecordKind kind) {
@@ -118,7 +120,7 @@ struct Draft {
                    .data = request.data},
         .flags = static_cast<uint16_t>(
             when(request.quiet, Ticket::kQuiet) |
-            when(request.level == Level::kDelivery, Ticket::kPrompt) |
+            when(request.level >= Level::kDelivery, Ticket::kPrompt) |
             when(request.inject, Ticket::kInjected) | when(request.fence, Ticket::kFence) |
             when(request.after_writes, Ticket::kAfterWrites) | when(request.bound, Ticket::kBound)),
         .traffic = request.traffic,

@@ -265,7 +265,7 @@ bool FrameScheduler::IsHeaderOnly(const Outbound& operation, bool must_announce,
   const wire::Record& record = operation.record;
   switch (record.kind) {
     case wire::RecordKind::kMessage:
-      return record.length > (must_announce ? 0 : eager_bytes_);
+      return operation.awaits_match || record.length > (must_announce ? 0 : eager_bytes_);
     case wire::RecordKind::kActive:
       return wire::kRecordHeaderBytes[record.fields] + operation.argument_bytes() + record.length >
              record_room;

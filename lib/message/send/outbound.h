@@ -68,7 +68,8 @@ struct Outbound : base::ListNode<AwaitingTag>, base::ListNode<BulkTag> {
   Operation operation;
   State state = State::kQueued;
   Error error = Error::kNone;
-  bool header_only = false;  // Its record has no payload. Chosen when it begins.
+  bool header_only = false;   // Its record has no payload. Chosen when it begins.
+  bool awaits_match = false;  // A message that is announced whatever its length.
   bool quiet = false;
   bool injected = false;
   bool marked = false;  // A close waits for a device to let go of it.
