@@ -23,9 +23,7 @@ int OpenWith(Domain& domain, Attributes* attributes, typename T::Fid** handle, v
 
 int OpenAddressVector(Domain& domain, fi_av_attr* attributes, fid_av** vector, void* context) {
   const int result = OpenWith<AddressVector>(domain, attributes, vector, context);
-  if (result == 0 && attributes != nullptr && attributes->type == FI_AV_UNSPEC) {
-    attributes->type = FI_AV_TABLE;
-  }
+  if (result == 0 && attributes != nullptr) Downcast<AddressVector>(*vector).FillIn(*attributes);
   return result;
 }
 
@@ -34,6 +32,7 @@ bool DescribesEndpoint(const fi_info* info) { return info != nullptr && info->ep
 int OpenEndpoint(Domain& domain, fi_info* info, fid_ep** endpoint, void* context) {
   if (!DescribesEndpoint(info)) return -FI_EINVAL;
   const Hints description(domain.fabric().api_version, info);
+  if (const int result = CheckAttributes(description); result != 0) return result;
   switch (info->ep_attr->type) {
     case FI_EP_RDM:
       return Create<ReliableEndpoint>(endpoint, domain, description, context);
@@ -53,8 +52,9 @@ int OpenEndpointWithFlags(Domain& domain, fi_info* info, fid_ep** endpoint, uint
 
 int OpenScalableEndpoint(Domain& domain, fi_info* info, fid_ep** endpoint, void* context) {
   if (!DescribesEndpoint(info) || info->ep_attr->type != FI_EP_RDM) return -FI_EINVAL;
-  return Create<ScalableEndpoint>(endpoint, domain, Hints(domain.fabric().api_version, info),
-                                  context);
+  const Hints description(domain.fabric().api_version, info);
+  if (const int result = CheckAttributes(description); result != 0) return result;
+  return Create<ScalableEndpoint>(endpoint, domain, description, context);
 }
 
 int OpenPollSet(Domain& domain, fi_poll_attr* attributes, fid_poll** set) {

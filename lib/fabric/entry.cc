@@ -2,6 +2,7 @@
 
 #include "fabric/endpoint/passive_endpoint.h"
 #include "fabric/fabric_ops.h"
+#include "fabric/info/devices.h"
 #include "fabric/info/info.h"
 #include "fabric/info/settings.h"
 #include "fabric/provider.h"
@@ -20,9 +21,9 @@ int GetInfoEntry(uint32_t version, const char* node, const char* service, uint64
 }
 
 int OpenFabricEntry(fi_fabric_attr* attributes, fid_fabric** fabric, void* context) noexcept {
-  if (attributes->name != kFabricName) return -FI_ENODATA;
+  if (!IsFabricName(attributes->name)) return -FI_ENODATA;
   try {
-    return OpenFabric(fabric, context);
+    return OpenFabric(attributes->name, fabric, context);
   } catch (const std::bad_alloc&) {
     return ComplainOfMemory();
   }

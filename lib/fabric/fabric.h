@@ -11,8 +11,14 @@ class Fabric : public fid_fabric, public Object {
  public:
   using Fid = fid_fabric;
 
-  Fabric(fi_ops_fabric& factories, void* context)
-      : fid_fabric{.fid = MakeFid<Fabric>(FI_CLASS_FABRIC, context), .ops = &factories} {}
+  // `on_close` is told of its end.
+  Fabric(fi_ops_fabric& factories, void (*on_close)(fid_fabric&), void* context)
+      : fid_fabric{.fid = MakeFid<Fabric>(FI_CLASS_FABRIC, context), .ops = &factories},
+        on_close_(on_close) {}
+  ~Fabric() { on_close_(*this); }
+
+ private:
+  void (*const on_close_)(fid_fabric&);
 };
 
 }  // namespace skua::fabric

@@ -5,6 +5,7 @@
 #include "fabric/endpoint/passive_endpoint.h"
 #include "fabric/event/event_queue.h"
 #include "fabric/event/wait_set.h"
+#include "fabric/info/open_objects.h"
 
 namespace skua::fabric {
 namespace {
@@ -56,8 +57,14 @@ fi_ops_fabric fabric_ops = {.size = sizeof(fi_ops_fabric),
 
 }  // namespace
 
-int OpenFabric(fid_fabric** fabric, void* context) {
-  return Create<Fabric>(fabric, fabric_ops, context);
+int OpenFabric(const char* name, fid_fabric** fabric, void* context) {
+  if (fabric == nullptr) return -FI_EINVAL;
+  OpenObjects& objects = OpenObjects::Get();
+  auto opened = std::make_unique<Fabric>(
+      fabric_ops, [](fid_fabric& closing) { OpenObjects::Get().Remove(&closing); }, context);
+  objects.AddFabric(*opened, name);
+  *fabric = opened.release();
+  return 0;
 }
 
 }  // namespace skua::fabric

@@ -7,7 +7,7 @@
 
 namespace skua::fabric {
 
-int OpenFabric(fid_fabric** fabric, void* context);
+int OpenFabric(const char* name, fid_fabric** fabric, void* context);
 
 }  // namespace skua::fabric
 

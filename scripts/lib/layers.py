@@ -57,7 +57,7 @@ LAYERS: dict[str, list[str]] = {
     ],
     "block": ["protocol", "initiator/", "target/", "c/"],
     "fabric": [
-        "errors fabric object old_names provider",
+        "errors fabric new_names object old_names provider",
         "info/",
         "event/",
         "domain/",

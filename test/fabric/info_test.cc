@@ -24,6 +24,7 @@ std::string DomainComplaint() {
 }
 
 TEST(Info, ListsEachTypeOnceAndTakesItsOwnAnswersAsHints) {
+  const Setting device("FI_SKUA_DEVICE", "udp:lo");
   const Info list = Offer(HintsForSkua().get());
   std::vector<fi_ep_type> types;
   for (const fi_info* info = list.get(); info != nullptr; info = info->next) {
@@ -59,7 +60,10 @@ TEST(Info, DeclinesWhatIsNotOffered) {
       {"device memory", [](fi_info& hints) { hints.caps = FI_MSG | FI_HMEM; }},
       {"collectives", [](fi_info& hints) { hints.caps = FI_COLLECTIVE; }},
       {"multicast", [](fi_info& hints) { hints.caps = FI_MSG | FI_MULTICAST; }},
-      {"shared vectors", [](fi_info& hints) { hints.caps = FI_MSG | FI_SHARED_AV; }},
+      {"durable writes", [](fi_info& hints) { hints.tx_attr->op_flags = FI_COMMIT_COMPLETE; }},
+      {"no threading", [](fi_info& hints) { hints.domain_attr->threading = fi_threading(7); }},
+      {"no vector", [](fi_info& hints) { hints.domain_attr->av_type = fi_av_type(3); }},
+      {"another's protocol", [](fi_info& hints) { hints.ep_attr->protocol = FI_PROTO_SHM; }},
       {"InfiniBand names", [](fi_info& hints) { hints.addr_format = FI_SOCKADDR_IB; }},
       {"long injects", [](fi_info& hints) { hints.tx_attr->inject_size = 4097; }},
       {"remote vectors", [](fi_info& hints) { hints.tx_attr->rma_iov_limit = 2; }},

@@ -9,7 +9,8 @@ fabric_test = executable('fabric_test',
   files('address_test.cc', 'completion_test.cc', 'connection_test.cc', 'context_test.cc',
         'cost_test.cc', 'datagram_test.cc', 'heap.cc', 'info_test.cc', 'memory_test.cc',
         'message_test.cc', 'object_test.cc', 'random_test.cc', 'stream_test.cc'),
-  files('cause_test.cc', 'family_test.cc'),
+  files('cause_test.cc', 'family_test.cc', 'flags_test.cc', 'hints_test.cc', 'level_test.cc',
+        'vector_test.cc'),
   link_with: fabric_rig, dependencies: fabric_deps, override_options: fabric_options)
 fabric_threads_test = executable('fabric_threads_test',
   'close_test.cc', 'fork_test.cc', 'listener_test.cc', 'sleep_test.cc', 'thread_test.cc',
@@ -45,7 +46,7 @@ fabric_peer = executable('fabric-peer', 'peer_main.cc',
   link_with: fabric_rig, dependencies: fabric_deps, override_options: fabric_options)
 foreach name : ['two_networks', 'only_link_local_addresses', 'a_client_changes_its_address',
                 'a_nat_mapping_expires', 'a_keepalive_holds_a_nat_mapping', 'the_path_shrinks',
-                'the_path_shrinks_with_no_icmp']
+                'the_path_shrinks_with_no_icmp', 'each_interface_is_a_device']
   test('fabric ' + name.replace('_', ' '), find_program('network_test.sh'), args: name,
     depends: [provider_module, fabric_peer], env: {'SKUA_BUILD': meson.project_build_root()},
     suite: 'system', timeout: 180)

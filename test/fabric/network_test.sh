@@ -220,5 +220,39 @@ the_path_shrinks_with_no_icmp() {
   [[ $(ip netns exec r nft list table ip quiet) =~ packets\ [1-9] ]] || fail "no packet was too big"
 }
 
+# lists HOST EXPECTED [OPTION...]: the fabric and the domain of each entry of fi_info.
+lists() {
+  local listed
+  listed=$(ip netns exec "$1" fi_info -p skua -t FI_EP_RDM "${@:3}" |
+    sed -nE 's/^ *(fabric|domain): //p' | paste -sd' ')
+  [[ $listed == "$2" ]] || fail "wanted $2 and got $listed"
+}
+
+each_interface_is_a_device() {
+  local host
+  for host in a b; do add_host "$host"; done
+  cable a store 10.2.0.1/24 b store 10.2.0.2/24
+  cable a first 10.1.0.1/24 b first 10.1.0.2/24
+  cable a second 10.1.0.3/24 b second ""
+  cable a docker0 172.17.0.1/16 b guest ""
+  cable a unplugged 10.3.0.1/24 b unplugged ""
+  ip -n b link set unplugged down
+  ip -n a link set second mtu 1400 address 02:00:00:00:00:03
+  ip -n a route add default via 10.1.0.2 dev first
+  unset FI_SKUA_DEVICE
+  wait_for 10 sh -c "ip -n a link show unplugged | grep -q 'state DOWN\|LOWERLAYERDOWN'"
+  lists a "skua udp skua:10.2.0.0/24 udp:store skua udp:second"
+  lists a "skua udp skua udp:second" -f skua
+  lists a "skua udp" -n 10.2.0.2
+  FI_SKUA_DEVICE=udp:store lists a "skua udp:store"
+  FI_SKUA_DEVICE=udp,mtu=1300 lists a "skua:10.2.0.0/24 udp:store,mtu=1300" -f skua:10.2.0.0/24
+  expect_exit 0 "name: first" ip netns exec a fi_info -p skua -d udp -v
+  expect_exit 0 "name: store" ip netns exec a fi_info -p skua -n 10.2.0.2 -v
+  local fact
+  for fact in "address: 02:00:00:00:00:03" "mtu: 1400" "driver: veth" "speed: 10000000000"; do
+    expect_exit 0 "$fact" ip netns exec a fi_info -p skua -d udp:second -v
+  done
+}
+
 [[ $(type -t "$CASE") == function ]] || fail "no such case: $CASE"
 "$CASE"

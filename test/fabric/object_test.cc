@@ -37,7 +37,7 @@ TEST(Objects, AnEndpointSaysWhatItLacks) {
     EXPECT_EQ(fi_ep_bind(endpoint, &stranger.sends->fid, FI_TRANSMIT), -FI_EDOMAIN);
     MUST(fi_ep_bind(endpoint, &node.sends->fid, FI_TRANSMIT | FI_RECV));
     MUST(fi_enable(endpoint));
-    EXPECT_EQ(fi_ep_bind(endpoint, &node.OpenCounter()->fid, FI_SEND), -FI_EOPBADSTATE);
+    EXPECT_EQ(fi_ep_bind(endpoint, &node.OpenQueue()->fid, FI_SEND), -FI_EOPBADSTATE);
   }
 }
 

@@ -1,7 +1,9 @@
 #include <poll.h>
+#include <pthread.h>
 
 #include <array>
 #include <chrono>
+#include <csignal>
 #include <future>
 #include <thread>
 
@@ -38,6 +40,25 @@ TEST(Sleep, ABlockingReadLastsItsTime) {
   EXPECT_EQ(fi_cq_sread(pair.a.receives, &entry, 1, nullptr, 200), -FI_EAGAIN);
   EXPECT_EQ(fi_eq_sread(pair.a.events, nullptr, &entry, sizeof entry, 50, 0), -FI_EAGAIN);
   EXPECT_TRUE(std::chrono::steady_clock::now() - start >= milliseconds(250));
+}
+
+TEST(Sleep, ASignalEndsABlockingRead) {
+  Node node(Link().one);
+  struct sigaction ignore {};
+  struct sigaction before {};
+  ignore.sa_handler = [](int) {};
+  ignore.sa_flags = SA_RESTART;
+  sigaction(SIGUSR1, &ignore, &before);
+  std::atomic<bool> woken = false;
+  std::future<void> poker = Soon([&woken, reader = pthread_self()] {
+    for (; !woken; std::this_thread::sleep_for(milliseconds(5))) pthread_kill(reader, SIGUSR1);
+  });
+  Entry entry{};
+  EXPECT_EQ(fi_cq_sread(node.receives, &entry, 1, nullptr, -1), -FI_EAGAIN);
+  EXPECT_EQ(fi_eq_sread(node.events, nullptr, &entry, sizeof entry, -1, 0), -FI_EAGAIN);
+  woken = true;
+  poker.get();
+  sigaction(SIGUSR1, &before, nullptr);
 }
 
 TEST(Sleep, ALostPacketIsResentWhileBothSidesBlock) {

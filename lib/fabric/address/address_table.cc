@@ -11,28 +11,41 @@ AddressTable::~AddressTable() {
 }
 
 fi_addr_t AddressTable::Insert(const base::IpHost& host, uint16_t port) {
+  const size_t index = free_.empty() ? entries_.size() : *free_.begin();
+  return InsertAt(index, host, port) ? index : FI_ADDR_NOTAVAIL;
+}
+
+bool AddressTable::InsertAt(size_t index, const base::IpHost& host, uint16_t port) {
   const std::optional<Address> held = base::HostTable::OfProcess().Hold(host, port);
-  if (!held) return FI_ADDR_NOTAVAIL;
+  if (!held) return false;
   const Address address = *held;
   absl::Cleanup undo = [address] { base::HostTable::OfProcess().Release(address); };
-  // In this order, a failed allocation leaves at most a spare entry.
-  if (free_.empty()) {
+  // In this order, a failed allocation leaves at most spare entries.
+  while (entries_.size() <= index) {
+    free_.insert(entries_.size());
     entries_.emplace_back();
-    free_.push(entries_.size() - 1);
   }
-  const size_t index = free_.top();
   ++numbers_.try_emplace(address, Numbers{.index = index}).first->second.count;
-  free_.pop();
+  free_.erase(index);
   entries_[index] = address;
   std::move(undo).Cancel();
-  return index;
+  return true;
+}
+
+bool AddressTable::SetId(fi_addr_t number, fi_addr_t id) {
+  if (Find(number).empty()) return false;
+  const size_t index = IndexOf(number);
+  if (ids_.size() <= index) ids_.resize(index + 1);
+  ids_[index] = id;
+  return true;
 }
 
 bool AddressTable::Remove(fi_addr_t number) {
   const Address address = Find(number);
   if (address.empty()) return false;
   const size_t index = IndexOf(number);
-  free_.push(index);
+  free_.insert(index);
+  if (index < ids_.size()) ids_[index].reset();
   entries_[index] = {};
   base::HostTable::OfProcess().Release(address);
   const auto found = numbers_.find(address);

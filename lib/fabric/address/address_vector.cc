@@ -7,6 +7,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "fabric/info/flags.h"
+#include "fabric/info/settings.h"
 #include "fabric/info/source.h"
 #include "fabric/provider.h"
 
@@ -15,14 +17,27 @@ namespace {
 
 constexpr int kMaxContextBits = 32;
 
-fi_ops_av address_vector_ops = {.size = sizeof(fi_ops_av),
-                                .insert = kEntry<&AddressVector::Insert>,
-                                .insertsvc = kEntry<&AddressVector::InsertService>,
-                                .insertsym = kEntry<&AddressVector::InsertRange>,
-                                .remove = kEntry<&AddressVector::Remove>,
-                                .lookup = kEntry<&AddressVector::Lookup>,
-                                .straddr = kEntry<&AddressVector::Describe>,
-                                .av_set = kUnsupported};
+// fi_ops_av as it is from 1.20, whichever headers these are.
+struct AddressVectorOps {
+  size_t size = sizeof(AddressVectorOps);
+  decltype(fi_ops_av::insert) insert = kEntry<&AddressVector::Insert>;
+  decltype(fi_ops_av::insertsvc) insertsvc = kEntry<&AddressVector::InsertService>;
+  decltype(fi_ops_av::insertsym) insertsym = kEntry<&AddressVector::InsertRange>;
+  decltype(fi_ops_av::remove) remove = kEntry<&AddressVector::Remove>;
+  decltype(fi_ops_av::lookup) lookup = kEntry<&AddressVector::Lookup>;
+  decltype(fi_ops_av::straddr) straddr = kEntry<&AddressVector::Describe>;
+  decltype(fi_ops_av::av_set) av_set = kUnsupported;
+  int (*insert_auth_key)(fid_av*, const void*, size_t, fi_addr_t*, uint64_t) = kUnsupported;
+  int (*lookup_auth_key)(fid_av*, fi_addr_t, void*, size_t*) = kUnsupported;
+  int (*set_user_id)(fid_av*, fi_addr_t, fi_addr_t, uint64_t) = kEntry<&AddressVector::SetUserId>;
+};
+
+static_assert(offsetof(AddressVectorOps, av_set) == offsetof(fi_ops_av, av_set));
+#ifdef FI_AV_AUTH_KEY
+static_assert(offsetof(AddressVectorOps, set_user_id) == offsetof(fi_ops_av, set_user_id));
+#endif
+
+constinit AddressVectorOps address_vector_ops;
 
 std::optional<Name> ResolveBest(uint32_t format, const char* node, const char* service) {
   const absl::StatusOr<std::vector<Name>> names = Resolve(format, node, service);
@@ -62,24 +77,44 @@ std::optional<Name> ResolveStepped(uint32_t format, const char* node, const char
 }  // namespace
 
 AddressVector::AddressVector(Domain& domain, const fi_av_attr& attributes, void* context)
-    : fid_av{.fid = MakeFid<AddressVector>(FI_CLASS_AV, context), .ops = &address_vector_ops},
+    : fid_av{.fid = MakeFid<AddressVector>(FI_CLASS_AV, context),
+             .ops = reinterpret_cast<fi_ops_av*>(&address_vector_ops)},
       domain_(&domain),
       attributes_(attributes),
       format_(FormatOf(domain.info())) {}
 
+// Completions that are not yet read keep the table, as it is now.
 AddressVector::~AddressVector() {
-  if (events_) events_->Forget(&fid);
+  if (!shared_) return;
+  const std::lock_guard lock(domain_->shared());
+  table_->Follow(nullptr);
 }
 
 int AddressVector::Open() {
-  if (attributes_.name != nullptr) return -FI_ENOSYS;
-  if ((attributes_.flags & ~(FI_EVENT | FI_SYMMETRIC)) != 0) return -FI_EBADFLAGS;
+  if (!Within(attributes_.flags, FI_EVENT | FI_SYMMETRIC | FI_AV_USER_ID | FI_READ)) {
+    return -FI_EBADFLAGS;
+  }
+  if (Has(FI_READ) && attributes_.name == nullptr) return -FI_EINVAL;
   if (attributes_.type > FI_AV_TABLE || attributes_.rx_ctx_bits < 0 ||
       attributes_.rx_ctx_bits > kMaxContextBits) {
     return -FI_EINVAL;
   }
-  table_ = std::make_shared<AddressTable>(attributes_.rx_ctx_bits);
+  table_ = std::make_shared<AddressTable>(attributes_.rx_ctx_bits, Has(FI_AV_USER_ID));
+  if (attributes_.name == nullptr) return 0;
+  // The options of a device, such as the side of a memif wire, do not make it another.
+  const link::DeviceSpec device = DeviceOf(*domain_->info().domain_attr);
+  const std::string name = absl::StrCat(device.kind, ":", device.name, ",", attributes_.name);
+  if (const int result = shared_.emplace(*table_).Open(name, !Has(FI_READ)); result != 0) {
+    return result;
+  }
+  table_->Follow([this] { shared_->Refresh(); });
   return 0;
+}
+
+// Numbers are the same in every process, whatever `map_addr` it gives.
+void AddressVector::FillIn(fi_av_attr& attributes) const {
+  if (attributes.type == FI_AV_UNSPEC) attributes.type = FI_AV_TABLE;
+  if (shared_ && attributes.map_addr == nullptr) attributes.map_addr = shared_->numbers();
 }
 
 int AddressVector::Bind(fid_t other, uint64_t flags) {
@@ -125,8 +160,11 @@ int AddressVector::InsertRange(const char* node, size_t nodes, const char* servi
 int AddressVector::InsertEach(size_t count,
                               const std::function<std::optional<Name>(size_t)>& name_at,
                               fi_addr_t* numbers, uint64_t flags, void* context) {
-  const bool announce = (attributes_.flags & FI_EVENT) != 0;
-  if ((flags & ~(FI_MORE | (announce ? 0 : FI_SYNC_ERR))) != 0) return -FI_EBADFLAGS;
+  const bool announce = Has(FI_EVENT);
+  if (!Within(flags, FI_MORE | FI_AV_USER_ID | (announce ? 0 : FI_SYNC_ERR))) return -FI_EBADFLAGS;
+  const bool with_ids = (flags & FI_AV_USER_ID) != 0;
+  if (with_ids && (Has(FI_AV_USER_ID) || numbers == nullptr)) return -FI_EINVAL;
+  if (Has(FI_READ)) return -FI_EACCES;
   int* const errors = (flags & FI_SYNC_ERR) != 0 ? static_cast<int*>(context) : nullptr;
   if (count > INT_MAX || ((flags & FI_SYNC_ERR) != 0 && errors == nullptr)) return -FI_EINVAL;
   if (announce && !events_) return -FI_ENOEQ;
@@ -134,11 +172,8 @@ int AddressVector::InsertEach(size_t count,
   size_t inserted = 0;
   for (size_t i = 0; i < count; ++i) {
     const std::optional<Name> name = AsPeer(name_at(i), *domain_->info().domain_attr);
-    fi_addr_t number = FI_ADDR_NOTAVAIL;
-    if (name) {
-      const std::lock_guard lock(domain_->shared());
-      number = table_->Insert(name->host, name->port);
-    }
+    const std::optional<fi_addr_t> id = with_ids ? std::optional(numbers[i]) : std::nullopt;
+    const fi_addr_t number = name ? InsertOne(*name, id) : FI_ADDR_NOTAVAIL;
     const bool valid = number != FI_ADDR_NOTAVAIL;
     if (valid) {
       ++inserted;
@@ -153,18 +188,34 @@ int AddressVector::InsertEach(size_t count,
   return 0;
 }
 
+fi_addr_t AddressVector::InsertOne(const Name& name, std::optional<fi_addr_t> id) {
+  const std::lock_guard lock(domain_->shared());
+  const fi_addr_t number = shared_ ? shared_->Insert(name) : table_->Insert(name.host, name.port);
+  if (id) table_->SetId(number, *id);
+  return number;
+}
+
+int AddressVector::SetUserId(fi_addr_t number, fi_addr_t id, uint64_t flags) {
+  if (flags != 0) return -FI_EBADFLAGS;
+  const std::lock_guard lock(domain_->shared());
+  table_->Refresh();
+  return table_->SetId(number, id) ? 0 : -FI_EINVAL;
+}
+
 int AddressVector::Remove(fi_addr_t* numbers, size_t count, uint64_t flags) {
   if (flags != 0) return -FI_EBADFLAGS;
+  if (Has(FI_READ)) return -FI_EACCES;
   bool all = true;
   for (const fi_addr_t number : std::span(numbers, count)) {
     const std::lock_guard lock(domain_->shared());
-    all &= table_->Remove(number);
+    all &= shared_ ? shared_->Remove(number) : table_->Remove(number);
   }
   return all ? 0 : -FI_EINVAL;
 }
 
 int AddressVector::Lookup(fi_addr_t number, void* name, size_t* size) {
   const std::lock_guard lock(domain_->shared());
+  table_->Refresh();
   const Address address = table_->Find(number);
   if (address.empty() || size == nullptr) return -FI_EINVAL;
   CopyName(format_, address, name, size);  // Here a short buffer is no error.

@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "fabric/address/address_table.h"
+#include "fabric/address/shared_addresses.h"
 #include "fabric/domain/domain.h"
 #include "fabric/info/names.h"
 
@@ -22,6 +23,9 @@ class AddressVector : public fid_av, public Object {
   int Open();
   int Bind(fid_t other, uint64_t flags);
 
+  // Fills in what the program left to Skua.
+  void FillIn(fi_av_attr& attributes) const;
+
   Domain& domain() const { return *domain_; }
 
   // Shared, because completions that are not yet read may outlive the vector.
@@ -33,18 +37,22 @@ class AddressVector : public fid_av, public Object {
   int InsertRange(const char* node, size_t nodes, const char* service, size_t services,
                   fi_addr_t* numbers, uint64_t flags, void* context);
   int Remove(fi_addr_t* numbers, size_t count, uint64_t flags);
+  int SetUserId(fi_addr_t number, fi_addr_t id, uint64_t flags);
   int Lookup(fi_addr_t number, void* name, size_t* size);
   const char* Describe(const void* name, char* buffer, size_t* size);
 
  private:
   int InsertEach(size_t count, const std::function<std::optional<Name>(size_t)>& name_at,
                  fi_addr_t* numbers, uint64_t flags, void* context);
+  fi_addr_t InsertOne(const Name& name, std::optional<fi_addr_t> id);
+  bool Has(uint64_t flag) const { return (attributes_.flags & flag) != 0; }
 
   Use<Domain> domain_;
   Use<EventQueue> events_;
   const fi_av_attr attributes_;
   const uint32_t format_;
   std::shared_ptr<AddressTable> table_;
+  std::optional<SharedAddresses> shared_;  // If it has a name.
 };
 
 }  // namespace skua::fabric

@@ -13,6 +13,11 @@ namespace {
 constexpr size_t kDefaultQueueSize = 256;
 constexpr size_t kMaxInitialQueueSize = 512;
 
+// Our own operations end with no data, so an atomic that has some is a peer's.
+bool IsIncoming(const Completion& completion) {
+  return completion.operation == Operation::kReceive || completion.has_data;
+}
+
 uint64_t FlagsOf(const Completion& completion) {
   const uint64_t kind = completion.tagged ? FI_TAGGED : FI_MSG;
   if (completion.operation == Operation::kSend) return kind | FI_SEND;
@@ -25,7 +30,7 @@ uint64_t FlagsOf(const Completion& completion) {
     case Operation::kRead:
       return FI_RMA | FI_READ;
     case Operation::kAtomic:
-      return FI_ATOMIC | FI_WRITE;
+      return FI_ATOMIC | (completion.has_data ? FI_REMOTE_WRITE | extras : FI_WRITE);
     case Operation::kFetchAtomic:
       return FI_ATOMIC | FI_READ;
     case Operation::kRemoteWrite:
@@ -141,15 +146,20 @@ message::CompletionQueue& CompletionQueue::LaneFor(std::shared_ptr<const Address
 }
 
 [[gnu::noinline]] fi_addr_t CompletionQueue::Lane::SourceOf(const Completion& completion) const {
-  const bool incoming = completion.operation == Operation::kReceive ||
-                        completion.operation == Operation::kRemoteWrite;
-  return incoming && sources != nullptr ? sources->NumberOf(completion.peer) : FI_ADDR_NOTAVAIL;
+  if (!IsIncoming(completion) || sources == nullptr) return FI_ADDR_NOTAVAIL;
+  sources->Refresh();
+  return sources->IdOf(completion.peer);
+}
+
+[[gnu::noinline]] bool CompletionQueue::Lane::Knows(Address sender) const {
+  sources->Refresh();
+  return sources->NumberOf(sender) != FI_ADDR_NOTAVAIL;
 }
 
 inline bool CompletionQueue::Lane::Fails(const Completion& completion) const {
   return SKUA_UNLIKELY(completion.error != Error::kNone) ||
          (SKUA_UNLIKELY(unknown_source_fails) && completion.operation == Operation::kReceive &&
-          SourceOf(completion) == FI_ADDR_NOTAVAIL);
+          !Knows(completion.peer));
 }
 
 template <typename Format>
@@ -185,11 +195,14 @@ ssize_t CompletionQueue::BlockingRead(void* buffer, size_t count, fi_addr_t* sou
   for (;;) {
     const ssize_t result = ops->readfrom(this, buffer, count, sources);
     if (result != -FI_EAGAIN || TakeSignal(signals) || patience.exhausted()) return result;
-    if (!patience.should_spin()) SleepOn(shared_, ready, patience);
+    if (!patience.should_spin() && SleepOn(shared_, ready, patience) == Woken::kBySignal) {
+      return ops->readfrom(this, buffer, count, sources);
+    }
   }
 }
 
-ssize_t CompletionQueue::ReadError(fi_cq_err_entry* entry, uint64_t /*flags*/) {
+ssize_t CompletionQueue::ReadError(fi_cq_err_entry* entry, uint64_t flags) {
+  if ((flags & ~FI_PEEK) != 0) return -FI_EBADFLAGS;
   const std::lock_guard lock(shared_);
   if (!FindEntries() || !lane_->Fails(lane_->queue.front())) return -FI_EAGAIN;
   const Completion& completion = lane_->queue.front();
@@ -210,7 +223,7 @@ ssize_t CompletionQueue::ReadError(fi_cq_err_entry* entry, uint64_t /*flags*/) {
     base::Store(reinterpret_cast<std::byte*>(&entry->err_data_size + 1),
                 lane_->SourceOf(completion));
   }
-  lane_->queue.Pop();
+  if (flags != FI_PEEK) lane_->queue.Pop();
   return 1;
 }
 

@@ -1,5 +1,8 @@
 #include "fabric/completion/counter.h"
 
+#include "base/bytes.h"
+#include "fabric/new_names.h"
+
 namespace skua::fabric {
 namespace {
 
@@ -28,7 +31,8 @@ Counter::~Counter() {
 }
 
 int Counter::Open() {
-  if (attributes_.events != FI_CNTR_EVENTS_COMP) return -FI_EINVAL;
+  const int events = base::Load<int>(reinterpret_cast<const std::byte*>(&attributes_.events));
+  if (events != FI_CNTR_EVENTS_COMP) return events == kCountBytes ? -FI_ENOSYS : -FI_EINVAL;
   if (attributes_.flags != 0) return -FI_EBADFLAGS;
   {
     const std::lock_guard lock(domain_->shared());

@@ -1,5 +1,7 @@
 #include "fabric/domain/domain.h"
 
+#include "base/bytes.h"
+#include "fabric/info/open_objects.h"
 #include "fabric/old_names.h"
 #include "fabric/provider.h"
 
@@ -15,6 +17,7 @@ Domain::Domain(Fabric& fabric, const fi_info& info, fi_ops_domain& factories,
 
 Domain::~Domain() {
   if (worker_ == nullptr) return;
+  OpenObjects::Get().Remove(&fid);
   if (!connection_ports_.empty()) {
     const std::lock_guard lock(shared());
     connection_ports_.CloseAll(shared());
@@ -30,6 +33,7 @@ int Domain::Open() {
   Worker::Opened worker = Worker::ForDomain(*fabric_, *info_);
   if (!worker.ok()) return Complain(worker.status());
   worker_ = *std::move(worker);
+  OpenObjects::Get().AddDomain(*this, *fabric_, *info_);
   return 0;
 }
 
@@ -39,6 +43,20 @@ int Domain::Bind(fid_t other, uint64_t flags) {
   if ((flags & ~kRegisterMr) != 0) return -FI_EBADFLAGS;
   events_ = Use(queue);
   announce_regions_ = flags != 0;
+  return 0;
+}
+
+// A raw key is the key's own eight bytes, so mapping one takes nothing that has to be freed.
+int Domain::Control(int command, void* argument) {
+  if (command == FI_UNMAP_KEY) return 0;
+  if (command != FI_MAP_RAW_MR) return -FI_ENOSYS;
+  const auto* const request = static_cast<const struct fi_mr_map_raw*>(argument);
+  if (request == nullptr || request->raw_key == nullptr || request->key == nullptr ||
+      request->key_size != sizeof(uint64_t)) {
+    return -FI_EINVAL;
+  }
+  if (request->flags != 0) return -FI_EBADFLAGS;
+  *request->key = base::Load<uint64_t>(reinterpret_cast<const std::byte*>(request->raw_key));
   return 0;
 }
 

@@ -30,6 +30,7 @@ class Domain : public fid_domain, public Object {
   ~Domain();
   int Open();
   int Bind(fid_t other, uint64_t flags);
+  int Control(int command, void* argument);
 
   worker::SharedCore& shared() { return worker_->shared(); }
   Worker& worker() { return *worker_; }

@@ -18,9 +18,9 @@ Addressable::Addressable(Domain& domain, const Hints& description, size_t fclass
     : Handle(domain, fclass, context),
       format_(FormatOf(description.info)),
       key_(AuthKey::OfEndpoint(description.info, domain.key())),
-      wanted_(OwnName::Of(description.info)) {
-  SetDefaultFlags(description.transmit.op_flags, description.receive.op_flags);
-}
+      transmit_op_flags_(description.transmit.op_flags),
+      receive_op_flags_(description.receive.op_flags),
+      wanted_(OwnName::Of(description.info)) {}
 
 Addressable::~Addressable() {
   if (!is_guarded_) return;
@@ -28,8 +28,13 @@ Addressable::~Addressable() {
   domain().region_guard().RemoveEndpoint(key().id());
 }
 
-int Addressable::Open() {
+int Addressable::CheckDescription() {
   if (!key_.ok()) return Complain(key_.status());
+  return SetDefaultFlags(transmit_op_flags_, receive_op_flags_);
+}
+
+int Addressable::Open() {
+  if (const int result = CheckDescription(); result != 0) return result;
   const std::lock_guard lock(domain().shared());
   const absl::Status status = domain().region_guard().AddEndpoint(key().id());
   is_guarded_ = status.ok();

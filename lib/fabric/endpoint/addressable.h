@@ -31,9 +31,12 @@ class Addressable : public Handle {
   static fi_tx_attr TransmitAttributes(const Hints& description);
   static fi_rx_attr ReceiveAttributes(const Hints& description);
 
-  // Valid once key_status() is known to be OK.
+  // The part of Open that a datagram endpoint needs: the key is valid, and the default flags are
+  // set.
+  int CheckDescription();
+
+  // Valid after that.
   const AuthKey& key() const { return *key_; }
-  const absl::Status& key_status() const { return key_.status(); }
 
   uint32_t format() const { return format_; }
   AddressVector* vector() const { return vector_.get(); }
@@ -55,6 +58,8 @@ class Addressable : public Handle {
  private:
   const uint32_t format_;
   const absl::StatusOr<AuthKey> key_;
+  const uint64_t transmit_op_flags_;
+  const uint64_t receive_op_flags_;
   bool is_guarded_ = false;        // The domain's RegionGuard counts it.
   std::optional<OwnName> wanted_;  // Unset if the description's source is no address.
   Address address_;

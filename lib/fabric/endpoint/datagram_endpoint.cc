@@ -16,7 +16,7 @@ DatagramEndpoint::~DatagramEndpoint() {
 }
 
 int DatagramEndpoint::Open() {
-  if (!key_status().ok()) return Complain(key_status());
+  if (const int result = CheckDescription(); result != 0) return result;
   if (!key().empty()) return Complain(worker::RefuseDatagrams());
   const std::lock_guard lock(domain().shared());
   const absl::StatusOr<message::Device*> device = domain().shared().core().FindDeviceForDatagrams();

@@ -17,6 +17,7 @@ class DatagramEndpoint final : public Endpoint {
   int Open();
 
  private:
+  bool is_reliable() const override { return false; }
   int Enable() override;
   absl::StatusOr<Address> OpenPort(Address wanted) override;
 

@@ -25,8 +25,11 @@ class Endpoint : public Addressable {
 
  private:
   int BindOther(fid_t other, uint64_t flags) final;
+  int BindLate(fid_t other, uint64_t flags) final;
+  int ShareTransmits(SharedTransmitContext& context);
 
-  Use<SharedTransmitContext> shared_transmit_;
+  bool shares_transmits_ = false;
+  Use<SharedTransmitContext> shared_transmit_;  // Unless it was bound late.
   Use<SharedReceiveContext> shared_receive_;
   TxContext tx_;
   std::optional<RxContext> rx_;  // Made and destroyed under the lock.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "fabric/info/flags.h"
 #include "fabric/info/names.h"
 #include "fabric/provider.h"
 #include "fabric/transfer/handle.h"
@@ -113,9 +114,10 @@ int PassiveEndpoint::Open() {
   return 0;
 }
 
-int PassiveEndpoint::Bind(fid_t other, uint64_t /*flags*/) {
+int PassiveEndpoint::Bind(fid_t other, uint64_t flags) {
   auto* const queue = As<EventQueue>(other);
   if (queue == nullptr || events_) return -FI_EINVAL;
+  if (!IsPlainBinding(flags)) return -FI_EBADFLAGS;
   events_ = Use(queue);
   return 0;
 }

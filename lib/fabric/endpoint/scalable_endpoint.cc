@@ -11,9 +11,9 @@ class ScalableEndpoint::TransmitContext final : public Handle {
       : Handle(parent.domain(), FI_CLASS_TX_CTX, context),
         parent_(&parent),
         index_(index),
+        flags_(attributes.op_flags),
         tx_(parent.domain(), attributes) {
     SetHalves(&tx_, nullptr);
-    SetDefaultFlags(attributes.op_flags, 0);
   }
 
   ~TransmitContext() override {
@@ -24,6 +24,7 @@ class ScalableEndpoint::TransmitContext final : public Handle {
   }
 
   int Open() {
+    if (const int result = SetDefaultFlags(flags_, 0); result != 0) return result;
     const std::lock_guard lock(domain().shared());
     if (parent_->transmit_taken_[index_]) return -FI_EBUSY;
     parent_->transmit_taken_[index_] = opened_ = true;
@@ -45,6 +46,7 @@ class ScalableEndpoint::TransmitContext final : public Handle {
 
   Use<ScalableEndpoint> parent_;
   const size_t index_;
+  const uint64_t flags_;
   bool opened_ = false;
   TxContext tx_;
 };
@@ -52,9 +54,10 @@ class ScalableEndpoint::TransmitContext final : public Handle {
 class ScalableEndpoint::ReceiveContext final : public Handle {
  public:
   ReceiveContext(ScalableEndpoint& parent, size_t index, uint64_t flags, void* context)
-      : Handle(parent.domain(), FI_CLASS_RX_CTX, context), parent_(&parent), index_(index) {
-    SetDefaultFlags(0, flags);
-  }
+      : Handle(parent.domain(), FI_CLASS_RX_CTX, context),
+        parent_(&parent),
+        index_(index),
+        flags_(flags) {}
 
   ~ReceiveContext() override {
     if (!opened_) return;
@@ -69,8 +72,9 @@ class ScalableEndpoint::ReceiveContext final : public Handle {
     const std::lock_guard lock(domain().shared());
     if (slot().taken) return -FI_EBUSY;
     parent_->FillSlot(index_);
-    slot().taken = opened_ = true;
     SetHalves(nullptr, slot().rx.get());
+    if (const int result = SetDefaultFlags(0, flags_); result != 0) return result;
+    slot().taken = opened_ = true;
     return 0;
   }
 
@@ -91,6 +95,7 @@ class ScalableEndpoint::ReceiveContext final : public Handle {
 
   Use<ScalableEndpoint> parent_;
   const size_t index_;
+  const uint64_t flags_;
   bool opened_ = false;
 };
 
@@ -122,18 +127,27 @@ int ScalableEndpoint::OpenTransmitContext(int index, fi_tx_attr* attributes, fid
   if (static_cast<size_t>(index) >= transmit_count_) return -FI_EINVAL;
   fi_tx_attr merged = transmit_attributes_;
   if (attributes != nullptr) {
+    if (const int result = CheckAttributes(*attributes, {}); result != 0) return result;
     merged.op_flags = attributes->op_flags;
     merged.msg_order |= attributes->msg_order;
     if (attributes->tclass != FI_TC_UNSPEC) merged.tclass = attributes->tclass;
   }
-  return Create<TransmitContext>(handle, *this, index, merged, context);
+  const int result = Create<TransmitContext>(handle, *this, index, merged, context);
+  if (result == 0 && attributes != nullptr) *attributes = merged;
+  return result;
 }
 
 int ScalableEndpoint::OpenReceiveContext(int index, fi_rx_attr* attributes, fid_ep** handle,
                                          void* context) {
   if (static_cast<size_t>(index) >= receive_count_) return -FI_EINVAL;
-  const uint64_t flags = (attributes != nullptr ? *attributes : receive_attributes_).op_flags;
-  return Create<ReceiveContext>(handle, *this, index, flags, context);
+  fi_rx_attr merged = receive_attributes_;
+  if (attributes != nullptr) {
+    if (const int result = CheckAttributes({}, *attributes); result != 0) return result;
+    merged.op_flags = attributes->op_flags;
+  }
+  const int result = Create<ReceiveContext>(handle, *this, index, merged.op_flags, context);
+  if (result == 0 && attributes != nullptr) *attributes = merged;
+  return result;
 }
 
 int ScalableEndpoint::Enable() { return vector() == nullptr ? -FI_ENOAV : OpenPortOnce(); }

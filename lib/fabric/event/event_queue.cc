@@ -28,6 +28,12 @@ EventQueue::EventQueue(Fabric& fabric, const fi_eq_attr& attributes, void* conte
 
 EventQueue::~EventQueue() { LeaveWaitSet(); }
 
+// Every queue can be written to, and the manual makes affinity a hint.
+int EventQueue::Open() {
+  if ((attributes_.flags & ~(FI_WRITE | FI_AFFINITY)) != 0) return -FI_EBADFLAGS;
+  return JoinWaitSet(*fabric_, attributes_.wait_obj, attributes_.wait_set);
+}
+
 void EventQueue::Post(uint32_t type, const fi_eq_entry& entry) {
   Append({.type = type,
           .source = entry.fid,
@@ -57,6 +63,7 @@ void EventQueue::Forget(fid_t source) {
 }
 
 ssize_t EventQueue::Read(uint32_t* type, void* buffer, size_t size, uint64_t flags) {
+  if ((flags & ~FI_PEEK) != 0) return -FI_EBADFLAGS;
   const std::lock_guard lock(mutex_);
   if (events_.empty()) return -FI_EAGAIN;
   Event& event = events_.front();
@@ -73,6 +80,7 @@ ssize_t EventQueue::Read(uint32_t* type, void* buffer, size_t size, uint64_t fla
 }
 
 ssize_t EventQueue::ReadError(fi_eq_err_entry* entry, uint64_t flags) {
+  if ((flags & ~FI_PEEK) != 0) return -FI_EBADFLAGS;
   const std::lock_guard lock(mutex_);
   if (events_.empty() || !events_.front().error) return -FI_EAGAIN;
   const fi_eq_err_entry& error = *events_.front().error;
@@ -93,7 +101,8 @@ const char* EventQueue::DescribeError(int provider_error, const void* data, char
   return last_error_.Describe(provider_error, data, buffer, size);
 }
 
-ssize_t EventQueue::Write(uint32_t type, const void* buffer, size_t size, uint64_t /*flags*/) {
+ssize_t EventQueue::Write(uint32_t type, const void* buffer, size_t size, uint64_t flags) {
+  if (flags != 0) return -FI_EBADFLAGS;
   if (buffer == nullptr && size != 0) return -FI_EINVAL;
   Append({.type = type, .bytes = JoinBytes(buffer, size), .min_size = size});
   return static_cast<ssize_t>(size);
@@ -106,7 +115,7 @@ ssize_t EventQueue::BlockingRead(uint32_t* type, void* buffer, size_t size, int 
   for (;;) {
     const ssize_t result = Read(type, buffer, size, flags);
     if (result != -FI_EAGAIN || patience.exhausted()) return result;
-    SleepOn(*this, ready, patience);
+    if (SleepOn(*this, ready, patience) == Woken::kBySignal) return Read(type, buffer, size, flags);
   }
 }
 

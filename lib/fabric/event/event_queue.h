@@ -22,7 +22,7 @@ class EventQueue final : public fid_eq, public Object, public Waitable, private 
 
   EventQueue(Fabric& fabric, const fi_eq_attr& attributes, void* context);
   ~EventQueue();
-  int Open() { return JoinWaitSet(*fabric_, attributes_.wait_obj, attributes_.wait_set); }
+  int Open();
   int Control(int command, void* argument) { return ControlWait(command, argument); }
 
   // These may be called under a domain's lock.

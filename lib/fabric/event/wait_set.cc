@@ -31,12 +31,13 @@ bool Patience::should_spin() const {
   return std::chrono::steady_clock::now() - start_ < kSpinBeforeSleep;
 }
 
-void SleepOn(worker::Monitor& monitor, std::function<bool()> ready, const Patience& patience) {
+Woken SleepOn(worker::Monitor& monitor, std::function<bool()> ready, const Patience& patience) {
   const os::WakeupFd wakeup;
   const worker::Watch watch{&wakeup, std::move(ready)};
   const absl::Cleanup disarm = [&] { monitor.Disarm(watch); };
   const base::Duration sleep = std::min(monitor.Arm(watch), patience.left());
-  if (sleep != base::Duration::zero()) wakeup.Wait(sleep, monitor.descriptor());
+  const bool signaled = sleep != base::Duration::zero() && wakeup.Wait(sleep, monitor.descriptor());
+  return signaled ? Woken::kBySignal : Woken::kOtherwise;
 }
 
 Waitable::Waitable() = default;

@@ -37,8 +37,10 @@ class Patience {
   int timeout_ms_;
 };
 
+enum class Woken : uint8_t { kOtherwise, kBySignal };
+
 // Sleeps once. It may return early, so the caller checks and repeats.
-void SleepOn(worker::Monitor& monitor, std::function<bool()> ready, const Patience& patience);
+Woken SleepOn(worker::Monitor& monitor, std::function<bool()> ready, const Patience& patience);
 
 class WaitSet;
 

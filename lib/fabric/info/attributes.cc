@@ -1,12 +1,16 @@
 #include "fabric/info/attributes.h"
 
 #include <algorithm>
+#include <cstring>
 #include <initializer_list>
 
+#include "absl/strings/str_cat.h"
 #include "cm/connection.h"
 #include "datagram/datagram.h"
 #include "fabric/errors.h"
+#include "fabric/info/flags.h"
 #include "fabric/info/traffic_class.h"
+#include "fabric/provider.h"
 
 namespace skua::fabric {
 namespace {
@@ -22,7 +26,12 @@ constexpr uint64_t kTransmitCaps =
     kKinds | FI_SEND | FI_READ | FI_WRITE | FI_NAMED_RX_CTX | FI_TRIGGER | FI_FENCE;
 constexpr uint64_t kReceiveCaps = kKinds | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE |
                                   FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE | FI_SOURCE_ERR |
-                                  FI_RMA_EVENT | FI_TRIGGER;
+                                  FI_RMA_EVENT | FI_TRIGGER | kTaggedDirectedReceive |
+                                  kTaggedMultiReceive | kExactDirectedReceive;
+constexpr uint64_t kVectorCaps = FI_AV_USER_ID | FI_SHARED_AV;
+
+// These change what a program's receives do, so nobody gets them unasked.
+constexpr uint64_t kCapsOnRequest = FI_SOURCE_ERR | kTaggedMultiReceive | kExactDirectedReceive;
 
 // Order after a long write makes later requests wait for it, so it is given only when asked for.
 constexpr uint64_t kFreeOrder = FI_ORDER_SAS | FI_ORDER_RAS | FI_ORDER_WAS | FI_ORDER_SAR |
@@ -44,27 +53,28 @@ const char* FirstUnmet(std::initializer_list<Demand> demands) {
   return unmet == demands.end() ? nullptr : unmet->name;
 }
 
-constexpr bool Within(uint64_t bits, uint64_t allowed) { return (bits & ~allowed) == 0; }
-
 template <typename T>
 T GivenOr(T given, T otherwise) {
   return given != T{} ? given : otherwise;
 }
 
-uint64_t SupportedCapabilities(fi_ep_type type) {
-  constexpr uint64_t kAll = kTransmitCaps | kReceiveCaps | kReach;
-  if (type == FI_EP_RDM) return kAll;
-  if (type == FI_EP_MSG) {
-    return kAll & ~(FI_NAMED_RX_CTX | FI_DIRECTED_RECV | FI_SOURCE | FI_SOURCE_ERR);
+uint64_t SupportedCapabilities(fi_ep_type type, uint32_t version) {
+  if (type == FI_EP_DGRAM) {
+    return FI_MSG | kMessageDirections | FI_SOURCE | FI_SOURCE_ERR | kReach | kVectorCaps;
   }
-  return FI_MSG | kMessageDirections | FI_SOURCE | FI_SOURCE_ERR | kReach;
+  uint64_t caps = kTransmitCaps | kReceiveCaps | kReach | kVectorCaps;
+  if (version < kVersion2) caps &= ~kExactDirectedReceive;
+  if (fi_version() < kVersion2) caps &= ~(kTaggedDirectedReceive | kTaggedMultiReceive);
+  if (type == FI_EP_RDM) return caps;
+  return caps & ~(FI_NAMED_RX_CTX | FI_DIRECTED_RECV | kTaggedDirectedReceive |
+                  kExactDirectedReceive | FI_SOURCE | FI_SOURCE_ERR | kVectorCaps);
 }
 
 const char* NegotiateCapabilities(const Hints& hints, fi_ep_type type, fi_info& offer) {
-  const uint64_t supported = SupportedCapabilities(type);
+  const uint64_t supported = SupportedCapabilities(type, hints.version);
   const uint64_t asked = hints.info.caps | hints.transmit.caps | hints.receive.caps;
-  // FI_SOURCE_ERR turns good messages into errors, so nobody gets it unasked.
-  uint64_t caps = asked == 0 ? supported & ~FI_SOURCE_ERR : asked | kReach;
+  const uint64_t unknown = hints.version < kVersion2 ? kTaggedDirectedReceive : 0;
+  uint64_t caps = asked == 0 ? supported & ~(kCapsOnRequest | unknown) : asked | kReach;
   if ((caps & kKinds) == 0) {
     if ((caps & kMemoryDirections) != 0 || (caps & kDirections) == 0) caps |= kMemoryKinds;
     if ((caps & kMessageDirections) != 0 || (caps & kDirections) == 0) caps |= kMessageKinds;
@@ -80,12 +90,21 @@ const char* NegotiateCapabilities(const Hints& hints, fi_ep_type type, fi_info& 
 // Skua needs no mode bit. It works in either of the two old modes, when one is asked for by name.
 int ChooseRegionMode(const Hints& hints) {
   const int asked = hints.domain.mr_mode;
+  if (hints.region_mode && (*hints.region_mode != 0 || (asked & kMrBasic) != 0))
+    return *hints.region_mode;
   if (asked == kMrBasic || asked == kMrScalable) return asked;
   if (hints.version < FI_VERSION(1, 5)) return kMrScalable;
   return asked & kMrBasic;
 }
 
-const char* NegotiateDomain(const Hints& hints, fi_ep_type type, fi_domain_attr& offer) {
+// An offer is the library's own allocation, so it has the fields of the library's version.
+void StoreDomainTail(const DomainTail& tail, fi_domain_attr& offer) {
+  std::memcpy(reinterpret_cast<std::byte*>(&offer) + DomainTail::kOffset, &tail,
+              DomainTail::BytesIn(fi_version()));
+}
+
+const char* NegotiateDomain(const Hints& hints, fi_ep_type type, uint64_t caps,
+                            fi_domain_attr& offer) {
   const fi_domain_attr& asked = hints.domain;
   offer.domain = asked.domain;
   offer.threading = GivenOr(asked.threading, FI_THREAD_SAFE);
@@ -102,12 +121,22 @@ const char* NegotiateDomain(const Hints& hints, fi_ep_type type, fi_domain_attr&
   offer.max_ep_stx_ctx = offer.max_ep_srx_ctx = kMaxObjects;
   offer.mr_iov_limit = 1;
   offer.mr_cnt = UINT32_MAX;
-  offer.caps = kReach;
-  offer.tclass = asked.tclass;
+  offer.caps = kReach | ((caps | asked.caps) & kVectorCaps);
+  StoreDomainTail({.tclass = asked.tclass,
+                   .max_ep_auth_key = hints.domain_tail.max_ep_auth_key,
+                   .max_cntr_value = UINT64_MAX,
+                   .max_err_cntr_value = UINT64_MAX},
+                  offer);
   static_assert(cm::kMaxConnectionDataBytes <= LastError::kMaxDataBytes);
-  offer.max_err_data = LastError::kMaxDataBytes;
+  offer.max_err_data = std::max(asked.max_err_data, LastError::kMaxDataBytes);
   return FirstUnmet({
-      {"domain caps", Within(asked.caps, kReach)},
+      {"domain caps", Within(asked.caps, offer.caps)},
+      {"threading", asked.threading <= FI_THREAD_ENDPOINT},
+      {"progress",
+       std::max<int>(asked.control_progress, asked.data_progress) <= kProgressControlUnified},
+      {"resource_mgmt", asked.resource_mgmt <= FI_RM_ENABLED},
+      {"av_type", asked.av_type <= FI_AV_TABLE},
+      {"max_group_id", hints.domain_tail.max_group_id == 0},
       {"domain tclass", DecodeTrafficClass(asked.tclass).has_value()},
       {"mr_key_size", asked.mr_key_size <= offer.mr_key_size},
       {"cq_data_size", asked.cq_data_size <= offer.cq_data_size},
@@ -124,7 +153,8 @@ const char* NegotiateDomain(const Hints& hints, fi_ep_type type, fi_domain_attr&
 
 void DescribeReliable(const Hints& hints, fi_info& offer) {
   fi_ep_attr& endpoint = *offer.ep_attr;
-  endpoint.protocol = kProtocolReliable;
+  const bool by_alias = hints.endpoint.protocol == kProtocolReliableAlias;
+  endpoint.protocol = by_alias ? kProtocolReliableAlias : kProtocolReliable;
   endpoint.max_msg_size = kMaxMessageBytes;
   endpoint.max_order_raw_size = endpoint.max_order_waw_size = kMaxMessageBytes;
   endpoint.max_order_war_size = message::kOrderedReadBytes;
@@ -169,13 +199,12 @@ const char* NegotiateEndpoint(const fi_ep_attr& asked, size_t max_contexts, fi_e
 }
 
 const char* NegotiateTransmit(const fi_tx_attr& asked, bool reliable, fi_tx_attr& offer) {
-  const uint64_t flags = kDefaultableTransmitFlags & ~(reliable ? 0 : FI_DELIVERY_COMPLETE);
   offer.op_flags = asked.op_flags;
   offer.size = std::max(offer.size, asked.size);
   offer.tclass = asked.tclass;
   offer.iov_limit = kMaxSegments;
   return FirstUnmet({
-      {"tx op_flags", Within(asked.op_flags, flags)},
+      {"tx op_flags", CanTransmitByDefault(asked.op_flags, reliable)},
       {"tx tclass", DecodeTrafficClass(asked.tclass).has_value()},
       {"tx msg_order", Within(asked.msg_order, offer.msg_order)},
       {"tx comp_order", asked.comp_order == kOrderNone},
@@ -187,12 +216,11 @@ const char* NegotiateTransmit(const fi_tx_attr& asked, bool reliable, fi_tx_attr
 }
 
 const char* NegotiateReceive(const fi_rx_attr& asked, bool reliable, fi_rx_attr& offer) {
-  const uint64_t flags = kDefaultableReceiveFlags & ~(reliable ? 0 : FI_MULTI_RECV);
   offer.op_flags = asked.op_flags;
   offer.size = GivenOr(asked.size, kDefaultReceiveSize);
   offer.iov_limit = kMaxSegments;
   return FirstUnmet({
-      {"rx op_flags", Within(asked.op_flags, flags)},
+      {"rx op_flags", CanReceiveByDefault(asked.op_flags, reliable)},
       {"rx msg_order", Within(asked.msg_order, offer.msg_order)},
       {"rx comp_order", asked.comp_order == kOrderNone},
       {"rx size", asked.size <= message::kMaxPosted},
@@ -208,8 +236,13 @@ Hints::Hints(uint32_t api_version, const fi_info* hints) : version(api_version) 
   if (info.tx_attr != nullptr) transmit = *info.tx_attr;
   if (info.rx_attr != nullptr) receive = *info.rx_attr;
   if (info.ep_attr != nullptr) endpoint = *info.ep_attr;
-  if (info.domain_attr != nullptr) domain = *info.domain_attr;
   if (info.fabric_attr != nullptr) fabric = *info.fabric_attr;
+  if (info.domain_attr == nullptr) return;
+  // The program's structure may be shorter than that of our headers, or longer.
+  const auto* const bytes = reinterpret_cast<const std::byte*>(info.domain_attr);
+  std::memcpy(&domain, bytes, DomainTail::kOffset + sizeof domain.tclass);
+  std::memcpy(&domain_tail, bytes + DomainTail::kOffset,
+              DomainTail::BytesIn(std::min(version, fi_version())));
 }
 
 uint64_t WithImpliedCapabilities(uint64_t capabilities) {
@@ -224,7 +257,8 @@ uint64_t WithImpliedCapabilities(uint64_t capabilities) {
 
 const char* Negotiate(const Hints& hints, fi_ep_type type, size_t datagram_bytes, fi_info& offer) {
   if (const char* unmet = NegotiateCapabilities(hints, type, offer)) return unmet;
-  if (const char* unmet = NegotiateDomain(hints, type, *offer.domain_attr)) return unmet;
+  if (const char* unmet = NegotiateDomain(hints, type, offer.caps, *offer.domain_attr))
+    return unmet;
   offer.fabric_attr->fabric = hints.fabric.fabric;
   offer.ep_attr->type = type;
   const bool reliable = type != FI_EP_DGRAM;
@@ -239,6 +273,26 @@ const char* Negotiate(const Hints& hints, fi_ep_type type, size_t datagram_bytes
   }
   if (const char* unmet = NegotiateTransmit(hints.transmit, reliable, *offer.tx_attr)) return unmet;
   return NegotiateReceive(hints.receive, reliable, *offer.rx_attr);
+}
+
+int CheckAttributes(const fi_tx_attr& transmit, const fi_rx_attr& receive) {
+  const char* const unmet = FirstUnmet({
+      {"msg_order", Within(transmit.msg_order | receive.msg_order, kAnyOrder)},
+      {"comp_order", (transmit.comp_order | receive.comp_order) == kOrderNone},
+      {"inject_size", transmit.inject_size <= kMaxInjectBytes},
+      {"iov_limit", std::max(transmit.iov_limit, receive.iov_limit) <= kMaxSegments},
+      {"rma_iov_limit", transmit.rma_iov_limit <= 1},
+  });
+  if (unmet == nullptr) return 0;
+  return Complain(absl::InvalidArgumentError(
+      absl::StrCat(unmet, " asks for more than Skua offers: keep the value that fi_getinfo gave")));
+}
+
+int CheckAttributes(const Hints& description) {
+  fi_tx_attr transmit = description.transmit;
+  // A datagram of any length is copied at once.
+  if (description.endpoint.type == FI_EP_DGRAM) transmit.inject_size = 0;
+  return CheckAttributes(transmit, description.receive);
 }
 
 }  // namespace skua::fabric

@@ -7,7 +7,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
+#include "fabric/new_names.h"
 #include "fabric/old_names.h"
 
 namespace skua::fabric {
@@ -19,9 +21,8 @@ inline constexpr size_t kDefaultReceiveSize = 1024;
 inline constexpr uint32_t kProtocolReliable = kProviderSpecific | 1U;
 inline constexpr uint32_t kProtocolDatagramWithData = kProviderSpecific | 2U;
 
-inline constexpr uint64_t kDefaultableTransmitFlags =
-    FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE;
-inline constexpr uint64_t kDefaultableReceiveFlags = FI_COMPLETION | FI_MULTI_RECV;
+// "SKUA": kProtocolReliable again, for a hint that must be a positive int, as Mercury's must.
+inline constexpr uint32_t kProtocolReliableAlias = 0x534b'5541;
 
 // Hints with every part present. It borrows their strings and addresses.
 struct Hints {
@@ -34,6 +35,8 @@ struct Hints {
   fi_ep_attr endpoint{};
   fi_domain_attr domain{};
   fi_fabric_attr fabric{};
+  DomainTail domain_tail{};        // As much of it as the version has.
+  std::optional<int> region_mode;  // That of the open domain which they name.
 };
 
 // Adds the directions that libfabric implies when none is named.
@@ -42,6 +45,11 @@ uint64_t WithImpliedCapabilities(uint64_t capabilities);
 // Fills all of `offer` but its names, keys, addresses and their format. Returns null, or the hint
 // that cannot be met.
 const char* Negotiate(const Hints& hints, fi_ep_type type, size_t datagram_bytes, fi_info& offer);
+
+// For attributes that a program has changed since fi_getinfo. Zero, or else the error to return,
+// with the attribute named to the user. Programs also change `caps` and `mr_mode`, and may.
+int CheckAttributes(const fi_tx_attr& transmit, const fi_rx_attr& receive);
+int CheckAttributes(const Hints& description);
 
 }  // namespace skua::fabric
 

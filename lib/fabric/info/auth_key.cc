@@ -5,7 +5,6 @@
 #include <new>
 
 #include "absl/strings/str_cat.h"
-#include "base/bytes.h"
 
 namespace skua::fabric {
 namespace {
@@ -18,19 +17,9 @@ absl::Status RefuseSeveralKeys(const char* what) {
       " bytes, or list several keys in the file that the device option key_file= names"));
 }
 
-// From 1.20 it follows tclass, which is the last field that 1.17 knows.
-constexpr size_t kMaxEndpointAuthKeysOffset = offsetof(fi_domain_attr, tclass) + sizeof(size_t);
-
 #ifdef FI_AV_AUTH_KEY
 static_assert(kKeysInAddressVector == FI_AV_AUTH_KEY);
-static_assert(kMaxEndpointAuthKeysOffset == offsetof(fi_domain_attr, max_ep_auth_key));
 #endif
-
-size_t MaxEndpointAuthKeys(uint32_t api_version, const fi_domain_attr* attributes) {
-  if (attributes == nullptr || api_version < FI_VERSION(1, 20)) return 0;
-  return base::Load<size_t>(reinterpret_cast<const std::byte*>(attributes) +
-                            kMaxEndpointAuthKeysOffset);
-}
 
 template <typename Attributes>
 void WipeAuthKey(Attributes* attributes) {
@@ -78,10 +67,10 @@ absl::Status CheckAuthKeys(const fi_info& info) {
   return status;
 }
 
-absl::Status CheckHintedAuthKeys(uint32_t api_version, const fi_info& hints) {
+absl::Status CheckHintedAuthKeys(const fi_info& hints, size_t keys_per_endpoint) {
   absl::Status status = AuthKeyFields::Of(hints.domain_attr).CheckAsHint();
   status.Update(AuthKeyFields::Of(hints.ep_attr).CheckAsHint());
-  if (MaxEndpointAuthKeys(api_version, hints.domain_attr) != 0) {
+  if (keys_per_endpoint > 1) {
     status.Update(RefuseSeveralKeys("max_ep_auth_key"));
   }
   return status;

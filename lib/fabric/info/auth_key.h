@@ -38,7 +38,7 @@ struct AuthKeyFields {
 
 // Those of its domain and of its endpoint.
 absl::Status CheckAuthKeys(const fi_info& info);
-absl::Status CheckHintedAuthKeys(uint32_t api_version, const fi_info& hints);
+absl::Status CheckHintedAuthKeys(const fi_info& hints, size_t keys_per_endpoint);
 void WipeAuthKeys(fi_info& info);
 
 // An empty one leaves the choice to the device, which has a key file or sends clear text.

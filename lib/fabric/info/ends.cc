@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "fabric/info/own_host.h"
+#include "fabric/new_names.h"
 
 namespace skua::fabric {
 namespace {
@@ -40,7 +41,8 @@ absl::StatusOr<Wishes> ReadWishes(const char* node, const char* service, uint64_
                                   const fi_info& hints) {
   const uint32_t format = hints.addr_format;
   Wishes wishes{.format = format,
-                .leaves_family_open = format == FI_FORMAT_UNSPEC || format == FI_SOCKADDR,
+                .leaves_family_open = format == FI_FORMAT_UNSPEC || format == FI_SOCKADDR ||
+                                      format == kSocketAddressIp,
                 .listens = (flags & FI_SOURCE) != 0};
   const bool named = node != nullptr || service != nullptr;
   auto names = Resolve(format, node, service, (flags & FI_NUMERICHOST) != 0);

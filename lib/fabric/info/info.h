@@ -10,8 +10,6 @@
 
 namespace skua::fabric {
 
-inline constexpr std::string_view kFabricName = "skua";
-
 // Wipes the keys first.
 struct FreeInfo {
   void operator()(fi_info* list) const;

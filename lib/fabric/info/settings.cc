@@ -209,6 +209,15 @@ absl::StatusOr<std::string> ChooseDevice() {
                                                  absl::StrJoin(kLocalRankVariables, ", ")));
 }
 
+std::vector<std::string> UnassignedDevices() {
+  std::vector<std::string> devices = absl::StrSplit(DeviceSetting(), ';', absl::SkipWhitespace());
+  const auto is_set = [](const char* name) { return std::getenv(name) != nullptr; };
+  if (devices.size() < 2 || std::ranges::any_of(kLocalRankVariables, is_set)) return {};
+  for (std::string& device : devices) absl::StripAsciiWhitespace(&device);
+  std::erase_if(devices, [](const auto& device) { return !link::DeviceSpec::Parse(device).ok(); });
+  return devices;
+}
+
 absl::StatusOr<std::string> DeviceNameOf(const fi_domain_attr& domain) {
   if (domain.name == nullptr || domain.name == DeviceSetting()) return ChooseDevice();
   const absl::StatusOr<link::DeviceSpec> spec = link::DeviceSpec::Parse(domain.name);

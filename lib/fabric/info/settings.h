@@ -8,6 +8,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "link/device_spec.h"
@@ -34,6 +35,9 @@ std::string DeviceSetting();
 
 // The entry of that list for this process's local rank.
 absl::StatusOr<std::string> ChooseDevice();
+
+// All entries of that list, if no local rank is known to choose among them.
+std::vector<std::string> UnassignedDevices();
 
 // The device that a domain's name stands for. One that names no key file gets that of
 // FI_SKUA_DEVICE, so a program that picks its own device does not undo the operator's key.

@@ -1,5 +1,8 @@
 #include "fabric/memory/memory_region.h"
 
+#include <utility>
+
+#include "base/bytes.h"
 #include "fabric/errors.h"
 #include "fabric/old_names.h"
 #include "fabric/transfer/handle.h"
@@ -41,10 +44,12 @@ int RegisterBuffer(Domain& domain, const void* memory, size_t size, uint64_t acc
   return RegisterVector(domain, &buffer, 1, access, offset, key, flags, region, context);
 }
 
-// The field that names device memory is meaningful only with FI_HMEM, which is not offered.
+// A part of another region is registered as any memory is, so `base_mr` adds nothing.
 int RegisterAttributes(Domain& domain, const fi_mr_attr* attributes, uint64_t flags,
                        fid_mr** region) {
   if (attributes == nullptr) return -FI_EINVAL;
+  // The field counts only with FI_HMEM, which is not offered, but which a program may have added.
+  if ((domain.info().caps & FI_HMEM) != 0 && attributes->iface != FI_HMEM_SYSTEM) return -FI_ENOSYS;
   // Before 1.5 the structure ended without these two fields.
   const absl::StatusOr<AuthKey> own =
       domain.fabric().api_version < FI_VERSION(1, 5)
@@ -104,7 +109,10 @@ int MemoryRegion::Open() {
 }
 
 int MemoryRegion::Bind(fid_t other, uint64_t flags) {
-  if (As<Handle>(other) != nullptr) return 0;  // It serves every endpoint of the domain anyway.
+  if (const Handle* const endpoint = As<Handle>(other)) {
+    return &endpoint->domain() == domain_.get() ? 0
+                                                : -FI_EDOMAIN;  // It serves all of those anyway.
+  }
   auto* const counter = As<Counter>(other);
   if (counter == nullptr || counter_) return -FI_EINVAL;
   if (&counter->domain() != domain_.get()) return -FI_EDOMAIN;
@@ -115,8 +123,28 @@ int MemoryRegion::Bind(fid_t other, uint64_t flags) {
   return 0;
 }
 
-int MemoryRegion::Control(int command, void* /*argument*/) {
-  return command == FI_ENABLE || command == FI_REFRESH ? 0 : -FI_ENOSYS;
+int MemoryRegion::Control(int command, void* argument) {
+  if (command == FI_ENABLE) return 0;
+  if (command != FI_REFRESH && command != FI_GET_RAW_MR) return -FI_ENOSYS;
+  if (argument == nullptr) return -FI_EINVAL;
+  return command == FI_REFRESH ? Refresh(*static_cast<const fi_mr_modify*>(argument))
+                               : GiveRawKey(*static_cast<const struct fi_mr_raw_attr*>(argument));
+}
+
+// Skua follows the page tables as any code does, but a NIC keeps the pages that were pinned.
+int MemoryRegion::Refresh(const fi_mr_modify& request) const {
+  if (request.flags != 0) return -FI_EBADFLAGS;
+  return pin_ == nullptr ? 0 : -FI_ENOSYS;
+}
+
+int MemoryRegion::GiveRawKey(const struct fi_mr_raw_attr& request) const {
+  if (request.flags != 0) return -FI_EBADFLAGS;
+  if (request.key_size == nullptr) return -FI_EINVAL;
+  if (std::exchange(*request.key_size, sizeof key) < sizeof key) return -FI_ETOOSMALL;
+  if (request.raw_key == nullptr) return -FI_EINVAL;
+  base::Store(reinterpret_cast<std::byte*>(request.raw_key), key);
+  if (request.base_addr != nullptr) *request.base_addr = options_.base;
+  return 0;
 }
 
 }  // namespace skua::fabric

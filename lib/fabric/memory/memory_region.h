@@ -23,6 +23,9 @@ class MemoryRegion : public fid_mr, public Object {
   int Control(int command, void* argument);
 
  private:
+  int Refresh(const fi_mr_modify& request) const;
+  int GiveRawKey(const struct fi_mr_raw_attr& request) const;
+
   Use<Domain> domain_;
   Use<Counter> counter_;
   const message::RegionOptions options_;

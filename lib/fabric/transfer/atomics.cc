@@ -88,7 +88,7 @@ template <uint64_t kFlags>
 ssize_t ApplyOne(Handle& handle, const fi_ioc& operands, fi_addr_t peer, RemoteAddress remote,
                  fi_datatype type, fi_op op, void* context, uint64_t chosen) {
   const size_t bytes = ElementBytes(Family::kPlain, type, op);
-  if (bytes == 0) return -FI_EOPNOTSUPP;
+  if (bytes == 0) return handle.Refuse(FI_EOPNOTSUPP);
   return handle.StartOne<kFlags>(
       ToSegment(operands, bytes), peer, context, chosen, /*data=*/0,
       ApplyAt{remote, static_cast<AtomicOp>(op), static_cast<AtomicType>(type)});
@@ -96,10 +96,10 @@ ssize_t ApplyOne(Handle& handle, const fi_ioc& operands, fi_addr_t peer, RemoteA
 
 ssize_t StartAtomic(Handle& handle, const AtomicCall& atomic) {
   const size_t bytes = ElementBytes(atomic.family, atomic.type, atomic.op);
-  if (bytes == 0) return -FI_EOPNOTSUPP;
+  if (bytes == 0) return handle.Refuse(FI_EOPNOTSUPP);
   if (std::max({atomic.operands.size(), atomic.results.size(), atomic.compares.size()}) >
       kMaxSegments) {
-    return -FI_EINVAL;
+    return handle.Refuse(FI_EINVAL);
   }
   const Segments operands =
       atomic.op == FI_ATOMIC_READ ? Segments() : ToSegments(atomic.operands, bytes);
@@ -115,8 +115,10 @@ ssize_t StartAtomic(Handle& handle, const AtomicCall& atomic) {
 
 ssize_t StartAtomicMessage(Handle& handle, Family family, const fi_msg_atomic& message,
                            uint64_t flags, Elements results = {}, Elements compares = {}) {
-  if ((flags & kRefusedTransmitFlags) != 0) return -FI_EBADFLAGS;
-  if (message.rma_iov_count != 1) return -FI_EINVAL;
+  // Here FI_TAGGED would aim at a posted receive. And a read leaves no entry for data to be in.
+  const uint64_t refused = FI_TAGGED | (message.op == FI_ATOMIC_READ ? FI_REMOTE_CQ_DATA : 0);
+  if (!CanTransmitWith(flags) || (flags & refused) != 0) return handle.Refuse(FI_EBADFLAGS);
+  if (message.rma_iov_count != 1) return handle.Refuse(FI_EINVAL);
   return StartAtomic(handle, {family,
                               message.datatype,
                               message.op,
@@ -238,7 +240,7 @@ int CheckValid(Handle& /*handle*/, fi_datatype type, fi_op op, size_t* count) {
 
 int QueryAtomic(Domain& /*domain*/, fi_datatype type, fi_op op, fi_atomic_attr* attributes,
                 uint64_t flags) {
-  if (flags == FI_TAGGED) return -FI_EOPNOTSUPP;
+  if ((flags & FI_TAGGED) != 0) return -FI_EOPNOTSUPP;
   if (flags != 0 && flags != FI_FETCH_ATOMIC && flags != FI_COMPARE_ATOMIC) return -FI_EBADFLAGS;
   const Family fetching = flags == FI_FETCH_ATOMIC ? Family::kFetch : Family::kCompare;
   const size_t bytes = ElementBytes(flags == 0 ? Family::kPlain : fetching, type, op);

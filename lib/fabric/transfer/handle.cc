@@ -50,8 +50,9 @@ class Handle::Alias final : public Handle {
         original_(&original),
         flags_(flags) {
     SetHalves(original.tx_, original.rx_);
-    SetDefaultFlags(original.transmit_flags_, original.receive_flags_);
-    enabled_ = true;  // Bindings go through the original.
+    transmit_flags_ = original.transmit_flags_;
+    receive_flags_ = original.receive_flags_;
+    enabled_ = is_alias_ = true;
   }
 
   int Open() { return SetFlags(flags_); }
@@ -59,6 +60,7 @@ class Handle::Alias final : public Handle {
   int GetPeer(void* name, size_t* size) override { return original_->GetPeer(name, size); }
 
  private:
+  bool is_reliable() const override { return original_->is_reliable(); }
   int Enable() override { return 0; }
 
   Use<Handle> original_;
@@ -76,17 +78,29 @@ Handle::Handle(Domain& domain, size_t fclass, void* context)
              .collective = &collective_ops},
       domain_(&domain) {}
 
-void Handle::SetDefaultFlags(uint64_t transmit, uint64_t receive) {
-  transmit_flags_ = transmit & kDefaultableTransmitFlags;
-  receive_flags_ = receive & kDefaultableReceiveFlags;
+int Handle::SetDefaultFlags(uint64_t transmit, uint64_t receive) {
+  if (!CanTransmitByDefault(transmit, is_reliable()) ||
+      !CanReceiveByDefault(receive, is_reliable())) {
+    return -FI_EBADFLAGS;
+  }
+  transmit_flags_ = transmit & ~kDescriptiveFlags;
+  receive_flags_ = tagged_receive_flags_ = receive & ~kDescriptiveFlags;
+  if (rx_ == nullptr || !rx_->has_tagged_multi_receive()) tagged_receive_flags_ &= ~FI_MULTI_RECV;
+  return 0;
+}
+
+[[gnu::noinline]] ssize_t Handle::Refuse(int code) {
+  const std::lock_guard lock(domain_->shared());
+  return tx_ != nullptr ? tx_->Refuse(code) : -code;
 }
 
 int Handle::Bind(fid_t other, uint64_t flags) {
   const std::lock_guard lock(domain_->shared());
-  if (enabled_) return -FI_EOPBADSTATE;
-  if (auto* const queue = As<CompletionQueue>(other)) return BindQueue(*queue, flags);
+  if (is_alias_) return -FI_EOPBADSTATE;
   if (auto* const counter = As<Counter>(other)) return BindCounter(*counter, flags);
-  return BindOther(other, flags);
+  if (enabled_) return BindLate(other, flags);
+  if (auto* const queue = As<CompletionQueue>(other)) return BindQueue(*queue, flags);
+  return IsPlainBinding(flags) ? BindOther(other, flags) : -FI_EBADFLAGS;
 }
 
 int Handle::BindQueue(CompletionQueue& queue, uint64_t flags) {
@@ -101,11 +115,13 @@ int Handle::BindQueue(CompletionQueue& queue, uint64_t flags) {
 }
 
 int Handle::BindCounter(Counter& counter, uint64_t flags) {
-  constexpr uint64_t kEvents =
-      FI_SEND | FI_WRITE | FI_READ | FI_RECV | FI_REMOTE_WRITE | FI_REMOTE_READ;
+  constexpr uint64_t kOutgoing = FI_SEND | FI_WRITE | FI_READ;
+  constexpr uint64_t kIncoming = FI_RECV | FI_REMOTE_WRITE | FI_REMOTE_READ;
   if (&counter.domain() != domain_.get()) return -FI_EDOMAIN;
-  if ((flags & ~kEvents) != 0) return -FI_EBADFLAGS;
+  if (!Within(flags, kOutgoing | kIncoming)) return -FI_EBADFLAGS;
   if (tx_ == nullptr && rx_ == nullptr) return -FI_EINVAL;
+  const uint64_t possible = (tx_ != nullptr ? kOutgoing : 0) | (rx_ != nullptr ? kIncoming : 0);
+  if (flags != 0 && (flags & possible) == 0) return -FI_EBADFLAGS;
   const int result = tx_ != nullptr ? tx_->BindCounter(counter, flags) : 0;
   return result == 0 && rx_ != nullptr ? rx_->BindCounter(counter, flags) : result;
 }
@@ -144,12 +160,8 @@ int Handle::GetFlags(uint64_t& flags) const {
 int Handle::SetFlags(uint64_t flags) {
   const uint64_t direction = flags & (FI_TRANSMIT | FI_RECV);
   if (direction != FI_TRANSMIT && direction != FI_RECV) return -FI_EINVAL;
-  const bool transmit = direction == FI_TRANSMIT;
-  flags &= ~direction;
-  const uint64_t allowed = transmit ? kDefaultableTransmitFlags : kDefaultableReceiveFlags;
-  if ((flags & ~(allowed | FI_TRIGGER)) != 0) return -FI_EBADFLAGS;
-  (transmit ? transmit_flags_ : receive_flags_) = flags;
-  return 0;
+  return direction == FI_TRANSMIT ? SetDefaultFlags(flags, receive_flags_)
+                                  : SetDefaultFlags(transmit_flags_, flags);
 }
 
 // An operation that is too far along to cancel ends as it would have.
@@ -167,19 +179,28 @@ int Handle::GetOption(int level, int name, void* value, size_t* size) {
   if (name == FI_OPT_CM_DATA_SIZE) {
     return GiveSizeOption(cm::kMaxConnectionDataBytes, value, size);
   }
-  if (name != FI_OPT_MIN_MULTI_RECV || rx_ == nullptr) return -FI_ENOPROTOOPT;
   const std::lock_guard lock(domain_->shared());
+  if (SizeLimits::IsOption(name)) {
+    if (tx_ != nullptr) return GiveSizeOption(tx_->limits().Get(name), value, size);
+    if (fid.fclass == FI_CLASS_SEP) return GiveSizeOption(SizeLimits().Get(name), value, size);
+  }
+  if (name != FI_OPT_MIN_MULTI_RECV || rx_ == nullptr) return -FI_ENOPROTOOPT;
   return GiveSizeOption(rx_->min_multi_receive(), value, size);
 }
 
 int Handle::SetOption(int level, int name, const void* value, size_t size) {
-  if (level != FI_OPT_ENDPOINT || name != FI_OPT_MIN_MULTI_RECV || rx_ == nullptr) {
-    return -FI_ENOPROTOOPT;
-  }
+  const bool is_limit = SizeLimits::IsOption(name) && tx_ != nullptr;
+  const bool is_minimum = name == FI_OPT_MIN_MULTI_RECV && rx_ != nullptr;
+  if (level != FI_OPT_ENDPOINT || !(is_limit || is_minimum)) return -FI_ENOPROTOOPT;
   if (value == nullptr || size != sizeof(size_t)) return -FI_EINVAL;
+  const size_t bytes = *static_cast<const size_t*>(value);
   const std::lock_guard lock(domain_->shared());
-  rx_->set_min_multi_receive(*static_cast<const size_t*>(value));
-  return 0;
+  if (is_minimum) {
+    rx_->set_min_multi_receive(bytes);
+    return 0;
+  }
+  if (enabled_) return -FI_EOPBADSTATE;
+  return tx_->limits().Set(name, bytes) ? 0 : -FI_EINVAL;
 }
 
 ssize_t Handle::TransmitSizeLeft() {

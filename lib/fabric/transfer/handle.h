@@ -24,6 +24,10 @@ class Handle : public fid_ep, public Object {
 
   uint64_t transmit_flags() const { return transmit_flags_; }
   uint64_t receive_flags() const { return receive_flags_; }
+  uint64_t tagged_receive_flags() const { return tagged_receive_flags_; }
+
+  // See TxContext::Refuse. It takes the lock.
+  ssize_t Refuse(int code);
 
   template <typename Verb>
   ssize_t Start(const Call& call, const Verb& verb) {
@@ -95,14 +99,18 @@ class Handle : public fid_ep, public Object {
     tx_ = tx;
     rx_ = rx;
   }
-  void SetDefaultFlags(uint64_t transmit, uint64_t receive);
 
-  // Under the lock. Once enabled, a handle takes no more bindings.
+  // Once it has its halves. -FI_EBADFLAGS, with nothing changed, if it cannot honour them all.
+  int SetDefaultFlags(uint64_t transmit, uint64_t receive);
+  virtual bool is_reliable() const { return true; }
+
+  // Under the lock. Once enabled, a handle takes no more bindings but counters and BindLate's.
   int EnableOnce();
   bool enabled() const { return enabled_; }
 
   // Under the lock. Queues and counters are bound here, and everything else by the derived class.
   virtual int BindOther(fid_t /*other*/, uint64_t /*flags*/) { return -FI_EINVAL; }
+  virtual int BindLate(fid_t /*other*/, uint64_t /*flags*/) { return -FI_EOPBADSTATE; }
   virtual int Enable() = 0;
 
  private:
@@ -117,8 +125,10 @@ class Handle : public fid_ep, public Object {
   RxContext* rx_ = nullptr;
   uint64_t transmit_flags_ = 0;
   uint64_t receive_flags_ = 0;
+  uint64_t tagged_receive_flags_ = 0;
   Use<Domain> domain_;
   bool enabled_ = false;
+  bool is_alias_ = false;  // Bindings go through the original.
 };
 
 // FI_OPT_CM_DATA_SIZE and the like.

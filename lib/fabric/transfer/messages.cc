@@ -71,7 +71,7 @@ using UntaggedSends = Sends<Untagged>;
 using TaggedSends = Sends<Tagged, uint64_t>;
 
 ssize_t SendMessage(Handle& handle, const fi_msg* message, uint64_t flags) {
-  if ((flags & kRefusedTransmitFlags) != 0) return -FI_EBADFLAGS;
+  if (!CanTransmitWith(flags)) return handle.Refuse(FI_EBADFLAGS);
   return handle.Start({{message->msg_iov, message->iov_count},
                        message->addr,
                        message->context,
@@ -81,7 +81,7 @@ ssize_t SendMessage(Handle& handle, const fi_msg* message, uint64_t flags) {
 }
 
 ssize_t SendTaggedMessage(Handle& handle, const fi_msg_tagged* message, uint64_t flags) {
-  if ((flags & kRefusedTransmitFlags) != 0) return -FI_EBADFLAGS;
+  if (!CanTransmitWith(flags)) return handle.Refuse(FI_EBADFLAGS);
   return handle.Start({{message->msg_iov, message->iov_count},
                        message->addr,
                        message->context,
@@ -104,31 +104,29 @@ ssize_t ReceivePlain(Handle& handle, void* memory, size_t size, void* /*descript
 }
 
 ssize_t ReceiveMessage(Handle& handle, const fi_msg* message, uint64_t flags) {
-  if ((flags & (FI_PEEK | FI_CLAIM | FI_DISCARD)) != 0) return -FI_EBADFLAGS;
+  if (!Within(flags, kReceiveFlags)) return -FI_EBADFLAGS;
   return handle.Post(
       {{message->msg_iov, message->iov_count}, message->addr, message->context, flags});
 }
 
-// As a default flag, FI_MULTI_RECV is about untagged receives.
 ssize_t ReceiveTaggedVector(Handle& handle, const iovec* buffers, void** /*descriptors*/,
                             size_t count, fi_addr_t source, uint64_t tag, uint64_t ignore,
                             void* context) {
-  const uint64_t flags = handle.receive_flags() & ~FI_MULTI_RECV;
+  const uint64_t flags = handle.tagged_receive_flags();
   return handle.Post({{buffers, count}, source, context, flags, /*tagged=*/true, tag, ignore});
 }
 
 ssize_t ReceiveTagged(Handle& handle, void* memory, size_t size, void* /*descriptor*/,
                       fi_addr_t source, uint64_t tag, uint64_t ignore, void* context) {
-  const uint64_t flags = handle.receive_flags() & ~FI_MULTI_RECV;
+  const uint64_t flags = handle.tagged_receive_flags();
   return handle.PostOne(RoomAt(memory, size),
                         {{}, source, context, flags, /*tagged=*/true, tag, ignore});
 }
 
 ssize_t ReceiveTaggedMessage(Handle& handle, const fi_msg_tagged* message, uint64_t flags) {
-  // A claim finds its message by context alone.
-  const bool claims = (flags & (FI_PEEK | FI_CLAIM)) == FI_CLAIM;
+  if (!Within(flags, kReceiveFlags | kProbeFlags)) return -FI_EBADFLAGS;
   return handle.Post({.buffers = {message->msg_iov, message->iov_count},
-                      .source = claims ? FI_ADDR_UNSPEC : message->addr,
+                      .source = message->addr,
                       .context = message->context,
                       .flags = flags,
                       .tagged = true,

@@ -8,6 +8,7 @@
 #include <rdma/fi_tagged.h>
 
 #include "fabric/domain/domain.h"
+#include "fabric/info/flags.h"
 #include "fabric/transfer/tx_context.h"
 
 namespace skua::fabric {
@@ -21,10 +22,6 @@ int QueryAtomic(Domain& domain, fi_datatype type, fi_op op, fi_atomic_attr* attr
                 uint64_t flags);
 
 inline constexpr uint64_t kInjectFlags = FI_INJECT | kUnreported;
-
-// Promises that Skua cannot keep. Other flags that it has no use for are ignored.
-inline constexpr uint64_t kRefusedTransmitFlags =
-    FI_COMMIT_COMPLETE | FI_MATCH_COMPLETE | FI_MULTICAST | kUnreported;
 
 inline iovec BufferOf(const void* memory, size_t size) { return {const_cast<void*>(memory), size}; }
 

@@ -1,5 +1,7 @@
 // fi_read and fi_write.
 
+#include <type_traits>
+
 #include "fabric/transfer/handle.h"
 #include "fabric/transfer/operations.h"
 
@@ -23,7 +25,7 @@ struct ReadFrom {
   static constexpr TxContext::Kind kKind = TxContext::kReads;
   static void Describe(Completion& completion) { completion.operation = Operation::kRead; }
   Error operator()(message::Endpoint& port, message::Request request) const {
-    request.inject = request.has_data = false;  // A default flag may be meant for writes.
+    request.inject = false;  // A default flag may be meant for writes.
     return port.Read(request, remote);
   }
 
@@ -56,12 +58,15 @@ ssize_t Write(Handle& handle, const void* memory, size_t size, void* /*descripto
 
 template <typename Verb>
 ssize_t TransferMessage(Handle& handle, const fi_msg_rma* message, uint64_t flags) {
-  if ((flags & kRefusedTransmitFlags) != 0) return -FI_EBADFLAGS;
-  if (message->rma_iov_count != 1 || message->iov_count > kMaxSegments) return -FI_EINVAL;
+  const bool reads_with_data = std::is_same_v<Verb, ReadFrom> && (flags & FI_REMOTE_CQ_DATA) != 0;
+  if (!CanTransmitWith(flags) || reads_with_data) return handle.Refuse(FI_EBADFLAGS);
+  if (message->rma_iov_count != 1 || message->iov_count > kMaxSegments) {
+    return handle.Refuse(FI_EINVAL);
+  }
   const message::Buffers buffers(message->msg_iov, message->iov_count);
   size_t room = message->rma_iov->len;
   for (const iovec& buffer : buffers) {
-    if (buffer.iov_len > room) return -FI_EINVAL;
+    if (buffer.iov_len > room) return handle.Refuse(FI_EINVAL);
     room -= buffer.iov_len;
   }
   return StartRma<Verb>(handle, {buffers, message->addr, message->context, flags, message->data},

@@ -19,6 +19,11 @@ RxContext::RxContext(Domain& domain, const fi_rx_attr& attributes, bool datagram
     own_queue_.emplace(shared_.engine().matching());
     if (wanted()) channel_.queue = &*own_queue_;
   }
+  early_.emplace(shared_.engine().triggers());
+  channel_.receives.queue = &early_->entries;
+  channel_.remote_writes = &early_->writes;
+  channel_.remote_reads = &early_->reads;
+  channel_.remote_atomic = Operation::kAtomic;
 }
 
 RxContext::~RxContext() {
@@ -37,7 +42,16 @@ int RxContext::BindCounter(Counter& counter, uint64_t flags) {
   if (result == 0 && (flags & FI_REMOTE_WRITE) != 0)
     result = BindCounterTo(remote_writes_, counter);
   if (result == 0 && (flags & FI_REMOTE_READ) != 0) result = BindCounterTo(remote_reads_, counter);
+  if (early_) return result;
+  ConnectCounters();
+  for (RxContext& member : members_) member.ConnectCounters();
   return result;
+}
+
+void RxContext::ConnectCounters() {
+  channel_.receives.counter = ValueOf(receives_ ? receives_ : owner_->receives_);
+  channel_.remote_writes = ValueOf(remote_writes_);
+  channel_.remote_reads = ValueOf(remote_reads_);
 }
 
 int RxContext::ShareFrom(RxContext& context) {
@@ -51,19 +65,49 @@ void RxContext::Enable(std::shared_ptr<const AddressTable> table) {
   if (!binding_.queue && owner_->binding_.queue) {
     binding_ = {Use(owner_->binding_.queue.get()), owner_->binding_.selective};
   }
+  message::CompletionQueue* lane = nullptr;
   if (binding_.queue) {
     const bool numbered = table != nullptr;
-    channel_.receives.queue =
-        &binding_.queue->LaneFor(table, numbered && (capabilities_ & FI_SOURCE_ERR) != 0);
+    lane = &binding_.queue->LaneFor(table, numbered && (capabilities_ & FI_SOURCE_ERR) != 0);
   }
-  channel_.receives.counter = ValueOf(receives_ ? receives_ : owner_->receives_);
-  channel_.remote_writes = ValueOf(remote_writes_);
-  channel_.remote_reads = ValueOf(remote_reads_);
+  if (early_) ReportEarly(lane);
+  channel_.receives.queue = lane;
+  ConnectCounters();
   table_ = std::move(table);
-  if ((capabilities_ & FI_DIRECTED_RECV) != 0) directed_ = table_.get();
   queue_ = channel_.queue;
+  Direct();
   enabled_ = wanted();
   if (owner_ != this) owner_->Adopt(*this);
+}
+
+// If it throws, what is left is reported at the next try.
+void RxContext::ReportEarly(message::CompletionQueue* queue) {
+  for (; queue != nullptr && !early_->entries.empty(); early_->entries.Pop()) {
+    queue->Append() = early_->entries.front();
+  }
+  if (remote_writes_) remote_writes_->value().Add(early_->writes.successes(), 0);
+  if (remote_reads_) remote_reads_->value().Add(early_->reads.successes(), 0);
+  early_.reset();
+}
+
+// FI_EXACT_DIRECTED_RECV narrows either of the other two, and alone it is about all receives.
+void RxContext::Direct() {
+  needs_source_ =
+      (capabilities_ & kExactDirectedReceive) != 0 && domain_.fabric().api_version >= kVersion2;
+  const bool tagged = (capabilities_ & kTaggedDirectedReceive) != 0;
+  const bool all = (capabilities_ & FI_DIRECTED_RECV) != 0 || (needs_source_ && !tagged);
+  directed_ = {all ? table_.get() : nullptr, all || tagged ? table_.get() : nullptr};
+  const bool is_wary = directed_[1] != nullptr && (needs_source_ || table_->is_shared());
+  quick_queue_ = is_wary ? nullptr : queue_;
+}
+
+bool RxContext::FindSourceWarily(const Posting& posting, Address& source) const {
+  const AddressTable* const table = directed_[posting.tagged ? 1 : 0];
+  // A claim finds its message by context alone.
+  if (table == nullptr || (posting.flags & (FI_PEEK | FI_CLAIM)) == FI_CLAIM) return true;
+  if (posting.source == FI_ADDR_UNSPEC) return !needs_source_;
+  table->Refresh();
+  return FindSource(posting, source);
 }
 
 // A shared context numbers sources as its endpoints do.
@@ -108,7 +152,7 @@ ssize_t RxContext::SizeLeft() const {
 [[gnu::noinline]] ssize_t RxContext::Post(const Posting& posting) {
   const worker::SharedCore::Guard lock(shared_);
   Address source;
-  if (!FindSource(posting, source)) return -FI_EINVAL;
+  if (!FindSourceWarily(posting, source)) return -FI_EINVAL;
   message::Receive receive = ReceiveOf(posting, source);
   const uint64_t flags = posting.flags;
   if (!enabled_) return wanted() ? -FI_EOPBADSTATE : -FI_EOPNOTSUPP;
@@ -118,7 +162,7 @@ ssize_t RxContext::SizeLeft() const {
     receive.multi_min_bytes = std::max<size_t>(min_multi_receive_, 1);
   }
   ssize_t result = 0;
-  if ((flags & (FI_PEEK | FI_CLAIM | FI_DISCARD)) != 0) {
+  if ((flags & kProbeFlags) != 0) {
     result = Probe(receive, flags);
   } else if ((flags & FI_TRIGGER) != 0) {
     result = Defer(receive);
@@ -131,13 +175,13 @@ ssize_t RxContext::SizeLeft() const {
 
 ssize_t RxContext::PostDatagram(const message::Receive& receive, uint64_t flags) {
   if (receive.pattern.tagged) return -FI_EOPNOTSUPP;
-  if ((flags & (FI_MULTI_RECV | FI_TRIGGER)) != 0) return -FI_EBADFLAGS;
+  if ((flags & kReliableReceiveFlags) != 0) return -FI_EBADFLAGS;
   return ReturnCode(datagram_queue().Post(receive));
 }
 
 ssize_t RxContext::Probe(const message::Receive& receive, uint64_t flags) {
   std::optional<Completion> found;
-  switch (flags & (FI_PEEK | FI_CLAIM | FI_DISCARD | FI_TRIGGER | FI_MULTI_RECV)) {
+  switch (flags & kUnusualFlags) {
     case FI_CLAIM:
       return ReturnCode(queue_->ReceiveClaimed(receive));
     case FI_CLAIM | FI_DISCARD:

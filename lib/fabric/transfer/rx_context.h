@@ -5,6 +5,7 @@
 #ifndef SKUA_FABRIC_TRANSFER_RX_CONTEXT_H_
 #define SKUA_FABRIC_TRANSFER_RX_CONTEXT_H_
 
+#include <array>
 #include <memory>
 #include <optional>
 
@@ -14,6 +15,8 @@
 #include "fabric/address/address_table.h"
 #include "fabric/completion/reporting.h"
 #include "fabric/errors.h"
+#include "fabric/info/flags.h"
+#include "fabric/new_names.h"
 #include "message/match/receive_queue.h"
 
 namespace skua::fabric {
@@ -38,8 +41,11 @@ class RxContext : public base::ListNode<RxContext> {
 
   bool wanted() const { return (capabilities_ & FI_RECV) != 0; }
   bool reports() const;
+  bool has_tagged_multi_receive() const { return (capabilities_ & kTaggedMultiReceive) != 0; }
 
   int BindQueue(CompletionQueue& queue, uint64_t flags) { return binding_.Bind(queue, flags); }
+
+  // Also once it is enabled: the counter then has what ends from now on.
   int BindCounter(Counter& counter, uint64_t flags);
 
   // Takes its receives from a shared context, which outlives it.
@@ -72,20 +78,29 @@ class RxContext : public base::ListNode<RxContext> {
     if (SKUA_UNLIKELY((posting.flags & kUnusualFlags) != 0 || !shared.TryLockQuickly()))
       return false;
     Address source;
-    const bool posted = SKUA_LIKELY(queue_ != nullptr && FindSource(posting, source)) &&
-                        queue_->TryPost(ReceiveOf(posting, source));
+    const bool posted = SKUA_LIKELY(quick_queue_ != nullptr && FindSource(posting, source)) &&
+                        quick_queue_->TryPost(ReceiveOf(posting, source));
     shared.UnlockQuickly();
     return posted;
   }
 
  private:
-  static constexpr uint64_t kUnusualFlags =
-      FI_MULTI_RECV | FI_TRIGGER | FI_PEEK | FI_CLAIM | FI_DISCARD;
+  static constexpr uint64_t kUnusualFlags = FI_MULTI_RECV | FI_TRIGGER | kProbeFlags;
+
+  // What peers' writes and reads leave while its port is open and it is not yet enabled.
+  struct Early {
+    explicit Early(message::TriggerQueue& triggers) : writes(triggers), reads(triggers) {}
+
+    message::CompletionQueue entries{0};
+    message::Counter writes;
+    message::Counter reads;
+  };
 
   // Leaves `source` alone if any will do.
   bool FindSource(const Posting& posting, Address& source) const {
-    if (posting.source == FI_ADDR_UNSPEC || directed_ == nullptr) return true;
-    source = directed_->Find(posting.source);
+    const AddressTable* const table = directed_[posting.tagged ? 1 : 0];
+    if (posting.source == FI_ADDR_UNSPEC || table == nullptr) return true;
+    source = table->Find(posting.source);
     return !source.empty();
   }
   message::Receive ReceiveOf(const Posting& posting, Address source) const {
@@ -95,6 +110,10 @@ class RxContext : public base::ListNode<RxContext> {
             .quiet = binding_.IsQuiet(posting.flags)};
   }
 
+  bool FindSourceWarily(const Posting& posting, Address& source) const;
+  void Direct();
+  void ConnectCounters();
+  void ReportEarly(message::CompletionQueue* queue);
   ssize_t PostDatagram(const message::Receive& receive, uint64_t flags);
   ssize_t Probe(const message::Receive& receive, uint64_t flags);
   ssize_t Defer(const message::Receive& receive);
@@ -102,14 +121,17 @@ class RxContext : public base::ListNode<RxContext> {
   void FollowFirstMember();
 
   worker::SharedCore& shared_;
-  message::ReceiveQueue* queue_ = nullptr;  // Set once enabled, unless it takes datagrams.
-  const AddressTable* directed_ = nullptr;
+  message::ReceiveQueue* queue_ = nullptr;         // Set once enabled, unless it takes datagrams.
+  message::ReceiveQueue* quick_queue_ = nullptr;   // The same, if FindSource is enough.
+  std::array<const AddressTable*, 2> directed_{};  // For untagged and for tagged receives.
   QueueBinding binding_;
   message::Channel channel_;
   Domain& domain_;
   const uint64_t capabilities_;
   const size_t size_;
   bool enabled_ = false;
+  bool needs_source_ = false;  // FI_EXACT_DIRECTED_RECV
+  std::optional<Early> early_;
   size_t min_multi_receive_ = 64;
   RxContext* owner_ = this;        // Whose queue it uses.
   base::List<RxContext> members_;  // Of a shared context: those that are enabled.

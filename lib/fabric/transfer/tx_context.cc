@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "fabric/info/flags.h"
 #include "fabric/info/traffic_class.h"
 #include "fabric/provider.h"
 
@@ -17,14 +18,16 @@ std::optional<message::TrafficClass> ChooseTrafficClass(const Domain& domain, ui
 
 }  // namespace
 
-TxContext::TxContext(Domain& domain, const fi_tx_attr& attributes)
+TxContext::TxContext(Domain& domain, const fi_tx_attr& attributes, const SizeLimits& limits)
     : shared_(domain.shared()),
       after_writes_{(attributes.msg_order & FI_ORDER_SAW) != 0,
                     (attributes.msg_order & (FI_ORDER_WAW | FI_ORDER_RMA_WAW)) != 0,
                     (attributes.msg_order & (FI_ORDER_RAW | FI_ORDER_RMA_RAW)) != 0},
       traffic_(ChooseTrafficClass(domain, attributes.tclass)),
       domain_(domain),
-      capabilities_(attributes.caps) {}
+      capabilities_(attributes.caps),
+      has_own_class_(attributes.tclass != FI_TC_UNSPEC),
+      limits_(limits) {}
 
 bool TxContext::reports() const {
   return binding_.queue || counters_[kSends] || counters_[kWrites] || counters_[kReads];
@@ -41,11 +44,19 @@ int TxContext::BindCounter(Counter& counter, uint64_t flags) {
   for (const Kind kind : {kSends, kWrites, kReads}) {
     if ((flags & kFlags[kind]) == 0) continue;
     if (const int result = BindCounterTo(counters_[kind], counter); result != 0) return result;
+    if (is_reporting_) targets_[kind].counter = &counter.value();
   }
   return 0;
 }
 
-void TxContext::ConnectTargets() {
+void TxContext::InheritTrafficClass(uint32_t tclass) {
+  if (!has_own_class_) traffic_ = ChooseTrafficClass(domain_, tclass);
+}
+
+void TxContext::Prepare(const AddressTable* table) {
+  table_ = table;
+  is_wary_ = limits_.is_lowered() || (table != nullptr && table->is_shared());
+  is_reporting_ = true;
   for (const Kind kind : {kSends, kWrites, kReads}) {
     targets_[kind].queue = binding_.queue ? &binding_.queue->LaneForTransmits() : nullptr;
     targets_[kind].counter = ValueOf(counters_[kind]);
@@ -53,21 +64,21 @@ void TxContext::ConnectTargets() {
 }
 
 void TxContext::Enable(message::Endpoint& port, const AddressTable& table) {
-  Enable(port, {}, 0);
-  if (traffic_ == message::TrafficClass()) addressed_port_ = port_;
-  table_ = &table;
+  if (!wanted()) return;
+  Prepare(&table);
+  port_ = &port;
+  if (traffic_ == message::TrafficClass() && !is_wary_) addressed_port_ = port_;
 }
 
 void TxContext::Enable(datagram::DatagramPort& port, const AddressTable& table) {
   if (!wanted()) return;
-  ConnectTargets();
+  Prepare(&table);
   datagram_port_ = &port;
-  table_ = &table;
 }
 
 void TxContext::Enable(message::Endpoint& port, Address peer, uint32_t channel) {
   if (!wanted()) return;
-  ConnectTargets();
+  Prepare(nullptr);
   port_ = &port;
   peer_ = peer;
   channel_ = channel;
@@ -82,6 +93,7 @@ void TxContext::Disable() {
 }
 
 void TxContext::Silence() {
+  is_reporting_ = false;
   for (message::CompletionTarget& target : targets_) {
     target.queue = nullptr;
     target.counter = nullptr;
@@ -108,13 +120,12 @@ ssize_t TxContext::SizeLeft() {
 
 ssize_t TxContext::SendDatagram(const message::Request& request, uint64_t flags,
                                 const Completion& description) {
-  if (awaits_peer_) return Refuse(Error::kAgain);
+  if (awaits_peer_) return -FI_EAGAIN;
   if (datagram_port_ == nullptr) return wanted() ? -FI_EOPBADSTATE : -FI_EOPNOTSUPP;
   if (description.operation != Operation::kSend || description.tagged) return -FI_EOPNOTSUPP;
-  if ((flags & (FI_TRIGGER | FI_FENCE | FI_DELIVERY_COMPLETE)) != 0) return -FI_EBADFLAGS;
+  if ((flags & kReliableTransmitFlags) != 0) return -FI_EBADFLAGS;
   if (request.peer.empty()) return -FI_EINVAL;
-  const Error error = datagram_port_->Send(request, shared_.core().Now());
-  return error == Error::kNone ? 0 : Refuse(error);
+  return ReturnCode(datagram_port_->Send(request, shared_.core().Now()));
 }
 
 ssize_t TxContext::Defer(const message::Request& request, const Completion& description,
@@ -133,10 +144,12 @@ ssize_t TxContext::Defer(const message::Request& request, const Completion& desc
   return DeferToTrigger(domain_, this, *request.target, description, std::move(start));
 }
 
-// A caller that only retries must still make progress.
-ssize_t TxContext::Refuse(Error error) {
-  if (error != Error::kAgain) return -ErrorCode(error);
-  shared_.Poll();
+[[gnu::noinline]] ssize_t TxContext::Refuse(int code) {
+  if (code != FI_EAGAIN) {
+    shared_.core().Flush();
+    return -code;
+  }
+  shared_.Poll();  // A caller that only retries must still make progress.
   return shared_.engine().stopped() ? -FI_ENOMEM : -FI_EAGAIN;
 }
 

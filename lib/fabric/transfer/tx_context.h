@@ -15,6 +15,7 @@
 #include "fabric/completion/reporting.h"
 #include "fabric/errors.h"
 #include "fabric/info/attributes.h"
+#include "fabric/transfer/size_limits.h"
 #include "message/endpoint.h"
 
 namespace skua::fabric {
@@ -36,7 +37,7 @@ class TxContext {
   // Each has its own counter.
   enum Kind : uint8_t { kSends, kWrites, kReads };
 
-  TxContext(Domain& domain, const fi_tx_attr& attributes);
+  TxContext(Domain& domain, const fi_tx_attr& attributes, const SizeLimits& limits = {});
 
   bool wanted() const { return (capabilities_ & (FI_SEND | FI_WRITE | FI_READ)) != 0; }
   bool reports() const;
@@ -44,7 +45,15 @@ class TxContext {
   message::TrafficClass traffic() const { return traffic_.value_or(message::TrafficClass()); }
 
   int BindQueue(CompletionQueue& queue, uint64_t flags) { return binding_.Bind(queue, flags); }
+
+  // Also once it is enabled: the counter then has what ends from now on.
   int BindCounter(Counter& counter, uint64_t flags);
+
+  // Before it is enabled: the class of a shared context, which one of its own goes before.
+  void InheritTrafficClass(uint32_t tclass);
+
+  // Changed only before it is enabled.
+  SizeLimits& limits() { return limits_; }
 
   // The table outlives its use here. A connection has none.
   void Enable(message::Endpoint& port, const AddressTable& table);
@@ -69,11 +78,15 @@ class TxContext {
   bool Cancel(void* context);
   ssize_t SizeLeft();
 
+  // The result of a call that fails. What FI_MORE held back for that call leaves now.
+  ssize_t Refuse(int code);
+
   // A verb has a `kKind`, a `Describe` for its completion, and a call that starts the request. One
   // that can be small also has a `DraftOf`.
   template <typename Verb>
   [[gnu::flatten, gnu::noinline]] ssize_t Start(const Call& call, const Verb& verb) {
     const worker::SharedCore::Guard lock(shared_);
+    if (SKUA_UNLIKELY(is_wary_) && !Admits(call, verb)) return Refuse(FI_EMSGSIZE);
     message::Request request =
         table_ != nullptr
             ? MakeRequest(call, Verb::kKind, table_->Find(call.peer), table_->ContextOf(call.peer))
@@ -125,15 +138,28 @@ class TxContext {
   }
 
   static message::Level LevelOf(uint64_t flags) {
-    if ((flags & FI_DELIVERY_COMPLETE) != 0) return message::Level::kDelivery;
-    const bool early = (flags & (FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE)) == FI_INJECT_COMPLETE;
+    if ((flags & (FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)) != 0) {
+      return (flags & FI_MATCH_COMPLETE) != 0 ? message::Level::kMatch : message::Level::kDelivery;
+    }
+    // The end of a fenced send says that the buffers of all earlier ones are free too.
+    const bool early =
+        (flags & (FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_FENCE)) == FI_INJECT_COMPLETE;
     return early ? message::Level::kInject : message::Level::kTransmit;
+  }
+
+  // Also brings a shared table up to date.
+  template <typename Verb>
+  [[gnu::noinline]] bool Admits(const Call& call, const Verb& verb) {
+    if (table_ != nullptr) table_->Refresh();
+    Completion description;
+    verb.Describe(description);
+    return !limits_.is_lowered() || limits_.Admits(description, call.buffers, call.flags);
   }
 
   template <typename Verb>
   [[gnu::noinline]] ssize_t StartLarge(const message::Request& request, const Verb& verb) {
     const Error error = verb(*port_, request);
-    if (error != Error::kNone) return Refuse(error);
+    if (error != Error::kNone) return Refuse(ErrorCode(error));
     shared_.core().Kick();
     return 0;
   }
@@ -143,8 +169,9 @@ class TxContext {
                                          const Verb& verb) {
     Completion description{.context = request.context, .peer = request.peer};
     verb.Describe(description);
-    if (port_ == nullptr) return SendDatagram(request, flags, description);
-    return Defer(request, description, verb);
+    const ssize_t result = port_ == nullptr ? SendDatagram(request, flags, description)
+                                            : Defer(request, description, verb);
+    return result == 0 ? 0 : Refuse(static_cast<int>(-result));
   }
 
   using AnyVerb = std::function<Error(message::Endpoint&, const message::Request&)>;
@@ -152,23 +179,26 @@ class TxContext {
   ssize_t SendDatagram(const message::Request& request, uint64_t flags,
                        const Completion& description);
   ssize_t Defer(const message::Request& request, const Completion& description, AnyVerb verb);
-  ssize_t Refuse(Error error);
-  void ConnectTargets();
+  void Prepare(const AddressTable* table);
 
   worker::SharedCore& shared_;
   message::Endpoint* port_ = nullptr;
-  message::Endpoint* addressed_port_ = nullptr;  // The same, with a table and the default class.
+  message::Endpoint* addressed_port_ = nullptr;  // The same, if TryStart may use it.
   const AddressTable* table_ = nullptr;
   QueueBinding binding_;
   std::array<bool, 3> after_writes_;
   std::array<message::CompletionTarget, 3> targets_;
   Address peer_;
   uint32_t channel_ = 0;
-  const std::optional<message::TrafficClass> traffic_;
+  std::optional<message::TrafficClass> traffic_;
+  bool is_wary_ = false;  // Each call needs Admits.
   datagram::DatagramPort* datagram_port_ = nullptr;
   Domain& domain_;
   const uint64_t capabilities_;
+  const bool has_own_class_;
   bool awaits_peer_ = false;
+  bool is_reporting_ = false;  // Its targets follow its bindings.
+  SizeLimits limits_;
   std::array<Use<Counter>, 3> counters_;
 };
 
