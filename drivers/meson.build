@@ -6,5 +6,6 @@ module_dir = get_option('libdir') / 'skua'
 subdir('udp')
 subdir('sim')
 subdir('fault')
+subdir('local')
 subdir('dpdk')
 subdir('verbs')

@@ -76,6 +76,13 @@ enum class Count : uint8_t {
   kDropReplay,
   kDropWrongKey,
   kDropHandshakeLimit,
+  // Neighbours.
+  kLocalPeersUp,
+  kLocalFramesSent,
+  kLocalFramesReceived,
+  kLocalBytesRead,
+  kLocalWakeups,
+  kDropBadRing,
   // The message engine.
   kMessagesSent,
   kMessagesReceived,

@@ -104,6 +104,7 @@ void Publisher::SwitchCapture(uint64_t wanted) {
   for (message::Device* device : devices_) {
     device->Divert(nullptr);
     device->outbox().set_tap(nullptr);
+    device->outbox().set_ring_tap(nullptr);
   }
   capture_links_.clear();
   recorder_.reset();
@@ -122,6 +123,7 @@ void Publisher::SwitchCapture(uint64_t wanted) {
 void Publisher::InsertCaptureLink(message::Device& device) {
   capture_links_.push_back(std::make_unique<CaptureLink>(device.link(), *recorder_, hosts_));
   device.Divert(capture_links_.back().get());
+  device.outbox().set_ring_tap(capture_links_.back().get());
   if (records_clear_text_) device.outbox().set_tap(capture_links_.back().get());
 }
 

@@ -53,6 +53,8 @@ constexpr std::array<Gauge<Peer>, std::tuple_size_v<decltype(PeerRecord::values)
      [](const Peer& p) -> uint64_t { return p.announce_only; }},
     {{"paused", "1 while the peer gives no credit at all"},
      [](const Peer& p) -> uint64_t { return p.paused; }},
+    {{"local", "1 if the peer is reached through shared memory"},
+     [](const Peer& p) -> uint64_t { return p.local; }},
 }};
 
 template <typename Source, size_t kCount>

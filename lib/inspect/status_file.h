@@ -50,7 +50,7 @@ struct PeerRecord {
   FullAddress local;
   FullAddress remote;
   FullAddress moved_to;  // Its port is zero if the peer has not moved.
-  std::array<uint64_t, 11> values;
+  std::array<uint64_t, 12> values;
   packet::PeerDrops drops;
   KeyId key;
 };

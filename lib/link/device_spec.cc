@@ -76,7 +76,9 @@ absl::Status DeviceSpec::CheckOptions(std::initializer_list<std::string_view> kn
         absl::StrCat("device \"", ToString(), "\": unknown option \"", key, "\"; ", kind, " takes");
     for (const std::string_view option : known) message.append(" ").append(option).append("=");
     if (known.size() == 0) message += " none of its own";
-    message += ", and every kind takes loss= reorder= duplicate= corrupt= delay= seed= key_file=";
+    message +=
+        ", and every kind takes loss= reorder= duplicate= corrupt= delay= seed= key_file= "
+        "local=";
     return absl::InvalidArgumentError(message);
   }
   return absl::OkStatus();

@@ -17,8 +17,9 @@
 namespace skua::link {
 
 struct DeviceSpec {
-  // An option of every kind, which is the worker's and not the driver's.
+  // Options of every kind, which are the worker's and not the driver's.
   static constexpr const char* kKeyFile = "key_file";
+  static constexpr const char* kLocal = "local";
 
   // Checks the syntax, the kind, and that a kind which needs a name has one. An error names the
   // cause and lists the valid forms. The empty string means "udp".

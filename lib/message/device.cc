@@ -6,12 +6,13 @@ namespace skua::message {
 
 void PortOwner::OnFrame(const link::Incoming& frame, base::Time now) { OnFrames({&frame, 1}, now); }
 
-Device::Device(std::unique_ptr<link::Link> link, base::Counters& counters)
+Device::Device(std::unique_ptr<link::Link> link, uint64_t host_id, base::Counters& counters)
     : own_link_(std::move(link)),
       link_(own_link_.get()),
       counters_(counters),
       burst_(link_->properties().burst),
-      outbox_(*link_, counters) {}
+      outbox_(*link_, counters),
+      host_id_(host_id) {}
 
 absl::StatusOr<Address> Device::Bind(Address wanted, PortOwner& owner, const link::Share* share) {
   owners_.Reserve();

@@ -48,13 +48,14 @@ class PortOwner {
 
 class Device {
  public:
-  Device(std::unique_ptr<link::Link> link, base::Counters& counters);
+  Device(std::unique_ptr<link::Link> link, uint64_t host_id, base::Counters& counters);
 
   link::Link& link() { return *link_; }
   link::Link& own_link() { return *own_link_; }  // Whether or not it is diverted.
   packet::Outbox& outbox() { return outbox_; }
   const packet::Outbox& outbox() const { return outbox_; }
   base::Counters& counters() { return counters_; }
+  uint64_t host_id() const { return host_id_; }  // As in packet::Egress.
 
   // Sends every call through `wrapper`, which passes it on to the link. Null ends that.
   void Divert(link::Link* wrapper) {
@@ -111,6 +112,7 @@ class Device {
   base::PointerTable<PortOwner, &PortOf, &base::AsItIs> owners_;
   packet::Outbox outbox_;
   std::array<link::Incoming, link::kMaxBurst> frames_{};
+  const uint64_t host_id_;
 };
 
 }  // namespace skua::message

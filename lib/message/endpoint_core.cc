@@ -31,6 +31,7 @@ absl::Status EndpointCore::Bind(Address wanted, const link::Share* share,
   if (keys != nullptr) {
     if (absl::Status status = port_.SetKeys(std::move(keys)); !status.ok()) return status;
   }
+  port_.set_host_id(device_.host_id());
   const absl::StatusOr<Address> bound = device_.Bind(wanted, *this, share);
   if (bound.ok()) port_.set_address(wanted, *bound);
   return bound.status();
@@ -48,9 +49,10 @@ Peer* EndpointCore::FindOrConnect(Address address) {
 }
 
 [[gnu::noinline]] Exchange& EndpointCore::Wake(Peer& peer) {
-  return peer.Wake(std::make_unique<Exchange>(peer.connection(), engine_.sending_,
-                                              engine_.GrantsOf(device_), dispatcher_.channels(),
-                                              engine_.receive_streams_));
+  GrantScheduler& grants =
+      peer.connection().is_local() ? engine_.local_grants_ : engine_.GrantsOf(device_);
+  return peer.Wake(std::make_unique<Exchange>(peer.connection(), engine_.sending_, grants,
+                                              dispatcher_.channels(), engine_.receive_streams_));
 }
 
 void EndpointCore::OpenChannel(uint32_t id, Channel& channel) {
@@ -151,6 +153,31 @@ void EndpointCore::OnExpectedBody(packet::Connection& connection, base::Bytes bo
   port_.Decline(connection, receipt, now);
 }
 
+[[gnu::flatten]] size_t EndpointCore::OnRings(packet::Connection& connection, size_t budget,
+                                              base::Time now) {
+  return port_.ReceiveLocally(connection, budget, now, *this);
+}
+
+template <typename Accept>
+packet::Receipt EndpointCore::OnLocalBody(packet::Connection& connection, base::Bytes body,
+                                          base::Time now, Accept accept) {
+  Exchange* exchange = Peer::Of(connection).exchange();
+  if (SKUA_LIKELY(exchange != nullptr && exchange->receiver.Expects(wire::Lane::kRequests, body))) {
+    accept();
+    return TakeLocalRequests(exchange->receiver, body.subspan(wire::kLaneHeaderBytes));
+  }
+  const packet::Receipt receipt = OnBody(connection, body, now);
+  if (receipt == packet::Receipt::kTaken) accept();
+  return receipt;
+}
+
+[[gnu::flatten, gnu::noinline]] packet::Receipt EndpointCore::TakeLocalRequests(
+    PeerReceiver& peer, base::Bytes records) {
+  return dispatcher_.TakeRequests(peer, peer.stream(wire::Lane::kRequests), records)
+             ? packet::Receipt::kTaken
+             : packet::Receipt::kViolation;
+}
+
 [[gnu::flatten, gnu::noinline]] void EndpointCore::TakeRequests(Exchange& exchange,
                                                                 base::Bytes records) {
   if (SKUA_LIKELY(dispatcher_.TakeRequests(
@@ -218,7 +245,13 @@ void EndpointCore::OnEstablished(packet::Connection& connection, uint32_t ours, 
   OnWritable(connection);
 }
 
-void EndpointCore::OnUp(packet::Connection& connection) { AnnounceUp(connection.address()); }
+void EndpointCore::OnUp(packet::Connection& connection) {
+  Exchange* exchange = Peer::Of(connection).exchange();
+  if (exchange != nullptr && connection.is_local()) {
+    exchange->receiver.transfers().set_grants(engine_.local_grants_);
+  }
+  AnnounceUp(connection.address());
+}
 
 void EndpointCore::AnnounceUp(Address peer) {
   base::List<message::Pin> none;
@@ -234,14 +267,19 @@ void EndpointCore::OnDown(packet::Connection& connection, Error cause) {
       cause == Error::kUnauthenticated) {
     diagnosis = connection.DiagnoseSilence(engine_.agenda_.now());
     engine_.failures_.Add(address, diagnosis);
+  } else if (cause == Error::kPeerReset && connection.is_local() &&
+             connection.rings().has_vanished()) {
+    diagnosis.has_vanished = true;
+    engine_.failures_.Add(address, diagnosis);
   }
   base::List<message::Pin> pins;
   if (Exchange* exchange = peer->exchange()) {
     pins.Splice(exchange->pins);
     // What was only queued cannot have run, so it may go to the next run of the peer.
-    // But if the peer has moved, whoever is at its old address may be someone else.
+    // But if the peer has moved, whoever is at its old address may be someone else. And a
+    // neighbour that has died has shown no next run.
     using Spare = OutboundTable::Spare;
-    const bool is_at_home = connection.moves() == 0;
+    const bool is_at_home = connection.moves() == 0 && !diagnosis.has_vanished;
     const Spare spare = cause == Error::kNone                      ? Spare::kAll
                         : cause == Error::kPeerReset && is_at_home ? Spare::kUnbound
                                                                    : Spare::kNone;

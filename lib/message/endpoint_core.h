@@ -104,6 +104,7 @@ class EndpointCore final : private PortOwner, private packet::Observer {
 
  private:
   friend class packet::Port;
+  friend class packet::RingTurn<EndpointCore>;
 
   void OnFrames(std::span<const link::Incoming> frames, base::Time now) override;
   void Prefetch(const link::Incoming& frame) const override;
@@ -119,6 +120,7 @@ class EndpointCore final : private PortOwner, private packet::Observer {
   void OnAcknowledged(packet::Connection& connection, const packet::Content& content,
                       uint8_t flags) override;
   packet::Receipt OnBody(packet::Connection& connection, base::Bytes body, base::Time now) override;
+  size_t OnRings(packet::Connection& connection, size_t budget, base::Time now) override;
   void OnWritable(packet::Connection& connection) override;
   void OnTick(packet::Connection& connection, base::Time now) override;
   bool IsBusy(const packet::Connection& connection) override;
@@ -135,6 +137,11 @@ class EndpointCore final : private PortOwner, private packet::Observer {
   void OnExpectedBody(packet::Connection& connection, base::Bytes body, base::Time now,
                       Accept accept);
   void TakeRequests(Exchange& exchange, base::Bytes records);
+  // For Port::ReceiveLocally.
+  template <typename Accept>
+  packet::Receipt OnLocalBody(packet::Connection& connection, base::Bytes body, base::Time now,
+                              Accept accept);
+  packet::Receipt TakeLocalRequests(PeerReceiver& peer, base::Bytes records);
 
   Exchange& Wake(Peer& peer);
   void EndExchange(Exchange& exchange, Error cause, OutboundTable::Spare spare);

@@ -12,9 +12,18 @@
 
 namespace skua::message {
 
-Engine::Attachment::Attachment(std::unique_ptr<link::Link> link, base::Counters& counters,
-                               Agenda& agenda)
-    : device(std::move(link), counters), grants(agenda, device.link().properties()) {}
+namespace {
+
+// What neighbours may have been granted together. It is read from where it lies, so nothing can
+// overflow: the limit only keeps a long transfer from standing before others for long.
+constexpr link::Properties kLocalGrants = {.receive_capacity_bytes = 4 * wire::kMostLoanBytes,
+                                           .delay_allowance = std::chrono::microseconds(300)};
+
+}  // namespace
+
+Engine::Attachment::Attachment(std::unique_ptr<link::Link> link, uint64_t host_id,
+                               base::Counters& counters, Agenda& agenda)
+    : device(std::move(link), host_id, counters), grants(agenda, device.link().properties()) {}
 
 Engine::Engine(const EngineOptions& options, const link::Environment& environment)
     : agenda_(environment.log),
@@ -28,10 +37,16 @@ Engine::Engine(const EngineOptions& options, const link::Environment& environmen
       handler_time_(agenda_, options.clock),
       flow_(sending_, outbound_, transfers_, store_, handler_time_, counters_),
       triggers_(agenda_),
-      packets_{options.settings,       counters_,
-               environment.hosts,      base::SecretStream(options.secret),
-               options.first_sequence, options.always_general,
-               options.features,       options.keys},
+      local_grants_(agenda_, kLocalGrants),
+      packets_{options.settings,
+               counters_,
+               environment.hosts,
+               base::SecretStream(options.secret),
+               options.first_sequence,
+               options.always_general,
+               options.features,
+               options.keys,
+               {options.local_host, counters_}},
       remote_access_(outbound_, transfers_, counters_, packets_.random) {}
 
 Engine::~Engine() {
@@ -39,9 +54,10 @@ Engine::~Engine() {
   outbound_.Drain();
 }
 
-Device& Engine::AddDevice(std::unique_ptr<link::Link> link) {
+Device& Engine::AddDevice(std::unique_ptr<link::Link> link, uint64_t host_id) {
   Device& device =
-      devices_.emplace_back(std::make_unique<Attachment>(std::move(link), counters_, agenda_))
+      devices_
+          .emplace_back(std::make_unique<Attachment>(std::move(link), host_id, counters_, agenda_))
           ->device;
   sole_device_ = devices_.size() == 1 ? &device : nullptr;
   remote_access_.AddLink(device.link());
@@ -134,7 +150,8 @@ size_t Engine::FinishPoll(bool fire_timers, base::Time now) {
     attachment->grants.Run(now);
     more |= attachment->grants.has_work();
   }
-  agenda_.set_has_chores(more);
+  local_grants_.Run(now);
+  agenda_.set_has_chores(more || local_grants_.has_work());
 }
 
 void Engine::BuildFrames(base::Time now) {
@@ -182,6 +199,7 @@ void Engine::Flush(base::Time now) try {
   } while (!sending_.ready.empty() && !scheduler_.starved());
   sending_.ready.OnPoll();
   packet::Port::SendAcks(packets_, now, base::kNever);
+  packet::Port::SendLocalAcks(packets_);
   FlushOutboxes(now);
   agenda_.Leave();
 } catch (const std::bad_alloc&) {
@@ -192,7 +210,8 @@ base::Time Engine::NextDeadline() const {
   // Neither a free buffer nor a released one is announced, so we look again shortly.
   constexpr base::Duration kDeviceWait = std::chrono::microseconds(2);
   if (stopped()) return base::kNever;
-  base::Time deadline = std::min(packets_.NextDeadline(), flow_.NextDeadline());
+  base::Time deadline =
+      std::min({packets_.NextDeadline(), flow_.NextDeadline(), local_grants_.NextDeadline()});
   bool starved = false;
   for (const auto& attachment : devices_) {
     deadline = std::min(deadline, attachment->grants.NextDeadline());
@@ -200,6 +219,7 @@ base::Time Engine::NextDeadline() const {
   }
   if (!sending_.ready.empty() || !triggers_.empty() || packets_.has_new_keys)
     deadline = base::Time();
+  if (packets_.neighbours.HasWork()) return {};
   if (starved && deadline <= agenda_.now()) return agenda_.now() + kDeviceWait;
   return draining() ? std::min(deadline, agenda_.now() + kDeviceWait) : deadline;
 }
@@ -242,6 +262,7 @@ void Engine::CheckInvariants() const {
   remote_access_.CheckInvariants();
   flow_.CheckInvariants();
   triggers_.CheckInvariants();
+  local_grants_.CheckInvariants();
   for (const ReceiveQueue& queue : matching_.queues) queue.CheckInvariants();
   for (const auto& attachment : devices_) {
     attachment->device.CheckInvariants();

@@ -32,10 +32,12 @@
 #include "message/device.h"
 #include "message/failure_log.h"
 #include "message/flow/flow_control.h"
+#include "message/link_pacer.h"
 #include "message/match/receive_queue.h"
 #include "message/rma/remote_access.h"
 #include "message/send/frame_scheduler.h"
 #include "packet/context.h"
+#include "packet/port.h"
 #include "wire/feature_bits.h"
 
 namespace skua::message {
@@ -48,6 +50,8 @@ struct EngineOptions {
   std::function<base::Time()> clock;
 
   packet::KeyOptions keys;
+  // For devices that take neighbours. It outlives the engine.
+  link::LocalHost* local_host = nullptr;
 
   // For tests. Where packet numbers, lane positions and serials start, instead of at random; and
   // whether every packet goes the general way, with no header prediction and no short cut to a
@@ -80,8 +84,9 @@ class Engine {
   Engine& operator=(const Engine&) = delete;
   ~Engine();
 
-  // The device lives as long as the engine.
-  Device& AddDevice(std::unique_ptr<link::Link> link);
+  // The device lives as long as the engine. Its endpoints use shared memory with those whose
+  // devices have the same `host_id`, unless that is zero.
+  Device& AddDevice(std::unique_ptr<link::Link> link, uint64_t host_id = 0);
 
   // Takes up to `budget` frames, and returns the frames received and sent. It reads the clock after
   // the links, so that no frame seems to arrive before it did.
@@ -104,9 +109,11 @@ class Engine {
   void RunAsPoll(base::Time now, absl::FunctionRef<void()> work);
   void Call(const std::function<void()>& callback) { agenda_.Call(callback); }
 
-  // Whether the last poll left nothing in any link.
+  // Whether the last poll left nothing in any link or ring.
   bool AreLinksDrained() const {
-    return SKUA_LIKELY(sole_device_ != nullptr) ? sole_device_->drained() : AreAllLinksDrained();
+    return (SKUA_LIKELY(sole_device_ != nullptr) ? sole_device_->drained()
+                                                 : AreAllLinksDrained()) &&
+           !packets_.neighbours.has_backlog();
   }
 
   // Something is queued that may have to leave now. Never true inside a poll.
@@ -133,7 +140,7 @@ class Engine {
   template <typename Clock>
   void SubmitAnswer(PeerSender& peer, SendStream& stream, const Ticket& ticket, Clock& clock) {
     if (agenda_.ends_frame() && sending_.ready.empty() && sole_device_ != nullptr &&
-        sole_device_->gathered() == 1 &&
+        (sole_device_->gathered() == 1 || peer.connection().is_local()) &&
         FrameScheduler::SendAlone(peer, stream, ticket, agenda_.now())) {
       return;
     }
@@ -142,6 +149,19 @@ class Engine {
 
   // Also sends what is held back: batches and acknowledgements.
   void Flush(base::Time now);
+
+  // Comes between Flush and a sleep. False if a neighbour has work for us now; otherwise the next
+  // one that has will wake the local host.
+  bool PrepareSleep() {
+    link_pacer_.OnSleep();
+    return stopped() || packets_.neighbours.PrepareSleep();
+  }
+  // The same again, for a thread that has polled while another sleeps.
+  bool RenewSleep() {
+    if (packets_.neighbours.empty() || packets_.neighbours.is_asleep()) return true;
+    packet::Port::SendLocalAcks(packets_);
+    return PrepareSleep();
+  }
 
   // When to poll next if nothing arrives: in the past if work waits, kNever if there is no timer.
   base::Time NextDeadline() const;
@@ -198,13 +218,22 @@ class Engine {
   friend class EndpointCore;
 
   struct Attachment {
-    Attachment(std::unique_ptr<link::Link> link, base::Counters& counters, Agenda& agenda);
+    Attachment(std::unique_ptr<link::Link> link, uint64_t host_id, base::Counters& counters,
+               Agenda& agenda);
 
     Device device;
     GrantScheduler grants;
   };
 
   GrantScheduler& GrantsOf(const Device& device);
+  template <typename Clock>
+  size_t PollLinks(Clock& clock, size_t budget);
+  template <typename Clock>
+  size_t PollRingsAndLinks(Clock& clock, size_t budget);
+  size_t EndPoll(size_t frames);
+  uint64_t LinkFrames() const {
+    return counters_[base::Count::kLinkFramesSent] + counters_[base::Count::kLinkFramesReceived];
+  }
   size_t GatherFromAll(size_t budget);
   void DispatchAll(base::Time now);
   bool AreAllLinksDrained() const;
@@ -232,6 +261,8 @@ class Engine {
   size_t gather_turn_ = 0;
   size_t receive_streams_ = 0;
   std::vector<std::unique_ptr<Attachment>> devices_;
+  GrantScheduler local_grants_;
+  LinkPacer link_pacer_;
   packet::Context packets_;
   RemoteAccess remote_access_;
   FailureLog failures_;
@@ -251,11 +282,16 @@ inline bool Engine::SendAlone(PeerSender& peer, SendStream& stream, const Ticket
 
 template <typename Clock>
 size_t Engine::Poll(Clock& clock, size_t budget) try {
-  // A poll that has received something leaves the timers to a later one, so that its reply goes
-  // first. That is bounded in polls, and in time for a program that polls seldom.
-  constexpr unsigned kMostBusyPolls = 16;
-  constexpr base::Duration kLongestDeferral = std::chrono::microseconds(100);
   if (SKUA_UNLIKELY(agenda_.running())) return 0;
+  if (SKUA_UNLIKELY(!packets_.neighbours.empty())) return PollRingsAndLinks(clock, budget);
+  return EndPoll(PollLinks(clock, budget));
+} catch (const std::bad_alloc&) {
+  agenda_.Stop();
+  return 0;
+}
+
+template <typename Clock>
+[[gnu::always_inline]] inline size_t Engine::PollLinks(Clock& clock, size_t budget) {
   size_t frames = 0;
   if (Device* device = sole_device_; SKUA_LIKELY(device != nullptr)) {
     frames = device->Gather(agenda_.now(), budget);
@@ -266,6 +302,35 @@ size_t Engine::Poll(Clock& clock, size_t budget) try {
     agenda_.EnterIdle(clock.Now());
     DispatchAll(agenda_.now());
   }
+  return frames;
+}
+
+template <typename Clock>
+[[gnu::noinline]] size_t Engine::PollRingsAndLinks(Clock& clock, size_t budget) {
+  const base::Time now = clock.Now();
+  agenda_.EnterIdle(now);
+  const uint64_t sent_before = counters_[base::Count::kLocalFramesSent];
+  size_t frames = 0;
+  // Rings and links take turns to be first, or busy rings would use up every budget.
+  const bool links_first =
+      SKUA_UNLIKELY(packets_.neighbours.has_backlog()) && ++gather_turn_ % 2 != 0;
+  if (!links_first) frames = packet::Port::PollRings(packets_, budget, now);
+  if (SKUA_UNLIKELY(links_first || link_pacer_.IsDue(frames != 0, LinkFrames(), now)) &&
+      frames != budget) {
+    frames += PollLinks(clock, budget - frames);
+    link_pacer_.OnLook(LinkFrames(), agenda_.now());
+    if (links_first) frames += packet::Port::PollRings(packets_, budget - frames, agenda_.now());
+  }
+  frames = EndPoll(frames);
+  return frames + (counters_[base::Count::kLocalFramesSent] - sent_before);
+}
+
+// Returns `frames`, which have been received, and those that it has sent on links.
+[[gnu::always_inline]] inline size_t Engine::EndPoll(size_t frames) {
+  // A poll that has received something leaves the timers to a later one, so that its reply goes
+  // first. That is bounded in polls, and in time for a program that polls seldom.
+  constexpr unsigned kMostBusyPolls = 16;
+  constexpr base::Duration kLongestDeferral = std::chrono::microseconds(100);
   const base::Time now = agenda_.now();
   const bool fire =
       packets_.IsTimerDue(now) && (++timers_passed_over_ > kMostBusyPolls || frames == 0 ||
@@ -277,9 +342,6 @@ size_t Engine::Poll(Clock& clock, size_t budget) try {
   sending_.ready.OnPoll();
   agenda_.Leave();
   return frames;
-} catch (const std::bad_alloc&) {
-  agenda_.Stop();
-  return 0;
 }
 
 }  // namespace skua::message

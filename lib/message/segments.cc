@@ -33,6 +33,29 @@ base::Bytes Segments::ViewInList(size_t offset, size_t size) const {
   return view;
 }
 
+base::Bytes Segments::LongestView(size_t offset, size_t size) const {
+  if (is_contiguous()) return {first_ + offset, size};
+  base::Bytes view;
+  Walk(offset, size, [&](base::MutableBytes piece, size_t before) {
+    if (before == 0) view = piece;
+  });
+  return view;
+}
+
+std::span<iovec> Segments::List(size_t offset, size_t size, std::span<iovec> room) const {
+  if (offset >= size_) return {};
+  size = std::min(size, size_ - offset);
+  size_t count = 0;
+  if (is_contiguous()) {
+    room[count++] = {first_ + offset, size};
+  } else {
+    Walk(offset, size, [&](base::MutableBytes piece, size_t /*before*/) {
+      room[count++] = {piece.data(), piece.size()};
+    });
+  }
+  return room.first(count);
+}
+
 [[gnu::noinline]] void Segments::CopyOutOfList(size_t offset, base::MutableBytes to) const {
   Walk(offset, to.size(), [&](base::MutableBytes piece, size_t before) {
     std::memcpy(&to[before], piece.data(), piece.size());

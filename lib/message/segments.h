@@ -66,6 +66,11 @@ class Segments {
     return is_contiguous() ? base::Bytes(first_ + offset, size) : ViewInList(offset, size);
   }
 
+  // As much of the range as lies in its first segment.
+  base::Bytes LongestView(size_t offset, size_t size) const;
+  // Lists the range in `room`, which holds kMaxSegments. What lies past the end is left out.
+  std::span<iovec> List(size_t offset, size_t size, std::span<iovec> room) const;
+
   void CopyOut(size_t offset, base::MutableBytes to) const {
     if (SKUA_LIKELY(is_contiguous())) return base::Copy(to.data(), first_ + offset, to.size());
     CopyOutOfList(offset, to);

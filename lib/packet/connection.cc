@@ -22,6 +22,7 @@ ConnectionStatus Connection::Status() const {
   return {.address = address(),
           .remote = remote(),
           .connected = state_ >= State::kOpen,
+          .local = is_local(),
           .round_trip = round_trip().smoothed(),
           .min_round_trip = round_trip().minimum(),
           .window_bytes = path_.congestion().window_bytes(),
@@ -34,10 +35,15 @@ ConnectionStatus Connection::Status() const {
 
 uint8_t Connection::FindObstacles() const {
   const Congestion& congestion = path_.congestion();
-  const bool pacing = congestion.Paces(SendWindow::Weight(max_body_bytes())) ||
-                      congestion.paced_until() > recovery_.quiet_since();
+  const bool has_rings = rare_ != nullptr && rare_->rings != nullptr;
+  const bool pacing =
+      congestion.Paces(SendWindow::Weight(path_.frame_size().bytes() - overhead_bytes())) ||
+      congestion.paced_until() > recovery_.quiet_since();
   return (state_ != State::kOpen ? kNotOpen : 0) | (resting_ ? kResting : 0) |
-         (recovery_.is_calm() ? 0 : kRecovering) | (pacing ? kPacing : 0) |
+         (recovery_.is_calm() ? 0 : kRecovering) |
+         (has_rings ? kLocal
+          : pacing  ? kPacing
+                    : 0) |
          (received_.has_gap() ? kGap : 0) | (ack_is_urgent_ ? kUrgentAck : 0) |
          (context().always_general ? kForced : 0);
 }
@@ -45,11 +51,15 @@ uint8_t Connection::FindObstacles() const {
 [[gnu::noinline]] void Connection::Review() { obstacles_ = FindObstacles(); }
 
 bool Connection::CanNumber() {
-  return (state_ == State::kOpen || state_ == State::kConfirming) && recovery_.window().MakeRoom();
+  // Data waits while it is not known whether it is to go by rings.
+  const bool is_open =
+      state_ == State::kOpen || (state_ == State::kConfirming && greeting()->rings.line == nullptr);
+  return is_open && (!is_local() || rings().HasRoom(recovery_.window().in_flight_bytes())) &&
+         recovery_.window().MakeRoom();
 }
 
 bool Connection::CongestionAdmits(base::Time now) {
-  if (recovery_.Admits(path_, now)) return true;
+  if (is_local() || recovery_.Admits(path_, now)) return true;
   if (const base::Time paced = path_.congestion().paced_until(); paced > now) Arm(paced);
   return false;
 }
@@ -102,7 +112,7 @@ void Connection::SendBare(const wire::Header& header, base::Time now) {
 }
 
 void Connection::SendEmptyData(base::Time now) {
-  if (CanNumber() && egress().BodyBuffer() != nullptr) Send({.ack_request = true}, {}, now);
+  if (CanNumber() && BodyBuffer() != nullptr) Send({.ack_request = true}, {}, now);
 }
 
 [[gnu::noinline]] void Connection::ProbeFrameSize(base::Time now) {
@@ -128,6 +138,7 @@ void Connection::AnswerProbe(uint32_t bytes, base::Time now) {
 }
 
 void Connection::OnProbeAck(uint32_t bytes, base::Time now) {
+  if (is_local()) return;
   silence_.NoteAnswer();
   path_.frame_size().OnProbeAcknowledged(bytes);
   const bool is_stuck = bytes == overhead_bytes() && OldestPacketBytes() > wire::kLeastFrameBytes;
@@ -154,7 +165,7 @@ void Connection::Shrink(size_t bytes, base::Time now) {
 }
 
 void Connection::OnTrouble(const link::Trouble& trouble, base::Time now) {
-  if (state_ == State::kNew) return;
+  if (state_ == State::kNew || is_local()) return;
   const bool too_big = trouble.kind == link::Trouble::Kind::kTooBig;
   if (too_big && state_ >= State::kConfirming) Shrink(trouble.max_datagram_bytes, now);
   const bool waits = state_ != State::kOpen || outstanding() != 0;
@@ -181,7 +192,7 @@ bool Connection::Move(Address remote, base::Time now) {
   ++record.moves;
   last_heard_ = now;
   recovery_.RestartProbeClock(now);
-  if (outstanding() != 0) recovery_.ProbeOldest();
+  if (outstanding() != 0 && !is_local()) recovery_.ProbeOldest();
   Arm(now + round_trip().probe_delay());
   AckUrgently();
   return true;
@@ -208,15 +219,36 @@ bool Connection::OnPacket(const wire::Packet& packet, base::Time now, Releaser r
     Arm(recovery_.loss_check());
   }
   if (!IsKeepalive(header)) last_heard_ = now;
-  if (state_ == State::kConfirming) {
-    state_ = State::kOpen;
-    silence_.Restart(now);
-    recovery_.ForgetProbes();
-    EndGreeting();
-    SetStandingFlag(wire::kEarly, false);
-  }
+  if (state_ == State::kConfirming) Confirm(now);
   Review();
   return true;
+}
+
+void Connection::Confirm(base::Time now) {
+  state_ = State::kOpen;
+  last_heard_ = now;
+  silence_.Restart(now);
+  recovery_.ForgetProbes();
+  UseRings(std::move(greeting()->rings));
+  EndGreeting();
+  SetStandingFlag(wire::kEarly, false);
+  Review();
+}
+
+void Connection::UseRings(RingTerms terms) {
+  if (terms.line == nullptr) return;
+  rare().rings = context().neighbours.Add(std::move(terms), this);
+  path_.frame_size().SetCeiling(wire::kFirstFrameBytes);
+}
+
+[[gnu::noinline, gnu::cold]] void Connection::Show(const RingFrame& frame, base::Bytes tail,
+                                                   bool outbound, base::Time now) {
+  wire::Header header = HeaderFor(wire::PacketType::kData);
+  header.flags = frame.flags & ~wire::kLeavesArea;
+  header.connection = outbound ? remote_id_ : id_;
+  header.number = outbound ? next_to_send() : next_to_receive();
+  header.ack = frame.ack;
+  egress().ShowLocal(destination(), header, frame.body, tail, outbound, now);
 }
 
 bool Connection::IsFresh(const wire::Header& header, base::Time now) {
@@ -312,7 +344,7 @@ void Connection::EndGreeting() {
   if (rare_ == nullptr) return;
   rare_->greeting.reset();
   rare_->key_fault = KeyFault::kNone;
-  if (!rare_->has_mishaps) rare_.reset();
+  if (!rare_->has_mishaps && rare_->rings == nullptr) rare_.reset();
 }
 
 // The deadline runs on, in case no confirmation of ours is ever taken.
@@ -359,6 +391,7 @@ void Connection::Establish(Opening opening, base::Time now) {
   recovery_.Start(ours.first_number);
   recovery_.RestartProbeClock(now);
   path_.frame_size().SetCeiling(std::min(ours.max_frame_bytes, theirs.max_frame_bytes));
+  UseRings(std::move(opening.rings));
   received_.Start(theirs.first_number);
   Arm(now + (state == State::kOpen ? WatchInterval() : round_trip().probe_delay()));
   Review();
@@ -420,8 +453,8 @@ base::Duration Connection::WatchInterval() const {
 // A connection that would part before its first keepalive sends none.
 base::Duration Connection::KeepaliveInterval() const {
   const Settings& settings = context().settings;
-  const bool sends =
-      initiated_ && settings.keepalive.count() != 0 && settings.keepalive < settings.idle_timeout;
+  const bool sends = initiated_ && !is_local() && settings.keepalive.count() != 0 &&
+                     settings.keepalive < settings.idle_timeout;
   return sends ? settings.keepalive : base::Duration::max();
 }
 
@@ -458,10 +491,32 @@ base::Time Connection::ReviewTail(base::Time previous_sweep, base::Time now) {
 
 Connection::Alarm Connection::OnTimer(bool busy, base::Time now) {
   silence_.Excuse(now - armed_for_, now);
-  const Alarm alarm =
-      state_ == State::kOpen && outstanding() == 0 ? WhileIdle(busy, now) : WhileWaiting(now);
+  const Alarm alarm = state_ != State::kOpen ? WhileWaiting(now)
+                      : is_local()           ? OnLocalTimer(busy, now)
+                      : outstanding() == 0   ? WhileIdle(busy, now)
+                                             : WhileWaiting(now);
   Review();
   return alarm;
+}
+
+Connection::Alarm Connection::OnLocalTimer(bool busy, base::Time now) {
+  if (rings().HasWork()) context().neighbours.Watch(rings());
+  if (rings().has_wide_area()) {
+    if (rings().ReviewWidth(outstanding())) SendEmptyData(now);
+    Watch(now);
+  }
+  if (outstanding() == 0) return WhileIdle(busy, now);
+  const base::Time deadline = silence_.since() + context().settings.peer_timeout;
+  if (now >= deadline) return Alarm::kExpired;
+  Arm(std::min(deadline, now + WatchInterval()));
+  if (now - silence_.since() < WatchInterval() / 8) return Alarm::kNothing;
+  // Another neighbour may have muffled its doorbell, or a child of its have kept the line open.
+  rings().line().Wake();
+  if (rings().line().HasEnded()) {
+    rings().OnHangUp();
+    context().neighbours.Watch(rings());
+  }
+  return Alarm::kNothing;
 }
 
 Connection::Alarm Connection::WhileWaiting(base::Time now) {
@@ -569,7 +624,8 @@ void Connection::CheckInvariants() const {
   // Something will always look at it again, and in time for a probe if one may be needed.
   SKUA_INVARIANT(state_ == State::kNew ? TailWatch::IsWatched(*this) : due() != base::kNever);
   SKUA_INVARIANT(due() <= recovery_.loss_check());
-  SKUA_INVARIANT(outstanding() == 0 || TailWatch::IsWatched(*this) ||
+  SKUA_INVARIANT(!is_local() || (!has_resend() && !received_.has_gap() && state_ >= State::kOpen));
+  SKUA_INVARIANT(outstanding() == 0 || is_local() || TailWatch::IsWatched(*this) ||
                  due() <= recovery_.quiet_since() + std::chrono::seconds(6));
 }
 

@@ -8,6 +8,9 @@
 // While it is zero the inline methods here are all that runs, and they change nothing that the word
 // depends on. Every other method works it out afresh before it returns.
 //
+// A connection to a neighbour is *local*: it has rings in place of its path, and they carry its
+// data and acks. Its other packets still take the path.
+//
 // One timer serves every purpose but held acks and the first tail-loss probe. It is moved only to
 // an earlier time; when it fires, the connection works out what is really due.
 
@@ -26,6 +29,7 @@
 #include "base/timer_wheel.h"
 #include "packet/context.h"
 #include "packet/diagnosis.h"
+#include "packet/local/ring_pair.h"
 #include "packet/path/black_hole.h"
 #include "packet/path/path.h"
 #include "packet/protection/session.h"
@@ -47,6 +51,7 @@ struct ConnectionStatus {
   Address address;
   Address remote;  // Where the peer is now.
   bool connected = false;
+  bool local = false;
   base::Duration round_trip{};
   base::Duration min_round_trip{};
   size_t window_bytes = 0;
@@ -80,6 +85,7 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
     uint32_t answers_elsewhere = 0;
     uint32_t last_answered_elsewhere = 0;
 
+    RingTerms rings;  // Those that we have offered.
     // The rest is for a port with keys.
     KeyId key = 0;
     std::unique_ptr<crypto::NoiseInitiator> noise;  // From the challenge on.
@@ -96,6 +102,7 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
     base::Time proof_time;
     std::unique_ptr<Session> session;
     KeyId key = 0;
+    RingTerms rings;
   };
 
   // What the port has to do after the timer.
@@ -147,7 +154,11 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
 
   // Sending. Whoever is refused hears Observer::OnWritable or OnAcknowledged when that may change.
 
-  size_t max_body_bytes() const { return path_.frame_size().bytes() - overhead_bytes(); }
+  // Where to write the next body, or null if the link has no buffer; and how much fits there.
+  std::byte* BodyBuffer() { return is_local() ? rings().body_buffer() : egress().BodyBuffer(); }
+  size_t max_body_bytes() const {
+    return is_local() ? rings().max_body_bytes() : path_.frame_size().bytes() - overhead_bytes();
+  }
 
   // Stands for !has_resend() && CanNumber() && CongestionAdmits(now). If false, ask those.
   bool is_clear() const {
@@ -158,10 +169,11 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   bool CanNumber();
   bool CongestionAdmits(base::Time now);
   void Send(const Body& body, const Content& content, base::Time now) {
+    if (is_local()) return SendLocally(body, content, now);
     Push(Number(body, content, now), body, now);
   }
 
-  // Send in two steps, between which the body may be written.
+  // Send on the path in two steps, between which the body may be written.
   wire::HeaderWords Number(const Body& body, const Content& content, base::Time now);
   void Push(wire::HeaderWords header, const Body& body, base::Time now) {
     path_.Push(session(), header, body, now);
@@ -179,6 +191,7 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
 
   // Some packets are in a hurry, and cannot pass the others in a NIC's queue.
   void KeepQueueShort(bool keeps) { path_.congestion().KeepQueueShort(keeps); }
+  bool keeps_queue_short() const { return path_.congestion().keeps_queue_short(); }
 
   // Flags that every packet carries from now on, for the layer above.
   void SetStandingFlag(uint8_t flag, bool set) {
@@ -225,6 +238,23 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   void AckUrgently();
   void SendAck(base::Time now);
 
+  // For a local connection. is_clear() is then false, and the second stands for it.
+
+  bool is_local() const { return SKUA_UNLIKELY((obstacles_ & kLocal) != 0); }
+  bool is_clear_locally() const {
+    const SendWindow& window = recovery_.window();
+    return obstacles_ == kLocal && window.has_room() && rings().HasRoom(window.in_flight_bytes());
+  }
+  RingPair& rings() const { return *rare_->rings; }
+  void SendLocally(const Body& body, const Content& content, base::Time now);
+  // False if the ack is of what was never sent. If it has news, `on_news()` must call Advance.
+  template <typename OnNews>
+  bool TakeLocalAck(wire::PacketNumber ack, base::Time now, OnNews on_news);
+  void AcceptLocally(const RingFrame& frame, base::Time now);
+  void AckLocally(wire::Ending ending = wire::Ending::kNone) {
+    rings().Publish({.ack = received_.next(), .flags = standing_flags_, .ending = ending});
+  }
+
   // The life cycle, driven by the port and the two halves of the handshake. `busy`: something
   // depends on the peer.
 
@@ -236,6 +266,8 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   void set_id(uint32_t id) { id_ = id; }
   void StartGreeting(base::Time now);
   void Establish(Opening opening, base::Time now);
+  // For an initiator with no key, when it first hears from the acceptor.
+  void Confirm(base::Time now);
   void OnChallenged(base::Time now);
   void PutOffGreeting(base::Time until, base::Time now);
   void SetKey(KeyId key) { key_number_ = egress().key_context().NumberOf(key); }
@@ -293,9 +325,11 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   static constexpr uint8_t kGap = 0x10;
   static constexpr uint8_t kUrgentAck = 0x20;
   static constexpr uint8_t kForced = 0x40;
+  static constexpr uint8_t kLocal = 0x80;
 
-  // What a connection needs while it greets, and few ever need again.
+  // What a connection needs while it greets, and few across a network ever need again.
   struct Rare {
+    std::unique_ptr<RingPair> rings;
     std::unique_ptr<Greeting> greeting;
     KeyFault key_fault = KeyFault::kNone;
     bool has_mishaps = false;  // Which are all the rest.
@@ -340,6 +374,9 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   Rare& rare();
   Rare& mishaps();
   void EndGreeting();
+  void UseRings(RingTerms terms);
+  Alarm OnLocalTimer(bool busy, base::Time now);
+  void Show(const RingFrame& frame, base::Bytes tail, bool outbound, base::Time now);
   void Rouse(base::Time now);
   base::Duration WatchInterval() const;
   base::Duration KeepaliveInterval() const;
@@ -426,6 +463,47 @@ bool Connection::TakeExpectedAck(wire::HeaderView header, base::Time now, OnNews
   if (SKUA_UNLIKELY(!recovery_.OnCalmAck(ack, path_, now))) Measure(ack, header.ack_delay(), now);
   on_news(ack);
   return true;
+}
+
+inline void Connection::SendLocally(const Body& body, const Content& content, base::Time now) {
+  if (outstanding() == 0) silence_.Restart(now);
+  const RingFrame frame = {
+      {rings().body_buffer(), body.bytes},
+      received_.next(),
+      static_cast<uint8_t>(standing_flags_ | (body.ack_request ? wire::kAckRequest : 0))};
+  if (SKUA_UNLIKELY(egress().outbox().ring_tap() != nullptr)) Show(frame, body.tail, true, now);
+  recovery_.OnSent(content, static_cast<uint16_t>(body.bytes + body.tail.size()), now);
+  rings().Send(frame, body.tail, recovery_.window().in_flight_bytes(), outstanding());
+  egress().counters().Add(base::Count::kPacketsSent);
+  if (SKUA_UNLIKELY(resting_)) {
+    Rouse(now);
+    Review();
+  }
+}
+
+template <typename OnNews>
+bool Connection::TakeLocalAck(wire::PacketNumber ack, base::Time now, OnNews on_news) {
+  const uint32_t packets = ack - oldest_sent();
+  // The cursor and the frames can pass each other.
+  if (SKUA_UNLIKELY(packets > outstanding())) return oldest_sent() - ack <= wire::kWindowPackets;
+  last_heard_ = now;
+  if (packets == 0) return true;
+  silence_.Restart(now);
+  on_news();
+  return true;
+}
+
+inline void Connection::AcceptLocally(const RingFrame& frame, base::Time now) {
+  if (SKUA_UNLIKELY(egress().outbox().ring_tap() != nullptr)) Show(frame, {}, false, now);
+  rings().reader().Pass(frame.body.size(), frame.flags);
+  rings().OweAck();
+  received_.AddNext(base::kNever);
+  egress().counters().Add(base::Count::kPacketsReceived);
+  egress().counters().Add(base::Count::kLocalFramesReceived);
+  if (SKUA_UNLIKELY(resting_)) {
+    Rouse(now);
+    Review();
+  }
 }
 
 inline void Connection::OweAck(Context& context, bool requested, base::Time now) {

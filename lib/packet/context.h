@@ -17,6 +17,7 @@
 #include "base/keyed_hash.h"
 #include "base/timer_wheel.h"
 #include "packet/ack_queue.h"
+#include "packet/local/neighbourhood.h"
 #include "packet/patience.h"
 #include "packet/protection/key_context.h"
 #include "packet/protection/look_ahead.h"
@@ -40,6 +41,7 @@ struct Context {
     acks.CheckInvariants();
     tails.CheckInvariants();
     look_ahead.CheckInvariants();
+    neighbours.CheckInvariants();
     SKUA_INVARIANT(reassembly.bytes() <= Reassembly::kMostBytes);
     SKUA_INVARIANT(connections <= settings.max_peers);
   }
@@ -52,6 +54,7 @@ struct Context {
   const bool always_general = false;  // No connection takes the short ways.
   const uint32_t features = 0;        // Those that we offer.
   const KeyOptions key_options;
+  Neighbourhood neighbours;
 
   size_t connections = 0;
   base::List<WatchedTail> dialing;  // New connections whose hello has yet to leave.

@@ -39,6 +39,7 @@ std::string DescribeKeyFault(KeyFault fault, KeyId id) {
 
 std::string Diagnosis::Describe(const base::HostTable& hosts) const {
   if (key_fault != KeyFault::kNone) return DescribeKeyFault(key_fault, key);
+  if (has_vanished) return "the peer, on this host, has gone without closing its endpoint";
   using Kind = link::Trouble::Kind;
   const std::optional<base::IpHost> found = hosts.Find(remote);
   const std::string host = found ? found->ToString() : "the peer";

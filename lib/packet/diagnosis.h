@@ -40,6 +40,7 @@ struct Diagnosis {
   uint16_t bytes = 0;
   bool splits = false;
 
+  bool has_vanished = false;  // A neighbour has hung up without a word.
   KeyFault key_fault = KeyFault::kNone;
   KeyId key = 0;  // The one at fault.
 };

@@ -34,6 +34,8 @@ class Observer {
   virtual void OnAcknowledged(Connection& connection, const Content& content, uint8_t flags) = 0;
   virtual Receipt OnBody(Connection& connection, base::Bytes body, base::Time now) = 0;
 
+  // The rings of a local connection have work. It calls Port::ReceiveLocally.
+  virtual size_t OnRings(Connection& connection, size_t budget, base::Time now) = 0;
   // There may be something to resend, or leave to send.
   virtual void OnWritable(Connection& connection) = 0;
 

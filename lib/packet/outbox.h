@@ -78,6 +78,9 @@ class Outbox {
   // Null for none.
   ClearTextTap* tap() const { return tap_; }
   void set_tap(ClearTextTap* tap) { tap_ = tap; }
+  // For the frames in rings, which pass no link. A port with keys shows them only to the other.
+  ClearTextTap* ring_tap() const { return ring_tap_; }
+  void set_ring_tap(ClearTextTap* tap) { ring_tap_ = tap; }
 
   // The link had no buffer when last asked.
   bool starved() const { return starved_; }
@@ -104,6 +107,7 @@ class Outbox {
   size_t frame_count_ = 0;
   bool starved_ = false;
   ClearTextTap* tap_ = nullptr;
+  ClearTextTap* ring_tap_ = nullptr;
   std::array<link::Buffer, kSpares> spare_{};
   link::Buffer* spares_end_ = spare_.data();
   link::Outgoing lone_{};

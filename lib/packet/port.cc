@@ -105,7 +105,9 @@ Connection* Port::Connect(Address peer) {
 
 void Port::Leave(Connection& connection, base::Time now) {
   const Connection::State state = connection.state();
-  if (state < Connection::State::kConfirming || connection.ClosesInVain(now)) {
+  // A neighbour will find the news in its ring, whenever it looks.
+  if (state < Connection::State::kConfirming || connection.is_local() ||
+      connection.ClosesInVain(now)) {
     End(connection, Error::kCanceled, now);
   } else if (state == Connection::State::kOpen || state == Connection::State::kParting) {
     connection.StartFarewell(Connection::State::kClosing, now);
@@ -114,7 +116,28 @@ void Port::Leave(Connection& connection, base::Time now) {
 
 void Port::End(Connection& connection, Error cause, base::Time now) {
   acceptor_.OnEnding(connection, now);
+  if (connection.is_local()) {
+    connection.AckLocally(cause == Error::kCanceled          ? wire::Ending::kClosed
+                          : cause == Error::kUnauthenticated ? wire::Ending::kKeyRemoved
+                                                             : wire::Ending::kForgotten);
+  }
   table_.End(connection, cause);
+}
+
+[[gnu::noinline]] void Port::OnJunk(Connection& connection, base::Time now) {
+  counters().Add(Count::kDropBadRing);
+  End(connection, Error::kProtocol, now);
+}
+
+[[gnu::noinline]] void Port::OnNeighbourEnded(Connection& connection, wire::Ending ending,
+                                              base::Time now) {
+  if (ending == wire::Ending::kClosed) return End(connection, Error::kPeerClosed, now);
+  if (ending == wire::Ending::kKeyRemoved && is_keyed()) {
+    connection.SetKeyFault(KeyFault::kRemovedThere);
+    return End(connection, Error::kUnauthenticated, now);
+  }
+  if (ending == wire::Ending::kNone) connection.rings().NoteVanished();
+  End(connection, CauseOfReset(connection), now);
 }
 
 [[gnu::noinline]] void Port::CountDamaged(const link::Incoming& frame) {
@@ -201,6 +224,12 @@ void Port::ReceiveHandedOver(const link::Incoming& frame, base::Time now) {
   if (connection == nullptr || connection->state() < Connection::State::kConfirming) {
     return OnUnknown(packet.header, Destination::Of(frame), now);
   }
+  if (connection->state() == Connection::State::kConfirming) {
+    if (!dialer_.OnAcknowledged(*connection, now)) return;
+    observer_.OnWritable(*connection);
+  }
+  // A neighbour sends these only to acknowledge a confirmation.
+  if (connection->is_local() && type <= PacketType::kAck) return;
   if (type == PacketType::kKeyChange) return key_changer_.OnPacket(*connection, packet, now);
   if (type >= PacketType::kPathChallenge) return OnPathPacket(*connection, packet, frame, now);
   if (!Admit(*connection, packet, now)) return;
@@ -320,17 +349,20 @@ bool Port::OnSignal(Connection& connection, const wire::Packet& packet, base::Ti
              (header.type() == PacketType::kPart &&
               connection.AgreesToPart(
                   header, observer_.IsBusy(connection) || MustStayOpen(connection), now))) {
-    if (is_keyed()) {
-      resets_.SendReset(connection, *keys()->Find(connection.key()), wire::ResetCause::kForgotten,
-                        now);
-    } else {
-      SendReset(connection.destination(), connection.id(),
-                connection.Has(wire::kWorkerReferral) ? connection.remote_id() : 0, now);
-    }
+    if (!connection.is_local()) SendReset(connection, now);
     End(connection, closed ? Error::kPeerClosed : Error::kNone, now);
     return false;
   }
   return true;
+}
+
+void Port::SendReset(Connection& connection, base::Time now) {
+  if (is_keyed()) {
+    return resets_.SendReset(connection, *keys()->Find(connection.key()),
+                             wire::ResetCause::kForgotten, now);
+  }
+  SendReset(connection.destination(), connection.id(),
+            connection.Has(wire::kWorkerReferral) ? connection.remote_id() : 0, now);
 }
 
 void Port::SendReset(const Destination& to, uint32_t id, uint32_t peers_id, base::Time now) {
@@ -422,6 +454,12 @@ void Port::OnTimer(Connection& connection, base::Time now) {
 [[gnu::noinline]] void Port::SendAcks(Context& context, base::Time now, base::Time deadline) {
   context.acks.SendDue(deadline,
                        [now](OwedAck& ack) { static_cast<Connection&>(ack).SendAck(now); });
+}
+
+void Port::SendLocalAcks(Context& context) {
+  for (const RingPair& rings : context.neighbours.watched()) {
+    if (rings.owes_ack()) static_cast<Connection*>(rings.owner())->AckLocally();
+  }
 }
 
 void Port::CheckInvariants() const {

@@ -28,6 +28,7 @@
 #include "packet/handshake/path_validator.h"
 #include "packet/handshake/reset_prover.h"
 #include "packet/observer.h"
+#include "packet/ring_turn.h"
 
 namespace skua::packet {
 
@@ -64,6 +65,11 @@ class Port final : public Egress, private KeyedPort {
   // In its place, on a port with keys.
   template <typename Above>
   void ReceiveKeyed(const link::Incoming& frame, base::Time now, Above& above);
+
+  // A turn of a local connection, for which ring_turn.h says what `above` has. Returns the frames
+  // that it has taken.
+  template <typename Above>
+  size_t ReceiveLocally(Connection& connection, size_t budget, base::Time now, Above& above);
 
   // The first call comes before any frame. Later keys wait for TakeNewKeys, since that may end the
   // very connection whose handler is running.
@@ -123,6 +129,13 @@ class Port final : public Egress, private KeyedPort {
   static void TakeNewKeys(Context& context, base::Time now);
   static void FireTimers(Context& context, base::Time now);
   static void SendAcks(Context& context, base::Time now, base::Time deadline);
+  static void SendLocalAcks(Context& context);
+  static size_t PollRings(Context& context, size_t budget, base::Time now) {
+    return context.neighbours.Poll(budget, now, [now](const RingPair& rings, size_t most) {
+      auto& connection = *static_cast<Connection*>(rings.owner());
+      return Of(connection).observer_.OnRings(connection, most, now);
+    });
+  }
 
   void CheckInvariants() const;
 
@@ -168,6 +181,9 @@ class Port final : public Egress, private KeyedPort {
   bool OnSignal(Connection& connection, const wire::Packet& packet, base::Time now);
   void OnReset(uint32_t remote_id, Address sender, base::Time now);
   void OnTimer(Connection& connection, base::Time now);
+  void OnJunk(Connection& connection, base::Time now);
+  void OnNeighbourEnded(Connection& connection, wire::Ending ending, base::Time now);
+  void SendReset(Connection& connection, base::Time now);
   void SendReset(const Destination& to, uint32_t id, uint32_t peers_id, base::Time now);
   void End(Connection& connection, Error cause, base::Time now);
 
@@ -202,6 +218,22 @@ void Port::ReceiveKeyed(const link::Incoming& frame, base::Time now, Above& abov
     return ReceiveUnopened(frame, /*may_pass_on=*/true, now);
   link::Incoming opened = frame;
   if (SKUA_LIKELY(Open(*connection, opened, now))) Take(connection, opened, now, above);
+}
+
+template <typename Above>
+size_t Port::ReceiveLocally(Connection& connection, size_t budget, base::Time now, Above& above) {
+  using Result = typename RingTurn<Above>::Result;
+  RingTurn<Above> turn(connection, above, now);
+  const Result result = turn.Run(budget);
+  if (SKUA_LIKELY(result == Result::kNothing)) return turn.frames();
+  if (result == Result::kJunk) {
+    OnJunk(connection, now);
+  } else if (result == Result::kViolation) {
+    Decline(connection, Receipt::kViolation, now);
+  } else {
+    OnNeighbourEnded(connection, turn.ending(), now);
+  }
+  return turn.frames();
 }
 
 template <typename Above>

@@ -22,9 +22,9 @@ enum Feature : uint32_t {
 };
 
 // Those that this implementation has. The others are reserved. A port with no key does not
-// offer kEncryption.
-inline constexpr uint32_t kOfferedFeatures =
-    kStreams | kPathValidation | kSplitResends | kCalls | kWorkerReferral | kEncryption;
+// offer kEncryption, nor one that takes no neighbours kLocalRings.
+inline constexpr uint32_t kOfferedFeatures = kStreams | kPathValidation | kSplitResends | kCalls |
+                                             kWorkerReferral | kEncryption | kLocalRings;
 
 }  // namespace skua::wire
 

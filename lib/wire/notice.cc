@@ -8,7 +8,7 @@ namespace {
 constexpr size_t kCommonBytes = 4;
 
 // By kind: what follows the common part, before any payload.
-constexpr std::array<size_t, 8> kNoticeBodyBytes = {24, 8, 8, 10, 8, 16, 4, 4};
+constexpr std::array<size_t, 9> kNoticeBodyBytes = {24, 8, 8, 10, 8, 16, 4, 4, 24};
 
 size_t FixedBytes(NoticeKind kind) {
   return kCommonBytes + kNoticeBodyBytes[static_cast<size_t>(kind)];
@@ -33,6 +33,7 @@ void EncodeNotice(std::byte* to, const Notice& notice) {
   out.Put(uint8_t{0});
   switch (notice.kind) {
     case NoticeKind::kGrant:
+    case NoticeKind::kUnreadable:
       out.Put(notice.source);
       out.Put(notice.sink);
       out.Put(notice.offset);
@@ -74,10 +75,11 @@ bool ParseNotice(base::Bytes& rest, Notice& notice) {
   notice.flags = in.Take<uint8_t>();
   notice.error = in.Take<Error>();
   in.Take<uint8_t>();
-  if (notice.kind > NoticeKind::kVouch || rest.size() < FixedBytes(notice.kind)) return false;
+  if (notice.kind > NoticeKind::kUnreadable || rest.size() < FixedBytes(notice.kind)) return false;
   rest = rest.subspan(FixedBytes(notice.kind));
   switch (notice.kind) {
     case NoticeKind::kGrant:
+    case NoticeKind::kUnreadable:
       notice.source = in.Take<uint64_t>();
       notice.sink = in.Take<uint64_t>();
       notice.offset = in.Take<uint64_t>();

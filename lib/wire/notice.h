@@ -14,6 +14,7 @@
 #include "wire/cursor.h"
 #include "wire/packet.h"
 #include "wire/record.h"
+#include "wire/ring.h"
 
 namespace skua::wire {
 
@@ -28,6 +29,8 @@ enum class NoticeKind : uint8_t {
   kStreamFlow,  // The same for any stream, with a credit.
   kStreamEnd,   // To a receiver: forget this further stream.
   kVouch,       // To a sender: the acks of these packets count for further streams after all.
+  // Only between neighbours.
+  kUnreadable,  // To a source: its loan at this offset has failed, so send chunks from there on.
 };
 
 // Bits of Notice::flags.
@@ -103,6 +106,31 @@ inline std::byte* EncodeChunk(std::byte* to, const Chunk& chunk) {
   if (chunk.sink_is_read) chunk.source = in.Take<uint64_t>();
   chunk.payload = body.subspan(ChunkHeaderBytes(chunk.sink_is_read));
   return chunk.offset <= kMaxMessageBytes;
+}
+
+// Between neighbours: a chunk whose payload is left at its source.
+inline constexpr size_t kLoanBodyBytes = ChunkHeaderBytes(true) + sizeof(Loan);
+
+inline void EncodeLoan(std::byte* to, const Chunk& chunk, const Loan& loan) {
+  Writer out(to);
+  out.Put(Lane::kLoan);
+  out.Put(chunk.sink_is_read ? kSinkIsRead : uint8_t{0});
+  out.Put(chunk.sink);
+  out.Put(chunk.offset);
+  out.Put(chunk.source);
+  out.Put(loan);
+}
+
+// `body` is a whole packet body of the loan lane.
+[[nodiscard]] inline bool ParseLoan(base::Bytes body, Chunk& chunk, Loan& loan) {
+  if (body.size() != kLoanBodyBytes) return false;
+  Reader in(&body[1]);
+  chunk.sink_is_read = (in.Take<uint8_t>() & kSinkIsRead) != 0;
+  chunk.sink = in.Take<uint64_t>();
+  chunk.offset = in.Take<uint64_t>();
+  chunk.source = in.Take<uint64_t>();
+  loan = in.Take<Loan>();
+  return chunk.offset <= kMaxMessageBytes && loan.bytes != 0 && loan.bytes <= kMostLoanBytes;
 }
 
 }  // namespace skua::wire

@@ -88,10 +88,12 @@ Core::Core(std::string_view device, const Settings& settings, LogHook log,
       environment_{publisher_.counters(), log_, hosts_, inspect::OwnStatistics},
       descriptor_(descriptor),
       opener_(getpid()),
+      local_host_(OpenLocalHost(descriptor, log_)),
       engine_({.settings = settings,
                .secret = secret,
                .clock = [this] { return Now(); },
-               .keys = {.draw_random = DrawRandom, .clock = [this] { return Now(); }}},
+               .keys = {.draw_random = DrawRandom, .clock = [this] { return Now(); }},
+               .local_host = local_host_.get()},
               environment_),
       random_({base::KeyedHash(secret, {0, 0}), base::KeyedHash(secret, {0, 1})}) {}
 
@@ -118,7 +120,8 @@ absl::StatusOr<message::Device*> Core::FindDevice(std::string_view device) {
   if (!keys.ok()) return keys.status();
   absl::StatusOr<std::unique_ptr<link::Link>> link = OpenLink(device, environment_);
   if (!link.ok()) return link.status();
-  return Attach(device, *std::move(link), *std::move(keys));
+  return Attach(device, *std::move(link), *std::move(keys),
+                TakesNeighbours(device) ? HostIdOfThisThread() : 0);
 }
 
 absl::StatusOr<message::Device*> Core::FindDeviceForDatagrams(std::string_view device) {
@@ -135,19 +138,20 @@ absl::Status RefuseDatagrams() {
 
 absl::StatusOr<message::Device*> Core::AddDevice(std::string_view name,
                                                  std::unique_ptr<link::Link> link) {
-  return Attach(name, std::move(link), keys_.FileOf(*KnownDevice({})));
+  const message::Device& first = *KnownDevice({});
+  return Attach(name, std::move(link), keys_.FileOf(first), first.host_id());
 }
 
 absl::StatusOr<message::Device*> Core::Attach(std::string_view name,
                                               std::unique_ptr<link::Link> link,
-                                              std::shared_ptr<KeyFile> keys) {
+                                              std::shared_ptr<KeyFile> keys, uint64_t host_id) {
   if (const int interrupt = link->PrepareSleep(Now()).descriptor; interrupt >= 0) {
     epoll_event event = {.events = EPOLLIN};
     if (epoll_ctl(descriptor_, EPOLL_CTL_ADD, interrupt, &event) != 0) {
       return absl::ErrnoToStatus(errno, "cannot watch the device's descriptor");
     }
   }
-  message::Device& added = engine_.AddDevice(std::move(link));
+  message::Device& added = engine_.AddDevice(std::move(link), host_id);
   if (keys != nullptr) keys_.Add(added, std::move(keys), Now());
   publisher_.Add(added);
   return devices_.emplace_back(name, &added).second;
@@ -207,7 +211,7 @@ base::Duration Core::PrepareSleep() {
   Flush();
   const base::Time now = Now();
   const base::Time deadline = engine_.NextDeadline();
-  if (deadline <= now) return base::Duration::zero();
+  if (deadline <= now || !engine_.PrepareSleep()) return base::Duration::zero();
   base::Duration longest = deadline == base::kNever ? base::Duration::max() : deadline - now;
   for (const auto& [name, device] : devices_) {
     longest = std::min(longest, device->link().PrepareSleep(now).at_most);

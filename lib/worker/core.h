@@ -65,7 +65,7 @@ class Core {
   // As FindDevice, but null for one that is not open.
   message::Device* KnownDevice(std::string_view device) const;
 
-  // For a link that no driver makes. It has the keys of the first device.
+  // For a link that no driver makes. It has the keys and the neighbours of the first device.
   absl::StatusOr<message::Device*> AddDevice(std::string_view name,
                                              std::unique_ptr<link::Link> link);
 
@@ -125,7 +125,7 @@ class Core {
        int descriptor);
 
   absl::StatusOr<message::Device*> Attach(std::string_view name, std::unique_ptr<link::Link> link,
-                                          std::shared_ptr<KeyFile> keys);
+                                          std::shared_ptr<KeyFile> keys, uint64_t host_id);
   void WaitForDevices(Pause pause);
 
   LogHook log_;
@@ -135,6 +135,7 @@ class Core {
   Clock clock_;
   int descriptor_;
   pid_t opener_;
+  const std::unique_ptr<link::LocalHost> local_host_;
   message::Engine engine_;
   KeyWatch keys_{engine_};
   base::SecretStream random_;

@@ -15,9 +15,11 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "fault/fault_link.h"
 #include "link/driver.h"
+#include "local/host.h"
 #include "os/system_error.h"
 #include "udp/udp_link.h"
 
@@ -142,7 +144,27 @@ absl::Status QuoteDevice(const std::string& device, const absl::Status& status) 
   return {status.code(), absl::StrCat("device \"", device, "\": ", status.message())};
 }
 
+absl::StatusOr<bool> WantsNeighbours(const link::DeviceSpec& spec) {
+  const auto option = spec.options.find(link::DeviceSpec::kLocal);
+  if (option == spec.options.end()) return true;
+  const std::string& value = option->second;
+  if (bool on = false; absl::SimpleAtob(value, &on)) return on;
+  if (absl::EqualsIgnoreCase(value, "on")) return true;
+  if (absl::EqualsIgnoreCase(value, "off")) return false;
+  return absl::InvalidArgumentError(absl::StrCat(
+      "local=", value, " is not a switch; write local=0 to turn shared memory off, or local=1"));
+}
+
 }  // namespace
+
+bool TakesNeighbours(std::string_view device) {
+  absl::StatusOr<link::DeviceSpec> spec = link::DeviceSpec::Parse(device);
+  if (!spec.ok() || spec->kind == "memif") return false;
+  if (spec->kind == "udp" && (spec->name == "lo" || spec->name.starts_with("lo:"))) return false;
+  const size_t options = spec->options.size();
+  const bool has_faults = !fault::Faults::Extract(*spec).ok() || spec->options.size() != options;
+  return !has_faults && WantsNeighbours(*spec).value_or(false);
+}
 
 absl::StatusOr<std::unique_ptr<link::Link>> OpenLink(std::string_view device,
                                                      const link::Environment& environment) {
@@ -150,12 +172,22 @@ absl::StatusOr<std::unique_ptr<link::Link>> OpenLink(std::string_view device,
   if (!spec.ok()) return spec.status();
   const std::string whole = spec->ToString();
   spec->options.erase(link::DeviceSpec::kKeyFile);
+  if (const auto local = WantsNeighbours(*spec); !local.ok()) {
+    return QuoteDevice(whole, local.status());
+  }
+  spec->options.erase(link::DeviceSpec::kLocal);
   const absl::StatusOr<fault::Faults> faults = fault::Faults::Extract(*spec);
   if (!faults.ok()) return QuoteDevice(whole, faults.status());
   absl::StatusOr<std::unique_ptr<link::Link>> opened = OpenDriver(*spec, environment);
   if (!opened.ok()) return QuoteDevice(whole, opened.status());
   return fault::Wrap(*std::move(opened), *faults, environment.counters);
 }
+
+std::unique_ptr<link::LocalHost> OpenLocalHost(int descriptor, const LogHook& log) {
+  return local::OpenHost(descriptor, log);
+}
+
+uint64_t HostIdOfThisThread() { return local::HostIdOfThisThread(); }
 
 absl::Status LoadDriver(std::string_view kind) {
   const auto spec = link::DeviceSpec::Parse(std::string(kind) + ":any");

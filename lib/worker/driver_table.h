@@ -12,13 +12,23 @@
 
 #include "absl/status/statusor.h"
 #include "link/link.h"
+#include "link/local_host.h"
 
 namespace skua::worker {
 
-// Fault options wrap the link; the driver sees neither them nor key_file=, which is left to the
-// caller. An error quotes `device`. Thread-safe.
+// Fault options wrap the link; the driver sees neither them nor key_file= and local=, which are
+// left to the caller. An error quotes `device`. Thread-safe.
 absl::StatusOr<std::unique_ptr<link::Link>> OpenLink(std::string_view device,
                                                      const link::Environment& environment);
+
+// Whether endpoints on the device use shared memory with others on this host. One that is named
+// for the sake of its link never does.
+bool TakesNeighbours(std::string_view device);
+
+// The system's side of that, which is built in. `descriptor` is an epoll descriptor, which it makes
+// readable when it has events. The second is for Engine::AddDevice.
+std::unique_ptr<link::LocalHost> OpenLocalHost(int descriptor, const LogHook& log);
+uint64_t HostIdOfThisThread();
 
 // Loads the driver for a kind of device, and opens nothing.
 absl::Status LoadDriver(std::string_view kind);

@@ -1,4 +1,4 @@
-driver_table_deps = [udp_dep, fault_dep, threads_dep, dependency('dl')]
+driver_table_deps = [udp_dep, fault_dep, local_dep, threads_dep, dependency('dl')]
 driver_table_lib = static_library('skua_driver_table',
   files('driver_table.cc'),
   cpp_args: ['-DSKUA_MODULE_SUBDIR="@0@"'.format(module_dir),

@@ -10,6 +10,11 @@ void WatchList::Add(const Watch& watch) {
 
 void WatchList::Remove(const Watch& watch) { std::erase(watches_, &watch); }
 
+void WatchList::WakeAll() {
+  for (const Watch* watch : watches_) watch->wakeup->Signal();
+  watches_.clear();
+}
+
 void WatchList::WakeReady() {
   std::erase_if(watches_, [](const Watch* watch) {
     if (!watch->ready()) return false;

@@ -39,6 +39,7 @@ class WatchList {
   void Add(const Watch& watch);
   void Remove(const Watch& watch);
   void WakeReady();
+  void WakeAll();
 
  private:
   std::vector<const Watch*> watches_;

@@ -56,7 +56,7 @@ void SharedCore::AttendAndUnlock() {
   const base::Duration sleep =
       nap ? std::min(core_->PrepareSleep(), kLongestNap) : base::Duration();
   if (nap) --naps_left_;
-  watches_.WakeReady();
+  WakeSleepers();
   const os::WakeupFd* const progress_thread = std::exchange(progress_thread_, nullptr);
   attention_ = !watches_.empty();
   if (yield) waits_after_.store(polled_at(), std::memory_order_relaxed);
@@ -109,8 +109,15 @@ void SharedCore::Pause(base::Duration patience) {
   lock();
 }
 
-void SharedCore::UnlockAsProgressThread(const os::WakeupFd* on_next_use) {
+// Our polls have told the neighbours that they need wake nobody. If others still sleep, that is
+// taken back; and if a neighbour has been quicker, they wake to poll for themselves.
+void SharedCore::WakeSleepers() {
   watches_.WakeReady();
+  if (!watches_.empty() && !engine().RenewSleep()) watches_.WakeAll();
+}
+
+void SharedCore::UnlockAsProgressThread(const os::WakeupFd* on_next_use) {
+  WakeSleepers();
   progress_thread_ = on_next_use;
   attention_ = progress_thread_ != nullptr || !watches_.empty();
   lock_.unlock();

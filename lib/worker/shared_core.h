@@ -108,6 +108,7 @@ class SharedCore final : public Monitor {
 
   void ConsiderYielding();
   void AttendAndUnlock();
+  void WakeSleepers();
   void Yield();
 
   os::BiasedLock lock_;

@@ -26,15 +26,16 @@ LAYERS: dict[str, list[str]] = {
     "os": FLAT,
     "packet": [
         "protection/",
+        "local/",
         "ack_queue context diagnosis outbox patience reassembly tail_watch",
         "path/",
         "recovery/",
-        "connection connection_table observer",
+        "connection connection_table observer ring_turn",
         "handshake/",
         "port",
     ],
     "message": [
-        "agenda device failure_log outcome reserve turns",
+        "agenda device failure_log link_pacer outcome reserve turns",
         "completion/",
         "region request segments",
         "send/",

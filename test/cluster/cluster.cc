@@ -17,6 +17,7 @@ Address Cluster::Host(uint32_t number, bool ipv6) {
 Node& Cluster::Add(const NodeOptions& options) {
   NodeOptions whole = options;
   if (whole.keys.empty()) whole.keys = keys_;
+  if (whole.machine == 0) whole.machine = machine_;
   whole.first_count = first_count_;
   return nodes_.emplace_back(*this, nodes_.size(), whole);
 }

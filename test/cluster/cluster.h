@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <map>
 #include <queue>
 #include <utility>
 #include <vector>
@@ -35,9 +36,12 @@ class Cluster {
   }
   bool is_keyed() const { return !keys_.empty(); }
 
+  // The same for the nodes that have no machine.
+  void UseMachine(uint64_t number) { machine_ = number; }
   std::deque<Node>& nodes() { return nodes_; }
 
   sim::Network& network() { return network_; }
+  sim::Machine& machine(uint64_t number) { return machines_[number]; }
   base::HostCache& hosts() { return hosts_; }
 
   // The IPv4 host with this number, or the IPv6 host that ends in it, with port zero.
@@ -75,9 +79,11 @@ class Cluster {
   sim::Network network_;
   base::Random random_;
   std::priority_queue<Wakeup, std::vector<Wakeup>, std::greater<>> wakeups_;
+  std::map<uint64_t, sim::Machine> machines_;
   std::deque<Node> nodes_;
   std::vector<SecretKey> keys_;
   uint64_t first_count_ = 0;
+  uint64_t machine_ = 0;
   uint64_t polls_ = 0;
   bool checks_invariants_ = true;
 };

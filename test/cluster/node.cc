@@ -50,6 +50,11 @@ Node::~Node() {
 }
 
 void Node::Start() {
+  if (options_.machine != 0) {
+    local_host_ = cluster_.machine(options_.machine).OpenHost(local_rules_, [this] {
+      cluster_.Schedule(*this, cluster_.now() + Cluster::kPollTime);
+    });
+  }
   engine_ = std::make_unique<message::Engine>(
       message::EngineOptions{
           .settings = options_.settings,
@@ -59,13 +64,14 @@ void Node::Start() {
                        [this](base::MutableBytes bytes) { Fill(bytes, cluster_.random()); },
                    .first_count = options_.first_count,
                    .on_seal = cluster_.on_seal},
+          .local_host = local_host_.get(),
           .first_sequence = options_.first_sequence,
           .always_general = options_.always_general,
           .features = options_.features},
       environment_);
   std::unique_ptr<sim::SimLink> link = cluster_.network().OpenLink(environment_, options_.link);
   link_ = link.get();
-  device_ = &engine_->AddDevice(std::move(link));
+  device_ = &engine_->AddDevice(std::move(link), options_.machine);
   queue_ = std::make_unique<message::ReceiveQueue>(engine_->matching());
   target_ = {.queue = &completions_};
   channel_ = {.queue = queue_.get(), .receives = {.queue = &completions_}};
@@ -88,6 +94,7 @@ void Node::Kill() {
   if (on_exit) on_exit();
   leaked_ |= !engine_->draining() && engine_->usage() != message::Usage();
   engine_.reset();
+  local_host_.reset();
   next_poll_ = close_by_ = base::kNever;
 }
 
@@ -145,7 +152,8 @@ void Node::Poll() {
     Kill();
     return;
   }
-  const base::Time deadline = std::min({engine_->NextDeadline(), close_by_, layer_due});
+  const base::Time deadline =
+      engine_->RenewSleep() ? std::min({engine_->NextDeadline(), close_by_, layer_due}) : now;
   cluster_.Schedule(*this, std::max(deadline, now + Cluster::kPollTime));
 }
 

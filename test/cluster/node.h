@@ -21,6 +21,7 @@
 #include "message/endpoint.h"
 #include "message/engine.h"
 #include "message/match/receive_queue.h"
+#include "sim/machine.h"
 #include "sim/sim_link.h"
 
 namespace skua::test {
@@ -40,6 +41,7 @@ struct NodeOptions {
   bool ipv6 = false;      // Its address is IPv6, and its link has both families.
   bool any_host = false;  // It binds the wildcard.
   std::vector<SecretKey> keys;
+  uint64_t machine = 0;      // Nodes on the same one are neighbours. Zero: it takes none.
   uint64_t first_count = 0;  // Its cluster sets this.
 };
 
@@ -114,6 +116,7 @@ class Node {
 
   message::Device& device() { return *device_; }
   sim::SimLink& link() { return *link_; }
+  sim::LocalRules& local_rules() { return local_rules_; }
   message::Channel& channel() { return channel_; }
   message::CompletionTarget& target() { return target_; }
   message::CompletionQueue& completions() { return completions_; }
@@ -156,6 +159,8 @@ class Node {
   message::CompletionQueue completions_{8};
   message::CompletionTarget target_;
   message::Channel channel_;
+  sim::LocalRules local_rules_;
+  std::unique_ptr<link::LocalHost> local_host_;
   std::unique_ptr<message::Engine> engine_;
   std::unique_ptr<message::ReceiveQueue> queue_;
   std::unique_ptr<message::Endpoint> endpoint_;

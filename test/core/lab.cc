@@ -50,6 +50,12 @@ std::string Lab::Holdings() {
          << usage.inbound << ", notices " << usage.notices << ", streams " << usage.streams
          << ", posted " << usage.posted << ", unexpected " << usage.unexpected_messages << " of "
          << usage.unexpected_bytes << " bytes, copied bytes " << usage.copied_bytes;
+    for (const message::PeerStatus& peer : node.peers()) {
+      if (peer.queued + peer.in_flight_bytes == 0) continue;
+      text << "\n  for " << peer.address.ToString() << (peer.local ? " by rings: " : ": ")
+           << peer.queued << " queued, " << peer.in_flight_bytes << " bytes in flight"
+           << (peer.paused ? ", paused" : "");
+    }
   }
   return text.str();
 }

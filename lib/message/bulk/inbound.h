@@ -58,6 +58,7 @@ struct Inbound : base::ListNode<PeerTag>, base::ListNode<GrantTag> {
   uint64_t granted = 0;
   uint64_t owed = 0;  // Granted by a notice, and not received.
   GrantQueue* queue = nullptr;
+  bool awaits_copy = false;  // A loan could not be read, and the source has yet to go back to it.
   Outbound* read = nullptr;  // Our own read, which has the buffers and reports.
 
   Purpose purpose;

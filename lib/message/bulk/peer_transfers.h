@@ -26,10 +26,11 @@ struct Announcement : base::ListNode<Announcement> {
 class PeerTransfers {
  public:
   PeerTransfers(PeerSender& sender, GrantScheduler& grants)
-      : sender_(sender), grants_(grants), account_(sender.connection()) {}
+      : sender_(sender), grants_(&grants), account_(sender.connection()) {}
 
   PeerSender& sender() const { return sender_; }
-  GrantScheduler& grants() const { return grants_; }
+  GrantScheduler& grants() const { return *grants_; }
+  void set_grants(GrantScheduler& grants) { grants_ = &grants; }  // Before any transfer.
   GrantAccount& account() { return account_; }
   Address address() const { return sender_.connection().address(); }
 
@@ -71,7 +72,7 @@ class PeerTransfers {
 
  private:
   PeerSender& sender_;
-  GrantScheduler& grants_;
+  GrantScheduler* grants_;
   base::List<Inbound, PeerTag> transfers_;
   base::List<Announcement> announced_;
   size_t writes_ = 0;

@@ -1,6 +1,7 @@
 #include "message/bulk/transfers.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "base/invariant.h"
@@ -106,15 +107,45 @@ bool Transfers::OnChunk(PeerTransfers& peer, const wire::Chunk& chunk, base::Tim
   if (chunk.offset + bytes > transfer->granted || transfer->received + bytes > transfer->granted) {
     return false;
   }
-  Place(transfer->read != nullptr ? transfer->read->result : transfer->buffers, chunk.offset,
-        chunk.payload);
-  transfer->received += bytes;
-  peer.grants().OnChunk(*transfer, bytes, now);
-  if (transfer->received == transfer->expected) {
-    TellSource(*transfer, Error::kNone);
-    Finish(*transfer, Error::kNone);
+  if (SKUA_UNLIKELY(transfer->awaits_copy)) {
+    if (chunk.offset != transfer->received) return true;
+    transfer->awaits_copy = false;
   }
+  Place(BuffersOf(*transfer), chunk.offset, chunk.payload);
+  OnPlaced(*transfer, bytes, now);
   return true;
+}
+
+// A ring keeps its order, so all that comes before the loan is in place.
+bool Transfers::OnLoan(PeerTransfers& peer, const wire::Chunk& chunk, const wire::Loan& loan,
+                       base::Time now) {
+  Inbound* transfer = FindSink(peer, chunk);
+  if (transfer == nullptr || transfer->awaits_copy) return true;
+  if (chunk.offset != transfer->received || chunk.offset + loan.bytes > transfer->granted) {
+    return false;
+  }
+  std::array<iovec, kMaxSegments> room;
+  if (peer.sender().connection().rings().loans().Borrow(
+          loan, BuffersOf(*transfer).List(chunk.offset, loan.bytes, room))) {
+    counters_.Add(base::Count::kLocalBytesRead, loan.bytes);
+    OnPlaced(*transfer, loan.bytes, now);
+    return true;
+  }
+  transfer->awaits_copy = true;
+  peer.sender().Notify({.kind = wire::NoticeKind::kUnreadable,
+                        .flags = chunk.sink_is_read ? wire::kSinkIsRead : uint8_t{0},
+                        .source = transfer->source,
+                        .sink = transfer->sink,
+                        .offset = chunk.offset});
+  return true;
+}
+
+void Transfers::OnPlaced(Inbound& transfer, size_t bytes, base::Time now) {
+  transfer.received += bytes;
+  transfer.peer.grants().OnChunk(transfer, bytes, now);
+  if (transfer.received != transfer.expected) return;
+  TellSource(transfer, Error::kNone);
+  Finish(transfer, Error::kNone);
 }
 
 void Transfers::OnAbort(const PeerTransfers& peer, const wire::Notice& notice) {

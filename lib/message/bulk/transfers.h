@@ -48,6 +48,8 @@ class Transfers {
   // These return false if the piece breaks the protocol.
   [[nodiscard]] bool Continue(Inbound& transfer, base::Bytes piece);
   [[nodiscard]] bool OnChunk(PeerTransfers& peer, const wire::Chunk& chunk, base::Time now);
+  [[nodiscard]] bool OnLoan(PeerTransfers& peer, const wire::Chunk& chunk, const wire::Loan& loan,
+                            base::Time now);
   void OnAbort(const PeerTransfers& peer, const wire::Notice& notice);
 
   // The read that the transfer with this handle serves has ended by other means.
@@ -67,7 +69,11 @@ class Transfers {
   void CheckInvariants() const;
 
  private:
+  static const Segments& BuffersOf(const Inbound& transfer) {
+    return transfer.read != nullptr ? transfer.read->result : transfer.buffers;
+  }
   void Place(const Segments& buffers, size_t offset, base::Bytes piece);
+  void OnPlaced(Inbound& transfer, size_t bytes, base::Time now);
   Inbound* FindSink(PeerTransfers& peer, const wire::Chunk& chunk);
   Inbound* FindPulled(const PeerTransfers& peer, uint64_t handle);
   void Interrupt(Inbound& transfer, Error ours, Error theirs);

@@ -33,10 +33,21 @@ Receipt RecordDispatcher::OnBody(PeerReceiver& peer, base::Bytes body, base::Tim
   if (flow_.IsHoarding(peer.sender())) return Receipt::kViolation;
   const auto lane = static_cast<wire::Lane>(body.front());
   if (lane == wire::Lane::kNotices) return ReceiptFor(TakeNotices(peer, body.subspan(1)));
-  if (lane != wire::Lane::kChunk) return OnAnyFrame(peer, body);
+  if (lane != wire::Lane::kChunk) {
+    return SKUA_UNLIKELY(lane == wire::Lane::kLoan) ? ReceiptFor(TakeLoan(peer, body, now))
+                                                    : OnAnyFrame(peer, body);
+  }
   wire::Chunk chunk;
   return ReceiptFor(wire::ParseChunk(body, chunk) &&
                     transfers_.OnChunk(peer.transfers(), chunk, now));
+}
+
+[[gnu::noinline]] bool RecordDispatcher::TakeLoan(PeerReceiver& peer, base::Bytes body,
+                                                  base::Time now) {
+  wire::Chunk chunk;
+  wire::Loan loan;
+  return peer.sender().connection().is_local() && wire::ParseLoan(body, chunk, loan) &&
+         transfers_.OnLoan(peer.transfers(), chunk, loan, now);
 }
 
 [[gnu::noinline]] Receipt RecordDispatcher::OnAnyFrame(PeerReceiver& peer, base::Bytes body) {
@@ -217,6 +228,9 @@ bool RecordDispatcher::TakeNotice(PeerReceiver& peer, const wire::Notice& notice
   PeerSender& sender = peer.sender();
   if (notice.kind > wire::NoticeKind::kFlow && !sender.has_streams()) return false;
   switch (notice.kind) {
+    case wire::NoticeKind::kUnreadable:
+      if (!sender.connection().is_local()) return false;
+      [[fallthrough]];
     case wire::NoticeKind::kGrant:
       outbound_.OnGrant(sender, notice);
       return true;

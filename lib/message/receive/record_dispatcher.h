@@ -55,6 +55,7 @@ class RecordDispatcher {
   // These return false if the peer has broken the protocol.
   bool TakeActives(PeerReceiver& peer, ReceiveStream& stream, base::Bytes records);
   bool TakeAnyRecords(PeerReceiver& peer, ReceiveStream& stream, base::Bytes records);
+  bool TakeLoan(PeerReceiver& peer, base::Bytes body, base::Time now);
   bool TakeNotices(PeerReceiver& peer, base::Bytes notices);
   bool TakeNotice(PeerReceiver& peer, const wire::Notice& notice);
   bool TakeAnswer(PeerSender& sender, const wire::Notice& notice);

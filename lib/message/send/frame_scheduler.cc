@@ -27,6 +27,24 @@ bool WantsLargerFrames(const packet::Connection& connection, size_t bytes, base:
          2 * bytes > connection.max_body_bytes() && connection.IsFrameProbeDue(now);
 }
 
+bool IsAlone(const PeerSender& peer, SendStream& stream, const Ticket& ticket) {
+  return !peer.is_blocked() && !stream.IsGated(ticket) && stream.is_unsent_last();
+}
+
+[[gnu::flatten, gnu::noinline]] bool SendAloneLocally(PeerSender& peer, SendStream& stream,
+                                                      const Ticket& ticket, base::Time now) {
+  packet::Connection& connection = peer.connection();
+  if (SKUA_UNLIKELY(!connection.is_clear_locally() || !IsAlone(peer, stream, ticket))) return false;
+  const packet::Content content = stream.TakeOne();
+  std::byte* to = connection.rings().body_buffer();
+  stream.WriteLaneHeader(to, wire::Position(content.position));
+  base::Copy(to + stream.header_bytes(), ticket.record, ticket.record_bytes);
+  connection.SendLocally({.bytes = stream.header_bytes() + ticket.record_bytes,
+                          .ack_request = ticket.Has(Ticket::kPrompt) || NeedsAckSoon(stream)},
+                         content, now);
+  return true;
+}
+
 void SendNotices(PeerSender& peer, base::MutableBytes room, base::Time now) {
   packet::Body body;
   packet::Content content;
@@ -64,8 +82,8 @@ SendStream* FrameScheduler::FindClearStream(PeerSender& peer) {
 [[gnu::flatten]] bool FrameScheduler::SendAlone(PeerSender& peer, SendStream& stream,
                                                 const Ticket& ticket, base::Time now) {
   packet::Connection& connection = peer.connection();
-  if (SKUA_UNLIKELY(!connection.egress().outbox().Reserve() || peer.is_blocked() ||
-                    stream.IsGated(ticket) || !stream.is_unsent_last() || !connection.is_clear() ||
+  if (SKUA_UNLIKELY(!connection.is_clear())) return SendAloneLocally(peer, stream, ticket, now);
+  if (SKUA_UNLIKELY(!connection.egress().outbox().Reserve() || !IsAlone(peer, stream, ticket) ||
                     WantsLargerFrames(connection, ticket.record_bytes, now))) {
     return false;
   }
@@ -114,8 +132,8 @@ SendStream* FrameScheduler::FindClearStream(PeerSender& peer) {
   size_t frames = 0;
   while (express_credit_ != 0 && !express.empty()) {
     auto& peer = static_cast<PeerSender&>(*express.front());
-    packet::Egress& egress = peer.connection().egress();
-    std::byte* to = frames < egress.link().burst ? egress.BodyBuffer() : nullptr;
+    packet::Connection& connection = peer.connection();
+    std::byte* to = frames < connection.egress().link().burst ? connection.BodyBuffer() : nullptr;
     if (to == nullptr) break;
     ReadyQueue::ExpressList::Remove(peer);
     if (!peer.MayHaveExpressWork() || ChooseAndSend(peer, to, now) != Step::kSent) continue;
@@ -134,7 +152,7 @@ FrameScheduler::Step FrameScheduler::Serve(PeerSender& peer, base::Time now, siz
       return Step::kNothing;
     }
     if (frames >= burst) return Step::kMore;
-    std::byte* to = peer.connection().egress().BodyBuffer();
+    std::byte* to = peer.connection().BodyBuffer();
     if (to == nullptr) return Step::kStarved;
     if (stream != nullptr) {
       SendLogged(peer, *stream, to, now);
@@ -282,10 +300,13 @@ void FrameScheduler::SendChunk(PeerSender& peer, SendStream& stream, base::Mutab
   if (source.sent == 0 && source.operation == Operation::kSend) {
     counters_.Add(base::Count::kRendezvousSent);
   }
-  const size_t bytes = std::min<uint64_t>(source.granted - source.sent,
-                                          room.size() - wire::ChunkHeaderBytes(source.is_served()));
   packet::Body body;
-  PackChunk(source, source.sent, bytes, room.data(), body);
+  size_t bytes = peer.connection().is_local() ? PackLoan(source, room.data(), body) : 0;
+  if (bytes == 0) {
+    bytes = std::min<uint64_t>(source.granted - source.sent,
+                               room.size() - wire::ChunkHeaderBytes(source.is_served()));
+    PackChunk(source, source.sent, bytes, room.data(), body);
+  }
   peer.connection().Send(body,
                          {.reference = OutboundPool::HandleOf(source),
                           .offset = source.sent,

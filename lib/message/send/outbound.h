@@ -77,6 +77,8 @@ struct Outbound : base::ListNode<AwaitingTag>, base::ListNode<BulkTag> {
 
   // Its payload is gone. It is announced all the same, so that the receiver sees no gap.
   bool withdrawn = false;
+  bool is_lent = false;        // To a neighbour, in part.
+  bool is_unreadable = false;  // That has failed, so the rest is copied.
 
   // As the source of chunks.
   uint64_t sink = 0;

@@ -174,6 +174,9 @@ Outbound* OutboundTable::FindAwaiting(const PeerSender& peer, uint64_t handle) c
 
 // It awaits nothing any more.
 void OutboundTable::Conclude(Outbound& operation, Error error) {
+  if (operation.is_lent && error != Error::kNone) {
+    operation.peer->connection().rings().loans().Recall();
+  }
   operation.peer->CountAwaiting(operation, false);
   BulkList::Remove(operation);
   AwaitingList::Remove(operation);
@@ -255,6 +258,10 @@ void OutboundTable::OnGrant(PeerSender& peer, const wire::Notice& notice) {
                         .sink = notice.sink});
   }
   operation->sink = notice.sink;
+  if (notice.kind == wire::NoticeKind::kUnreadable && operation->is_lent) {
+    operation->is_unreadable = true;
+    operation->sent = std::min(operation->sent, notice.offset);
+  }
   operation->granted =
       std::clamp<uint64_t>(notice.offset, operation->granted, operation->payload.size());
   if (operation->sent == operation->granted) return;

@@ -88,6 +88,7 @@ class OutboundTable {
   // The answer that an operation awaited has come, or never will.
   void Answer(Outbound& operation, Error error);
 
+  // Also for the news that a loan is unreadable.
   void OnGrant(PeerSender& peer, const wire::Notice& notice);
 
   // False if the notice breaks the protocol.

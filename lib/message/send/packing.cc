@@ -1,7 +1,9 @@
 #include "message/send/packing.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "message/send/peer_sender.h"
 #include "wire/notice.h"
 
 namespace skua::message {
@@ -75,6 +77,27 @@ void PackChunk(Outbound& source, uint64_t offset, size_t bytes, std::byte* to, p
   } else {
     body.holds = &source.holds;
   }
+}
+
+[[gnu::noinline]] size_t PackLoan(Outbound& source, std::byte* to, packet::Body& body) {
+  // The system call costs as much as a second copy of this.
+  constexpr size_t kLeastLoanBytes = size_t{16} << 10U;
+  packet::Connection& connection = source.peer->connection();
+  packet::Loans& loans = connection.rings().loans();
+  // Nothing can pass a loan, and it takes far longer to read than a frame.
+  if (source.is_unreadable || !loans.CanLend() || connection.keeps_queue_short()) return 0;
+  const base::Bytes payload = source.payload.LongestView(
+      source.sent, std::min(source.granted - source.sent, wire::kMostLoanBytes));
+  if (payload.size() < kLeastLoanBytes) return 0;
+  wire::EncodeLoan(to,
+                   {.sink_is_read = source.is_served(),
+                    .sink = source.sink,
+                    .source = OutboundPool::HandleOf(source),
+                    .offset = source.sent},
+                   loans.Lend(payload));
+  body = {.bytes = wire::kLoanBodyBytes};
+  source.is_lent = true;
+  return payload.size();
 }
 
 }  // namespace skua::message

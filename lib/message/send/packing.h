@@ -27,6 +27,8 @@ void RepackRecords(const SendStream& stream, const packet::Content& content, std
                    packet::Body& body);
 
 void PackChunk(Outbound& source, uint64_t offset, size_t bytes, std::byte* to, packet::Body& body);
+// For a neighbour: lends it the next granted bytes, and returns how many. None if a copy is better.
+size_t PackLoan(Outbound& source, std::byte* to, packet::Body& body);
 
 }  // namespace skua::message
 

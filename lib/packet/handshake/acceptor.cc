@@ -31,6 +31,7 @@ Acceptor::Acceptor(Egress& egress, ConnectionTable& table, KeyCheck& check, Dial
       check_(check),
       dialer_(dialer),
       context_(egress.context()),
+      introducer_(egress),
       cookies_({context_.random.Next(), context_.random.Next()}) {}
 
 void Acceptor::OnPacket(const wire::Packet& packet, const Destination& sender, base::Time now) {
@@ -86,10 +87,13 @@ void Acceptor::OnHello(const wire::Header& header, wire::Handshake terms, const 
   }
   if (RefuseNewcomer(terms, ends, sender, now)) return;
   terms.acceptor = dialer_.DrawOffer(sender.address);
+  const uint32_t door = introducer_.DoorFor(terms);
+  if (door == 0) terms.acceptor.features &= ~wire::kLocalRings;
   cookies_.Sign(terms, sender.address, now);
   egress_.SendUnsealed(sender,
                        {.version_and_type = wire::VersionAndType(wire::PacketType::kChallenge),
-                        .number = header.number},
+                        .number = header.number,
+                        .ack = wire::PacketNumber(door)},
                        {base::BytesOf(terms)}, sender.key, now);
 }
 
@@ -129,6 +133,9 @@ void Acceptor::OnConfirm(const wire::Packet& packet, const Caller& sender, base:
       context_.counters.Add(Count::kDropStaleHandshake);
       return Refuse(terms, sender, wire::Refusal::kBusy, now);
     }
+  }
+  if (!introducer_.Answer(terms, sender.key, now - opening.proof_time, opening.rings)) {
+    return context_.counters.Add(Count::kDropHandshakeLimit);
   }
   Accept(packet.header, ends, std::move(opening), sender, now);
 }

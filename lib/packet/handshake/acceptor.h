@@ -11,6 +11,7 @@
 #include "packet/connection_table.h"
 #include "packet/handshake/cookie_jar.h"
 #include "packet/handshake/dialer.h"
+#include "packet/handshake/introducer.h"
 #include "packet/handshake/key_check.h"
 #include "wire/packet.h"
 
@@ -57,6 +58,7 @@ class Acceptor {
   KeyCheck& check_;
   Dialer& dialer_;
   Context& context_;
+  Introducer introducer_;
   bool closing_ = false;
   CookieJar cookies_;
 };

@@ -49,6 +49,7 @@ Dialer::Dialer(Egress& egress, ConnectionTable& table, KeyCheck& check)
       table_(table),
       check_(check),
       context_(egress.context()),
+      introducer_(egress),
       incarnation_(context_.random.Next()) {}
 
 wire::Offer Dialer::DrawOffer(Address peer) {
@@ -61,7 +62,8 @@ wire::Offer Dialer::DrawOffer(Address peer) {
   return {.incarnation = incarnation_,
           .connection = id,
           .first_number = wire::PacketNumber(context_.first_sequence.value_or(random >> 32U)),
-          .features = context_.features & ~(egress_.is_keyed() ? 0U : wire::kEncryption),
+          .features = context_.features & ~(egress_.is_keyed() ? 0U : wire::kEncryption) &
+                      ~(egress_.host_id() != 0 ? 0U : wire::kLocalRings),
           .max_frame_bytes = static_cast<uint32_t>(egress_.link().MaxDatagramBytes(peer))};
 }
 
@@ -74,7 +76,8 @@ void Dialer::ConnectToSelf(Connection& connection, base::Time now) {
                    {.terms = {offer, offer},
                     .proof_time = now,
                     .session = egress_.is_keyed() ? AgreeWithSelf(egress_) : nullptr,
-                    .key = egress_.is_keyed() ? egress_.keys()->first().id : 0},
+                    .key = egress_.is_keyed() ? egress_.keys()->first().id : 0,
+                    .rings = introducer_.WithSelf(offer)},
                    now);
   table_.AnnounceUp(connection);
 }
@@ -90,6 +93,8 @@ void Dialer::Start(Connection& connection, base::Time now) {
 void Dialer::Redraw(Connection& connection, base::Time now) {
   Connection::Greeting& greeting = *connection.greeting();
   greeting.terms = {.initiator = DrawOffer(connection.remote())};
+  greeting.terms.cookie = introducer_.MarkOf(greeting.terms.initiator);
+  greeting.rings = {};
   greeting.started = now;
   greeting.key = egress_.is_keyed() ? egress_.keys()->first().id : 0;
   greeting.noise.reset();
@@ -136,7 +141,7 @@ bool Dialer::IsOurOwnCall(const Connection& caller, const Destination& sender) c
 }
 
 void Dialer::OnChallenge(const wire::Packet& packet, const Destination& sender, base::Time now) {
-  const auto terms = base::Load<wire::Handshake>(packet.body.data());
+  auto terms = base::Load<wire::Handshake>(packet.body.data());
   Connection* connection = table_.FindById(terms.initiator.connection);
   if (connection == nullptr || connection->state() != State::kGreeting ||
       connection->HasConfirmed() || terms.initiator.incarnation != incarnation_) {
@@ -168,9 +173,12 @@ void Dialer::OnChallenge(const wire::Packet& packet, const Destination& sender, 
   if (packet.header.number.value() == greeting.attempt) {
     connection->AddRoundTripSample(now - greeting.last_hello, now);
   }
-  const wire::Offer ours = greeting.terms.initiator;
+  terms.initiator = greeting.terms.initiator;
+  if (!introducer_.Call(packet.header.ack.value(), terms, key, now - greeting.begun,
+                        greeting.rings)) {
+    return context_.counters.Add(Count::kDropHandshakeLimit);
+  }
   greeting.terms = terms;
-  greeting.terms.initiator = ours;
   if (key != nullptr)
     greeting.noise = BeginExchange(egress_, *key, greeting.terms, sender.source_host);
   SendGreeting(wire::PacketType::kConfirm, {}, *connection, connection->destination(), now);
@@ -184,14 +192,31 @@ void Dialer::OnAccept(const wire::Packet& packet, base::Time now) {
   if (connection == nullptr || !connection->HasConfirmed()) {
     return context_.counters.Add(Count::kDropStaleHandshake);
   }
-  const Connection::Greeting& greeting = *connection->greeting();
-  if (check_.Verify(packet, sizeof(crypto::NoiseMessage), greeting.key) == nullptr) return;
+  Connection::Greeting& greeting = *connection->greeting();
+  const crypto::Key* key = check_.Verify(packet, sizeof(crypto::NoiseMessage), greeting.key);
+  if (key == nullptr) return;
   std::unique_ptr<Session> session = FinishExchange(egress_, greeting, packet.body);
   if (session == nullptr) return;
+  if (!introducer_.Conclude(greeting.terms, key, greeting.rings)) {
+    return table_.End(*connection, Error::kPeerReset);
+  }
   table_.Establish(*connection,
-                   {greeting.terms, true, greeting.challenged, std::move(session), greeting.key},
+                   {greeting.terms, true, greeting.challenged, std::move(session), greeting.key,
+                    std::move(greeting.rings)},
                    now);
   table_.AnnounceUp(*connection);
+}
+
+bool Dialer::OnAcknowledged(Connection& connection, base::Time now) {
+  Connection::Greeting& greeting = *connection.greeting();
+  if (greeting.rings.line == nullptr) return true;
+  if (!introducer_.Conclude(greeting.terms, nullptr, greeting.rings)) {
+    table_.End(connection, Error::kPeerReset);
+    return false;
+  }
+  connection.Confirm(now);
+  table_.AnnounceUp(connection);
+  return true;
 }
 
 void Dialer::OnKeyRefusal(Connection& connection, KeyFault fault, base::Time now) {

@@ -20,6 +20,7 @@
 
 #include "packet/connection.h"
 #include "packet/connection_table.h"
+#include "packet/handshake/introducer.h"
 #include "packet/handshake/key_check.h"
 #include "wire/packet.h"
 
@@ -48,6 +49,9 @@ class Dialer {
   void OnChallenge(const wire::Packet& packet, const Destination& sender, base::Time now);
   void OnAccept(const wire::Packet& packet, base::Time now);
   void OnRefusal(const wire::Packet& packet, base::Time now);
+  // For the first packet that a connection in State::kConfirming gets. If it has offered rings, it
+  // opens now, with or without them. Returns whether it still exists.
+  bool OnAcknowledged(Connection& connection, base::Time now);
 
   // The rest is for the acceptor.
 
@@ -71,6 +75,7 @@ class Dialer {
   ConnectionTable& table_;
   KeyCheck& check_;
   Context& context_;
+  Introducer introducer_;
   uint64_t incarnation_;
 };
 

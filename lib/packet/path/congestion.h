@@ -78,6 +78,7 @@ class Congestion {
   void OnLost(const Conditions& path, uint32_t packets, base::Time newest_sent);
   // Takes a quarter off the queue that it steers to.
   void KeepQueueShort(bool keeps) { keeps_queue_short_ = keeps; }
+  bool keeps_queue_short() const { return keeps_queue_short_; }
 
   // For a new path.
   void Restart() {

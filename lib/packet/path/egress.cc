@@ -23,6 +23,26 @@ namespace skua::packet {
   outbox_.tap()->OnSealing(shown, now);
 }
 
+void Egress::ShowLocal(const Destination& peer, const wire::Header& header, base::Bytes body,
+                       base::Bytes tail, bool outbound, base::Time now) {
+  ClearTextTap* tap = is_keyed() ? outbox_.tap() : outbox_.ring_tap();
+  if (tap == nullptr) return;
+  std::byte* const packet = context_.whole_packet.get();
+  const size_t head_bytes = wire::kHeaderBytes + body.size();
+  base::Copy(packet + wire::kHeaderBytes, body.data(), body.size());
+  wire::Seal(header, {packet, head_bytes}, tail, /*copy_tail=*/true);
+  if (outbound) {
+    link::Outgoing shown = FrameTo(peer, head_bytes + tail.size(), {});
+    shown.buffer.data = packet;
+    return tap->OnSealing(shown, now);
+  }
+  tap->OnOpened({.payload = {packet, head_bytes},
+                 .source = peer.address,
+                 .port = address_.port(),
+                 .host = peer.source_host},
+                now);
+}
+
 void Egress::SendUnsealed(const Destination& to, wire::Header header, crypto::Parts body,
                           const crypto::Key* key, base::Time now) {
   std::byte* const start = BodyBuffer();

@@ -62,6 +62,10 @@ class Egress {
   }
   bool has_any_host() const { return has_any_host_; }
 
+  // The same for all that can be its neighbours. Zero if it takes none.
+  uint64_t host_id() const { return host_id_; }
+  void set_host_id(uint64_t id) { host_id_ = id; }
+
   // A port has keys from its start, or never.
   bool is_keyed() const { return keys_ != nullptr; }
   const crypto::SharedKeyring& keys() const { return keys_; }
@@ -144,6 +148,10 @@ class Egress {
     if (SKUA_UNLIKELY(outbox_.tap() != nullptr)) Tap(to, header, frame, tail, now);
   }
 
+  // Shows a frame of a ring to a capture, as the packet that it stands for.
+  void ShowLocal(const Destination& peer, const wire::Header& header, base::Bytes body,
+                 base::Bytes tail, bool outbound, base::Time now);
+
  protected:
   // Returns those that it had.
   crypto::SharedKeyring ExchangeKeys(crypto::SharedKeyring keys) {
@@ -164,6 +172,7 @@ class Egress {
   bool has_any_port_ = false;
   std::atomic<bool> published_ = false;
   Shard shard_;
+  uint64_t host_id_ = 0;
 };
 
 }  // namespace skua::packet

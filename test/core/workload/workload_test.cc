@@ -32,7 +32,8 @@ size_t CountRecords(base::Bytes frame) {
 
 class Workload {
  public:
-  Workload(uint64_t seed, bool kills) : world_(seed, kills), kills_(kills) {
+  Workload(uint64_t seed, bool kills, bool neighbours = false)
+      : world_(seed, kills, neighbours), kills_(kills) {
     lab_.network().SetFilter([this](const sim::Frame& frame) {
       if (!lab_.is_keyed()) fullest_frame_ = std::max(fullest_frame_, CountRecords(frame.payload));
       if (lab_.is_keyed()) CheckCountIsNew(frame);
@@ -229,7 +230,7 @@ class Workload {
 
 // The same random nodes and network, under streams long enough to fill every window and queue.
 void Flood(uint64_t seed) {
-  World world(seed, /*kills=*/false);
+  World world(seed, /*kills=*/false, /*neighbours=*/seed % 4 == 0);
   Lab& lab = world.lab();
   Node& to = lab.nodes()[0];
   std::vector<std::pair<Node*, const Transfer*>> sends;
@@ -265,6 +266,10 @@ TEST(RandomWorkload, FollowsTheModelUnderFaultsKillsAndRestarts) {
   RunSeeds(500, [](uint64_t seed) { Workload(seed, true).Run(); });
 }
 
+TEST(RandomWorkload, FollowsTheModelAmongNeighboursWithKills) {
+  RunSeeds(400, [](uint64_t seed) { Workload(seed, seed % 4 != 0, /*neighbours=*/true).Run(); });
+}
+
 TEST(RandomWorkload, FollowsTheModelInAFlood) { RunSeeds(40, Flood); }
 
 TEST(RandomWorkload, HasSmallMessagesShareFrames) {
@@ -280,8 +285,8 @@ TEST(RandomWorkload, HasSmallMessagesShareFrames) {
 
 TEST(RandomWorkload, ReplaysIdentically) {
   for (uint64_t seed = 1; seed <= 30; ++seed) {
-    const uint64_t fingerprint = Workload(seed, true).Run();
-    EXPECT_EQ(Workload(seed, true).Run(), fingerprint) << "seed " << seed;
+    const uint64_t fingerprint = Workload(seed, true, seed % 2 == 0).Run();
+    EXPECT_EQ(Workload(seed, true, seed % 2 == 0).Run(), fingerprint) << "seed " << seed;
   }
 }
 

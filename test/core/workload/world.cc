@@ -8,7 +8,7 @@ bool IsConnectionError(Error error) {
   return error == Error::kPeerTimeout || error == Error::kPeerReset || error == Error::kPeerClosed;
 }
 
-World::World(uint64_t seed, bool kills) : lab_(seed) {
+World::World(uint64_t seed, bool kills, bool neighbours) : lab_(seed) {
   const auto rate = [this] { return Chance(0.3) ? 0 : 0.2 * lab_.random().Fraction(); };
   lab_.network().conditions() = {.loss = rate(),
                                  .duplication = rate(),
@@ -25,8 +25,21 @@ World::World(uint64_t seed, bool kills) : lab_(seed) {
   largest_size_ = Chance(0.1) ? 150'000 : 40'000;
   if (seed % 3 == 0) UseKeys();
   for (size_t nodes = 2 + Below(kMaxNodes - 1); nodes != 0; --nodes) {
-    nodes_.emplace_back(lab_.Add(AnyOptions(kills)));
+    NodeOptions options = AnyOptions(kills);
+    if (neighbours && Chance(0.85)) options.machine = 1;
+    Node& node = nodes_.emplace_back(lab_.Add(options));
+    if (neighbours) ChooseLocalRules(node);
   }
+}
+
+void World::ChooseLocalRules(Node& node) {
+  const double failures = Chance(0.6) ? 0 : lab_.random().Fraction();
+  const link::Attempt failure = Chance(0.3) ? link::Attempt::kRefused : link::Attempt::kLater;
+  sim::LocalRules& rules = node.local_rules();
+  rules.before_read = [this, &rules, failures, failure] {
+    rules.reads = Chance(failures) ? failure : link::Attempt::kDone;
+  };
+  if (Chance(0.05)) rules.lines = link::Attempt::kRefused;
 }
 
 // Connections soon take their next key, and for some that is where the count on the wire wraps.

@@ -35,7 +35,8 @@ class World {
  public:
   // The seed also picks the network's faults and each node's settings. With every third, all
   // nodes have the test keys 1 and 2.
-  World(uint64_t seed, bool kills);
+  // With `neighbours`, most nodes are on one host.
+  World(uint64_t seed, bool kills, bool neighbours = false);
 
   Lab& lab() { return lab_; }
   uint64_t Below(uint64_t bound) { return lab_.random().Below(bound); }
@@ -99,6 +100,7 @@ class World {
   static constexpr uint32_t kChannels = 3;  // All lead to the node's one queue.
 
   void UseKeys();
+  void ChooseLocalRules(Node& node);
   NodeOptions AnyOptions(bool kills);
   Group& GroupOf(const Attempt& attempt);
 
