@@ -40,6 +40,9 @@ inline constexpr size_t kMaxBurst = 128;
 // Every link takes datagrams of this size, though a narrow interface or path may not carry them.
 inline constexpr size_t kMinDatagramBytes = 1200;
 
+// The most source ports over which a link spreads one flow.
+inline constexpr size_t kMaxPaths = 128;
+
 // The DSCP that a datagram carries: by default, the one that its link was opened with.
 class Mark {
  public:
@@ -100,6 +103,11 @@ struct Properties {
 
   // The link chooses the shard for a hello that names none, and may differ from wire::ShardFor.
   bool places_hellos = false;
+
+  // The values that Outgoing::entropy may have, from zero up; and how many bytes in a row should
+  // have the same one, on a link that sends trains.
+  size_t paths = 1;
+  size_t path_run_bytes = 0;
 };
 
 // Room for one outgoing datagram. The driver keeps its own headers in front of `data`.
@@ -138,6 +146,9 @@ struct Outgoing {
   RouteHint* route;
 
   Mark mark;
+  // If it is not zero, the datagram leaves from another port than `source_port`, so that switches
+  // may hash it onto another path. Each value keeps its port. Nothing need be received there.
+  uint8_t entropy;
 
   // For a port that is bound to a wildcard: the host to send from, with port zero. If it is empty,
   // of the other family or no longer the link's, the route to the destination decides.
