@@ -21,14 +21,6 @@ uint64_t Digest(uint64_t digest, base::Time time, Packet& packet) {
 
 }  // namespace
 
-base::Time Network::Pipe::Carry(base::Time now, size_t payload_bytes, uint64_t bits_per_second) {
-  if (bits_per_second == 0) return now;
-  remainder += (payload_bytes + kOverheadBytes) * 8 * std::nano::den;
-  free = std::max(free, now) + base::Duration(remainder / bits_per_second);
-  remainder %= bits_per_second;
-  return free;
-}
-
 Network::Network(uint64_t seed, const Conditions& conditions)
     : random_(seed), conditions_(conditions) {}
 
@@ -37,6 +29,12 @@ Network::~Network() {
   for (; !events_.empty(); events_.pop()) {
     if (events_.top().packet != nullptr) store_.Release(*events_.top().packet);
   }
+}
+
+FatTree& Network::UseFatTree(const FatTreeOptions& options) {
+  assert(links_.empty());
+  tree_ = std::make_unique<FatTree>(options, random_.Next(), store_);
+  return *tree_;
 }
 
 std::unique_ptr<SimLink> Network::OpenLink(const link::Environment& environment,
@@ -49,6 +47,7 @@ std::unique_ptr<SimLink> Network::OpenLink(const link::Environment& environment,
   host.bits_per_second = options.bits_per_second;
   host.newest_link = number;
   for (const Address other : options.other_hosts) machines_[other] = settled.host;
+  if (tree_ != nullptr) tree_->Attach(settled.host, options.place);
   has_rates_ |= options.bits_per_second != 0;
   std::unique_ptr<SimLink> link(new SimLink(*this, number, environment, settled));
   links_.push_back(link.get());
@@ -64,6 +63,7 @@ void Network::Heal() {
   blocked_.clear();
   conditions_.loss = conditions_.duplication = conditions_.reordering = conditions_.corruption = 0;
   conditions_.jitter = {};
+  if (tree_ != nullptr) tree_->HealAll();
 }
 
 void Network::Inject(Address source, Address destination, base::Bytes payload,
@@ -89,6 +89,12 @@ void Network::RunEvents(base::Time until) {
     switch (event.step) {
       case Step::kSwitch:
         Switch(*event.packet);
+        break;
+      case Step::kEnterQueue:
+        EnterQueue(event.link, *event.packet);
+        break;
+      case Step::kLeaveQueue:
+        LeaveQueue(event.link);
         break;
       case Step::kArrive:
         Arrive(*event.packet);
@@ -189,7 +195,9 @@ base::Duration Network::UpTo(base::Duration limit) {
 }
 
 void Network::Launch(Packet& packet, base::Time departure) {
-  if (has_rates_ && packet.from != packet.to) {
+  if (tree_ != nullptr && packet.from != packet.to && tree_->Has(packet.to)) {
+    Schedule(departure, Step::kEnterQueue, &packet, tree_->FirstLink(packet));
+  } else if (has_rates_ && packet.from != packet.to) {
     Schedule(departure + conditions_.delay / 2, Step::kSwitch, &packet);
   } else {
     Schedule(departure + conditions_.delay, Step::kArrive, &packet);
@@ -217,6 +225,30 @@ void Network::Switch(Packet& packet) {
     if (&pipe != &host.down) host.down.Carry(now_, packet.size, host.bits_per_second);
   }
   Schedule(departure + (conditions_.delay - conditions_.delay / 2), Step::kArrive, &packet);
+}
+
+void Network::EnterQueue(uint32_t link, Packet& packet) {
+  const bool was_idle = tree_->IsIdle(link);
+  if (!tree_->Enqueue(link, packet)) {
+    ++statistics_.switch_drops;
+    store_.Release(packet);
+  } else if (was_idle) {
+    Schedule(tree_->StartSending(link, now_), Step::kLeaveQueue, nullptr, link);
+  }
+}
+
+void Network::LeaveQueue(uint32_t link) {
+  const auto [packet, next_link, marked] = tree_->FinishSending(link);
+  if (!tree_->IsIdle(link)) {
+    Schedule(tree_->StartSending(link, now_), Step::kLeaveQueue, nullptr, link);
+  }
+  if (packet == nullptr) {
+    ++statistics_.dead_link_drops;
+    return;
+  }
+  statistics_.ecn_marks += marked ? 1 : 0;
+  const Step step = next_link == FatTree::kArrived ? Step::kArrive : Step::kEnterQueue;
+  Schedule(now_ + tree_->hop_delay(), step, packet, next_link);
 }
 
 void Network::Arrive(Packet& packet) {

@@ -1,8 +1,9 @@
 // A simulated network in virtual time. The same seed and the same calls give the same run.
 //
-// Every host hangs on one switch. A frame leaves at its host's rate, passes the filter, the
-// partitions, the hop MTU and the random faults, queues at the switch port of its destination, and
-// arrives. Time moves when AdvanceTo, or a link, is given a later one. A harness loops:
+// Every host hangs on one switch, or on a FatTree. A frame leaves at its host's rate, passes the
+// filter, the partitions, the hop MTU and the random faults, queues at the switch port of its
+// destination or at each hop of the tree, and arrives. Time moves when AdvanceTo, or a link, is
+// given a later one. A harness loops:
 //
 //   network.AdvanceTo(std::min(network.next_event(), earliest timer));
 //   while (SimLink* link = network.PopReady()) poll the owner of link;
@@ -31,7 +32,9 @@
 #include "base/intrusive_list.h"
 #include "base/random.h"
 #include "link/link.h"
+#include "sim/fat_tree.h"
 #include "sim/packet_store.h"
+#include "sim/pipe.h"
 #include "sim/sim_link.h"
 
 namespace skua::sim {
@@ -99,6 +102,7 @@ struct Statistics {
   uint64_t corrupted = 0;
   uint64_t switch_drops = 0;
   uint64_t ecn_marks = 0;
+  uint64_t dead_link_drops = 0;
 
   // Tails that changed while a link held them: always a bug of the sender.
   uint64_t held_tails_changed = 0;
@@ -109,13 +113,16 @@ struct Statistics {
 
 class Network {
  public:
-  // What a frame costs on the wire beyond its payload: preamble, gap, Ethernet, IPv4 and UDP.
-  static constexpr size_t kOverheadBytes = 66;
+  static constexpr size_t kOverheadBytes = Pipe::kOverheadBytes;
 
   explicit Network(uint64_t seed, const Conditions& conditions = {});
   Network(const Network&) = delete;
   Network& operator=(const Network&) = delete;
   ~Network();
+
+  // Comes before the first link is opened. The tree's delays and queues then take the place of
+  // those in the Conditions, and it has no queue for expedited frames.
+  FatTree& UseFatTree(const FatTreeOptions& options = {});
 
   // A host may have several links, and may be opened again after they are gone.
   std::unique_ptr<SimLink> OpenLink(const link::Environment& environment,
@@ -143,7 +150,7 @@ class Network {
   void Block(Address from, Address to) { blocked_.emplace(MachineOf(from), MachineOf(to)); }
   void Partition(Address one, Address other);
 
-  // Ends all partitions and random faults.
+  // Ends all partitions and random faults, and heals the links of a tree.
   void Heal();
 
   // Delivers `payload` after `delay`, past the filter and every fault.
@@ -157,15 +164,6 @@ class Network {
  private:
   friend class SimLink;
 
-  // One direction of a cable.
-  struct Pipe {
-    // Returns when the frame's last bit has passed.
-    base::Time Carry(base::Time now, size_t payload_bytes, uint64_t bits_per_second);
-
-    base::Time free;
-    uint64_t remainder = 0;  // Of the division into nanoseconds, so that the rate is exact.
-  };
-
   struct Host {
     uint64_t bits_per_second = 0;
     Pipe up;
@@ -174,7 +172,7 @@ class Network {
     uint32_t newest_link = 0;
   };
 
-  enum class Step : uint8_t { kSwitch, kArrive, kWake };
+  enum class Step : uint8_t { kSwitch, kEnterQueue, kLeaveQueue, kArrive, kWake };
 
   struct Event {
     bool operator<(const Event& other) const {
@@ -184,7 +182,7 @@ class Network {
     base::Time time;
     uint64_t order;
     Packet* packet;
-    uint32_t link;
+    uint32_t link;  // A SimLink to wake, or a link of the tree.
     Step step;
   };
 
@@ -194,6 +192,7 @@ class Network {
   void MarkReady(SimLink& link);
   void RunEvents(base::Time until);
 
+  bool IsTaken(Address port) const { return ports_.contains(port) || spray_ports_.contains(port); }
   uint32_t MachineOf(Address address) const;
   void Transmit(Packet& packet, SimLink& sender);
   link::Trouble::Kind FindTrouble(const Packet& packet) const;
@@ -201,6 +200,8 @@ class Network {
   void Disturb(Packet& packet, base::Time departure);
   void Launch(Packet& packet, base::Time departure);
   void Switch(Packet& packet);
+  void EnterQueue(uint32_t link, Packet& packet);
+  void LeaveQueue(uint32_t link);
   void Arrive(Packet& packet);
   bool Happens(double probability) { return probability > 0 && random_.Chance(probability); }
   base::Duration UpTo(base::Duration limit);
@@ -216,6 +217,7 @@ class Network {
   bool has_rates_ = false;
 
   PacketStore store_;
+  std::unique_ptr<FatTree> tree_;
   std::priority_queue<Event> events_;
   std::vector<SimLink*> links_;  // By number; null once destroyed.
   base::List<SimLink> ready_;
@@ -224,6 +226,7 @@ class Network {
   absl::flat_hash_map<uint32_t, Host> hosts_;
   absl::flat_hash_map<Address, uint32_t> machines_;  // Those of further hosts.
   absl::flat_hash_map<Address, SimLink*> ports_;     // By the machine's first host.
+  absl::flat_hash_set<Address> spray_ports_;         // Likewise. They only send.
   absl::flat_hash_set<std::pair<uint32_t, uint32_t>> blocked_;
 };
 

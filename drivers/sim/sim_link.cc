@@ -20,7 +20,16 @@ SimLink::SimLink(Network& network, uint32_t number, const link::Environment& env
                   .burst = options.burst,
                   .receive_capacity_bytes = options.receive_capacity_bytes,
                   .delay_allowance = options.delay_allowance,
-                  .marks = {link::Mark(8), {}, link::Mark(34), link::Mark(46)}} {}
+                  .marks = {link::Mark(8), {}, link::Mark(34), link::Mark(46)},
+                  .paths = options.paths,
+                  .path_run_bytes = options.path_run_bytes} {
+  assert(options.paths >= 1 && options.paths <= link::kMaxPaths);
+  for (uint16_t port = UINT16_MAX; spray_ports_.size() + 1 < options.paths; --port) {
+    if (network_.IsTaken(AddressOf(port))) continue;
+    network_.spray_ports_.insert(AddressOf(port));
+    spray_ports_.push_back(port);
+  }
+}
 
 SimLink::~SimLink() {
   assert(buffers_in_use_ == 0);
@@ -28,6 +37,7 @@ SimLink::~SimLink() {
   ReleaseChain(lent_);
   ReleaseChain(first_arrival_);
   for (const auto& [port, host] : ports_) network_.ports_.erase(AddressOf(port));
+  for (const uint16_t port : spray_ports_) network_.spray_ports_.erase(AddressOf(port));
   network_.links_[number_] = nullptr;
 }
 
@@ -38,12 +48,13 @@ absl::StatusOr<Address> SimLink::Bind(Address wanted) {
   }
   uint16_t port = wanted.port();
   for (unsigned tries = 0; port == 0 && tries <= UINT16_MAX; ++tries, ++next_port_) {
-    if (!network_.ports_.contains(AddressOf(next_port_))) port = next_port_;
+    if (!network_.IsTaken(AddressOf(next_port_))) port = next_port_;
   }
   if (port == 0) return absl::ResourceExhaustedError("every port is in use");
-  if (!network_.ports_.emplace(AddressOf(port), this).second) {
+  if (network_.IsTaken(AddressOf(port))) {
     return absl::AlreadyExistsError(AddressOf(port).ToString() + " is in use");
   }
+  network_.ports_.emplace(AddressOf(port), this);
   ports_[port] = any ? Address() : wanted.WithPort(0);
   if (!any) return wanted.WithPort(port);
   const auto ipv6 = std::ranges::find_if(options_.other_hosts, &Address::is_ipv6);
@@ -182,7 +193,8 @@ void SimLink::Send(base::Time now, std::span<const link::Outgoing> frames) {
       network_.store_.Release(packet);
       continue;
     }
-    packet.source = source.WithPort(frame.source_port);
+    packet.source = source.WithPort(frame.entropy == 0 ? frame.source_port
+                                                       : spray_ports_.at(frame.entropy - 1));
     packet.from = options_.host;
     packet.destination = frame.destination;
     packet.dscp = frame.mark.DscpOr(0);

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <list>
 #include <map>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -45,6 +46,13 @@ struct LinkOptions {
 
   // If not zero, tails in registered memory are held this long, as by a zero-copy NIC.
   base::Duration hold_time{};
+
+  // See link::Properties. The link keeps a port for each path but the first, which nobody can bind.
+  size_t paths = 1;
+  size_t path_run_bytes = 0;
+
+  // Where the host hangs on a fat tree. By default it takes the first free place.
+  std::optional<size_t> place;
 
   // For the harness, to find the owner of a ready link.
   size_t tag = 0;
@@ -110,6 +118,7 @@ class SimLink final : public link::Link, public base::ListNode<SimLink> {
   std::map<uint16_t, Address> ports_;  // With the host that each is bound to, or none.
   std::vector<link::Trouble> troubles_;
   uint16_t next_port_ = 32768;
+  std::vector<uint16_t> spray_ports_;  // By entropy, from one.
 
   Packet* first_arrival_ = nullptr;
   Packet* last_arrival_ = nullptr;

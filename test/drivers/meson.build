@@ -7,7 +7,7 @@ contract_test = executable('contract_test',
 test('contract', contract_test, depends: link_reflector, protocol: 'gtest', timeout: 120)
 
 test('drivers',
-  executable('drivers_test', 'sim_test.cc', 'udp_network_test.cc', 'udp_test.cc',
+  executable('drivers_test', 'fat_tree_test.cc', 'sim_test.cc', 'udp_network_test.cc', 'udp_test.cc',
     dependencies: [gtest_dep, driver_table_dep, sim_dep], override_options: ['optimization=1']),
   protocol: 'gtest', timeout: 120)
 
