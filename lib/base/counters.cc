@@ -42,6 +42,7 @@ constexpr std::array<CountInfo, kCountKinds> kCountTable = {{
     {Count::kPacketsSplit, "packets_split", "Packets sent in pieces, for a narrow path"},
     {Count::kPathChallenges, "path_challenges", "Challenges sent to a peer's new address"},
     {Count::kMigrations, "migrations", "Connections moved to a peer's new address"},
+    {Count::kRailFailures, "rail_failures", "Times that a rail to a peer was taken out of use"},
     {Count::kKeepalives, "keepalives", "Packets sent only to hold a NAT or firewall open"},
     {Count::kKeyAgreements, "key_agreements", "Handshakes in which X25519 was run"},
     {Count::kRekeys, "rekeys", "Times that a connection took its next key for sending"},

@@ -52,6 +52,7 @@ enum class Count : uint8_t {
   kPacketsSplit,
   kPathChallenges,
   kMigrations,
+  kRailFailures,
   kKeepalives,
   kKeyAgreements,
   kRekeys,

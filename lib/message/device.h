@@ -9,6 +9,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "base/counters.h"
@@ -56,6 +57,10 @@ class Device {
   const packet::Outbox& outbox() const { return outbox_; }
   base::Counters& counters() { return counters_; }
   uint64_t host_id() const { return host_id_; }  // As in packet::Egress.
+
+  // Devices that are further rails of this one, and that only its endpoints use.
+  std::span<Device* const> further_rails() const { return further_rails_; }
+  void AddRail(Device& rail) { further_rails_.push_back(&rail); }
 
   // Sends every call through `wrapper`, which passes it on to the link. Null ends that.
   void Divert(link::Link* wrapper) {
@@ -113,6 +118,7 @@ class Device {
   packet::Outbox outbox_;
   std::array<link::Incoming, link::kMaxBurst> frames_{};
   const uint64_t host_id_;
+  std::vector<Device*> further_rails_;
 };
 
 }  // namespace skua::message

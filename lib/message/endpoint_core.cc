@@ -33,8 +33,13 @@ absl::Status EndpointCore::Bind(Address wanted, const link::Share* share,
   }
   port_.set_host_id(device_.host_id());
   const absl::StatusOr<Address> bound = device_.Bind(wanted, *this, share);
-  if (bound.ok()) port_.set_address(wanted, *bound);
-  return bound.status();
+  if (!bound.ok()) return bound.status();
+  port_.set_address(wanted, *bound);
+  for (Device* rail : device_.further_rails()) {
+    RailPort& port = *further_rails_.emplace_back(std::make_unique<RailPort>(port_, *rail));
+    if (absl::Status status = port.Bind(); !status.ok()) return status;
+  }
+  return absl::OkStatus();
 }
 
 bool EndpointCore::CanCall(Address address) const {
@@ -232,7 +237,7 @@ bool EndpointCore::TakeLeave(Address address, base::Time now) {
 
 bool EndpointCore::StepClose(base::Time now) {
   for (const Address peer : StartClose()) TakeLeave(peer, now);
-  port_.outbox().Flush(now);
+  for (size_t rail = 0; rail < port_.rails(); ++rail) port_.rail(rail).outbox().Flush(now);
   return port_.empty();
 }
 
@@ -355,6 +360,16 @@ bool EndpointCore::MayAwaitPeers() {
     if (queue.posted() != 0) return true;
   }
   return false;
+}
+
+void EndpointCore::OnRailChanged(Address own, Address remote, bool works) {
+  base::BestEffort([&] {
+    base::HostCache& hosts = engine_.hosts();
+    engine_.agenda_.Log(
+        works ? LogLevel::kInfo : LogLevel::kWarning,
+        "the rail from " + hosts.Format(own) + " to " + hosts.Format(remote) +
+            (works ? " works again" : " does not answer; traffic takes the others"));
+  });
 }
 
 void EndpointCore::OnRest(packet::Connection& connection) { Peer::Of(connection).Rest(); }

@@ -15,6 +15,7 @@
 #include "message/device.h"
 #include "message/engine.h"
 #include "message/peer.h"
+#include "message/rail_port.h"
 #include "message/receive/record_dispatcher.h"
 #include "packet/port.h"
 
@@ -127,6 +128,7 @@ class EndpointCore final : private PortOwner, private packet::Observer {
   bool MayAwaitPeers() override;
   void OnKnockAnswered(Address peer) override;
   void OnTurnedAway(const packet::Diagnosis& diagnosis) override;
+  void OnRailChanged(Address own, Address remote, bool works) override;
   void OnRest(packet::Connection& connection) override;
 
   void OnKeyedFrames(std::span<const link::Incoming> frames, base::Time now);
@@ -152,6 +154,7 @@ class EndpointCore final : private PortOwner, private packet::Observer {
   Device& device_;
   RecordDispatcher dispatcher_;
   packet::Port port_;
+  std::vector<std::unique_ptr<RailPort>> further_rails_;
   std::shared_ptr<PeerHook> peer_hook_;
   PeerWatcher* watcher_ = nullptr;
 };

@@ -64,6 +64,13 @@ Device& Engine::AddDevice(std::unique_ptr<link::Link> link, uint64_t host_id) {
   return device;
 }
 
+Device& Engine::AddRail(Device& first, std::unique_ptr<link::Link> link) {
+  Device& rail = AddDevice(std::move(link));
+  first.AddRail(rail);
+  GrantsOf(first).AddLink(rail.link().properties());
+  return rail;
+}
+
 absl::Status Engine::ReplaceKeys(const crypto::Keyring* old, const crypto::SharedKeyring& keys) {
   OnNewKeys();
   return packet::Port::ReplaceKeys(packets_, old, keys);

@@ -87,6 +87,9 @@ class Engine {
   // The device lives as long as the engine. Its endpoints use shared memory with those whose
   // devices have the same `host_id`, unless that is zero.
   Device& AddDevice(std::unique_ptr<link::Link> link, uint64_t host_id = 0);
+  // The same for a further rail of `first`, before that has an endpoint. There are fewer than
+  // wire::kMaxRails.
+  Device& AddRail(Device& first, std::unique_ptr<link::Link> link);
 
   // Takes up to `budget` frames, and returns the frames received and sent. It reads the clock after
   // the links, so that no frame seems to arrive before it did.

@@ -6,6 +6,7 @@
 
 #include "base/best_effort.h"
 #include "base/invariant.h"
+#include "wire/rail.h"
 
 namespace skua::packet {
 
@@ -16,6 +17,20 @@ Connection::Connection(Egress& egress, Address address, void* owner)
       address_(address),
       path_(egress, egress.context().hosts.WithShard(base::WithAlias(address, 0), std::nullopt)) {
   Review();
+}
+
+template <typename Visit>
+void Connection::ForEachPath(Visit visit) {
+  if (!is_spread()) return visit(path_);
+  for (const auto& rail : multipath().rails().all()) {
+    if (rail->state() != RailHealth::State::kNew) visit(rail->path());
+  }
+}
+
+Path* Connection::FindPath(size_t rail) {
+  if (rail == 0) return &path_;
+  const Rail* found = multipath().rails().Find(rail);
+  return found != nullptr ? &found->path() : nullptr;
 }
 
 ConnectionStatus Connection::Status() const {
@@ -30,22 +45,20 @@ ConnectionStatus Connection::Status() const {
           .frame_bytes = path_.frame_size().bytes(),
           .path_bytes = path_.frame_size().path_bytes(),
           .resends = recovery_.resends(),
-          .drops = rare_ != nullptr ? rare_->drops : PeerDrops()};
+          .drops = rare_ != nullptr ? rare_->drops : PeerDrops(),
+          .paths = is_spread() ? multipath().Describe() : std::vector<PathStatus>()};
 }
 
-uint8_t Connection::FindObstacles() const {
+uint16_t Connection::FindObstacles() const {
   const Congestion& congestion = path_.congestion();
-  const bool has_rings = rare_ != nullptr && rare_->rings != nullptr;
-  const bool pacing =
-      congestion.Paces(SendWindow::Weight(path_.frame_size().bytes() - overhead_bytes())) ||
-      congestion.paced_until() > recovery_.quiet_since();
-  return (state_ != State::kOpen ? kNotOpen : 0) | (resting_ ? kResting : 0) |
-         (recovery_.is_calm() ? 0 : kRecovering) |
-         (has_rings ? kLocal
-          : pacing  ? kPacing
-                    : 0) |
-         (received_.has_gap() ? kGap : 0) | (ack_is_urgent_ ? kUrgentAck : 0) |
-         (context().always_general ? kForced : 0);
+  const bool pacing = congestion.Paces(SendWindow::Weight(PathBodyBytes(path_))) ||
+                      congestion.paced_until() > recovery_.quiet_since();
+  uint16_t way = pacing ? kPacing : 0;
+  if (rare_ != nullptr && rare_->rings != nullptr) way = kLocal;
+  if (rare_ != nullptr && rare_->multipath != nullptr) way = kSpread;
+  return way | (state_ != State::kOpen ? kNotOpen : 0) | (resting_ ? kResting : 0) |
+         (recovery_.is_calm() ? 0 : kRecovering) | (received_.has_gap() ? kGap : 0) |
+         (ack_is_urgent_ ? kUrgentAck : 0) | (context().always_general ? kForced : 0);
 }
 
 [[gnu::noinline]] void Connection::Review() { obstacles_ = FindObstacles(); }
@@ -59,8 +72,91 @@ bool Connection::CanNumber() {
 }
 
 bool Connection::CongestionAdmits(base::Time now) {
-  if (is_local() || recovery_.Admits(path_, now)) return true;
-  if (const base::Time paced = path_.congestion().paced_until(); paced > now) Arm(paced);
+  if (is_local() || (is_spread() ? multipath().rails().admits() : recovery_.Admits(path_, now))) {
+    return true;
+  }
+  const base::Time paced =
+      is_spread() ? multipath().rails().PacedUntil(now) : path_.congestion().paced_until();
+  if (paced > now) Arm(paced);
+  return false;
+}
+
+void Connection::KeepQueueShort(bool keeps) {
+  ForEachPath([&](Path& path) { path.congestion().KeepQueueShort(keeps); });
+}
+
+[[gnu::noinline]] std::byte* Connection::OtherBodyBuffer(base::Time now) {
+  if (is_local()) return rings().body_buffer();
+  return multipath().rails().Choose(now) ? context().loose_body.get() : nullptr;
+}
+
+size_t Connection::OtherBodyBytes() const {
+  return is_local() ? rings().max_body_bytes() : PathBodyBytes(latest_path());
+}
+
+[[gnu::noinline, gnu::flatten]] void Connection::SendOtherwise(Body body, Content content,
+                                                               base::Time now) {
+  is_local() ? SendLocally(body, content, now) : SendSpread(body, content, now);
+}
+
+[[gnu::noinline]] void Connection::SendSpread(Body body, const Content& content, base::Time now) {
+  if (outstanding() == 0 && state_ == State::kOpen) silence_.Restart(now);
+  const wire::PacketNumber number = next_to_send();
+  recovery_.OnSent(content, static_cast<uint16_t>(body.bytes + body.tail.size()), now);
+  body.entropy = multipath().OnSent(body.unordered, now);
+  const Rail& rail = *latest_rail();
+  Path& path = rail.path();
+  if (!TailWatch::IsWatched(*this)) context().tails.Watch(*this, now + round_trip().probe_delay());
+  Rouse(now);
+  Review();
+  WatchRails(now);
+  egress().counters().Add(Count::kPacketsSent);
+  const bool wants_ack =
+      body.ack_request || 2 * rail.in_flight_bytes() > path.congestion().window_bytes();
+  path.PushCopy(session(), DataHeader(number, wants_ack ? wire::kAckRequest : 0, now),
+                context().loose_body.get(), body, now);
+}
+
+void Connection::Spread() {
+  const bool sprays = Has(wire::kSpraying) && egress().Sprays();
+  const bool may_have_rings = (rare_ != nullptr && rare_->rings != nullptr) ||
+                              (greeting() != nullptr && greeting()->rings.line != nullptr);
+  if ((!sprays && !Has(wire::kRails)) || may_have_rings || is_spread() || id_ == remote_id_) return;
+  rare().multipath =
+      std::make_unique<Multipath>(path_, recovery_.window(), Has(wire::kRails), sprays);
+}
+
+void Connection::WatchRails(base::Time now) {
+  const base::Time probe =
+      state_ == State::kOpen && !resting_ ? multipath().NextProbe() : base::kNever;
+  Arm(std::max(now, std::min(multipath().NextReview(), probe)));
+}
+
+// The peer is at work, so this side has to know its rails too.
+void Connection::OnRailChallenged(base::Time now) {
+  Rouse(now);
+  Review();
+  WatchRails(now);
+}
+
+void Connection::OnRailAnswered(Rail& rail, base::Time sent, base::Time now) {
+  multipath().OnAnswer(rail, sent, now);
+  multipath().Review(now);
+  Review();
+  WatchRails(now);
+}
+
+bool Connection::MayPart(base::Time now) {
+  constexpr base::Duration kLately = std::chrono::seconds(2);
+  if (!has_rails()) return true;
+  Rail& first = *multipath().rails().Find(0);
+  if (first.state() != RailHealth::State::kUp) {
+    StayOpen(now);
+    return false;
+  }
+  if (now - first.health().last_answered() < kLately) return true;
+  multipath().Doubt(first, now);
+  Arm(now + kLately / 2);
   return false;
 }
 
@@ -71,29 +167,40 @@ bool Connection::CongestionAdmits(base::Time now) {
 }
 
 std::optional<Connection::Lost> Connection::NextResend(base::Time now) {
-  const std::optional<wire::PacketNumber> number = recovery_.NextResend(path_, now);
+  const std::optional<wire::PacketNumber> number = recovery_.NextResend(
+      [&] { return is_spread() ? multipath().rails().admits() : recovery_.Admits(path_, now); });
   if (number) return Lost{*number, recovery_.window().content(*number)};
   CongestionAdmits(now);  // Sets the timer if pacing is the reason.
   return std::nullopt;
 }
 
 void Connection::Resend(const Lost& lost, const Body& body, base::Time now) {
-  recovery_.OnResent(lost.number, path_, now);
+  Body routed = body;
+  if (is_spread()) routed.entropy = multipath().OnResent(lost.number, recovery_.is_probing(), now);
+  Path& path = PathOf(latest_rail());
+  recovery_.OnResent(lost.number, path, now);
   constexpr uint8_t kFlags = wire::kResent | wire::kAckRequest;
-  if (overhead_bytes() + body.bytes + body.tail.size() <= path_.frame_size().most_whole()) {
-    Push(DataHeader(lost.number, kFlags, now), body, now);
+  const size_t bytes = body.bytes + body.tail.size();
+  const auto push = [&](wire::HeaderWords header) {
+    is_spread() ? path.PushCopy(session(), header, context().loose_body.get(), routed, now)
+                : Push(header, body, now);
+  };
+  if (is_spread() ? path.CarriesWhole(bytes)
+                  : overhead_bytes() + bytes <= path.frame_size().most_whole()) {
+    push(DataHeader(lost.number, kFlags, now));
   } else {
     // With an ack that is long past, every resend has the same bytes, and their pieces add up.
     wire::Header header = HeaderFor(wire::PacketType::kData);
     header.flags |= kFlags;
     header.number = lost.number;
     header.ack = header.ack - (header.ack.value() % wire::kWindowPackets + wire::kWindowPackets);
-    Push(header, body, now);
+    push(header);
   }
+  if (is_spread()) WatchRails(now);
   if (lost.number == oldest_sent() && now - silence_.since() >= BlackHole::kStuck &&
       Has(wire::kSplitResends) && OldestPacketBytes() > wire::kLeastFrameBytes) {
     // In the packet's train, it would share its fate on a virtual link.
-    egress().outbox().Flush(now);
+    path.egress().outbox().Flush(now);
     Ping(now);
     black_hole_.OnProbeSent(lost.number);
   }
@@ -108,39 +215,42 @@ size_t Connection::OldestPacketBytes() const {
 }
 
 void Connection::SendBare(const wire::Header& header, base::Time now) {
-  if (egress().BodyBuffer() != nullptr) path_.Push(session(), header, {}, now);
+  ForEachPath([&](Path& path) { SendBare(path, header, now); });
+}
+
+void Connection::SendBare(Path& path, const wire::Header& header, base::Time now) {
+  if (path.egress().BodyBuffer() != nullptr) path.PushWhole(session(), header, {}, now);
 }
 
 void Connection::SendEmptyData(base::Time now) {
-  if (CanNumber() && BodyBuffer() != nullptr) Send({.ack_request = true}, {}, now);
+  if (CanNumber() && BodyBuffer(now) != nullptr) Send({.ack_request = true}, {}, now);
 }
 
-[[gnu::noinline]] void Connection::ProbeFrameSize(base::Time now) {
+[[gnu::noinline]] void Connection::ProbeFrameSize(Path& path, base::Time now) {
   if (state_ != State::kOpen) return;
-  path_.frame_size().Probe(now, round_trip().probe_delay(), remote().is_ipv6() ? 48 : 28,
-                           [&](size_t bytes) {
-                             std::byte* body = egress().BodyBuffer();
-                             if (body == nullptr) return;
-                             std::memset(body, 0, bytes - overhead_bytes());
-                             path_.PushWhole(session(), HeaderFor(wire::PacketType::kProbe),
-                                             {bytes - overhead_bytes()}, now);
-                             // At the head of a train, it would pass a virtual link that is too
-                             // narrow for it.
-                             egress().outbox().Flush(now);
-                             egress().counters().Add(Count::kMtuProbes);
-                           });
+  const auto send = [&](size_t bytes) {
+    std::byte* body = path.egress().BodyBuffer();
+    if (body == nullptr) return;
+    std::memset(body, 0, bytes - overhead_bytes());
+    path.PushWhole(session(), HeaderFor(wire::PacketType::kProbe), {bytes - overhead_bytes()}, now);
+    // At the head of a train, it would pass a virtual link that is too narrow for it.
+    path.egress().outbox().Flush(now);
+    egress().counters().Add(Count::kMtuProbes);
+  };
+  path.frame_size().Probe(now, path.round_trip().probe_delay(), path.remote().is_ipv6() ? 48 : 28,
+                          send);
 }
 
-void Connection::AnswerProbe(uint32_t bytes, base::Time now) {
+void Connection::AnswerProbe(uint32_t bytes, size_t rail, base::Time now) {
   wire::Header header = HeaderFor(wire::PacketType::kProbeAck);
   header.number = wire::PacketNumber(bytes);
-  SendBare(header, now);
+  if (Path* path = FindPath(rail)) SendBare(*path, header, now);
 }
 
-void Connection::OnProbeAck(uint32_t bytes, base::Time now) {
+void Connection::OnProbeAck(uint32_t bytes, size_t rail, base::Time now) {
   if (is_local()) return;
   silence_.NoteAnswer();
-  path_.frame_size().OnProbeAcknowledged(bytes);
+  if (Path* path = FindPath(rail)) path->frame_size().OnProbeAcknowledged(bytes);
   const bool is_stuck = bytes == overhead_bytes() && OldestPacketBytes() > wire::kLeastFrameBytes;
   switch (is_stuck ? black_hole_.OnProbeAnswered(oldest_sent()) : BlackHole::Finding::kNothing) {
     case BlackHole::Finding::kNothing:
@@ -149,17 +259,19 @@ void Connection::OnProbeAck(uint32_t bytes, base::Time now) {
       recovery_.ProbeOldest();
       break;
     case BlackHole::Finding::kProved:
-      Shrink(wire::kLeastFrameBytes, now);
-      path_.frame_size().ProbeAfresh(now);
-      ProbeFrameSize(now);
+      ForEachPath([&](Path& path) {
+        Shrink(path, wire::kLeastFrameBytes, now);
+        path.frame_size().ProbeAfresh(now);
+        ProbeFrameSize(path, now);
+      });
       break;
   }
   Review();
 }
 
-void Connection::Shrink(size_t bytes, base::Time now) {
+void Connection::Shrink(Path& path, size_t bytes, base::Time now) {
   const size_t oldest_bytes = OldestPacketBytes();
-  if (!path_.frame_size().Shrink(bytes, Has(wire::kSplitResends), now)) return;
+  if (!path.frame_size().Shrink(bytes, Has(wire::kSplitResends), now)) return;
   egress().counters().Add(Count::kMtuShrinks);
   if (OldestPacketBytes() < oldest_bytes) recovery_.ProbeOldest();
 }
@@ -167,7 +279,7 @@ void Connection::Shrink(size_t bytes, base::Time now) {
 void Connection::OnTrouble(const link::Trouble& trouble, base::Time now) {
   if (state_ == State::kNew || is_local()) return;
   const bool too_big = trouble.kind == link::Trouble::Kind::kTooBig;
-  if (too_big && state_ >= State::kConfirming) Shrink(trouble.max_datagram_bytes, now);
+  if (too_big && state_ >= State::kConfirming) Shrink(path_, trouble.max_datagram_bytes, now);
   const bool waits = state_ != State::kOpen || outstanding() != 0;
   if (too_big ? OldestPacketBytes() > trouble.max_datagram_bytes : waits) {
     base::BestEffort([&] {
@@ -203,20 +315,36 @@ bool Connection::Move(Address remote, base::Time now) {
   if (recovery_.MeasureCalmAck(ack, ack_delay, path_, now)) Review();
 }
 
+bool Connection::TakeAck(wire::Packet packet, base::Time now, Releaser release) {
+  const base::Bytes marks = wire::TakeMarks(packet);
+  if (!recovery_.window().IsPlausible(packet)) return false;
+  const wire::PacketNumber oldest = oldest_sent();
+  const bool had_backed_off = recovery_.probes() != 0;
+  bool progressed = false;
+  if (is_spread()) {
+    multipath().OnAck(packet, marks, now);
+    uint32_t duplicates = 0;
+    progressed = recovery_.OnAckOfPaths(packet, slowest_path(), duplicates, now, release);
+    if (duplicates != 0) multipath().OnDuplicates(duplicates, now);
+    multipath().Review(now);
+    WatchRails(now);
+  } else {
+    progressed = recovery_.OnAck(packet, path_, now, release);
+    Arm(recovery_.loss_check());
+  }
+  if (oldest_sent() != oldest) silence_.Restart(now);
+  if (progressed) silence_.NoteAnswer();
+  if (progressed && had_backed_off) Arm(now + round_trip().probe_delay());
+  return true;
+}
+
 bool Connection::OnPacket(const wire::Packet& packet, base::Time now, Releaser release) {
   const wire::Header& header = packet.header;
-  const wire::PacketNumber oldest = recovery_.window().oldest();
-  if (header.ack != oldest || header.type() == wire::PacketType::kAck) {
-    if (!recovery_.window().IsPlausible(packet)) {
-      CountDrop(Count::kDropBadAck);
-      return false;
-    }
-    const bool had_backed_off = recovery_.probes() != 0;
-    const bool progressed = recovery_.OnAck(packet, path_, now, release);
-    if (recovery_.window().oldest() != oldest) silence_.Restart(now);
-    if (progressed) silence_.NoteAnswer();
-    if (progressed && had_backed_off) Arm(now + round_trip().probe_delay());
-    Arm(recovery_.loss_check());
+  if (is_spread()) multipath().OnHeard(now);
+  if ((header.ack != oldest_sent() || header.type() == wire::PacketType::kAck) &&
+      !TakeAck(packet, now, release)) {
+    CountDrop(Count::kDropBadAck);
+    return false;
   }
   if (!IsKeepalive(header)) last_heard_ = now;
   if (state_ == State::kConfirming) Confirm(now);
@@ -230,9 +358,11 @@ void Connection::Confirm(base::Time now) {
   silence_.Restart(now);
   recovery_.ForgetProbes();
   UseRings(std::move(greeting()->rings));
+  Spread();
   EndGreeting();
   SetStandingFlag(wire::kEarly, false);
   Review();
+  if (is_spread()) WatchRails(now);
 }
 
 void Connection::UseRings(RingTerms terms) {
@@ -272,17 +402,26 @@ bool Connection::IsFresh(const wire::Header& header, base::Time now) {
   return false;
 }
 
-void Connection::Accept(const wire::Header& header, bool congestion_mark, base::Time now) {
-  // A gap is news when it opens and when it fills. The run behind it is acknowledged as usual.
-  const bool out_of_turn = header.number != received_.end();
+void Connection::Accept(const wire::Packet& packet, bool congestion_mark, base::Time now) {
+  constexpr size_t kSpreadBytesPerAck = size_t{16} << 10U;
+  const wire::Header& header = packet.header;
+  const bool has_paths = (features_ & (wire::kRails | wire::kSprays)) != 0;
+  // A gap is news when it opens and when it fills. The run behind it is acknowledged as usual. But
+  // across several paths there are always gaps.
+  const bool out_of_turn = header.number != received_.end() && !has_paths;
+  const bool is_due =
+      has_paths && (unacknowledged_packets_ + 1U) * packet.body.size() >= kSpreadBytesPerAck;
   received_.Add(header, now);
   Rouse(now);
   if (header.Has(wire::kResent)) received_.NoteResend(header.number);
   if (congestion_mark) {
     received_.NoteCongestionMark();
     egress().counters().Add(Count::kEcnMarks);
+    if (has_paths && rare().marks.size() < wire::kMaxMarks) {
+      mishaps().marks.push_back(static_cast<uint16_t>(header.number.value()));
+    }
   }
-  OweAck(context(), header.Has(wire::kAckRequest), now);
+  OweAck(context(), header.Has(wire::kAckRequest) || is_due, now);
   if (out_of_turn || congestion_mark || header.Has(wire::kResent)) AckUrgently();
   Review();
 }
@@ -311,16 +450,33 @@ void Connection::AckUrgently() {
 
 // An ack for which there is no buffer keeps its place, and goes in a later poll.
 [[gnu::flatten]] void Connection::SendAck(base::Time now) {
-  std::byte* body = egress().BodyBuffer();
+  Path* path = &path_;
+  uint8_t entropy = 0;
+  if (is_spread()) {
+    Rail* rail = multipath().rails().ForAck();
+    if (rail == nullptr) return;
+    path = &rail->path();
+    // Those of a sprayed transfer are many, and each covers the last. Any other keeps to the path
+    // that our own data has shown to work, unless a resend says that it has not arrived.
+    const bool varies = state_ == State::kOpen && (received_.has_gap() || received_.has_echo());
+    entropy = varies ? rail->sprayer().ForAck(now) : rail->sprayer().ordered();
+  }
+  std::byte* body = path->egress().BodyBuffer();
   if (body == nullptr) return;
   wire::Header header = HeaderFor(wire::PacketType::kAck);
-  const size_t bytes = received_.WriteAck(header, body);
+  size_t bytes = received_.WriteAck(header, body);
+  if (SKUA_UNLIKELY(rare_ != nullptr && !rare_->marks.empty())) {
+    header.flags |= wire::kListsMarks;
+    bytes += wire::WriteMarks(body + bytes, rare_->marks);
+    rare_->marks.clear();
+  }
   header.ack_delay = received_.TakeAckDelay(now);
+  const Body ack = {.bytes = bytes, .entropy = entropy};
   // Nothing answers an ack, so nothing would show that long ones do not arrive.
   if (overhead_bytes() + bytes > wire::kLeastFrameBytes && Has(wire::kSplitResends)) {
-    path_.PushInPieces(session(), header, {bytes}, wire::kLeastFrameBytes, now);
+    path->PushInPieces(session(), header, body, ack, wire::kLeastFrameBytes, now);
   } else {
-    path_.PushWhole(session(), header, {bytes}, now);
+    path->PushWhole(session(), header, ack, now);
   }
   egress().counters().Add(Count::kAcksSent);
   AckQueue::Cancel(*this);
@@ -344,7 +500,7 @@ void Connection::EndGreeting() {
   if (rare_ == nullptr) return;
   rare_->greeting.reset();
   rare_->key_fault = KeyFault::kNone;
-  if (!rare_->has_mishaps && rare_->rings == nullptr) rare_.reset();
+  if (!rare_->has_mishaps && rare_->rings == nullptr && rare_->multipath == nullptr) rare_.reset();
 }
 
 // The deadline runs on, in case no confirmation of ours is ever taken.
@@ -382,7 +538,7 @@ void Connection::Establish(Opening opening, base::Time now) {
   base::List<WatchedTail>::Remove(*this);  // The peer may have dialled before we did.
   state_ = state;
   remote_id_ = theirs.connection;
-  features_ = static_cast<uint16_t>(ours.features & theirs.features);
+  features_ = static_cast<uint16_t>(wire::AgreedFeatures(ours.features, theirs.features));
   proof_time_ = opening.proof_time;
   last_heard_ = now;
   silence_.Restart(now);
@@ -393,8 +549,10 @@ void Connection::Establish(Opening opening, base::Time now) {
   path_.frame_size().SetCeiling(std::min(ours.max_frame_bytes, theirs.max_frame_bytes));
   UseRings(std::move(opening.rings));
   received_.Start(theirs.first_number);
+  Spread();
   Arm(now + (state == State::kOpen ? WatchInterval() : round_trip().probe_delay()));
   Review();
+  if (is_spread()) WatchRails(now);
 }
 
 bool Connection::AgreesToPart(const wire::Header& header, bool busy, base::Time now) {
@@ -426,7 +584,7 @@ void Connection::SendFarewell(base::Time now) {
   wire::Header header =
       HeaderFor(state_ == State::kParting ? wire::PacketType::kPart : wire::PacketType::kClose);
   header.number = recovery_.window().next();
-  SendBare(header, now);
+  state_ == State::kParting ? SendBare(path_, header, now) : SendBare(header, now);
 }
 
 void Connection::Arm(base::Time due) {
@@ -443,6 +601,7 @@ void Connection::Rouse(base::Time now) {
   if (!resting_) return;
   resting_ = false;
   Watch(now);
+  if (is_spread()) WatchRails(now);
 }
 
 base::Duration Connection::WatchInterval() const {
@@ -474,11 +633,11 @@ void Connection::StayOpen(base::Time now) {
   Watch(now);
 }
 
-base::Time Connection::ProbeTime() const {
+base::Time Connection::ProbeTime() {
   if (state_ == State::kGreeting && greeting()->put_off_until != base::kNever) {
     return greeting()->put_off_until;
   }
-  return recovery_.ProbeTime(path_, /*longest_wait=*/WatchInterval() / 8);
+  return recovery_.ProbeTime(slowest_path(), /*longest_wait=*/WatchInterval() / 8);
 }
 
 base::Time Connection::ReviewTail(base::Time previous_sweep, base::Time now) {
@@ -491,11 +650,14 @@ base::Time Connection::ReviewTail(base::Time previous_sweep, base::Time now) {
 
 Connection::Alarm Connection::OnTimer(bool busy, base::Time now) {
   silence_.Excuse(now - armed_for_, now);
+  if (is_spread()) multipath().Review(now);
   const Alarm alarm = state_ != State::kOpen ? WhileWaiting(now)
                       : is_local()           ? OnLocalTimer(busy, now)
                       : outstanding() == 0   ? WhileIdle(busy, now)
                                              : WhileWaiting(now);
   Review();
+  // The port sends the probes that are due, and only then is their next time known.
+  if (is_spread()) Arm(multipath().NextReview());
   return alarm;
 }
 
@@ -541,8 +703,9 @@ Connection::Alarm Connection::Probe(base::Time now) {
   if (state_ == State::kGreeting || state_ == State::kConfirming) return Alarm::kRepeatGreeting;
   if (state_ != State::kOpen) {
     SendFarewell(now);
-  } else if (recovery_.probes() >= kProbesBeforeSuspectingSize) {
-    // A small packet, to tell a peer that hears nothing from a path that drops large ones.
+  } else if (recovery_.probes() >= (is_spread() ? 2 : kProbesBeforeSuspectingSize)) {
+    // A small packet, to tell a peer that hears nothing from a path that drops large ones. Unlike a
+    // sprayed one, it also draws a reset or a challenge to our real port.
     Ping(now);
   }
   return Alarm::kNothing;
@@ -602,6 +765,7 @@ Connection::Alarm Connection::WhileIdle(bool busy, base::Time now) {
     resting_ = true;
     recovery_.window().Rest();
     received_.Rest();
+    if (is_spread()) multipath().Rest();
     if (session_ != nullptr) session_->Rest();
     Arm(part_time);
     KeepAlive(now);
@@ -614,6 +778,7 @@ void Connection::CheckInvariants() const {
   path_.CheckInvariants();
   recovery_.CheckInvariants();
   received_.CheckInvariants();
+  if (is_spread()) multipath().CheckInvariants();
   SKUA_INVARIANT(obstacles_ == FindObstacles());
   SKUA_INVARIANT((greeting() != nullptr) ==
                  (state_ == State::kGreeting || state_ == State::kConfirming));

@@ -11,6 +11,8 @@
 // A connection to a neighbour is *local*: it has rings in place of its path, and they carry its
 // data and acks. Its other packets still take the path.
 //
+// One that has further rails, or sprays, is *spread*: a Multipath keeps the books of its paths.
+//
 // One timer serves every purpose but held acks and the first tail-loss probe. It is moved only to
 // an earlier time; when it fires, the connection works out what is really due.
 
@@ -24,12 +26,14 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "base/likely.h"
 #include "base/timer_wheel.h"
 #include "packet/context.h"
 #include "packet/diagnosis.h"
 #include "packet/local/ring_pair.h"
+#include "packet/multipath/multipath.h"
 #include "packet/path/black_hole.h"
 #include "packet/path/path.h"
 #include "packet/protection/session.h"
@@ -60,6 +64,8 @@ struct ConnectionStatus {
   size_t path_bytes = 0;  // If it is less, frames go in pieces.
   uint64_t resends = 0;
   PeerDrops drops{};
+  // If it is spread: each rail, followed by its routes.
+  std::vector<PathStatus> paths;
 };
 
 class Connection final : public base::Timer, public WatchedTail, public OwedAck {
@@ -155,11 +161,13 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   // Sending. Whoever is refused hears Observer::OnWritable or OnAcknowledged when that may change.
 
   // Where to write the next body, or null if the link has no buffer; and how much fits there.
-  std::byte* BodyBuffer() { return is_local() ? rings().body_buffer() : egress().BodyBuffer(); }
-  size_t max_body_bytes() const {
-    return is_local() ? rings().max_body_bytes() : path_.frame_size().bytes() - overhead_bytes();
+  std::byte* BodyBuffer(base::Time now) {
+    return SKUA_LIKELY(is_plain()) ? egress().BodyBuffer() : OtherBodyBuffer(now);
   }
-
+  size_t max_body_bytes() const {
+    return SKUA_LIKELY(is_plain()) ? PathBodyBytes(path_) : OtherBodyBytes();
+  }
+  size_t max_clear_body_bytes() const { return PathBodyBytes(path_); }  // While is_clear().
   // Stands for !has_resend() && CanNumber() && CongestionAdmits(now). If false, ask those.
   bool is_clear() const {
     const SendWindow& window = recovery_.window();
@@ -169,7 +177,7 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   bool CanNumber();
   bool CongestionAdmits(base::Time now);
   void Send(const Body& body, const Content& content, base::Time now) {
-    if (is_local()) return SendLocally(body, content, now);
+    if (SKUA_UNLIKELY(!is_plain())) return SendOtherwise(body, content, now);
     Push(Number(body, content, now), body, now);
   }
 
@@ -184,13 +192,13 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   void Resend(const Lost& lost, const Body& body, base::Time now);
 
   // Traffic is filling frames, so larger ones would help.
-  bool IsFrameProbeDue(base::Time now) const { return path_.frame_size().IsProbeDue(now); }
+  bool IsFrameProbeDue(base::Time now) const { return latest_path().frame_size().IsProbeDue(now); }
   void WantLargerFrames(base::Time now) {
-    if (IsFrameProbeDue(now)) ProbeFrameSize(now);
+    if (IsFrameProbeDue(now)) ProbeFrameSize(PathOf(latest_rail()), now);
   }
 
   // Some packets are in a hurry, and cannot pass the others in a NIC's queue.
-  void KeepQueueShort(bool keeps) { path_.congestion().KeepQueueShort(keeps); }
+  void KeepQueueShort(bool keeps);
   bool keeps_queue_short() const { return path_.congestion().keeps_queue_short(); }
 
   // Flags that every packet carries from now on, for the layer above.
@@ -226,10 +234,10 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
 
   bool OnPacket(const wire::Packet& packet, base::Time now, Releaser release);
   bool IsFresh(const wire::Header& header, base::Time now);
-  void Accept(const wire::Header& header, bool congestion_mark, base::Time now);
+  void Accept(const wire::Packet& packet, bool congestion_mark, base::Time now);
   void Ping(base::Time now) { SendBare(HeaderFor(wire::PacketType::kProbe), now); }
-  void AnswerProbe(uint32_t bytes, base::Time now);
-  void OnProbeAck(uint32_t bytes, base::Time now);
+  void AnswerProbe(uint32_t bytes, size_t rail, base::Time now);
+  void OnProbeAck(uint32_t bytes, size_t rail, base::Time now);
   void OnTrouble(const link::Trouble& trouble, base::Time now);
 
   // `reason` is one of kPeerDrops.
@@ -255,6 +263,17 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
     rings().Publish({.ack = received_.next(), .flags = standing_flags_, .ending = ending});
   }
 
+  // For a spread connection. is_clear() is then false.
+
+  bool is_spread() const { return SKUA_UNLIKELY((obstacles_ & kSpread) != 0); }
+  bool has_rails() const { return is_spread() && multipath().has_rails(); }
+  Multipath& multipath() const { return *rare_->multipath; }
+  // For packets that are not numbered: that of a rail which works, if any does.
+  Path& best_path() { return is_spread() ? multipath().rails().Quickest().path() : path_; }
+  void WatchRails(base::Time now);
+  void OnRailChallenged(base::Time now);
+  void OnRailAnswered(Rail& rail, base::Time sent, base::Time now);
+
   // The life cycle, driven by the port and the two halves of the handshake. `busy`: something
   // depends on the peer.
 
@@ -276,6 +295,9 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
     path_.AddRoundTripSample(sample, now);
   }
   bool AgreesToPart(const wire::Header& header, bool busy, base::Time now);
+  // Only the first rail can open a connection, so one with others parts only while that works. If
+  // it may not, the timer brings it up again.
+  bool MayPart(base::Time now);
   void StartFarewell(State state, base::Time now);
   Alarm OnTimer(bool busy, base::Time now);
   Diagnosis DiagnoseSilence(base::Time now) const;
@@ -326,10 +348,13 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   static constexpr uint8_t kUrgentAck = 0x20;
   static constexpr uint8_t kForced = 0x40;
   static constexpr uint8_t kLocal = 0x80;
+  static constexpr uint16_t kSpread = 0x100;
 
   // What a connection needs while it greets, and few across a network ever need again.
   struct Rare {
     std::unique_ptr<RingPair> rings;
+    std::unique_ptr<Multipath> multipath;
+    std::vector<uint16_t> marks;  // For the next ack to a peer that has several paths.
     std::unique_ptr<Greeting> greeting;
     KeyFault key_fault = KeyFault::kNone;
     bool has_mishaps = false;  // Which are all the rest.
@@ -350,7 +375,26 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   Context& context() const { return egress().context(); }
   uint32_t outstanding() const { return recovery_.window().outstanding(); }
 
-  uint8_t FindObstacles() const;
+  bool is_plain() const { return (obstacles_ & (kLocal | kSpread)) == 0; }
+  static size_t PathBodyBytes(const Path& path) {
+    return path.frame_size().bytes() - path.frame_size().overhead_bytes();
+  }
+  // Null stands for the one path of a connection that is not spread.
+  Rail* latest_rail() const { return is_spread() ? &multipath().rails().chosen() : nullptr; }
+  Path& PathOf(const Rail* rail) { return rail != nullptr ? rail->path() : path_; }
+  const Path& latest_path() const { return is_spread() ? latest_rail()->path() : path_; }
+  Path* FindPath(size_t rail);
+  template <typename Visit>
+  void ForEachPath(Visit visit);
+  // The one whose round trip times the probes.
+  Path& slowest_path() { return is_spread() ? multipath().rails().Slowest().path() : path_; }
+  std::byte* OtherBodyBuffer(base::Time now);
+  size_t OtherBodyBytes() const;
+  void SendOtherwise(Body body, Content content, base::Time now);
+  void SendSpread(Body body, const Content& content, base::Time now);
+  bool TakeAck(wire::Packet packet, base::Time now, Releaser release);
+  void Spread();
+  uint16_t FindObstacles() const;
   void Review();
 
   void Measure(wire::PacketNumber ack, uint16_t ack_delay, base::Time now);
@@ -365,11 +409,13 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   wire::HeaderWords DataHeader(wire::PacketNumber number, uint8_t flags, base::Time now);
   void AfterUnusualSend(uint32_t weight, base::Time now);
   void OweAck(Context& context, bool requested, base::Time now);
+  // The first goes on every rail.
   void SendBare(const wire::Header& header, base::Time now);
+  void SendBare(Path& path, const wire::Header& header, base::Time now);
   void SendEmptyData(base::Time now);
   void SendFarewell(base::Time now);
-  void ProbeFrameSize(base::Time now);
-  void Shrink(size_t bytes, base::Time now);
+  void ProbeFrameSize(Path& path, base::Time now);
+  void Shrink(Path& path, size_t bytes, base::Time now);
   size_t OldestPacketBytes() const;
   Rare& rare();
   Rare& mishaps();
@@ -381,7 +427,7 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   base::Duration WatchInterval() const;
   base::Duration KeepaliveInterval() const;
   void KeepAlive(base::Time now);
-  base::Time ProbeTime() const;
+  base::Time ProbeTime();
   Alarm WhileWaiting(base::Time now);
   Alarm WhileIdle(bool busy, base::Time now);
   Alarm Probe(base::Time now);

@@ -138,7 +138,7 @@ void ConnectionTable::Dispose(Connection& connection, Error cause) {
   const bool orderly =
       cause == Error::kNone || cause == Error::kPeerClosed || cause == Error::kCanceled;
   egress_.counters().Add(orderly ? base::Count::kPeersParted : base::Count::kPeersFailed);
-  egress_.outbox().ForgetRoutes();
+  for (size_t rail = 0; rail < egress_.rails(); ++rail) egress_.rail(rail).outbox().ForgetRoutes();
   const absl::Cleanup release = [this, name = connection.address()] {
     egress_.context().hosts.Release(name);
   };

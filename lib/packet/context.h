@@ -76,6 +76,8 @@ struct Context {
   // Where a packet is sealed before it is split.
   std::unique_ptr<std::byte[]> whole_packet =
       std::make_unique_for_overwrite<std::byte[]>(UINT16_MAX);
+  // Where a body is built before its rail is settled.
+  std::unique_ptr<std::byte[]> loose_body = std::make_unique_for_overwrite<std::byte[]>(UINT16_MAX);
 };
 
 }  // namespace skua::packet

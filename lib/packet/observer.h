@@ -54,6 +54,8 @@ class Observer {
   // A caller has no key in common with the port.
   virtual void OnTurnedAway(const Diagnosis& diagnosis) = 0;
 
+  // A rail has failed for a peer, and for no other just now; or it works again for all.
+  virtual void OnRailChanged(Address own, Address remote, bool works) = 0;
   // The connection has been idle for a while: free what it does not need.
   virtual void OnRest(Connection& connection) = 0;
 

@@ -8,8 +8,7 @@ Outbox::Outbox(link::Link& link, base::Counters& counters)
     : link_(&link),
       counters_(counters),
       properties_(link.properties()),
-      run_buffer_(std::make_unique_for_overwrite<std::byte[]>(2 * properties_.max_datagram_bytes)) {
-}
+      run_buffer_(std::make_unique_for_overwrite<std::byte[]>(size_t{2} * UINT16_MAX)) {}
 
 Outbox::~Outbox() {
   link_->Free({spare_.data(), spares_end_});

@@ -45,6 +45,7 @@ class Outbox {
     queued.ecn_capable = frame.ecn_capable;
     queued.route = frame.route;
     queued.mark = frame.mark;
+    queued.entropy = frame.entropy;
     queued.source_host = frame.source_host;
     if (!alone) {
       queued.tail = {frame.tail.data(), frame.tail.size()};
@@ -59,7 +60,7 @@ class Outbox {
   }
 
   // For frames that are worth nothing apart. After a Reserve, write them back to back in this
-  // buffer, which holds twice the link's largest. All are like `first`, but the last may be
+  // buffer, which holds twice the largest of any link. All are like `first`, but the last may be
   // shorter. Those for which the link has no buffer go before the next Reserve succeeds.
   std::byte* run_buffer() const { return run_buffer_.get(); }
   void PushRun(const link::Outgoing& first, size_t bytes, base::Time now);

@@ -35,7 +35,8 @@ Port::Port(Context& context, Outbox& outbox, Observer& observer)
       acceptor_(*this, table_, key_check_, dialer_),
       validator_(*this, table_),
       resets_(*this, table_, key_check_),
-      key_changer_(*this, key_check_) {}
+      key_changer_(*this, key_check_),
+      rail_prober_(*this, observer, validator_.secret()) {}
 
 Port::~Port() {
   if (is_keyed()) base::BestEffort([this] { key_context().Forget(); });
@@ -210,6 +211,32 @@ void Port::ReceiveHandedOver(const link::Incoming& frame, base::Time now) {
   if (Open(*connection, opened, now)) ReceiveUnexpected(opened, connection, now);
 }
 
+void Port::ReceiveOnRail(link::Incoming frame, size_t rail, base::Time now) {
+  if (frame.payload.size() < wire::kHeaderBytes) return counters().Add(Count::kDropMalformed);
+  const wire::HeaderView header(frame.payload.data());
+  Connection* connection = is_keyed() ? FindSealer(frame) : table_.FindById(header.connection());
+  // Connections open and are reset on the first rail alone.
+  if (connection == nullptr || !connection->has_rails() || !wire::IsSealed(header)) {
+    return counters().Add(Count::kDropUnknownConnection);
+  }
+  if (is_keyed()) {
+    if (!Open(*connection, frame, now)) return;
+  } else if (!wire::HasValidChecksum(frame.payload)) {
+    return connection->CountDrop(Count::kDropChecksum);
+  }
+  rail_ = rail;
+  ReceiveUnexpected(frame, connection, now);
+  rail_ = 0;
+}
+
+// A sprayer's data and acks come from any port.
+bool Port::HasMoved(const Connection& connection, const wire::Packet& packet,
+                    Address source) const {
+  if (rail_ != 0 || source == connection.remote()) return false;
+  return !connection.Has(wire::kSprays) || packet.header.type() > PacketType::kAck ||
+         source.WithPort(0) != connection.remote().WithPort(0);
+}
+
 [[gnu::noinline]] void Port::ReceiveUnexpected(const link::Incoming& frame, Connection* connection,
                                                base::Time now) {
   const wire::Packet packet = PacketIn(frame);
@@ -233,8 +260,12 @@ void Port::ReceiveHandedOver(const link::Incoming& frame, base::Time now) {
   if (type == PacketType::kKeyChange) return key_changer_.OnPacket(*connection, packet, now);
   if (type >= PacketType::kPathChallenge) return OnPathPacket(*connection, packet, frame, now);
   if (!Admit(*connection, packet, now)) return;
-  if (frame.source != connection->remote())
+  if (HasMoved(*connection, packet, frame.source)) {
     validator_.Challenge(*connection, Destination::Of(frame), now);
+  }
+  if (type == PacketType::kData && connection->is_spread()) {
+    connection->multipath().rails().NoteData(rail_);
+  }
   const bool lives = type == PacketType::kData
                          ? OnNumbered(*connection, packet, frame.congestion_mark, now)
                          : OnSignal(*connection, packet, now);
@@ -268,6 +299,19 @@ void Port::OnPathPacket(Connection& connection, const wire::Packet& packet,
     counters().Add(Count::kDropMalformed);
   } else if (type == PacketType::kPiece) {
     OnPiece(connection, packet, frame, now);
+  } else if (connection.has_rails() && packet.body.size() >= sizeof(wire::RailProbe)) {
+    if (connection.state() == Connection::State::kConfirming) return;
+    if (type == PacketType::kPathChallenge) {
+      rail_prober_.OnChallenge(connection, packet, rail_, Destination::Of(frame), now);
+    } else {
+      rail_prober_.OnResponse(connection, packet, rail_, now);
+      observer_.OnWritable(connection);
+    }
+    if (HasMoved(connection, packet, frame.source)) {
+      validator_.Challenge(connection, Destination::Of(frame), now);
+    }
+  } else if (rail_ != 0) {
+    counters().Add(Count::kDropBadPath);
   } else if (type == PacketType::kPathChallenge) {
     validator_.OnChallenge(connection, packet.header, Destination::Of(frame), now);
   } else {
@@ -279,7 +323,7 @@ void Port::OnPathPacket(Connection& connection, const wire::Packet& packet,
 void Port::OnPiece(Connection& connection, const wire::Packet& packet, link::Incoming frame,
                    base::Time now) {
   const wire::Piece piece = wire::Piece::Of(packet.header);
-  if (!piece.Describes(packet.body) || piece.packet_bytes > link().max_datagram_bytes) {
+  if (!piece.Describes(packet.body) || piece.packet_bytes > LargestDatagramBytes()) {
     return counters().Add(Count::kDropMalformed);
   }
   const std::optional<Reassembly::Whole> whole =
@@ -323,7 +367,7 @@ bool Port::OnNumbered(Connection& connection, const wire::Packet& packet, bool c
   if (!connection.IsFresh(packet.header, now)) return true;
   const Receipt receipt = observer_.OnBody(connection, packet.body, now);
   if (receipt != Receipt::kTaken) return Decline(connection, receipt, now);
-  connection.Accept(packet.header, congestion_mark, now);
+  connection.Accept(packet, congestion_mark, now);
   return true;
 }
 
@@ -342,9 +386,9 @@ bool Port::OnSignal(Connection& connection, const wire::Packet& packet, base::Ti
   const bool closed = header.type() == PacketType::kClose;
   if (header.type() == PacketType::kProbe) {
     connection.AnswerProbe(static_cast<uint32_t>(connection.overhead_bytes() + packet.body.size()),
-                           now);
+                           rail_, now);
   } else if (header.type() == PacketType::kProbeAck) {
-    if (!IsKeepalive(header)) connection.OnProbeAck(header.number.value(), now);
+    if (!IsKeepalive(header)) connection.OnProbeAck(header.number.value(), rail_, now);
   } else if (closed ||
              (header.type() == PacketType::kPart &&
               connection.AgreesToPart(
@@ -413,8 +457,11 @@ void Port::OnTimer(Connection& connection, base::Time now) {
     case Connection::Alarm::kRested:
       return observer_.OnRest(connection);
     case Connection::Alarm::kIdleTooLong:
-      MustStayOpen(connection) ? connection.StayOpen(now)
-                               : connection.StartFarewell(Connection::State::kParting, now);
+      if (MustStayOpen(connection)) {
+        connection.StayOpen(now);
+      } else if (connection.MayPart(now)) {
+        connection.StartFarewell(Connection::State::kParting, now);
+      }
       break;
     case Connection::Alarm::kRepeatGreeting:
       if (Dialer::IsRefused(connection, now)) return GiveUp(connection, now);
@@ -422,6 +469,9 @@ void Port::OnTimer(Connection& connection, base::Time now) {
       break;
     case Connection::Alarm::kNothing:
       break;
+  }
+  if (connection.has_rails() && connection.state() == Connection::State::kOpen) {
+    rail_prober_.SendDue(connection, now);
   }
   observer_.OnTick(connection, now);
   observer_.OnWritable(connection);

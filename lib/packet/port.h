@@ -26,6 +26,7 @@
 #include "packet/handshake/key_changer.h"
 #include "packet/handshake/key_check.h"
 #include "packet/handshake/path_validator.h"
+#include "packet/handshake/rail_prober.h"
 #include "packet/handshake/reset_prover.h"
 #include "packet/observer.h"
 #include "packet/ring_turn.h"
@@ -65,6 +66,9 @@ class Port final : public Egress, private KeyedPort {
   // In its place, on a port with keys.
   template <typename Above>
   void ReceiveKeyed(const link::Incoming& frame, base::Time now, Above& above);
+
+  // For a frame that has come by a further rail, with or without keys.
+  void ReceiveOnRail(link::Incoming frame, size_t rail, base::Time now);
 
   // A turn of a local connection, for which ring_turn.h says what `above` has. Returns the frames
   // that it has taken.
@@ -175,6 +179,7 @@ class Port final : public Egress, private KeyedPort {
   void OnPiece(Connection& connection, const wire::Packet& packet, link::Incoming frame,
                base::Time now);
   bool Admit(Connection& connection, const wire::Packet& packet, base::Time now);
+  bool HasMoved(const Connection& connection, const wire::Packet& packet, Address source) const;
   bool MustStayOpen(const Connection& connection) const;
   bool OnNumbered(Connection& connection, const wire::Packet& packet, bool congestion_mark,
                   base::Time now);
@@ -196,7 +201,9 @@ class Port final : public Egress, private KeyedPort {
   PathValidator validator_;
   ResetProver resets_;
   KeyChanger key_changer_;
+  RailProber rail_prober_;
   crypto::SharedKeyring latest_keys_;
+  size_t rail_ = 0;  // That of the frame which is being taken.
 };
 
 template <typename Above>

@@ -17,14 +17,22 @@ enum Feature : uint32_t {
   kEncryption = 1U << 6U,
   kLocalRings = 1U << 7U,
   kRails = 1U << 8U,
-  kSpraying = 1U << 9U,
-  kMatchCompletion = 1U << 10U,
+  kSpraying = 1U << 9U,  // It takes sprayed packets.
+  // Unlike the others, this counts in one offer alone: its side may spray.
+  kSprays = 1U << 10U,
 };
 
-// Those that this implementation has. The others are reserved. A port with no key does not
-// offer kEncryption, nor one that takes no neighbours kLocalRings.
+// Those that this implementation has. A port leaves out those that it has no use for: keys,
+// neighbours, further rails and further paths.
 inline constexpr uint32_t kOfferedFeatures = kStreams | kPathValidation | kSplitResends | kCalls |
-                                             kWorkerReferral | kEncryption | kLocalRings;
+                                             kWorkerReferral | kEncryption | kLocalRings | kRails |
+                                             kSpraying | kSprays;
+
+// What a side does on a connection. kSprays is set if its peer may spray.
+constexpr uint32_t AgreedFeatures(uint32_t ours, uint32_t theirs) {
+  const bool is_sprayed_at = (ours & kSpraying) != 0 && (theirs & kSprays) != 0;
+  return (ours & theirs & ~kSprays) | (is_sprayed_at ? kSprays : 0U);
+}
 
 }  // namespace skua::wire
 

@@ -15,7 +15,14 @@ bool IsValidHandshake(const Packet& packet) {
          (packet.header.type() == PacketType::kHello || IsValidOffer(handshake.acceptor));
 }
 
-bool IsValidAck(base::Bytes body) {
+bool IsValidAck(Packet packet) {
+  if (packet.header.Has(kListsMarks) &&
+      (packet.body.size() < 2 ||
+       packet.body.size() < MarkListBytes(base::Load<uint16_t>(packet.body.last(2).data())))) {
+    return false;
+  }
+  TakeMarks(packet);
+  const base::Bytes body = packet.body;
   if (body.size() < sizeof(AckTotals) || body.size() % sizeof(AckRange) != 0) return false;
   uint32_t end = 0;
   for (size_t at = sizeof(AckTotals); at < body.size(); at += sizeof(AckRange)) {
@@ -29,7 +36,7 @@ bool IsValidAck(base::Bytes body) {
 bool HasValidBody(const Packet& packet, bool keyed) {
   switch (packet.header.type()) {
     case PacketType::kAck:
-      return IsValidAck(packet.body);
+      return IsValidAck(packet);
     case PacketType::kHello:
     case PacketType::kChallenge:
     case PacketType::kConfirm:

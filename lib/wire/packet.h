@@ -50,6 +50,7 @@ enum class PacketType : uint8_t {
 
 // Bits of Header::flags.
 inline constexpr uint8_t kAckRequest = 0x01;
+inline constexpr uint8_t kListsMarks = 0x01;  // The same bit, on an ack.
 inline constexpr uint8_t kResent = 0x02;
 inline constexpr uint8_t kEarly = 0x04;         // Sent before the handshake was confirmed.
 inline constexpr uint8_t kEcho = 0x08;          // An ack whose `number` names a resent packet.
@@ -167,6 +168,21 @@ struct Packet {
   Header header;
   base::Bytes body;
 };
+
+// An ack can end with the low halves of the numbers of marked packets, perhaps padding, and their
+// count.
+inline constexpr size_t kMaxMarks = 32;
+constexpr size_t MarkListBytes(size_t marks) { return (marks / 2 + 1) * 4; }
+
+// Takes them off a packet whose form is valid.
+inline base::Bytes TakeMarks(Packet& packet) {
+  if (packet.header.type() != PacketType::kAck || !packet.header.Has(kListsMarks)) return {};
+  const size_t marks = base::Load<uint16_t>(packet.body.last(2).data());
+  const base::Bytes list = packet.body.last(MarkListBytes(marks));
+  packet.body = packet.body.first(packet.body.size() - list.size());
+  packet.header.flags &= ~kListsMarks;
+  return list.first(2 * marks);
+}
 
 enum class Verdict : uint8_t { kValid, kMalformed, kBadChecksum, kOtherVersion };
 

@@ -13,6 +13,11 @@ void Fill(base::MutableBytes bytes, base::Random& random) {
   for (std::byte& byte : bytes) byte = static_cast<std::byte>(random.Next());
 }
 
+// Each rail is on a network of its own.
+uint32_t HostNumber(size_t node, size_t rail) {
+  return static_cast<uint32_t>(0x0a000001 + node + (rail << 20U));
+}
+
 crypto::SharedKeyring RingOf(const std::vector<SecretKey>& keys) {
   return keys.empty() ? nullptr : crypto::Keyring::Make(keys).value();
 }
@@ -32,15 +37,24 @@ Node::Node(Cluster& cluster, size_t index, const NodeOptions& options)
     : cluster_(cluster),
       index_(index),
       options_(options),
-      address_(
-          cluster.Host(0x0a000001 + static_cast<uint32_t>(index), options.ipv6).WithPort(kPort)),
+      address_(cluster.Host(HostNumber(index, 0), options.ipv6).WithPort(kPort)),
       log_hook_([this](LogLevel, std::string_view line) { log_.emplace_back(line); }),
       environment_{counters_, log_hook_, cluster.hosts()} {
-  options_.link.host = 0x0a000001 + static_cast<uint32_t>(index);
+  options_.link.host = HostNumber(index, 0);
   if (options.ipv6)
     options_.link.other_hosts.insert(options_.link.other_hosts.begin(), address_.WithPort(0));
   options_.link.tag = index;
+  for (size_t rail = 1; rail <= options_.rails.size(); ++rail) {
+    sim::LinkOptions& link = options_.rails[rail - 1];
+    link.host = HostNumber(index, rail);
+    link.tag = index;
+    if (options.ipv6) link.other_hosts = {HostOfRail(rail)};
+  }
   Start();
+}
+
+Address Node::HostOfRail(size_t rail) const {
+  return cluster_.Host(HostNumber(index_, rail), options_.ipv6);
 }
 
 Node::~Node() {
@@ -72,6 +86,9 @@ void Node::Start() {
   std::unique_ptr<sim::SimLink> link = cluster_.network().OpenLink(environment_, options_.link);
   link_ = link.get();
   device_ = &engine_->AddDevice(std::move(link), options_.machine);
+  for (const sim::LinkOptions& rail : options_.rails) {
+    engine_->AddRail(*device_, cluster_.network().OpenLink(environment_, rail));
+  }
   queue_ = std::make_unique<message::ReceiveQueue>(engine_->matching());
   target_ = {.queue = &completions_};
   channel_ = {.queue = queue_.get(), .receives = {.queue = &completions_}};

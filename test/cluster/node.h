@@ -35,6 +35,7 @@ KeyId IdOfTestKey(uint64_t number);
 struct NodeOptions {
   Settings settings;
   sim::LinkOptions link;
+  std::vector<sim::LinkOptions> rails;  // Its further ones. Each is a host of its own.
   std::optional<uint32_t> first_sequence;
   bool always_general = false;
   uint32_t features = wire::kOfferedFeatures;
@@ -98,6 +99,7 @@ class Node {
   bool alive() const { return engine_ != nullptr; }
   size_t index() const { return index_; }
   Address address() const { return address_; }
+  Address HostOfRail(size_t rail) const;
   const NodeOptions& options() const { return options_; }
 
   // These arrange a poll, since the caller may start something.

@@ -12,6 +12,7 @@
 #ifndef SKUA_MESSAGE_BULK_GRANT_SCHEDULER_H_
 #define SKUA_MESSAGE_BULK_GRANT_SCHEDULER_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
@@ -37,6 +38,12 @@ class GrantScheduler {
         delay_allowance_(link.delay_allowance),
         least_budget_(link.receive_capacity_bytes),
         budget_(least_budget_) {}
+
+  // For a further rail.
+  void AddLink(const link::Properties& link) {
+    delay_allowance_ = std::max(delay_allowance_, link.delay_allowance);
+    budget_ = least_budget_ += link.receive_capacity_bytes;
+  }
 
   // `stream` is the peer's, or for a read our own.
   void Add(Inbound& transfer, GrantAccount& account, wire::StreamId stream);
@@ -68,8 +75,8 @@ class GrantScheduler {
   void Judge(GrantAccount& account, base::Time now);
 
   Agenda& agenda_;
-  const base::Duration delay_allowance_;
-  const uint64_t least_budget_;
+  base::Duration delay_allowance_;
+  uint64_t least_budget_;
   uint64_t budget_;
   uint64_t charged_ = 0;
   uint64_t received_ = 0;

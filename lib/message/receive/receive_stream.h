@@ -7,12 +7,12 @@
 #define SKUA_MESSAGE_RECEIVE_RECEIVE_STREAM_H_
 
 #include <cstdint>
-#include <map>
 #include <utility>
 
 #include "base/invariant.h"
 #include "base/size_class_pool.h"
 #include "message/bulk/peer_transfers.h"
+#include "message/receive/early_frames.h"
 #include "packet/connection.h"
 #include "wire/record.h"
 
@@ -25,7 +25,7 @@ constexpr uint8_t HeldFlag(wire::Lane lane) {
 
 class ReceiveStream : public StreamCursor {
  public:
-  using Frame = base::SizeClassPool::Block;
+  using Frame = EarlyFrames::Frame;
   using StreamCursor::StreamCursor;
 
   // A stream may rest while it is held. Its first frame afterwards releases it, if need be.
@@ -35,7 +35,7 @@ class ReceiveStream : public StreamCursor {
   }
 
   bool is_held() const { return held_; }
-  size_t early_bytes() const { return early_bytes_; }
+  size_t early_bytes() const { return early_.bytes(); }
 
   // The frame at `position` is the next, and there is nothing to do but take its records.
   bool Expects(wire::Position position) const { return position == expected() && !disturbed_; }
@@ -44,8 +44,7 @@ class ReceiveStream : public StreamCursor {
   void Hold(packet::Connection& connection) {
     if (!id().is_further()) connection.SetStandingFlag(HeldFlag(id().lane()), true);
     Rewind();
-    early_.clear();
-    early_bytes_ = 0;
+    early_ = {};
     disturbed_ = held_ = true;
   }
   void Release(packet::Connection& connection) {
@@ -55,20 +54,18 @@ class ReceiveStream : public StreamCursor {
   }
 
   bool CanKeep(wire::Position position) const {
-    return position - expected() < wire::kRewindDistance && !early_.contains(position);
+    return position - expected() < wire::kRewindDistance && !early_.Has(position);
   }
   void Keep(wire::Position position, Frame records) {
-    early_bytes_ += early_.emplace(position, std::move(records)).first->second.size();
+    early_.Add(position, std::move(records));
     Review();
   }
 
   // Gives up the first frame that was kept, unless it is still early.
   bool TakeKept(wire::Position& position, Frame& records) {
-    if (early_.empty() || early_.begin()->first > expected()) return false;
-    auto kept = early_.extract(early_.begin());
-    position = kept.key();
-    records = std::move(kept.mapped());
-    early_bytes_ -= records.size();
+    if (early_.empty() || early_.first_position() > expected()) return false;
+    position = early_.first_position();
+    records = early_.TakeFirst();
     Review();
     return true;
   }
@@ -77,7 +74,7 @@ class ReceiveStream : public StreamCursor {
 
   void CheckInvariants() const {
     SKUA_INVARIANT(disturbed_ == (held_ || !early_.empty()));
-    SKUA_INVARIANT(early_.empty() || (!held_ && early_.begin()->first > expected()));
+    SKUA_INVARIANT(early_.empty() || (!held_ && early_.first_position() > expected()));
     SKUA_INVARIANT(assembly().transfer == nullptr || assembly().broken == Error::kNone);
   }
 
@@ -86,8 +83,7 @@ class ReceiveStream : public StreamCursor {
 
   bool disturbed_ = false;
   bool held_ = false;
-  uint32_t early_bytes_ = 0;
-  std::map<wire::Position, Frame> early_;
+  EarlyFrames early_;
 };
 
 }  // namespace skua::message

@@ -133,7 +133,8 @@ SendStream* FrameScheduler::FindClearStream(PeerSender& peer) {
   while (express_credit_ != 0 && !express.empty()) {
     auto& peer = static_cast<PeerSender&>(*express.front());
     packet::Connection& connection = peer.connection();
-    std::byte* to = frames < connection.egress().link().burst ? connection.BodyBuffer() : nullptr;
+    std::byte* to =
+        frames < connection.egress().link().burst ? connection.BodyBuffer(now) : nullptr;
     if (to == nullptr) break;
     ReadyQueue::ExpressList::Remove(peer);
     if (!peer.MayHaveExpressWork() || ChooseAndSend(peer, to, now) != Step::kSent) continue;
@@ -152,7 +153,7 @@ FrameScheduler::Step FrameScheduler::Serve(PeerSender& peer, base::Time now, siz
       return Step::kNothing;
     }
     if (frames >= burst) return Step::kMore;
-    std::byte* to = peer.connection().BodyBuffer();
+    std::byte* to = peer.connection().BodyBuffer(now);
     if (to == nullptr) return Step::kStarved;
     if (stream != nullptr) {
       SendLogged(peer, *stream, to, now);
@@ -164,7 +165,7 @@ FrameScheduler::Step FrameScheduler::Serve(PeerSender& peer, base::Time now, siz
 
 void FrameScheduler::SendLogged(PeerSender& peer, SendStream& stream, std::byte* to,
                                 base::Time now) {
-  const size_t room = peer.connection().max_body_bytes();
+  const size_t room = peer.connection().max_clear_body_bytes();
   packet::Content content = stream.BeginFrame(to);
   size_t bytes = wire::kLaneHeaderBytes;
   uint32_t records = 0;

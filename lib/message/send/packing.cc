@@ -67,6 +67,7 @@ void PackChunk(Outbound& source, uint64_t offset, size_t bytes, std::byte* to, p
                                               .source = OutboundPool::HandleOf(source),
                                               .offset = offset});
   body.bytes = payload - to;
+  body.unordered = true;
   body.mark = source.stream->mark();
   body.tail = source.payload.View(offset, bytes);
   if (body.tail.empty()) {

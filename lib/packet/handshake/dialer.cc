@@ -53,6 +53,11 @@ Dialer::Dialer(Egress& egress, ConnectionTable& table, KeyCheck& check)
       incarnation_(context_.random.Next()) {}
 
 wire::Offer Dialer::DrawOffer(Address peer) {
+  const auto unless = [](bool has_use, uint32_t feature) { return has_use ? 0 : feature; };
+  const uint32_t unused = unless(egress_.is_keyed(), wire::kEncryption) |
+                          unless(egress_.host_id() != 0, wire::kLocalRings) |
+                          unless(egress_.rails() > 1, wire::kRails) |
+                          unless(egress_.Sprays(), wire::kSprays);
   uint64_t random = 0;
   uint32_t id = 0;
   while (id == 0 || table_.FindById(id) != nullptr) {
@@ -62,8 +67,7 @@ wire::Offer Dialer::DrawOffer(Address peer) {
   return {.incarnation = incarnation_,
           .connection = id,
           .first_number = wire::PacketNumber(context_.first_sequence.value_or(random >> 32U)),
-          .features = context_.features & ~(egress_.is_keyed() ? 0U : wire::kEncryption) &
-                      ~(egress_.host_id() != 0 ? 0U : wire::kLocalRings),
+          .features = context_.features & ~unused,
           .max_frame_bytes = static_cast<uint32_t>(egress_.link().MaxDatagramBytes(peer))};
 }
 

@@ -23,7 +23,8 @@ void KeyChanger::Review(Connection& connection, base::Time now) {
 
 // The header names the receiver, so that a question cannot pass for its answer.
 void KeyChanger::Send(Connection& connection, const crypto::Key& key, base::Time now) {
-  std::byte* const body = egress_.BodyBuffer();
+  Path& path = connection.best_path();
+  std::byte* const body = path.egress().BodyBuffer();
   if (body == nullptr) return;
   const Session::Terms& terms = connection.session()->terms();
   const wire::Header header = {
@@ -32,7 +33,7 @@ void KeyChanger::Send(Connection& connection, const crypto::Key& key, base::Time
       .number = wire::PacketNumber(terms.changes),
       .ack = wire::PacketNumber(connection.initiated() ? 0 : 1)};
   base::Store(body, egress_.key_context().Sign(key, header, terms.binding));
-  connection.Push(header, {sizeof(wire::Signature)}, now);
+  path.PushWhole(connection.session(), header, {sizeof(wire::Signature)}, now);
 }
 
 void KeyChanger::OnPacket(Connection& connection, const wire::Packet& packet, base::Time now) {

@@ -21,6 +21,8 @@ class PathValidator {
  public:
   PathValidator(Egress& egress, ConnectionTable& table);
 
+  const base::Secret& secret() const { return secret_; }
+
   // A packet of the connection has come from elsewhere than its peer's address.
   void Challenge(Connection& connection, const Destination& sender, base::Time now);
 

@@ -9,7 +9,7 @@ namespace skua::packet {
   const base::MutableBytes frame(outbox_.buffer(), size);
   ShowClearText(to, header, frame, body.tail, now);
   session.Seal(key_context(), header, frame, body.tail);
-  outbox_.Push(FrameTo(to, size + body.tail.size() + wire::kTagBytes, body.mark), body.alone);
+  outbox_.Push(FrameTo(to, size + body.tail.size() + wire::kTagBytes, body), body.alone);
   body.alone ? outbox_.SendAlone(now) : outbox_.FlushIfFull(now);
 }
 
@@ -58,6 +58,20 @@ void Egress::SendUnsealed(const Destination& to, wire::Header header, crypto::Pa
     bytes += sizeof(wire::Signature);
   }
   Push(to, header, {bytes}, now);
+}
+
+bool Egress::Sprays() {
+  bool sprays = false;
+  for (size_t index = 0; index < rails(); ++index) sprays |= rail(index).link().paths > 1;
+  return sprays;
+}
+
+size_t Egress::LargestDatagramBytes() {
+  size_t bytes = 0;
+  for (size_t index = 0; index < rails(); ++index) {
+    bytes = std::max(bytes, rail(index).link().max_datagram_bytes);
+  }
+  return bytes;
 }
 
 uint64_t Egress::PlaceAt(Address own_host) const {

@@ -8,7 +8,9 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <utility>
+#include <vector>
 
 #include "link/link.h"
 #include "packet/context.h"
@@ -28,7 +30,9 @@ struct Body {
 
   // The tail may change at any moment, so what is sealed and sent must be one copy of it.
   bool unstable = false;
+  bool unordered = false;  // It may take any path.
   link::Mark mark;
+  uint8_t entropy = 0;  // The connection sets this.
 };
 
 struct Destination {
@@ -61,6 +65,19 @@ class Egress {
     has_any_port_ = wanted.port() == 0;
   }
   bool has_any_host() const { return has_any_host_; }
+
+  // A port's ways out on all its rails. It is itself the first. They are added before any frame.
+  size_t rails() const { return further_rails_.size() + 1; }
+  Egress& rail(size_t index) { return index == 0 ? *this : *further_rails_[index - 1]; }
+  Egress& AddRail(Outbox& outbox) {
+    return *further_rails_.emplace_back(std::make_unique<Egress>(context_, outbox));
+  }
+  bool Sprays();
+  size_t LargestDatagramBytes();
+  // For one rail: it has begun or ceased to fail for a peer. True for the first and the last.
+  bool CountFailingPeer(bool begins) {
+    return begins ? failing_peers_++ == 0 : --failing_peers_ == 0;
+  }
 
   // The same for all that can be its neighbours. Zero if it takes none.
   uint64_t host_id() const { return host_id_; }
@@ -114,7 +131,7 @@ class Egress {
   void Push(const Destination& to, wire::HeaderWords header, const Body& body, base::Time now) {
     const size_t size = wire::kHeaderBytes + body.bytes;
     const bool copy = !body.tail.empty() && (body.unstable || link().copies_tails);
-    link::Outgoing frame = FrameTo(to, copy ? size + body.tail.size() : size, body.mark);
+    link::Outgoing frame = FrameTo(to, copy ? size + body.tail.size() : size, body);
     frame.tail = copy ? base::Bytes() : body.tail;
     frame.holds = copy ? nullptr : body.holds;
     Outbox& outbox = outbox_;
@@ -132,13 +149,14 @@ class Egress {
     SendUnsealed(to, header, {}, nullptr, now);
   }
 
-  link::Outgoing FrameTo(const Destination& to, size_t size, link::Mark mark) const {
+  link::Outgoing FrameTo(const Destination& to, size_t size, const Body& body) const {
     return {.destination = to.address,
             .size = static_cast<uint32_t>(size),
             .source_port = address_.port(),
             .ecn_capable = true,
             .route = to.route,
-            .mark = mark,
+            .mark = body.mark,
+            .entropy = body.entropy,
             .source_host = to.source_host};
   }
 
@@ -173,6 +191,8 @@ class Egress {
   std::atomic<bool> published_ = false;
   Shard shard_;
   uint64_t host_id_ = 0;
+  std::vector<std::unique_ptr<Egress>> further_rails_;
+  size_t failing_peers_ = 0;
 };
 
 }  // namespace skua::packet

@@ -41,6 +41,10 @@ class FrameSize {
     ceiling_ = static_cast<uint16_t>(std::min<size_t>(bytes, 65'000));
   }
 
+  void LowerCeiling(size_t bytes) {
+    ceiling_ = static_cast<uint16_t>(std::clamp<size_t>(bytes, bytes_, ceiling_));
+  }
+
   bool IsProbeDue(base::Time now) const { return path_bytes() < ceiling_ && now >= next_probe_; }
 
   // Calls `send(bytes)` for each probe of one round. `header_bytes` are those of IP and UDP.

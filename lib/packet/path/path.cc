@@ -29,14 +29,23 @@ bool Path::Move(Address remote, base::Time now) {
   return true;
 }
 
+void Path::PushCopy(Session* session, wire::HeaderWords header, const std::byte* from,
+                    const Body& body, base::Time now) {
+  if (!CarriesWhole(body.bytes + body.tail.size())) {
+    return PushInPieces(session, header, from, body, frame_size_.path_bytes(), now);
+  }
+  base::Copy(egress_.BodyBuffer(), from, body.bytes);
+  PushWhole(session, header, body, now);
+}
+
 // With a key, the pieces are sealed and not the whole. So a stranger's are not kept, and those of
 // different transmissions still add up.
 [[gnu::noinline, gnu::cold]] void Path::PushInPieces(Session* session, wire::HeaderWords header,
-                                                     Body body, size_t frame_bytes,
-                                                     base::Time now) {
+                                                     const std::byte* from, Body body,
+                                                     size_t frame_bytes, base::Time now) {
   std::byte* const whole = egress_.context().whole_packet.get();
   const size_t head_bytes = wire::kHeaderBytes + body.bytes;
-  base::Copy(whole + wire::kHeaderBytes, egress_.BodyBuffer(), body.bytes);
+  base::Copy(whole + wire::kHeaderBytes, from, body.bytes);
   wire::Seal(header, {whole, head_bytes}, body.tail, /*copy_tail=*/true);
   const auto of_whole = base::Load<wire::Header>(whole);
   egress_.counters().Add(base::Count::kPacketsSplit);
@@ -62,9 +71,8 @@ bool Path::Move(Address remote, base::Time now) {
     }
     to += frame.size() + tag_bytes;
   }
-  outbox.PushRun(
-      egress_.FrameTo(destination, wire::kHeaderBytes + first.bytes() + tag_bytes, body.mark),
-      to - outbox.run_buffer(), now);
+  outbox.PushRun(egress_.FrameTo(destination, wire::kHeaderBytes + first.bytes() + tag_bytes, body),
+                 to - outbox.run_buffer(), now);
   if (body.alone) outbox.Flush(now);
 }
 

@@ -1,6 +1,6 @@
 // One way to a peer, and what is known of it: the link, the addresses at both ends, the round trip,
-// the congestion window and the frame size. A connection has one. It holds both its hosts in the
-// HostTable.
+// the congestion window and the frame size. A connection has one for each rail. It holds both its
+// hosts in the HostTable.
 
 #ifndef SKUA_PACKET_PATH_PATH_H_
 #define SKUA_PACKET_PATH_PATH_H_
@@ -48,11 +48,18 @@ class Path {
   void Push(Session* session, wire::HeaderWords header, const Body& body, base::Time now) {
     if (SKUA_UNLIKELY(frame_size_.overhead_bytes() + body.bytes + body.tail.size() >
                       frame_size_.most_whole())) {
-      return PushInPieces(session, header, body, frame_size_.most_whole(), now);
+      return PushInPieces(session, header, egress_.BodyBuffer(), body, frame_size_.most_whole(),
+                          now);
     }
     PushWhole(session, header, body, now);
   }
 
+  // The same for a body that lies elsewhere, and may have been built for another path.
+  void PushCopy(Session* session, wire::HeaderWords header, const std::byte* from, const Body& body,
+                base::Time now);
+  bool CarriesWhole(size_t body_bytes) const {
+    return frame_size_.overhead_bytes() + body_bytes <= frame_size_.path_bytes();
+  }
   // The two ways that Push chooses from. The second takes a copy of the body, so that the caller's
   // can stay in registers.
   void PushWhole(Session* session, wire::HeaderWords header, const Body& body, base::Time now) {
@@ -60,8 +67,8 @@ class Path {
     SKUA_LIKELY(session == nullptr) ? egress_.Push(to, header, body, now)
                                     : egress_.PushSealed(to, *session, header, body, now);
   }
-  void PushInPieces(Session* session, wire::HeaderWords header, Body body, size_t frame_bytes,
-                    base::Time now);
+  void PushInPieces(Session* session, wire::HeaderWords header, const std::byte* from, Body body,
+                    size_t frame_bytes, base::Time now);
 
   void AddRoundTripSample(base::Duration sample, base::Time now) {
     round_trip_.Add(sample, egress_.link().delay_allowance, now);

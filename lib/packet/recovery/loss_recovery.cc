@@ -45,6 +45,24 @@ bool LossRecovery::OnAck(const wire::Packet& packet, Path& path, base::Time now,
   return progress.packets != 0;
 }
 
+bool LossRecovery::OnAckOfPaths(const wire::Packet& packet, Path& slowest, uint32_t& duplicates,
+                                base::Time now, Releaser release) {
+  SendWindow::Progress progress;
+  const base::Time oldest_sent =
+      window_.outstanding() != 0 ? window_.FirstSent(window_.oldest()) : now;
+  window_.Advance(packet.header.ack, progress, now, release);
+  window_.TakeRanges(packet, progress, now);
+  window_.ForgetArrival();
+  if (packet.header.type() == wire::PacketType::kAck) {
+    duplicates = TakeDuplicates(base::Load<wire::AckTotals>(packet.body.data()));
+  }
+  if (progress.packets == 0) return false;
+  if (probes_ != 0) JudgeProbes(progress, packet.header.ack_delay, oldest_sent, slowest, now);
+  RestartProbeClock(now);
+  probe_wanted_ = false;
+  return true;
+}
+
 bool LossRecovery::MeasureCalmAck(wire::PacketNumber ack, uint16_t ack_delay, Path& path,
                                   base::Time now) {
   return OnProgress(window_.Preview(ack), ack_delay, {}, path, now);
@@ -84,15 +102,19 @@ void LossRecovery::OnTotals(const wire::AckTotals& totals, Path& path, base::Tim
     totals_.congestion_marks = totals.congestion_marks;
     path.congestion().OnCongestionMark(path.ConditionsAt(now));
   }
-  if (const auto more = static_cast<int16_t>(totals.duplicates - totals_.duplicates); more > 0) {
-    totals_.duplicates = totals.duplicates;
-    const auto of_probes = static_cast<uint8_t>(std::min<int>(more, probe_copies_));
-    probe_copies_ -= of_probes;
-    if (more > of_probes &&
-        path.congestion().OnFalseLosses(path.ConditionsAt(now), more - of_probes)) {
-      path.round_trip().OnFalseLoss();
-    }
+  if (const uint32_t more = TakeDuplicates(totals);
+      more != 0 && path.congestion().OnFalseLosses(path.ConditionsAt(now), more)) {
+    path.round_trip().OnFalseLoss();
   }
+}
+
+uint32_t LossRecovery::TakeDuplicates(const wire::AckTotals& totals) {
+  const auto more = static_cast<int16_t>(totals.duplicates - totals_.duplicates);
+  if (more <= 0) return 0;
+  totals_.duplicates = totals.duplicates;
+  const auto of_probes = static_cast<uint8_t>(std::min<int>(more, probe_copies_));
+  probe_copies_ -= of_probes;
+  return more - of_probes;
 }
 
 void LossRecovery::CheckForLoss(Path& path, base::Time now) {
@@ -108,10 +130,10 @@ void LossRecovery::CheckForLoss(Path& path, base::Time now) {
   path.congestion().OnLost(path.ConditionsAt(now), losses.packets, losses.newest_sent);
 }
 
-std::optional<wire::PacketNumber> LossRecovery::NextResend(Path& path, base::Time now) {
+std::optional<wire::PacketNumber> LossRecovery::NextResend(absl::FunctionRef<bool()> admits) {
   // A receiver that is out of memory takes no packet but the oldest, so its turn always comes.
   if (probe_wanted_ && probes_ % 2 == 0) return window_.oldest();
-  if (window_.has_lost() && (probe_wanted_ || Admits(path, now))) return window_.FirstLost();
+  if (window_.has_lost() && (probe_wanted_ || admits())) return window_.FirstLost();
   if (!probe_wanted_) return std::nullopt;
   return window_.NewestUnacknowledged();
 }

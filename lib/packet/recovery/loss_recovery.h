@@ -49,9 +49,13 @@ class LossRecovery {
   // For a packet whose ack is plausible. Returns whether it acknowledged anything new.
   bool OnAck(const wire::Packet& packet, Path& path, base::Time now, Releaser release);
 
-  // The part of that which applies when all is calm, and the ack is cumulative and has news. If the
-  // first says no, call the second, which returns whether the congestion window may have changed.
-  // Then advance the window.
+  // The same for a connection with several paths, whose Multipath does the rest. `slowest` times
+  // the probes. `duplicates` are those that no probe explains.
+  bool OnAckOfPaths(const wire::Packet& packet, Path& slowest, uint32_t& duplicates, base::Time now,
+                    Releaser release);
+  // The part of OnAck which applies when all is calm, and the ack is cumulative and has news. If
+  // the first says no, call the second, which returns whether the congestion window may have
+  // changed. Then advance the window.
   //
   // While no queue shows and the window limits nothing, only the probe timer needs the round trip,
   // and one packet in eight gives a sample.
@@ -71,7 +75,8 @@ class LossRecovery {
   bool has_resend() const { return probe_wanted_ || window_.has_lost(); }
 
   // The packet to resend now, if any. It stays the same until OnResent.
-  std::optional<wire::PacketNumber> NextResend(Path& path, base::Time now);
+  std::optional<wire::PacketNumber> NextResend(absl::FunctionRef<bool()> admits);
+  bool is_probing() const { return probe_wanted_; }
   void OnResent(wire::PacketNumber number, Path& path, base::Time now);
 
   // Probes that have gone unanswered. The handshake and the farewell back off in the same way.
@@ -104,6 +109,7 @@ class LossRecovery {
                    Path& path, base::Time now);
   base::Duration ExtraProbeDelay(const Path& path) const;
   void OnTotals(const wire::AckTotals& totals, Path& path, base::Time now);
+  uint32_t TakeDuplicates(const wire::AckTotals& totals);
 
   base::Time quiet_since_;  // The last transmission, or the last ack that had news.
   SendWindow window_;

@@ -47,6 +47,7 @@ class ReceiveWindow {
     echo_ = number;
     has_echo_ = true;
   }
+  bool has_echo() const { return has_echo_; }
   void NoteDuplicate() { ++totals_.duplicates; }
   void NoteCongestionMark() { ++totals_.congestion_marks; }
 

@@ -93,12 +93,17 @@ SendWindow::Losses SendWindow::FindLosses(base::Time now, base::Duration reorder
     }
     ++losses.packets;
     losses.newest_sent = std::max(losses.newest_sent, sent.last_sent());
-    sent.state = kLost;
-    in_flight_bytes_ -= Weight(sent.content.size);
-    resend_from_ = lost_++ == 0 ? number : std::min(resend_from_, number);
+    MarkLost(number);
   }
   if (losses.check_again == base::kNever) arrived_sent_ = base::kNever;
   return losses;
+}
+
+void SendWindow::MarkLost(wire::PacketNumber number) {
+  Sent& sent = At(number);
+  sent.state = kLost;
+  in_flight_bytes_ -= Weight(sent.content.size);
+  resend_from_ = lost_++ == 0 ? number : std::min(resend_from_, number);
 }
 
 wire::PacketNumber SendWindow::FirstLost() {

@@ -134,6 +134,10 @@ class SendWindow {
   Losses FindLosses(base::Time now, base::Duration reorder_allowance,
                     base::Duration queue_allowance);
 
+  // For a caller that judges losses itself. The packet is in flight.
+  void ForgetArrival() { arrived_sent_ = base::kNever; }
+  void MarkLost(wire::PacketNumber number);
+
   // These need has_lost(), and outstanding packets, respectively.
   wire::PacketNumber FirstLost();
   wire::PacketNumber NewestUnacknowledged() const;

@@ -1,0 +1,70 @@
+// Chooses the entropy of each packet on one rail, and so its path through the fabric.
+//
+// Bulk data goes in runs, which are single packets unless the link sends trains. The first packet
+// of a run is a scout. If that comes back unmarked and prompt, its entropy is used for one more
+// run. Otherwise the next run tries another. So each path gets traffic as fast as it delivers it.
+//
+// An entropy that loses packets is left out for a while, which doubles until one arrives. Ordered
+// packets keep to one entropy, and move when that loses or stays congested.
+
+#ifndef SKUA_PACKET_MULTIPATH_SPRAYER_H_
+#define SKUA_PACKET_MULTIPATH_SPRAYER_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "base/clock_time.h"
+#include "base/ring.h"
+
+namespace skua::packet {
+
+class Sprayer {
+ public:
+  struct Pick {
+    uint8_t entropy = 0;
+    bool is_scout = false;
+  };
+
+  // With one path, every entropy is zero.
+  Sprayer(size_t paths, size_t run_bytes) : run_bytes_(run_bytes), paths_(paths) {}
+
+  size_t paths() const { return paths_; }
+  uint8_t ordered() const { return ordered_; }
+  Pick ForBulk(size_t bytes, size_t window_bytes, base::Time now);
+  uint8_t ForResend(uint8_t last, base::Time now);
+  // Nothing tells whether an ack has arrived, so they take all in turn.
+  uint8_t ForAck(base::Time now) { return paths_ == 1 ? 0 : Explore(now); }
+  bool IsLeftOut(uint8_t entropy, base::Time now) const {
+    return entropy < bans_.size() && now < bans_[entropy].until;
+  }
+
+  void OnArrived(Pick pick, bool congested, base::Time now);
+  void OnLost(uint8_t entropy, base::Duration round_trip, base::Time now);
+
+  // Frees what an idle peer does not need.
+  void Rest();
+
+ private:
+  struct Ban {
+    base::Time until;
+    uint8_t losses = 0;  // Since one last arrived.
+  };
+
+  uint8_t Explore(base::Time now);
+
+  base::Ring<uint8_t> proven_;
+  std::vector<Ban> bans_;  // Empty until the first loss.
+  const size_t run_bytes_;
+  const size_t paths_;
+  size_t left_of_run_ = 0;
+  uint8_t run_ = 0;
+  uint8_t explored_ = 0;
+  uint8_t ordered_ = 0;
+  uint8_t ordered_congestion_ = 0;  // Packets in a row.
+  uint8_t last_good_ = 0;
+};
+
+}  // namespace skua::packet
+
+#endif  // SKUA_PACKET_MULTIPATH_SPRAYER_H_
