@@ -84,7 +84,7 @@ class Load {
 };
 
 TEST(Rails, CarryBulkDataAsFastAsTheirSum) {
-  for (const auto [first, second] : {std::pair(10, 10), std::pair(10, 2), std::pair(1, 10)}) {
+  for (const auto& [first, second] : {std::pair(10, 10), std::pair(10, 2), std::pair(1, 10)}) {
     Lab lab;
     const NodeOptions options =
         WithRails({{.bits_per_second = first * kGigabit}, {.bits_per_second = second * kGigabit}});

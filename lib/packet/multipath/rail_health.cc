@@ -1,6 +1,7 @@
 #include "packet/multipath/rail_health.h"
 
 #include <chrono>
+#include <utility>
 
 namespace skua::packet {
 namespace {
@@ -29,6 +30,13 @@ void RailHealth::Fail(base::Time now) {
   failures_ = std::min<uint8_t>(failures_ + 1, kMostFailures);
   answering_since_ = base::kNever;
   is_failing_ = true;
+}
+
+// For a doubt that has proved to be founded, however soon it ends.
+bool RailHealth::Flaps(base::Time now) {
+  constexpr uint8_t kOutages = 3;
+  outages_ = now - std::exchange(last_outage_, now) < kProbeWhileUnused ? outages_ + 1 : 1;
+  return outages_ >= kOutages;
 }
 
 void RailHealth::Doubt(base::Time now) {
@@ -70,7 +78,10 @@ bool RailHealth::TakeProbe(const Evidence& evidence, base::Time now) {
     if (is_unanswered) answering_since_ = base::kNever;
   } else if (is_unanswered && last_probe_ >= entered_ && evidence.peer_heard > last_probe_) {
     misses_ = std::min<uint8_t>(misses_ + 1, kMissesOfNew);
-    if (state_ == State::kDoubted && misses_ == kMissesOfDoubted) Fail(now);
+    if (state_ == State::kDoubted &&
+        (misses_ == kMissesOfDoubted || (misses_ == 1 && Flaps(now)))) {
+      Fail(now);
+    }
     is_failing_ |= misses_ == kMissesOfNew;
   }
   last_probe_ = now;

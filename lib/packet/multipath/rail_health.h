@@ -3,9 +3,10 @@
 //   new -> up <-> doubted -> down -> up
 //
 // A rail whose packets are overdue is doubted, and gets no more of them. Only the answer to a probe
-// ends that. It is down if it misses several while the peer is heard on another, so a peer that is
-// merely slow takes no rail down. It then has to answer every probe for a time, which grows with
-// each failure: a rail that flaps stays out, and costs no more than a dead one.
+// ends that. It is down if it misses several, or misses one again and again, while the peer is
+// heard on another, so a peer that is merely slow takes no rail down. It then has to answer every
+// probe for a time, which grows with each failure: a rail that flaps stays out, and costs no more
+// than a dead one.
 
 #ifndef SKUA_PACKET_MULTIPATH_RAIL_HEALTH_H_
 #define SKUA_PACKET_MULTIPATH_RAIL_HEALTH_H_
@@ -53,6 +54,7 @@ class RailHealth {
  private:
   void Enter(State state, base::Time now);
   void Fail(base::Time now);
+  bool Flaps(base::Time now);
   base::Duration Hold() const;
   base::Duration Interval(base::Duration timeout) const;
 
@@ -62,8 +64,10 @@ class RailHealth {
   base::Time entered_;
   base::Time answering_since_ = base::kNever;  // While it is down.
   base::Time up_since_;                        // Doubts that came to nothing do not count.
+  base::Time last_outage_;
   State state_;
-  uint8_t probes_ = 0;  // In this state.
+  uint8_t outages_ = 0;  // In quick succession.
+  uint8_t probes_ = 0;   // In this state.
   uint8_t misses_ = 0;
   uint8_t failures_ = 0;
   bool is_asked_ = false;

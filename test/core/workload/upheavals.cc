@@ -29,6 +29,7 @@ void Upheavals::Act() {
     outside_[node.index()] = host.WithPort(static_cast<uint16_t>(20'000 + inside_.size()));
     inside_[outside_[node.index()].key()] = node.address();
   }
+  if (const Node& first = world_.nodes().front(); !first.options().rails.empty()) CutARail();
   if (shrinks_ && world_.Chance(0.03)) {
     world_.lab().network().conditions().hop_datagram_bytes =
         wire::kLeastFrameBytes +
@@ -36,7 +37,25 @@ void Upheavals::Act() {
   }
 }
 
+// Between two nodes, one way or both. A first rail is needed to connect, so it is never out for
+// long.
+void Upheavals::CutARail() {
+  if (!world_.Chance(0.05)) return;
+  const Node& from = world_.AnyNode();
+  const Node& to = world_.AnyNode();
+  const size_t rail = world_.Below(3);
+  const base::Duration time =
+      world_.Below(rail == 0 || world_.Chance(0.5) ? 20'000 : 20'000'000) * 1us;
+  const base::Time until = world_.lab().now() + time;
+  cut_until_[{from.HostOfRail(rail).key(), to.HostOfRail(rail).key()}] = until;
+  if (world_.Chance(0.5))
+    cut_until_[{to.HostOfRail(rail).key(), from.HostOfRail(rail).key()}] = until;
+}
+
 sim::Verdict Upheavals::Translate(const sim::Frame& frame) const {
+  const auto cut =
+      cut_until_.find({frame.source.WithPort(0).key(), frame.destination.WithPort(0).key()});
+  if (cut != cut_until_.end() && world_.lab().now() < cut->second) return {.copies = 0};
   sim::Verdict verdict;
   if (const auto found = inside_.find(frame.destination.key()); found != inside_.end()) {
     verdict.destination = found->second;

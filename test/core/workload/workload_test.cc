@@ -32,8 +32,8 @@ size_t CountRecords(base::Bytes frame) {
 
 class Workload {
  public:
-  Workload(uint64_t seed, bool kills, bool neighbours = false)
-      : world_(seed, kills, neighbours), kills_(kills) {
+  Workload(uint64_t seed, bool kills, Extras extras = {})
+      : world_(seed, kills, extras), kills_(kills) {
     lab_.network().SetFilter([this](const sim::Frame& frame) {
       if (!lab_.is_keyed()) fullest_frame_ = std::max(fullest_frame_, CountRecords(frame.payload));
       if (lab_.is_keyed()) CheckCountIsNew(frame);
@@ -230,7 +230,7 @@ class Workload {
 
 // The same random nodes and network, under streams long enough to fill every window and queue.
 void Flood(uint64_t seed) {
-  World world(seed, /*kills=*/false, /*neighbours=*/seed % 4 == 0);
+  World world(seed, /*kills=*/false, {.neighbours = seed % 4 == 0, .paths = seed % 4 == 1});
   Lab& lab = world.lab();
   Node& to = lab.nodes()[0];
   std::vector<std::pair<Node*, const Transfer*>> sends;
@@ -267,7 +267,13 @@ TEST(RandomWorkload, FollowsTheModelUnderFaultsKillsAndRestarts) {
 }
 
 TEST(RandomWorkload, FollowsTheModelAmongNeighboursWithKills) {
-  RunSeeds(400, [](uint64_t seed) { Workload(seed, seed % 4 != 0, /*neighbours=*/true).Run(); });
+  RunSeeds(400, [](uint64_t seed) {
+    Workload(seed, seed % 4 != 0, {.neighbours = true, .paths = seed % 5 == 0}).Run();
+  });
+}
+
+TEST(RandomWorkload, FollowsTheModelOnManyPathsWithKills) {
+  RunSeeds(300, [](uint64_t seed) { Workload(seed, seed % 4 != 0, {.paths = true}).Run(); });
 }
 
 TEST(RandomWorkload, FollowsTheModelInAFlood) { RunSeeds(40, Flood); }
@@ -285,8 +291,9 @@ TEST(RandomWorkload, HasSmallMessagesShareFrames) {
 
 TEST(RandomWorkload, ReplaysIdentically) {
   for (uint64_t seed = 1; seed <= 30; ++seed) {
-    const uint64_t fingerprint = Workload(seed, true, seed % 2 == 0).Run();
-    EXPECT_EQ(Workload(seed, true, seed % 2 == 0).Run(), fingerprint) << "seed " << seed;
+    const Extras extras = {.neighbours = seed % 2 == 0, .paths = seed % 4 < 2};
+    const uint64_t fingerprint = Workload(seed, true, extras).Run();
+    EXPECT_EQ(Workload(seed, true, extras).Run(), fingerprint) << "seed " << seed;
   }
 }
 

@@ -8,7 +8,7 @@ bool IsConnectionError(Error error) {
   return error == Error::kPeerTimeout || error == Error::kPeerReset || error == Error::kPeerClosed;
 }
 
-World::World(uint64_t seed, bool kills, bool neighbours) : lab_(seed) {
+World::World(uint64_t seed, bool kills, Extras extras) : lab_(seed) {
   const auto rate = [this] { return Chance(0.3) ? 0 : 0.2 * lab_.random().Fraction(); };
   lab_.network().conditions() = {.loss = rate(),
                                  .duplication = rate(),
@@ -26,10 +26,20 @@ World::World(uint64_t seed, bool kills, bool neighbours) : lab_(seed) {
   if (seed % 3 == 0) UseKeys();
   for (size_t nodes = 2 + Below(kMaxNodes - 1); nodes != 0; --nodes) {
     NodeOptions options = AnyOptions(kills);
-    if (neighbours && Chance(0.85)) options.machine = 1;
+    if (extras.neighbours && Chance(0.85)) options.machine = 1;
+    if (extras.paths) AddPaths(options, kills);
     Node& node = nodes_.emplace_back(lab_.Add(options));
-    if (neighbours) ChooseLocalRules(node);
+    if (extras.neighbours) ChooseLocalRules(node);
   }
+}
+
+void World::AddPaths(NodeOptions& options, bool kills) {
+  for (size_t rails = Chance(0.2) ? 0 : 1 + Below(2); rails != 0; --rails) {
+    options.rails.push_back(AnyOptions(kills).link);
+  }
+  const auto any_paths = [this] { return Chance(0.5) ? 1 : 2 + Below(link::kMaxPaths - 1); };
+  options.link.paths = any_paths();
+  for (sim::LinkOptions& rail : options.rails) rail.paths = any_paths();
 }
 
 void World::ChooseLocalRules(Node& node) {

@@ -31,12 +31,17 @@ struct Attempt {
   message::CompletionTarget* target = nullptr;
 };
 
+// What most nodes of a run have.
+struct Extras {
+  bool neighbours = false;  // They are on one host.
+  bool paths = false;       // Further rails, and spraying.
+};
+
 class World {
  public:
   // The seed also picks the network's faults and each node's settings. With every third, all
   // nodes have the test keys 1 and 2.
-  // With `neighbours`, most nodes are on one host.
-  World(uint64_t seed, bool kills, bool neighbours = false);
+  World(uint64_t seed, bool kills, Extras extras = {});
 
   Lab& lab() { return lab_; }
   uint64_t Below(uint64_t bound) { return lab_.random().Below(bound); }
@@ -100,6 +105,7 @@ class World {
   static constexpr uint32_t kChannels = 3;  // All lead to the node's one queue.
 
   void UseKeys();
+  void AddPaths(NodeOptions& options, bool kills);
   void ChooseLocalRules(Node& node);
   NodeOptions AnyOptions(bool kills);
   Group& GroupOf(const Attempt& attempt);
