@@ -206,8 +206,8 @@ def netpipe(link: str) -> Stack:
             # NetPIPE rounds the time to 10 ns, so this takes its rate, in units of 2^20 bits.
             half_trip_s = int(size) * 8 / (float(table.read_text().split()[1]) * 2**20)
             yield trial, {"mean_us": half_trip_s * 1e6, "gb_per_s": int(size) / half_trip_s / 1e9}
-    name = "Open MPI on " + (f"its {link}" if link in own else f"skua {link}".removesuffix(" default"))
-    return Stack(name, run, tool_obstacle("NPopenmpi") or link_obstacle(link))
+    way = f"its {link}" if link in own else f"skua {link}".removesuffix(" default")
+    return Stack(f"Open MPI on {way}", run, tool_obstacle("NPopenmpi") or link_obstacle(link))
 
 
 def perf(link: str, peers: int = 1) -> Stack:
