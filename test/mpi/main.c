@@ -1,7 +1,7 @@
 // Runs the phases, and fails unless Skua's counters show that it carried each of them.
 //
-//   mpi-phases [--expect-rma] [--expect-resends] [--expect-keys] [--large MIB]
-//              [--compute SECONDS] [--again-after COMMAND]
+//   mpi-phases [--expect-rma] [--expect-resends] [--expect-keys] [--expect-local]
+//              [--large MIB] [--compute SECONDS] [--again-after COMMAND]
 //
 // The command is to start a loss of packets. Rank 0 runs it, and all phases run a second time.
 
@@ -17,6 +17,7 @@
 static bool expect_rma;
 static bool expect_resends;
 static bool expect_keys;
+static bool expect_local;
 static const char* start_loss;
 
 // In the provider that MPI has loaded, or in the libfabric under it.
@@ -47,7 +48,8 @@ struct Phase {
   } evidence[kMaxEvidence];
 };
 
-// The counters are read around two barriers, whose own traffic is far below each threshold.
+// The counters are read around two barriers, whose own traffic is far below each threshold of
+// messages or bytes.
 static void Run(const struct Phase* phase) {
   uint64_t counts[kMaxEvidence];
   size_t used = 0;
@@ -77,24 +79,27 @@ static void RunAll(void) {
   const uint64_t n = ranks;
   const uint64_t rma = expect_rma ? n : 0;
   const char* const messages = "messages_received";
-  const char* const bytes = "link_bytes_received";
+  // Shared memory has no count of all its bytes, so there the frames only show which way was taken.
+  const char* const bytes = expect_local ? "local_frames_received" : "link_bytes_received";
+  const uint64_t mebibyte = expect_local ? 1 : 1 << 20;
   const struct Phase phases[] = {
-      {"point to point", PointToPoint, {{messages, n * kRounds}, {bytes, n << 20}}},
+      {"point to point", PointToPoint, {{messages, n * kRounds}, {bytes, n * mebibyte}}},
       {"wildcards", Wildcards, {{messages, (n - 1) * kRounds}}},
-      {"probes", Probes, {{"messages_unexpected", n * 18}, {bytes, n << 20}}},
-      {"collectives", Collectives, {{messages, n * kRounds}, {bytes, n * 300000}}},
+      {"probes", Probes, {{"messages_unexpected", n * 18}, {bytes, n * mebibyte}}},
+      {"collectives", Collectives, {{messages, n * kRounds}, {bytes, n * mebibyte / 4}}},
       {"one-sided",
        OneSided,
-       {{bytes, n * kWindowWords * 16},
+       {{bytes, n * mebibyte / 2},
         {"remote_writes", rma},
         {"remote_reads", rma},
         {"remote_atomics", rma * 20}}},
       {"large messages",
        LargeMessages,
-       {{bytes, n * large_words * 8}, {"packets_resent", expect_resends ? 10 : 0}}},
+       {{bytes, n * mebibyte * (large_words >> 17)}, {"packets_resent", expect_resends ? 10 : 0}}},
   };
   for (size_t i = 0; i < sizeof phases / sizeof *phases; ++i) Run(&phases[i]);
-  if (compute_seconds != 0) Run(&(struct Phase){"computing", Computing, {{bytes, n << 19}}});
+  if (compute_seconds != 0)
+    Run(&(struct Phase){"computing", Computing, {{bytes, n * mebibyte / 2}}});
 }
 
 static int Number(const char* text) {
@@ -113,6 +118,8 @@ static void ReadOptions(char** words) {
       expect_resends = true;
     } else if (strcmp(*words, "--expect-keys") == 0) {
       expect_keys = true;
+    } else if (strcmp(*words, "--expect-local") == 0) {
+      expect_local = true;
     } else if (strcmp(*words, "--again-after") == 0) {
       start_loss = *++words;
       CHECK(start_loss != NULL);

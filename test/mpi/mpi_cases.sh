@@ -45,12 +45,22 @@ run_open_mpi() {
   run "${OPEN_MPI[@]}" "${MPI_ON_LOOPBACK[@]}" "${WINDOWS[@]}" -n "$1" "$PHASES" "${@:2}"
 }
 
+# build_phases PREFIX: for the MPI of a conda environment, as $TMP/phases.
+build_phases() {
+  cc -O1 -o "$TMP/phases" "$SKUA_SOURCE"/test/mpi/*.c -I"$1/include" -L"$1/lib" \
+    -Wl,-rpath,"$1/lib" -lmpi
+}
+
+need_mpich() {
+  [[ -x ${SKUA_CONDA_PREFIX:-}/bin/mpiexec ]] ||
+    skip "set SKUA_CONDA_PREFIX to an environment with mpich"
+}
+
 # run_mpich RANKS [WRAPPER...]: the provider is the very file that Open MPI's libfabric 1.x loads.
 run_mpich() {
-  local prefix=${SKUA_CONDA_PREFIX:-}
-  [[ -x $prefix/bin/mpiexec ]] || skip "set SKUA_CONDA_PREFIX to an environment with mpich"
-  cc -O1 -o "$TMP/phases" "$SKUA_SOURCE"/test/mpi/*.c \
-    -I"$prefix/include" -L"$prefix/lib" -Wl,-rpath,"$prefix/lib" -lmpi
+  need_mpich
+  local prefix=$SKUA_CONDA_PREFIX
+  build_phases "$prefix"
   export FI_PROVIDER=skua MPIR_CVAR_CH4_NETMOD=ofi MPIR_CVAR_NOLOCAL=1
   # DPDK loads all its drivers, and the system's libmlx5 cannot live with conda's libibverbs.
   run "$prefix/bin/mpiexec" -hosts 127.0.0.1 -iface lo -n "$1" "${@:2}" \
@@ -58,10 +68,20 @@ run_mpich() {
   logged job "with libfabric 2\." || fail "MPICH did not use libfabric 2.x"
 }
 
-udp() { run_open_mpi 4; }
+# Plain `udp` would take an address of the host, so these cases leave it only loopback.
+udp() {
+  isolate_network "$CASE"
+  FI_SKUA_DEVICE=udp,local=0 run_open_mpi 4
+}
+
+shared_memory() {
+  isolate_network "$CASE"
+  FI_SKUA_DEVICE=udp run_open_mpi 4 --expect-local
+}
 
 memif() { FI_SKUA_DEVICE=memif:$UNIQUE run_open_mpi 2; }
 
+# Each rank has one neighbour, and two peers across the bridge.
 packet_with_loss() {
   need_open_mpi
   need nft ethtool
@@ -72,7 +92,8 @@ packet_with_loss() {
   run ip netns exec a "${OPEN_MPI[@]}" "${WINDOWS[@]}" \
     --mca plm_rsh_agent "$SKUA_SOURCE/bench/comparison/remote-shell" \
     -n 4 --host "localhost:2,$IP_B:2" \
-    sh -c 'FI_SKUA_DEVICE=packet:$(basename /sys/class/net/skua-?) exec "$0" --expect-resends' "$PHASES"
+    sh -c 'FI_SKUA_DEVICE=packet:$(basename /sys/class/net/skua-?) exec "$@"' sh \
+    "$PHASES" --expect-resends --expect-local
   (($(bridge_drops) >= 100)) || fail "the bridge dropped next to nothing"
 }
 
@@ -118,7 +139,7 @@ each_local_rank_has_its_device() {
   isolate_network "$CASE"
   ip link add vf0 up type veth peer name vf1
   ip link set vf1 up
-  FI_SKUA_DEVICE="packet:vf0,ip=$IP_A/24;packet:vf1,ip=$IP_B/24"
+  FI_SKUA_DEVICE="packet:vf0,ip=$IP_A/24,local=0;packet:vf1,ip=$IP_B/24,local=0"
   # DPDK numbers its fanout group `pid ^ ifindex`, so such ranks may collide. Here they always do.
   run "${OPEN_MPI[@]}" "${MPI_ON_LOOPBACK[@]}" "${WINDOWS[@]}" -n 2 python3 -c '
 import os, socket, sys
@@ -194,6 +215,64 @@ hpcc() {
 
 mpich_udp() { run_mpich 4; }
 
+mpich_shared_memory() {
+  isolate_network "$CASE"
+  MPICH_PHASES=(--expect-local)
+  FI_SKUA_DEVICE=udp run_mpich 4
+}
+
+# run_page NAME PROGRAM: runs each shell block of doc/mpi.md whose opening comment matches NAME,
+# after the page's first block. The environment gives only what root and two cores need.
+run_page() {
+  local block count=0 options
+  need fi_info
+  cd "$TMP"
+  ln -s "$SKUA_BUILD" build
+  awk '/^```sh/ { file = sprintf("block-%02d", ++blocks); next } /^```/ { file = "" }
+       file { print > file }' "$SKUA_SOURCE/doc/mpi.md"
+  unset FI_PROVIDER_PATH FI_SKUA_DEVICE OMPI_MCA_pml
+  export HOME=$TMP OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 \
+    OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
+  for block in block-*; do
+    grep -Eq '^mpi(run|exec) ' "$block" || continue
+    grep -Eq '^# (Open MPI [45]|MPICH)' "$block" || fail "names no MPI: $(cat "$block")"
+    grep -Eq "^# ($1)$" "$block" || continue
+    options="--large 1 --expect-local"
+    if grep -q key_file "$block"; then options+=" --expect-keys"; fi
+    printf '#!/bin/sh\nexec "%s" %s\n' "$2" "$options" >program
+    chmod +x program
+    cat "$block"
+    run bash -ec "$(cat block-01 "$block")"
+    ((++count))
+  done
+  ((count > 0)) || fail "the page has no command for $1"
+}
+
+the_page_on_open_mpi() {
+  isolate_network "$CASE"
+  need_open_mpi
+  local major
+  major=$(mpirun.openmpi --version | sed -n 's/.*) \([0-9]*\)\..*/\1/p')
+  ln -s "$(type -P mpirun.openmpi)" "$TMP/mpirun"
+  PATH=$TMP:$PATH run_page "Open MPI (4 and 5|$major)" "$PHASES"
+}
+
+the_page_on_open_mpi_5() {
+  [[ -x ${SKUA_OPEN_MPI_PREFIX:-}/bin/mpirun ]] ||
+    skip "set SKUA_OPEN_MPI_PREFIX to a conda environment with Open MPI 5"
+  isolate_network "$CASE"
+  build_phases "$SKUA_OPEN_MPI_PREFIX"
+  PATH=$SKUA_OPEN_MPI_PREFIX/bin:$PATH run_page "Open MPI (4 and )?5.*" "$TMP/phases"
+}
+
+# All ranks are on one host, where MPICH would use its own shared memory.
+the_page_on_mpich() {
+  need_mpich
+  isolate_network "$CASE"
+  build_phases "$SKUA_CONDA_PREFIX"
+  MPIR_CVAR_NOLOCAL=1 PATH=$SKUA_CONDA_PREFIX/bin:$PATH run_page MPICH "$TMP/phases"
+}
+
 mpich_memif() { FI_SKUA_DEVICE=memif:$UNIQUE run_mpich 2; }
 
 verbs_in_the_guest() {
@@ -205,7 +284,7 @@ verbs_in_the_guest() {
     return
   fi
   # An emulated processor can stall for seconds on a busy host.
-  export FI_SKUA_DEVICE="verbs:rxe0;verbs:rxe1" FI_SKUA_PEER_TIMEOUT_MS=60000
+  export FI_SKUA_DEVICE="verbs:rxe0,local=0;verbs:rxe1,local=0" FI_SKUA_PEER_TIMEOUT_MS=60000
   # Emulation makes a job's start cost more than its work, so one job runs without loss and with it.
   # libfabric's own verbs provider would also read all the kernel's symbols, twice in each rank.
   mount --bind /dev/null /proc/kallsyms
