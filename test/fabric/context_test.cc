@@ -54,6 +54,25 @@ TEST(Contexts, AreSharedByEndpointsOfEveryType) {
   }
 }
 
+TEST(Contexts, ReportWhatCameBeforeTheEndpointWasEnabled) {
+  const Link link;
+  Node client(link.one);
+  Node server(link.other, {.adjust = AskForSharedContexts});
+  fid_ep* receive = nullptr;
+  MUST(fi_srx_context(server.domain, server.info->rx_attr, &receive, nullptr));
+  MUST(fi_recv(server.Keep(receive), nullptr, 0, nullptr, FI_ADDR_UNSPEC, Context(1)));
+  fid_cntr* const received = server.OpenCounter();
+  server.endpoint = server.OpenEndpoint();
+  MUST(fi_ep_bind(server.endpoint, &receive->fid, 0));
+  MUST(fi_ep_bind(server.endpoint, &received->fid, FI_RECV));
+  client.endpoint = client.StartEndpoint();
+  MUST(fi_send(client.endpoint, nullptr, 0, nullptr, client.Insert(server.endpoint), nullptr));
+  Next(client.sends);
+  MUST(fi_enable(server.endpoint));
+  EXPECT_EQ(Next(server.receives).op_context, Context(1));
+  EXPECT_EQ(fi_cntr_read(received), 1U);
+}
+
 TEST(Contexts, AnEndpointMayOnlySendOrOnlyReceive) {
   const Link link;
   Node sender(link.one, {.caps = FI_MSG | FI_SEND});

@@ -235,6 +235,7 @@ each_interface_is_a_device() {
   cable a first 10.1.0.1/24 b first 10.1.0.2/24
   cable a second 10.1.0.3/24 b second ""
   cable a docker0 172.17.0.1/16 b guest ""
+  cable a service 10.4.0.1/32 b service ""
   cable a unplugged 10.3.0.1/24 b unplugged ""
   ip -n b link set unplugged down
   ip -n a link set second mtu 1400 address 02:00:00:00:00:03

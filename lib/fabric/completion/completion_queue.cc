@@ -151,15 +151,17 @@ message::CompletionQueue& CompletionQueue::LaneFor(std::shared_ptr<const Address
   return sources->IdOf(completion.peer);
 }
 
-[[gnu::noinline]] bool CompletionQueue::Lane::Knows(Address sender) const {
+// Cold, or every read keeps registers free for this call.
+[[gnu::noinline, gnu::cold]] bool CompletionQueue::Lane::IsFromStranger(
+    const Completion& completion) const {
+  if (completion.operation != Operation::kReceive) return false;
   sources->Refresh();
-  return sources->NumberOf(sender) != FI_ADDR_NOTAVAIL;
+  return sources->NumberOf(completion.peer) == FI_ADDR_NOTAVAIL;
 }
 
 inline bool CompletionQueue::Lane::Fails(const Completion& completion) const {
   return SKUA_UNLIKELY(completion.error != Error::kNone) ||
-         (SKUA_UNLIKELY(unknown_source_fails) && completion.operation == Operation::kReceive &&
-          !Knows(completion.peer));
+         (SKUA_UNLIKELY(unknown_source_fails) && IsFromStranger(completion));
 }
 
 template <typename Format>

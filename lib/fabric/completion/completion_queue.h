@@ -47,7 +47,7 @@ class CompletionQueue final : public fid_cq, public Object, public Waitable {
  private:
   struct Lane {
     bool Fails(const Completion& completion) const;
-    bool Knows(Address sender) const;
+    bool IsFromStranger(const Completion& completion) const;
     fi_addr_t SourceOf(const Completion& completion) const;
 
     message::CompletionQueue queue;

@@ -8,13 +8,14 @@ namespace skua::fabric {
 namespace {
 
 const os::OwnAddress* FindUsableAddress(const os::Interface& interface, bool ipv6) {
-  if (!interface.up || !interface.running || interface.loopback ||
+  const bool is_vpn = interface.kind == "tun" || interface.kind == "wireguard";
+  if (!interface.up || !interface.running || interface.loopback || is_vpn ||
       interface.for_guests != os::Interface::ForGuests::kNo) {
     return nullptr;
   }
   const auto found = std::ranges::find_if(interface.addresses, [ipv6](const os::OwnAddress& own) {
     return own.host.is_ipv6() == ipv6 && !own.host.is_link_local() && !own.host_scope &&
-           !own.tentative && !own.deprecated;
+           own.prefix_bits != (ipv6 ? 128 : 32) && !own.tentative && !own.deprecated;
   });
   return found != interface.addresses.end() ? &*found : nullptr;
 }

@@ -21,6 +21,7 @@ RxContext::RxContext(Domain& domain, const fi_rx_attr& attributes, bool datagram
   }
   early_.emplace(shared_.engine().triggers());
   channel_.receives.queue = &early_->entries;
+  channel_.receives.counter = &early_->receives;
   channel_.remote_writes = &early_->writes;
   channel_.remote_reads = &early_->reads;
   channel_.remote_atomic = Operation::kAtomic;
@@ -85,8 +86,12 @@ void RxContext::ReportEarly(message::CompletionQueue* queue) {
   for (; queue != nullptr && !early_->entries.empty(); early_->entries.Pop()) {
     queue->Append() = early_->entries.front();
   }
-  if (remote_writes_) remote_writes_->value().Add(early_->writes.successes(), 0);
-  if (remote_reads_) remote_reads_->value().Add(early_->reads.successes(), 0);
+  const auto carry = [](const message::Counter& from, const Use<Counter>& to) {
+    if (to) to->value().Add(from.successes(), from.errors());
+  };
+  carry(early_->receives, receives_ ? receives_ : owner_->receives_);
+  carry(early_->writes, remote_writes_);
+  carry(early_->reads, remote_reads_);
   early_.reset();
 }
 

@@ -87,11 +87,13 @@ class RxContext : public base::ListNode<RxContext> {
  private:
   static constexpr uint64_t kUnusualFlags = FI_MULTI_RECV | FI_TRIGGER | kProbeFlags;
 
-  // What peers' writes and reads leave while its port is open and it is not yet enabled.
+  // What peers' operations leave while its port is open and it is not yet enabled.
   struct Early {
-    explicit Early(message::TriggerQueue& triggers) : writes(triggers), reads(triggers) {}
+    explicit Early(message::TriggerQueue& triggers)
+        : receives(triggers), writes(triggers), reads(triggers) {}
 
     message::CompletionQueue entries{0};
+    message::Counter receives;  // Into the buffers of a shared context.
     message::Counter writes;
     message::Counter reads;
   };
