@@ -27,6 +27,22 @@ int OpenAddressVector(Domain& domain, fi_av_attr* attributes, fid_av** vector, v
   return result;
 }
 
+int OpenSharedTransmitContext(Domain& domain, fi_tx_attr* attributes, fid_stx** shared,
+                              void* context) {
+  Hints description(0, &domain.info());
+  description.transmit = attributes != nullptr ? *attributes : fi_tx_attr{};
+  description.receive = {};
+  const int result = CheckAttributes(description);
+  return result != 0 ? result
+                     : OpenWith<SharedTransmitContext>(domain, attributes, shared, context);
+}
+
+int OpenSharedReceiveContext(Domain& domain, fi_rx_attr* attributes, fid_ep** shared,
+                             void* context) {
+  const int result = attributes != nullptr ? CheckAttributes({}, *attributes) : 0;
+  return result != 0 ? result : OpenWith<SharedReceiveContext>(domain, attributes, shared, context);
+}
+
 bool DescribesEndpoint(const fi_info* info) { return info != nullptr && info->ep_attr != nullptr; }
 
 int OpenEndpoint(Domain& domain, fi_info* info, fid_ep** endpoint, void* context) {
@@ -69,8 +85,8 @@ fi_ops_domain domain_ops = {.size = sizeof(fi_ops_domain),
                             .scalable_ep = kEntry<&OpenScalableEndpoint>,
                             .cntr_open = kEntry<&OpenWith<Counter, fi_cntr_attr>>,
                             .poll_open = kEntry<&OpenPollSet>,
-                            .stx_ctx = kEntry<&OpenWith<SharedTransmitContext, fi_tx_attr>>,
-                            .srx_ctx = kEntry<&OpenWith<SharedReceiveContext, fi_rx_attr>>,
+                            .stx_ctx = kEntry<&OpenSharedTransmitContext>,
+                            .srx_ctx = kEntry<&OpenSharedReceiveContext>,
                             .query_atomic = kEntry<&QueryAtomic>,
                             .query_collective = kUnsupported,
                             .endpoint2 = kEntry<&OpenEndpointWithFlags>};

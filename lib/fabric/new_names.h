@@ -23,6 +23,8 @@ inline constexpr uint32_t kSocketAddressIp = 17;
 inline constexpr int kProgressControlUnified = 3;
 inline constexpr int kCountBytes = 1;
 
+inline constexpr int kOptionSharedMemory = 11;
+
 // The first of eight options: the longest message, tagged message, RMA and atomic, and then the
 // same four for injection.
 inline constexpr int kOptionMaxMessageSize = 12;
@@ -50,6 +52,7 @@ static_assert(kTaggedDirectedReceive == FI_TAGGED_DIRECTED_RECV &&
               kTaggedMultiReceive == FI_TAGGED_MULTI_RECV &&
               kExactDirectedReceive == FI_EXACT_DIRECTED_RECV);
 static_assert(kProgressControlUnified == FI_PROGRESS_CONTROL_UNIFIED);
+static_assert(kOptionSharedMemory == FI_OPT_SHARED_MEMORY_PERMITTED);
 static_assert(kOptionMaxMessageSize == FI_OPT_MAX_MSG_SIZE &&
               kOptionMaxMessageSize + 7 == FI_OPT_INJECT_ATOMIC_SIZE);
 static_assert(DomainTail::kOffset + offsetof(DomainTail, max_group_id) ==

@@ -1,6 +1,9 @@
 // Flags, attributes and options: each is honoured or refused.
 
+#include <arpa/inet.h>
 #include <rdma/fi_trigger.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include <array>
 
@@ -13,6 +16,7 @@ constexpr uint64_t kAuthKey = uint64_t{1} << 57U;
 constexpr uint64_t kUndefined = uint64_t{1} << 33U;
 
 // Options of 1.21.
+constexpr int kSharedMemoryPermitted = 11;
 constexpr int kMaxMessageSize = 12;
 constexpr int kMaxTaggedSize = 13;
 constexpr int kMaxAtomicSize = 15;
@@ -118,6 +122,9 @@ TEST(Attributes, RaisedAfterGetinfoAreRefusedButCapsAndRegionModeMayChange) {
   EXPECT_EQ(TryEndpoint(node, [](fi_info& info) { info.tx_attr->inject_size *= 2; }), -FI_EINVAL);
   EXPECT_EQ(TryEndpoint(node, [](fi_info& info) { info.rx_attr->comp_order = kOrderStrict; }),
             -FI_EINVAL);
+  fi_rx_attr ordered{.comp_order = kOrderStrict};
+  fid_ep* shared = nullptr;
+  EXPECT_EQ(fi_srx_context(node.domain, &ordered, &shared, nullptr), -FI_EINVAL);
   EXPECT_NE(testing::internal::GetCapturedStderr().find("comp_order"), std::string::npos);
   EXPECT_EQ(TryEndpoint(node,
                         [](fi_info& info) {
@@ -151,6 +158,8 @@ TEST(Bindings, OfCountersAndASharedContextMayFollowEnable) {
   fid_stx* shared = nullptr;
   MUST(fi_stx_context(a.domain, &urgent, &shared, nullptr));
   EXPECT_EQ(fi_ep_bind(a.endpoint, &a.Keep(shared)->fid, 0), -FI_EOPBADSTATE);
+  urgent.tclass = fi_tc_dscp_set(64);
+  EXPECT_EQ(fi_stx_context(a.domain, &urgent, &shared, nullptr), -FI_EINVAL);
   MUST(fi_stx_context(a.domain, nullptr, &shared, nullptr));
   MUST(fi_ep_bind(a.endpoint, &shared->fid, 0));
   MUST(fi_close(&shared->fid));
@@ -163,6 +172,31 @@ TEST(Bindings, OfCountersAndASharedContextMayFollowEnable) {
   EXPECT_EQ(fi_cntr_read(received), 1U);
   EXPECT_EQ(fi_ep_bind(a.OpenBareEndpoint(), &a.vector->fid, FI_SELECTIVE_COMPLETION),
             -FI_EBADFLAGS);
+}
+
+TEST(Bindings, GiveAnEndpointTheClassOfItsSharedContext) {
+  Node node("udp:lo", {.type = FI_EP_DGRAM});
+  fi_tx_attr attributes{.tclass = fi_tc_dscp_set(26)};
+  fid_stx* shared = nullptr;
+  MUST(fi_stx_context(node.domain, &attributes, &shared, nullptr));
+  node.endpoint = node.OpenEndpoint();
+  MUST(fi_ep_bind(node.endpoint, &node.Keep(shared)->fid, 0));
+  MUST(fi_enable(node.endpoint));
+
+  const int receiver = socket(AF_INET, SOCK_DGRAM, 0);
+  const int on = 1;
+  sockaddr_in name{AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
+  socklen_t size = sizeof name;
+  MUST(setsockopt(receiver, IPPROTO_IP, IP_RECVTOS, &on, sizeof on));
+  MUST(bind(receiver, reinterpret_cast<sockaddr*>(&name), size));
+  MUST(getsockname(receiver, reinterpret_cast<sockaddr*>(&name), &size));
+  MUST(fi_av_insert(node.vector, &name, 1, &node.peer, 0, nullptr) - 1);
+  MUST(fi_inject(node.endpoint, "x", 1, node.peer));
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof on)> control{};
+  msghdr message{.msg_control = control.data(), .msg_controllen = control.size()};
+  ASSERT_TRUE(Eventually([&] { return recvmsg(receiver, &message, MSG_DONTWAIT) >= 0; }));
+  EXPECT_EQ(*CMSG_DATA(CMSG_FIRSTHDR(&message)) >> 2U, 26);
+  close(receiver);
 }
 
 TEST(Options, GiveTheLongestTransfersAndLowerThem) {
@@ -186,6 +220,28 @@ TEST(Options, GiveTheLongestTransfersAndLowerThem) {
     EXPECT_EQ(fi_inject(a.endpoint, bytes.data(), 11, a.peer), -FI_EMSGSIZE);
     EXPECT_EQ(fi_tinject(a.endpoint, bytes.data(), 101, a.peer, 0) == 0, type != FI_EP_DGRAM);
     EXPECT_EQ(SetOption(a.endpoint, kMaxMessageSize, 50), -FI_EOPBADSTATE);
+  }
+}
+
+TEST(Options, KeepAnEndpointOutOfSharedMemory) {
+  for (const bool permitted : {true, false}) {
+    Node a("udp");
+    Node b("udp");
+    const auto permit = [&](bool value) {
+      return fi_setopt(&b.endpoint->fid, FI_OPT_ENDPOINT, kSharedMemoryPermitted, &value,
+                       sizeof value);
+    };
+    b.endpoint = b.OpenEndpoint();
+    MUST(permit(permitted));
+    MUST(fi_enable(b.endpoint));
+    EXPECT_EQ(permit(!permitted), -FI_EOPBADSTATE);
+    const uint64_t before = Counted("local_peers_up");
+    a.endpoint = a.StartEndpoint();
+    a.peer = a.Insert(b.endpoint);
+    ExpectDelivery(a, b);
+    b.peer = b.Insert(a.endpoint = a.StartEndpoint());
+    ExpectDelivery(b, a);
+    EXPECT_EQ(Counted("local_peers_up") > before, permitted);
   }
 }
 

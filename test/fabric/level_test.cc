@@ -134,7 +134,7 @@ TEST(Levels, AnAtomicWithDataIsReportedAsAnAtomicAtBothEnds) {
   auto& [link, a, b] = pair;
   uint64_t word = 0;
   uint64_t one = 1;
-  const fi_ioc operand{&one, 1};
+  fi_ioc operand{&one, 1};
   const fi_rma_ioc target{0, 1, fi_mr_key(b.Register(&word, sizeof word))};
   const fi_msg_atomic message{&operand, nullptr, 1, a.peer, &target, 1, FI_UINT64, FI_SUM, {}, 42};
   MUST(fi_atomicmsg(a.endpoint, &message, FI_REMOTE_CQ_DATA));
@@ -144,6 +144,8 @@ TEST(Levels, AnAtomicWithDataIsReportedAsAnAtomicAtBothEnds) {
   EXPECT_EQ(entry.data, 42U);
   EXPECT_EQ(entry.source, b.peer);
   EXPECT_EQ(fi_atomicmsg(a.endpoint, &message, FI_TAGGED), -FI_EBADFLAGS);
+  operand.count = 2;  // More than the target's count.
+  EXPECT_EQ(fi_atomicmsg(a.endpoint, &message, 0), -FI_EINVAL);
 }
 
 }  // namespace

@@ -87,7 +87,15 @@ int Addressable::OpenPortOnce() try {
 }
 
 absl::StatusOr<std::unique_ptr<message::Endpoint>> Addressable::OpenReliablePort(Address wanted) {
-  return domain().shared().core().OpenEndpoint(wanted, {}, nullptr, key().keys());
+  auto port = domain().shared().core().OpenEndpoint(wanted, {}, nullptr, key().keys());
+  if (port.ok() && !takes_neighbours_) (*port)->port().set_host_id(0);
+  return port;
+}
+
+int Addressable::PermitSharedMemory(bool permitted) {
+  if (permitted != takes_neighbours_ && !address_.empty()) return -FI_EOPBADSTATE;
+  takes_neighbours_ = permitted;
+  return 0;
 }
 
 int Addressable::BindOther(fid_t other, uint64_t /*flags*/) {

@@ -49,6 +49,7 @@ class Addressable : public Handle {
   absl::StatusOr<std::unique_ptr<message::Endpoint>> OpenReliablePort(Address wanted);
   Address address() const { return address_; }
   int BindOther(fid_t other, uint64_t flags) override;
+  int PermitSharedMemory(bool permitted) override;
 
   virtual absl::StatusOr<Address> OpenPort(Address wanted) = 0;
 
@@ -60,7 +61,8 @@ class Addressable : public Handle {
   const absl::StatusOr<AuthKey> key_;
   const uint64_t transmit_op_flags_;
   const uint64_t receive_op_flags_;
-  bool is_guarded_ = false;        // The domain's RegionGuard counts it.
+  bool is_guarded_ = false;  // The domain's RegionGuard counts it.
+  bool takes_neighbours_ = true;
   std::optional<OwnName> wanted_;  // Unset if the description's source is no address.
   Address address_;
   Address name_;  // Once it has been read.

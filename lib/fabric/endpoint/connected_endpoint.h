@@ -32,6 +32,9 @@ class ConnectedEndpoint final : public Endpoint {
   int Enable() override;
   absl::StatusOr<Address> OpenPort(Address wanted) override;
 
+  // Its port is not its own, so only the device can rule that out.
+  int PermitSharedMemory(bool permitted) override { return permitted ? 0 : -FI_ENOPROTOOPT; }
+
   int OpenForRequest();
   absl::Status CheckCallersKey(KeyId shown);
 

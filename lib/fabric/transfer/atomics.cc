@@ -113,12 +113,26 @@ ssize_t StartAtomic(Handle& handle, const AtomicCall& atomic) {
                                       ToSegments(atomic.results, bytes)});
 }
 
+// A program that leaves the target's count at zero says nothing of it.
+bool Fits(Elements elements, size_t room) {
+  if (room == 0 || elements.size() > kMaxSegments) return true;
+  for (const fi_ioc& run : elements) {
+    if (run.count > room) return false;
+    room -= run.count;
+  }
+  return true;
+}
+
 ssize_t StartAtomicMessage(Handle& handle, Family family, const fi_msg_atomic& message,
                            uint64_t flags, Elements results = {}, Elements compares = {}) {
   // Here FI_TAGGED would aim at a posted receive. And a read leaves no entry for data to be in.
   const uint64_t refused = FI_TAGGED | (message.op == FI_ATOMIC_READ ? FI_REMOTE_CQ_DATA : 0);
   if (!CanTransmitWith(flags) || (flags & refused) != 0) return handle.Refuse(FI_EBADFLAGS);
-  if (message.rma_iov_count != 1) return handle.Refuse(FI_EINVAL);
+  const Elements operands(message.msg_iov, message.iov_count);
+  if (message.rma_iov_count != 1 ||
+      !Fits(message.op == FI_ATOMIC_READ ? results : operands, message.rma_iov->count)) {
+    return handle.Refuse(FI_EINVAL);
+  }
   return StartAtomic(handle, {family,
                               message.datatype,
                               message.op,
@@ -126,7 +140,7 @@ ssize_t StartAtomicMessage(Handle& handle, Family family, const fi_msg_atomic& m
                               {message.rma_iov->key, message.rma_iov->addr},
                               message.context,
                               flags,
-                              {message.msg_iov, message.iov_count},
+                              operands,
                               results,
                               compares,
                               message.data});

@@ -189,6 +189,11 @@ int Handle::GetOption(int level, int name, void* value, size_t* size) {
 }
 
 int Handle::SetOption(int level, int name, const void* value, size_t size) {
+  if (level == FI_OPT_ENDPOINT && name == kOptionSharedMemory) {
+    if (value == nullptr || size != sizeof(bool)) return -FI_EINVAL;
+    const std::lock_guard lock(domain_->shared());
+    return PermitSharedMemory(*static_cast<const uint8_t*>(value) != 0);
+  }
   const bool is_limit = SizeLimits::IsOption(name) && tx_ != nullptr;
   const bool is_minimum = name == FI_OPT_MIN_MULTI_RECV && rx_ != nullptr;
   if (level != FI_OPT_ENDPOINT || !(is_limit || is_minimum)) return -FI_ENOPROTOOPT;

@@ -111,6 +111,7 @@ class Handle : public fid_ep, public Object {
   // Under the lock. Queues and counters are bound here, and everything else by the derived class.
   virtual int BindOther(fid_t /*other*/, uint64_t /*flags*/) { return -FI_EINVAL; }
   virtual int BindLate(fid_t /*other*/, uint64_t /*flags*/) { return -FI_EOPBADSTATE; }
+  virtual int PermitSharedMemory(bool /*permitted*/) { return -FI_ENOPROTOOPT; }
   virtual int Enable() = 0;
 
  private:
