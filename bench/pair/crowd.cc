@@ -41,6 +41,7 @@ Crowd::Crowd(size_t size, const FabricOptions& options,
   lifeline_ = ends[1];
   // Loading libfabric's providers takes a tenth of a second, which no child then spends.
   fi_freeinfo(FindProvider(options));
+  const pid_t caller = getpid();
   for (size_t index = 1; index < size; ++index) {
     const pid_t child = fork();
     if (child < 0) Die("fork failed");
@@ -49,6 +50,7 @@ Crowd::Crowd(size_t size, const FabricOptions& options,
       continue;
     }
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != caller) std::_Exit(1);
     close(lifeline_);
     children_.clear();
     index_ = index;
@@ -79,12 +81,12 @@ void Crowd::TalkWithCaller(FabricPort& port, size_t messages, size_t size) {
 
 void Crowd::Talk(FabricPort& port, size_t skipped, size_t count, size_t messages, size_t size) {
   port.Names().copy(page_->names[index_], FabricPort::kNameBytes);
-  Barrier(port);
+  Barrier();
   std::vector<fi_addr_t> peers;
   for (size_t step = skipped + 1; step <= skipped + count; ++step) {
     peers.push_back(port.Insert(page_->names[(index_ + step) % size_]));
   }
-  Barrier(port);
+  Barrier();
 
   fid_ep* const endpoint = port.endpoints().front();
   const std::vector<char> outgoing(size, 1);
@@ -115,17 +117,17 @@ void Crowd::Talk(FabricPort& port, size_t skipped, size_t count, size_t messages
       sched_yield();
     }
   }
-  Barrier(port);
+  Barrier([&] { port.Read({}); });
 }
 
-void Crowd::Barrier(FabricPort& port) {
+void Crowd::Barrier(const std::function<void()>& progress) {
   ++page_->arrivals;
   ++barriers_;
   while (page_->arrivals < size_ * barriers_) {
-    port.Read({});
+    progress();
     CheckChildren();
     // Hundreds of processes that wait must leave the cores to those that work.
-    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
   }
 }
 

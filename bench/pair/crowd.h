@@ -46,7 +46,7 @@ class Crowd {
 
   // With the `count` members that follow this one, round the circle, after `skipped` of them.
   void Talk(FabricPort& port, size_t skipped, size_t count, size_t messages, size_t size);
-  void Barrier(FabricPort& port);
+  void Barrier(const std::function<void()>& progress = [] {});
   void CheckChildren() const;
 
   size_t size_;
