@@ -29,6 +29,8 @@ subdir('fuzz')
 
 subdir('api')
 
+subdir('local')
+
 subdir('inspect')
 
 subdir('fabric')

@@ -511,6 +511,7 @@ Connection::Alarm Connection::OnLocalTimer(bool busy, base::Time now) {
   Arm(std::min(deadline, now + WatchInterval()));
   if (now - silence_.since() < WatchInterval() / 8) return Alarm::kNothing;
   // Another neighbour may have muffled its doorbell, or a child of its have kept the line open.
+  egress().counters().Add(Count::kTimeouts);
   rings().line().Wake();
   if (rings().line().HasEnded()) {
     rings().OnHangUp();

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "base/keyed_hash.h"
+#include "wire/feature_bits.h"
 
 namespace skua::test {
 
@@ -43,6 +44,25 @@ bool Puppet::Confirm() {
   return last_heard_ == (keys_ ? PacketType::kAccept : PacketType::kAck);
 }
 
+bool Puppet::ConnectLocally() {
+  const uint64_t machine = node_.options().machine;
+  terms_.initiator.features |= wire::kLocalRings;
+  terms_.cookie =
+      base::KeyedHash({machine, 0}, {terms_.initiator.incarnation, terms_.initiator.connection});
+  PuppetRings& rings = rings_.emplace(cluster_.machine(machine));
+  if (!Greet() || !rings.Call(door_, terms_) || !Confirm() || !rings.Conclude()) rings_.reset();
+  return rings_.has_value();
+}
+
+void Puppet::Ring() {
+  rings_->Wake();
+  cluster_.RunFor(std::chrono::microseconds(10));
+  rings_->Read([this](base::Bytes body) {
+    ++heard_through_;
+    if (!body.empty()) HearData(body);
+  });
+}
+
 wire::Header Puppet::HeaderFor(PacketType type) const {
   return {.version_and_type = wire::VersionAndType(type),
           .connection = terms_.acceptor.connection,
@@ -72,10 +92,13 @@ void Puppet::Send(const wire::Header& header, base::Bytes body) {
   SendRaw(datagram);
 }
 
-void Puppet::SendData(base::Bytes body) {
-  const wire::Header header = HeaderFor(PacketType::kData);
+void Puppet::SendData(base::Bytes body, uint8_t flags) {
+  wire::Header header = HeaderFor(PacketType::kData);
+  header.flags = flags;
   ++next_number_;
-  Send(header, body);
+  if (!rings_) return Send(header, body);
+  rings_->Write(body, header.ack, flags);
+  Ring();
 }
 
 void Puppet::SendRecord(wire::StreamId stream, const wire::Record& record, base::Bytes body) {
@@ -111,6 +134,10 @@ void Puppet::SendChunk(const wire::Chunk& chunk) {
 
 void Puppet::AcknowledgeAll() {
   acknowledged_ = heard_through_;
+  if (rings_) {
+    rings_->SetCursor({.ack = acknowledged_});
+    return Ring();
+  }
   const wire::AckTotals totals;
   Send(HeaderFor(PacketType::kAck), std::as_bytes(std::span(&totals, 1)));
 }
@@ -135,6 +162,7 @@ void Puppet::Hear(base::Bytes datagram) {
   last_heard_ = packet.header.type();
   if (last_heard_ == PacketType::kChallenge) {
     terms_ = base::Load<wire::Handshake>(packet.body.data());
+    door_ = packet.header.ack.value();
     acknowledged_ = heard_through_ = terms_.acceptor.first_number;
   } else if (last_heard_ == PacketType::kPathChallenge) {
     token_ = packet.header.number.value() | uint64_t{packet.header.ack.value()} << 32U;
@@ -146,7 +174,7 @@ void Puppet::Hear(base::Bytes datagram) {
 
 void Puppet::HearData(base::Bytes body) {
   const auto lane = base::Load<wire::Lane>(body.data());
-  if (lane == wire::Lane::kChunk) return;
+  if (lane == wire::Lane::kChunk || lane == wire::Lane::kLoan) return;
   wire::StreamFrame frame = {.records = body.subspan(1)};
   if (lane != wire::Lane::kNotices && !wire::ParseStreamFrame(body, frame)) std::abort();
   body = frame.records;

@@ -15,6 +15,7 @@
 
 #include "cluster/cluster.h"
 #include "cluster/puppet_keys.h"
+#include "cluster/puppet_rings.h"
 #include "wire/notice.h"
 #include "wire/packet.h"
 #include "wire/record.h"
@@ -36,6 +37,11 @@ class Puppet {
   bool Greet();
   bool Confirm();
   bool Connect() { return Greet() && Confirm(); }
+  // For a node on a machine, with no key. From then on its data and acks go by rings.
+  bool ConnectLocally();
+  PuppetRings* rings() { return rings_ ? &*rings_ : nullptr; }
+  // Lets the node see what has been done to the rings, and answer.
+  void Ring();
   // It offers no feature, unless one is set here first.
   wire::Handshake& terms() { return terms_; }
 
@@ -45,7 +51,7 @@ class Puppet {
   // Each of these lets the node take the datagram and answer before it returns.
   void SendRaw(base::Bytes datagram);
   void Send(const wire::Header& header, base::Bytes body = {});
-  void SendData(base::Bytes body);
+  void SendData(base::Bytes body, uint8_t flags = 0);
   void SendRecord(wire::StreamId stream, const wire::Record& record, base::Bytes body = {});
   void SendRecord(wire::Lane lane, const wire::Record& record, base::Bytes body = {}) {
     SendRecord(wire::StreamId(lane), record, body);
@@ -80,6 +86,8 @@ class Puppet {
   Node& node_;
   Address address_;
   std::optional<PuppetKeys> keys_;
+  std::optional<PuppetRings> rings_;
+  uint32_t door_ = 0;
   uint64_t token_ = 0;  // Of the last path challenge.
   wire::Handshake terms_;
   wire::PacketType last_heard_ = wire::PacketType::kReset;

@@ -1,6 +1,7 @@
 // A live engine with a hostile peer. The input is a script: packets with a valid checksum on an
 // open connection, raw datagrams, calls of the engine's own user, and the passing of time.
-// For half of the inputs both sides have a key.
+// For half of the inputs both sides have a key. Otherwise the peer may be a neighbour, which also
+// lends memory and scribbles on its rings.
 //
 // Whatever the peer does, the caps hold, every operation ends once, no buffer is touched outside
 // its bounds or after its end (each is a heap block that is freed then), and nothing is left over.
@@ -39,17 +40,18 @@ class Script {
   Script(const uint8_t* data, size_t size) : input_(data, size) {
     node_.on_completion = [this](const Completion& end) { OnCompletion(end); };
     node_.endpoint().SetHandler(0, [this](const ActiveMessage& message) { Handle(message); });
+    node_.local_rules().reads = link::Attempt::kLater;
     ToggleRegion();
     Reconnect();
   }
 
   void Run() {
-    constexpr std::array kSteps = {&Script::SendRaw,    &Script::SendPacket,   &Script::SendBody,
-                                   &Script::SendRecord, &Script::SendRecord,   &Script::SendNotice,
-                                   &Script::SendChunk,  &Script::Skip,         &Script::Ack,
-                                   &Script::Start,      &Script::Receive,      &Script::Pull,
-                                   &Script::Withdraw,   &Script::ToggleRegion, &Script::Wait,
-                                   &Script::SendPiece,  &Script::Move,         &Script::Narrow};
+    constexpr std::array kSteps = {
+        &Script::SendRaw,    &Script::SendPacket,   &Script::SendBody,  &Script::SendRecord,
+        &Script::SendRecord, &Script::SendNotice,   &Script::SendChunk, &Script::Skip,
+        &Script::Ack,        &Script::Start,        &Script::Receive,   &Script::Pull,
+        &Script::Withdraw,   &Script::ToggleRegion, &Script::Wait,      &Script::SendPiece,
+        &Script::Move,       &Script::Narrow,       &Script::SendLoan,  &Script::Scribble};
     for (size_t steps = 0; steps < 64 && input_.remaining_bytes() != 0; ++steps) {
       (this->*kSteps[Below(kSteps.size())])();
       const message::Usage usage = node_.usage();
@@ -68,7 +70,7 @@ class Script {
  private:
   test::Node& AddNode() {
     if (input_.ConsumeBool()) cluster_.UseKeys({test::TestKey(1)}, wire::kPacketsPerKey - 8);
-    return cluster_.Add({.settings = kSettings, .ipv6 = true, .any_host = true});
+    return cluster_.Add({.settings = kSettings, .ipv6 = true, .any_host = true, .machine = 1});
   }
 
   uint32_t Below(uint32_t bound) { return input_.ConsumeIntegralInRange<uint32_t>(0, bound - 1); }
@@ -105,11 +107,11 @@ class Script {
     name_ = AnyAddress();
     puppet_.emplace(cluster_, node_, name_);
     puppet_->terms().initiator.features = Below(4) == 3 ? 0 : wire::kOfferedFeatures;
-    puppet_->Connect();
+    !cluster_.is_keyed() && input_.ConsumeBool() ? puppet_->ConnectLocally() : puppet_->Connect();
   }
 
   void SendRaw() { puppet_->SendRaw(Bytes()); }
-  void SendBody() { puppet_->SendData(Bytes()); }
+  void SendBody() { puppet_->SendData(Bytes(), input_.ConsumeIntegral<uint8_t>()); }
   void Ack() { puppet_->AcknowledgeAll(); }
   void Wait() { cluster_.RunFor(microseconds(1U << Below(16))); }
 
@@ -166,7 +168,7 @@ class Script {
 
   void SendNotice() {
     const Buffer payload = Filler();
-    wire::Notice notice = {.kind = static_cast<wire::NoticeKind>(Below(8)),
+    wire::Notice notice = {.kind = static_cast<wire::NoticeKind>(Below(9)),
                            .flags = static_cast<uint8_t>(Below(32)),
                            .error = Below(2) == 0 ? Error::kNone : static_cast<Error>(Below(22)),
                            .source = Handle(),
@@ -185,6 +187,35 @@ class Script {
 
   void SendChunk() {
     puppet_->SendChunk({input_.ConsumeBool(), Handle(), Handle(), Number(), Filler()});
+  }
+
+  // The simulator would read any address, so only those are sound.
+  void SendLoan() {
+    static const Buffer lent(wire::kMostLoanBytes);
+    node_.local_rules().reads = static_cast<link::Attempt>(Below(8) % 6 % 3);
+    Buffer body(wire::kLoanBodyBytes);
+    wire::EncodeLoan(body.data(), {input_.ConsumeBool(), Handle(), Handle(), Number()},
+                     {.address = reinterpret_cast<uintptr_t>(lent.data()),
+                      .bytes = Number(),
+                      .guard_address = reinterpret_cast<uintptr_t>(lent.data()),
+                      .guard = Below(8) / 7,
+                      .recalls = Below(8) / 7});
+    puppet_->SendData(body);
+    node_.local_rules().reads = link::Attempt::kLater;
+  }
+
+  void Scribble() {
+    test::PuppetRings* rings = puppet_->rings();
+    if (rings == nullptr) return;
+    if (input_.ConsumeBool()) {
+      rings->SetCursor({.ack = puppet_->HeaderFor({}).ack + static_cast<uint32_t>(Number() - 1),
+                        .flags = input_.ConsumeIntegral<uint8_t>(),
+                        .ending = static_cast<wire::Ending>(Below(16) < 11 ? 0 : Below(5))});
+    } else {
+      const Buffer junk = Bytes();
+      std::ranges::copy(junk, &rings->memory()[Below(wire::kNarrowArea.Start(2))]);
+    }
+    puppet_->Ring();
   }
 
   void Skip() {
