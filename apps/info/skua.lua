@@ -30,11 +30,11 @@ local NEVER_SEALED = { hello = true, challenge = true, confirm = true, refuse = 
 local REFUSALS = from_zero { "bad cookie", "too many peers", "closing", "no such shard",
   "needs a key", "unknown key", "has no key", "busy" }
 local RESET_CAUSES = from_zero { "forgotten", "key removed" }
-local LANES = from_zero { "requests", "replies", "notices", "chunk", "stream" }
+local LANES = from_zero { "requests", "replies", "notices", "chunk", "stream", "loan" }
 local PRIORITIES = from_zero { "normal", "high", "urgent", "low" }
 local RECORDS = from_zero { "message", "active message", "write", "read", "atomic", "continuation" }
 local NOTICES = from_zero { "grant", "done", "abort", "result", "flow", "stream flow", "stream end",
-  "vouch" }
+  "vouch", "unreadable" }
 local SIGNALS = from_zero { "request", "reject", "refer", "greet", "accept", "goodbye" }
 local ERRORS = { [0] = "none", [9] = "unknown handler", [10] = "unknown channel", [11] = "bad key",
   [12] = "out of range", [13] = "access denied", [14] = "no space", [15] = "region revoked",
@@ -100,6 +100,7 @@ flag("features.split_resends", "Split resends", 0x04, 32)
 flag("features.one_port", "Connections on one port", 0x08, 32)
 flag("features.shards", "Shards", 0x20, 32)
 flag("features.encryption", "Encryption", 0x40, 32)
+flag("features.rings", "Rings in shared memory", 0x80, 32)
 number("offer.largest_frame", "Largest frame", 4)
 number("cookie_time", "Cookie time", 8)
 number("cookie", "Cookie", 8, base.HEX)
@@ -144,6 +145,11 @@ number("notice.size", "Size", 2)
 number("flow.serial", "Serial", 4)
 number("flow.credit", "Credit", 4)
 number("vouch.before", "First packet not vouched for", 4)
+number("loan.address", "Address in the sender", 8, base.HEX)
+number("loan.bytes", "Bytes lent", 8)
+number("loan.guard_address", "Address of the guard", 8, base.HEX)
+number("loan.guard", "Guard", 8, base.HEX)
+number("loan.recalls", "Recalls", 8)
 number("chunk.flags", "Flags", 1, base.HEX)
 number("source", "Source", 8, base.HEX)
 number("sink", "Sink", 8, base.HEX)
@@ -292,7 +298,7 @@ function Reader:note(text)
 end
 
 local FEATURES = { "features.streams", "features.path_validation", "features.split_resends",
-  "features.one_port", "features.shards", "features.encryption" }
+  "features.one_port", "features.shards", "features.encryption", "features.rings" }
 
 local function read_offer(reader, tree, label)
   reader:group(tree, label, function(offer)
@@ -407,7 +413,8 @@ end
 local NOTICE_FIELDS = { grant = { "source", "sink", "offset" }, done = { "source" },
   abort = { "sink" }, result = { "sink" }, flow = { "flow.serial", "position" },
   ["stream flow"] = { "flow.serial", "position", "stream", "flow.credit" },
-  ["stream end"] = { "stream" }, vouch = { "vouch.before" } }
+  ["stream end"] = { "stream" }, vouch = { "vouch.before" },
+  unreadable = { "source", "sink", "offset" } }
 local FLOW_FLAGS = { "flow.announce", "flow.paused", "flow.rewind_requests", "flow.rewind_replies" }
 
 local function read_notice(reader, tree)
@@ -430,10 +437,21 @@ local function read_chunk(reader, tree)
   reader:take_bytes(tree, "payload", reader:left())
 end
 
+local function read_loan(reader, tree)
+  reader:take(tree, "chunk.flags", { "sink_is_read" })
+  reader:take(tree, "sink")
+  reader:note("loan at " .. tostring((reader:take(tree, "offset"))))
+  for _, name in ipairs { "source", "loan.address", "loan.bytes", "loan.guard_address", "loan.guard",
+    "loan.recalls" } do
+    reader:take(tree, name)
+  end
+end
+
 local function read_data(reader, tree)
   if reader:left() == 0 then return reader:note("empty") end
   local lane = reader:take_kind(tree, "lane", LANES)
   if lane == "chunk" then return read_chunk(reader, tree) end
+  if lane == "loan" then return read_loan(reader, tree) end
   local label, read = "Notice", read_notice
   if lane ~= "notices" then
     label, read = "Record", read_record
