@@ -30,7 +30,7 @@ local NEVER_SEALED = { hello = true, challenge = true, confirm = true, refuse = 
 local REFUSALS = from_zero { "bad cookie", "too many peers", "closing", "no such shard",
   "needs a key", "unknown key", "has no key", "busy" }
 local RESET_CAUSES = from_zero { "forgotten", "key removed" }
-local LANES = from_zero { "requests", "replies", "notices", "chunk", "stream", "loan" }
+local LANES = from_zero { "requests", "replies", "notices", "chunk", "stream", "loan", "lent record" }
 local PRIORITIES = from_zero { "normal", "high", "urgent", "low" }
 local RECORDS = from_zero { "message", "active message", "write", "read", "atomic", "continuation" }
 local NOTICES = from_zero { "grant", "done", "abort", "result", "flow", "stream flow", "stream end",
@@ -438,20 +438,28 @@ local function read_chunk(reader, tree)
 end
 
 local function read_loan(reader, tree)
+  for _, name in ipairs { "address", "bytes", "guard_address", "guard", "recalls" } do
+    reader:take(tree, "loan." .. name)
+  end
+end
+
+local function read_lent_chunk(reader, tree)
   reader:take(tree, "chunk.flags", { "sink_is_read" })
   reader:take(tree, "sink")
   reader:note("loan at " .. tostring((reader:take(tree, "offset"))))
-  for _, name in ipairs { "source", "loan.address", "loan.bytes", "loan.guard_address", "loan.guard",
-    "loan.recalls" } do
-    reader:take(tree, name)
-  end
+  reader:take(tree, "source")
+  read_loan(reader, tree)
 end
 
 local function read_data(reader, tree)
   if reader:left() == 0 then return reader:note("empty") end
   local lane = reader:take_kind(tree, "lane", LANES)
   if lane == "chunk" then return read_chunk(reader, tree) end
-  if lane == "loan" then return read_loan(reader, tree) end
+  if lane == "loan" then return read_lent_chunk(reader, tree) end
+  if lane == "lent record" then
+    read_loan(reader, tree)
+    lane = reader:take_kind(tree, "lane", LANES)
+  end
   local label, read = "Notice", read_notice
   if lane ~= "notices" then
     label, read = "Record", read_record

@@ -18,7 +18,7 @@ struct Outcome {
     kOwesAnswers,
     kCompletionsUnread,
     kHandlersBusy,
-    kRejected,   // The operation fails at the sender with `error`.
+    kRejected,   // The operation fails at the sender with `error`. With none, it is sent again.
     kViolation,  // The connection ends.
   };
 

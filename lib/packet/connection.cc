@@ -264,12 +264,17 @@ bool Connection::IsFresh(const wire::Header& header, base::Time now) {
     if (header.Has(wire::kResent)) received_.NoteResend(header.number);
     AckUrgently();
   } else {
-    state_ = State::kOpen;  // The peer has declined to part.
-    recovery_.RestartProbeClock(now);
-    Review();
+    StopParting(now);
     return true;
   }
   return false;
+}
+
+// The peer has declined.
+[[gnu::noinline]] void Connection::StopParting(base::Time now) {
+  state_ = State::kOpen;
+  recovery_.RestartProbeClock(now);
+  Review();
 }
 
 void Connection::Accept(const wire::Header& header, bool congestion_mark, base::Time now) {

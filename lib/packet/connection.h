@@ -250,6 +250,8 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   // False if the ack is of what was never sent. If it has news, `on_news()` must call Advance.
   template <typename OnNews>
   bool TakeLocalAck(wire::PacketNumber ack, base::Time now, OnNews on_news);
+  // A frame has come while it was parting.
+  void StopParting(base::Time now);
   void AcceptLocally(const RingFrame& frame, base::Time now);
   void AckLocally(wire::Ending ending = wire::Ending::kNone) {
     rings().Publish({.ack = received_.next(), .flags = standing_flags_, .ending = ending});

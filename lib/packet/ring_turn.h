@@ -4,6 +4,7 @@
 //
 //   OnExpectedAck(connection, ack)                  calls Connection::Advance
 //   OnAcknowledged(connection, content, flags)
+//   OnWritable(connection)
 //   OnLocalBody(connection, body, now, accept)      calls `accept()` if it returns kTaken
 
 #ifndef SKUA_PACKET_RING_TURN_H_
@@ -76,6 +77,10 @@ typename RingTurn<Above>::Result RingTurn<Above>::Run(size_t budget) {
     if (SKUA_UNLIKELY(!reader.Read(rings_.read_buffer(), frame) ||
                       !TakeAck(frame.ack, frame.flags))) {
       return Result::kJunk;
+    }
+    if (SKUA_UNLIKELY(connection_.state() == Connection::State::kParting)) {
+      connection_.StopParting(now_);
+      above_.OnWritable(connection_);
     }
     const Receipt receipt = above_.OnLocalBody(connection_, frame.body, now_,
                                                [&] { connection_.AcceptLocally(frame, now_); });

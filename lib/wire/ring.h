@@ -63,16 +63,16 @@ struct RingControl {
 
 // The first of each is for the ring that the initiator writes.
 using RingControls = std::array<RingControl, 2>;
-inline constexpr RingArea kNarrowArea = {sizeof(RingControls), 6016, 1280};
-inline constexpr RingArea kWideArea = {size_t{64} << 10U, size_t{128} << 10U, 8256};
+inline constexpr RingArea kNarrowArea = {sizeof(RingControls), 3968, 1216};
+inline constexpr RingArea kWideArea = {size_t{64} << 10U, size_t{64} << 10U, 8256};
 inline constexpr size_t kRingPairBytes = kWideArea.Start(2);
 
-static_assert(kNarrowArea.Start(2) == size_t{12} << 10U);
+static_assert(kNarrowArea.Start(2) == size_t{8} << 10U);
 static_assert(kNarrowArea.frame_bytes >= kFirstFrameBytes);
 
 inline constexpr uint64_t kMostLoanBytes = uint64_t{1} << 20U;
 
-// In place of a chunk's payload: where that lies in its source's process.
+// In place of the payload of a chunk or a record: where that lies in its source's process.
 struct Loan {
   uint64_t address = 0;
   uint64_t bytes = 0;
@@ -81,6 +81,9 @@ struct Loan {
   uint64_t guard = 0;
   uint64_t recalls = 0;
 };
+
+// The lane byte and a loan. A stream's frame follows, with the one record whose payload that is.
+inline constexpr size_t kLentRecordHeaderBytes = 1 + sizeof(Loan);
 
 }  // namespace skua::wire
 

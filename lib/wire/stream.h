@@ -14,7 +14,7 @@
 namespace skua::wire {
 
 // The first byte of a data packet's body. A data packet with no body asks only for an ack.
-enum class Lane : uint8_t { kRequests, kReplies, kNotices, kChunk, kStream, kLoan };
+enum class Lane : uint8_t { kRequests, kReplies, kNotices, kChunk, kStream, kLoan, kLentRecord };
 
 // The first two lanes are streams that every peer has. kStream carries all further ones.
 inline constexpr size_t kOrderedLanes = 2;

@@ -102,6 +102,20 @@ void Puppet::SendData(base::Bytes body, uint8_t flags) {
 }
 
 void Puppet::SendRecord(wire::StreamId stream, const wire::Record& record, base::Bytes body) {
+  SendData(NextFrame(stream, record, body));
+}
+
+void Puppet::SendLentRecord(wire::StreamId stream, const wire::Record& record,
+                            const wire::Loan& loan) {
+  Datagram frame = NextFrame(stream, record, {});
+  frame.insert(frame.begin(), wire::kLentRecordHeaderBytes, std::byte());
+  base::Store(frame.data(), wire::Lane::kLentRecord);
+  base::Store(&frame[1], loan);
+  SendData(frame);
+}
+
+Puppet::Datagram Puppet::NextFrame(wire::StreamId stream, const wire::Record& record,
+                                   base::Bytes body) {
   Datagram frame((stream.is_further() ? wire::kStreamHeaderBytes : wire::kLaneHeaderBytes) +
                  wire::kRecordHeaderBytes[record.fields] + body.size());
   wire::Writer out(frame.data());
@@ -111,7 +125,7 @@ void Puppet::SendRecord(wire::StreamId stream, const wire::Record& record, base:
   std::ranges::copy(body,
                     wire::EncodeRecord(out.at(), record, record.kind, record.fields, body.size()));
   SkipRecords(stream, 1);
-  SendData(frame);
+  return frame;
 }
 
 void Puppet::SkipRecords(wire::StreamId stream, uint32_t count) {
@@ -174,7 +188,7 @@ void Puppet::Hear(base::Bytes datagram) {
 
 void Puppet::HearData(base::Bytes body) {
   const auto lane = base::Load<wire::Lane>(body.data());
-  if (lane == wire::Lane::kChunk || lane == wire::Lane::kLoan) return;
+  if (lane == wire::Lane::kChunk || lane >= wire::Lane::kLoan) return;
   wire::StreamFrame frame = {.records = body.subspan(1)};
   if (lane != wire::Lane::kNotices && !wire::ParseStreamFrame(body, frame)) std::abort();
   body = frame.records;

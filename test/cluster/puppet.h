@@ -56,6 +56,8 @@ class Puppet {
   void SendRecord(wire::Lane lane, const wire::Record& record, base::Bytes body = {}) {
     SendRecord(wire::StreamId(lane), record, body);
   }
+  // For a neighbour: the record's payload is this loan.
+  void SendLentRecord(wire::StreamId stream, const wire::Record& record, const wire::Loan& loan);
   void SendNotice(const wire::Notice& notice);
   void SendChunk(const wire::Chunk& chunk);
 
@@ -79,6 +81,7 @@ class Puppet {
   const std::vector<wire::Notice>& notices() const { return notices_; }
 
  private:
+  Datagram NextFrame(wire::StreamId stream, const wire::Record& record, base::Bytes body);
   void Hear(base::Bytes datagram);
   void HearData(base::Bytes body);
 

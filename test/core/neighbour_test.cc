@@ -158,6 +158,34 @@ TEST_F(LocalPeers, ReadLongPayloadsFromWhereTheyLie) {
   EXPECT_EQ(a_.count(Count::kLocalBytesRead), kMiB);
 }
 
+TEST_F(LocalPeers, LendEagerMessagesWhichStillNeedNoReceive) {
+  constexpr size_t kBytes = 30'000;
+  lab_.Connect(a_, b_);
+  size_t reads = 0;
+  b_.local_rules().before_read = [&] {
+    b_.local_rules().reads = ++reads == 3 ? link::Attempt::kLater : link::Attempt::kDone;
+  };
+  std::vector<const Transfer*> sends;
+  for (size_t i = 0; i < 10; ++i) sends.push_back(&lab_.Send(a_, b_, i % 2 == 0 ? kBytes : 8));
+  ASSERT_TRUE(lab_.AwaitAll());
+  EXPECT_EQ(b_.count(Count::kLocalBytesRead), 4 * kBytes);
+
+  // One that its sender gives up is delivered all the same, from a copy.
+  message::CompletionTarget target = {.queue = &a_.completions()};
+  b_.Freeze(true);
+  const Transfer& given_up = lab_.Send(a_, b_, kBytes, {.target = &target});
+  a_.engine().Release(target);
+  EXPECT_EQ(lab_.Await(given_up), Error::kCanceled);
+  b_.Freeze(false);
+  sends.push_back(&given_up);
+  for (const Transfer* sent : sends) {
+    const Transfer& received = lab_.Receive(b_, kBytes);
+    ASSERT_EQ(lab_.Await(received), Error::kNone);
+    EXPECT_EQ(received.content, sent->content);
+  }
+  b_.local_rules() = {};
+}
+
 TEST_F(LocalPeers, CopyWhatTheyMayNotRead) {
   size_t reads = 0;
   b_.local_rules() = {.reads = link::Attempt::kRefused, .before_read = [&] { ++reads; }};
@@ -259,11 +287,11 @@ TEST_F(LocalPeers, AreNotHeldUpByStoppedOnes) {
     lab_.Send(stopped, a_, kMiB, {.tag = 5});
     stopped.Freeze(true);
     stuck.push_back(&lab_.Receive(a_, kMiB, {.tag = 5}));
-    for (int j = 0; j < 6; ++j) stuck.push_back(&lab_.Send(a_, stopped, 30'000));
+    for (int j = 0; j < 12; ++j) stuck.push_back(&lab_.Send(a_, stopped, 10'000));
   }
   const base::Time start = lab_.now();
   EXPECT_TRUE(lab_.Exchange(b_, a_, 4 * kMiB));
-  EXPECT_TRUE(lab_.Exchange(a_, b_, 30'000));
+  EXPECT_TRUE(lab_.Exchange(a_, b_, 10'000));
   EXPECT_LT(lab_.now() - start, 100ms);
   for (const Transfer* transfer : stuck) EXPECT_EQ(lab_.Await(*transfer), Error::kPeerTimeout);
   for (Node& node : lab_.nodes()) node.Kill();
@@ -283,7 +311,7 @@ TEST_F(LocalPeers, GiveWideAreasBackAndPartWhenIdle) {
   EXPECT_TRUE(lab_.Exchange(a_, b_, 64));
   EXPECT_FALSE(HasUsedWideArea(memory()));
   for (int round = 0; round < 2; ++round) {
-    EXPECT_TRUE(lab_.Exchange(a_, b_, 20'000));
+    EXPECT_TRUE(lab_.Exchange(a_, b_, 10'000));
     EXPECT_TRUE(HasUsedWideArea(memory()));
     lab_.RunFor(5s);
     EXPECT_FALSE(HasUsedWideArea(memory()));
@@ -292,6 +320,25 @@ TEST_F(LocalPeers, GiveWideAreasBackAndPartWhenIdle) {
   EXPECT_TRUE(lab_.machine(1).Memories().empty());
   EXPECT_EQ(lab_.Total(Count::kPeersFailed), 0U);
   EXPECT_TRUE(lab_.Exchange(b_, a_));
+}
+
+TEST_F(LocalPeers, StayWhenAMessageCrossesARequestToPart) {
+  NodeOptions hasty = OnHost();
+  hasty.settings.idle_timeout = 2s;
+  Node& c = lab_.Add(hasty);
+  lab_.Connect(c, b_);
+  b_.Freeze(true);
+  lab_.RunFor(2500ms);
+  const Transfer& queued = lab_.Send(c, b_, 8);
+  const Transfer& crossing = lab_.Send(b_, c, 8);
+  lab_.RunFor(10us);
+  b_.Freeze(false);
+  const Transfer& at_b = lab_.Receive(b_, 8);
+  const Transfer& at_c = lab_.Receive(c, 8);
+  ASSERT_TRUE(lab_.AwaitAll());
+  EXPECT_TRUE(Delivered(queued, at_b));
+  EXPECT_TRUE(Delivered(crossing, at_c));
+  EXPECT_EQ(c.count(Count::kPeersUp), 1U);
 }
 
 TEST_F(LocalPeers, ByTheThousandShareAFewWideAreas) {
@@ -307,7 +354,7 @@ TEST_F(LocalPeers, ByTheThousandShareAFewWideAreas) {
   ASSERT_TRUE(lab_.AwaitAll());
   for (const auto& [sent, received] : pairs) ASSERT_TRUE(Delivered(*sent, *received));
   EXPECT_EQ(a_.count(Count::kLocalPeersUp), 1000U);
-  EXPECT_LE(std::ranges::count_if(lab_.machine(1).Memories(), HasUsedWideArea), 8);
+  EXPECT_LE(std::ranges::count_if(lab_.machine(1).Memories(), HasUsedWideArea), 6);
 }
 
 // No byte of the shared memory is trusted. Each run spoils a few while the rings are in use.

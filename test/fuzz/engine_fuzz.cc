@@ -154,15 +154,19 @@ class Script {
     cluster_.network().conditions().hop_datagram_bytes = Below(1500);
   }
 
+  wire::Record AnyRecord() {
+    return {.kind = static_cast<wire::RecordKind>(Below(6)),
+            .fields = static_cast<uint8_t>(Below(128)),
+            .channel = Below(2),
+            .selector = wire::Selector(Below(20), Below(17)),
+            .tag = Below(2),
+            .length = Number(),
+            .handle = Below(3),
+            .remote = {Below(4) == 3 ? 0 : kKey, Number()}};
+  }
+
   void SendRecord() {
-    const wire::Record record = {.kind = static_cast<wire::RecordKind>(Below(6)),
-                                 .fields = static_cast<uint8_t>(Below(128)),
-                                 .channel = Below(2),
-                                 .selector = wire::Selector(Below(20), Below(17)),
-                                 .tag = Below(2),
-                                 .length = Number(),
-                                 .handle = Below(3),
-                                 .remote = {Below(4) == 3 ? 0 : kKey, Number()}};
+    const wire::Record record = AnyRecord();
     puppet_->SendRecord(Stream(), record, Filler());
   }
 
@@ -193,14 +197,20 @@ class Script {
   void SendLoan() {
     static const Buffer lent(wire::kMostLoanBytes);
     node_.local_rules().reads = static_cast<link::Attempt>(Below(8) % 6 % 3);
-    Buffer body(wire::kLoanBodyBytes);
-    wire::EncodeLoan(body.data(), {input_.ConsumeBool(), Handle(), Handle(), Number()},
-                     {.address = reinterpret_cast<uintptr_t>(lent.data()),
-                      .bytes = Number(),
-                      .guard_address = reinterpret_cast<uintptr_t>(lent.data()),
-                      .guard = Below(8) / 7,
-                      .recalls = Below(8) / 7});
-    puppet_->SendData(body);
+    const wire::Loan loan = {.address = reinterpret_cast<uintptr_t>(lent.data()),
+                             .bytes = Number(),
+                             .guard_address = reinterpret_cast<uintptr_t>(lent.data()),
+                             .guard = Below(8) / 7,
+                             .recalls = Below(8) / 7};
+    if (input_.ConsumeBool()) {
+      wire::Record record = AnyRecord();
+      if (input_.ConsumeBool()) record.length = loan.bytes;
+      puppet_->SendLentRecord(Stream(), record, loan);
+    } else {
+      Buffer body(wire::kLoanBodyBytes);
+      wire::EncodeLoan(body.data(), {input_.ConsumeBool(), Handle(), Handle(), Number()}, loan);
+      puppet_->SendData(body);
+    }
     node_.local_rules().reads = link::Attempt::kLater;
   }
 

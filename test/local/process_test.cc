@@ -162,12 +162,12 @@ TEST(Processes, GoOnBesideStoppedOnes) {
     child.Stop();
   }
   for (const Child& child : stopped) {
-    for (const size_t bytes : {kMiB, size_t{30'000}, size_t{30'000}, size_t{100}}) {
+    for (const size_t bytes : {kMiB, size_t{30'000}, size_t{10'000}, size_t{100}}) {
       const iovec segment = {buffer.data(), bytes};
       ASSERT_EQ(side.endpoint().Send(child.address(), {&segment, 1}), Error::kNone);
     }
   }
-  for (const size_t bytes : {size_t{8}, size_t{30'000}, 4 * kMiB}) {
+  for (const size_t bytes : {size_t{8}, size_t{10'000}, 4 * kMiB}) {
     EXPECT_TRUE(side.Echo(healthy.address(), bytes));
   }
 }

@@ -82,8 +82,8 @@ void FlowControl::Refuse(StreamFlow& flow, wire::StreamId stream, wire::Position
     base::List<StreamFlow>::Remove(flow);
     std::exchange(flow.keeps_turn_, false) ? throttled_.PushFront(flow) : throttled_.PushBack(flow);
   }
-  counters_.Add(outcome.kind == Outcome::kRejected ? base::Count::kRequestsRejected
-                                                   : base::Count::kNotReadySent);
+  if (outcome.kind != Outcome::kRejected) counters_.Add(base::Count::kNotReadySent);
+  if (outcome.error != Error::kNone) counters_.Add(base::Count::kRequestsRejected);
   Tell(flow, {.flags = stream.carries_replies() ? wire::kRewindReplies : wire::kRewindRequests,
               .error = outcome.error,
               .position = position});

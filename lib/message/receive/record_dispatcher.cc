@@ -34,23 +34,56 @@ Receipt RecordDispatcher::OnBody(PeerReceiver& peer, base::Bytes body, base::Tim
   const auto lane = static_cast<wire::Lane>(body.front());
   if (lane == wire::Lane::kNotices) return ReceiptFor(TakeNotices(peer, body.subspan(1)));
   if (lane != wire::Lane::kChunk) {
-    return SKUA_UNLIKELY(lane == wire::Lane::kLoan) ? ReceiptFor(TakeLoan(peer, body, now))
-                                                    : OnAnyFrame(peer, body);
+    return SKUA_UNLIKELY(lane >= wire::Lane::kLoan) ? OnLoan(peer, body, now)
+                                                    : OnAnyFrame(peer, body, nullptr);
   }
   wire::Chunk chunk;
   return ReceiptFor(wire::ParseChunk(body, chunk) &&
                     transfers_.OnChunk(peer.transfers(), chunk, now));
 }
 
-[[gnu::noinline]] bool RecordDispatcher::TakeLoan(PeerReceiver& peer, base::Bytes body,
-                                                  base::Time now) {
-  wire::Chunk chunk;
+[[gnu::noinline]] Receipt RecordDispatcher::OnLoan(PeerReceiver& peer, base::Bytes body,
+                                                   base::Time now) {
+  if (!peer.sender().connection().is_local()) return Receipt::kViolation;
   wire::Loan loan;
-  return peer.sender().connection().is_local() && wire::ParseLoan(body, chunk, loan) &&
-         transfers_.OnLoan(peer.transfers(), chunk, loan, now);
+  if (static_cast<wire::Lane>(body.front()) == wire::Lane::kLoan) {
+    wire::Chunk chunk;
+    return ReceiptFor(wire::ParseLoan(body, chunk, loan) &&
+                      transfers_.OnLoan(peer.transfers(), chunk, loan, now));
+  }
+  if (static_cast<wire::Lane>(body.front()) != wire::Lane::kLentRecord ||
+      body.size() <= wire::kLentRecordHeaderBytes) {
+    return Receipt::kViolation;
+  }
+  loan = base::Load<wire::Loan>(&body[1]);
+  return OnAnyFrame(peer, body.subspan(wire::kLentRecordHeaderBytes), &loan);
 }
 
-[[gnu::noinline]] Receipt RecordDispatcher::OnAnyFrame(PeerReceiver& peer, base::Bytes body) {
+// The payload is read before anything is done, so that the record can still be refused.
+bool RecordDispatcher::TakeLentRecord(PeerReceiver& peer, ReceiveStream& stream,
+                                      base::Bytes records, const wire::Loan& loan) {
+  wire::ParsedRecord record;
+  if (!wire::ParseRecord(records, record) || !records.empty() || !record.payload.empty() ||
+      (record.kind != wire::RecordKind::kMessage && record.kind != wire::RecordKind::kWrite) ||
+      record.Has(wire::kHasHandle) || record.length != loan.bytes ||
+      loan.bytes > wire::kMostLoanBytes || stream.assembly().is_open()) {
+    return false;
+  }
+  packet::RingPair& rings = peer.sender().connection().rings();
+  const iovec room = {rings.borrow_buffer(), loan.bytes};
+  Outcome outcome = Outcome::Reject(Error::kNone);
+  if (rings.loans().Borrow(loan, {&room, 1})) {
+    counters_.Add(base::Count::kLocalBytesRead, loan.bytes);
+    record.payload = {rings.borrow_buffer(), loan.bytes};
+    outcome = Take(peer, stream, record);
+  }
+  if (outcome.kind == Outcome::kViolation) return false;
+  if (Settle(peer, stream, outcome, record)) stream.OnRecordTaken();
+  return true;
+}
+
+[[gnu::noinline]] Receipt RecordDispatcher::OnAnyFrame(PeerReceiver& peer, base::Bytes body,
+                                                       const wire::Loan* loan) {
   wire::StreamFrame frame;
   if (!wire::ParseStreamFrame(body, frame)) return Receipt::kViolation;
   ReceiveStream* stream = peer.FindStream(frame.stream);
@@ -73,6 +106,11 @@ Receipt RecordDispatcher::OnBody(PeerReceiver& peer, base::Bytes body, base::Tim
     if (peer.sender().has_streams() && !frame.stream.carries_replies()) {
       flow_.OnResumed(peer.FlowOf(*stream));
     }
+  }
+  if (loan != nullptr) {
+    // A ring keeps its order, so nothing comes early.
+    return ReceiptFor(stream->Expects(frame.position) &&
+                      TakeLentRecord(peer, *stream, frame.records, *loan));
   }
   if (frame.position != stream->expected())
     return KeepEarly(*stream, frame.position, frame.records);
@@ -164,13 +202,20 @@ bool RecordDispatcher::TakeRequests(PeerReceiver& peer, ReceiveStream& stream,
     const Outcome outcome = Take(peer, stream, record);
     if (outcome.kind == Outcome::kTaken) continue;
     if (outcome.kind == Outcome::kViolation) return false;
-    if (outcome.kind != Outcome::kTakenOnLastBytes) {
-      Refuse(peer, stream, outcome, wire::Record(record));
-      break;
-    }
-    flow_.AskForHeadersOnly(peer.FlowOf(stream), wire::Record(record));
+    if (!Settle(peer, stream, outcome, wire::Record(record))) break;
   }
   return true;
+}
+
+bool RecordDispatcher::Settle(PeerReceiver& peer, ReceiveStream& stream, Outcome outcome,
+                              const wire::Record& record) {
+  if (outcome.kind == Outcome::kTaken) return true;
+  if (outcome.kind == Outcome::kTakenOnLastBytes) {
+    flow_.AskForHeadersOnly(peer.FlowOf(stream), record);
+    return true;
+  }
+  Refuse(peer, stream, outcome, record);
+  return false;
 }
 
 [[gnu::noinline]] void RecordDispatcher::Refuse(PeerReceiver& peer, ReceiveStream& stream,

@@ -55,12 +55,18 @@ class RecordDispatcher {
   // These return false if the peer has broken the protocol.
   bool TakeActives(PeerReceiver& peer, ReceiveStream& stream, base::Bytes records);
   bool TakeAnyRecords(PeerReceiver& peer, ReceiveStream& stream, base::Bytes records);
-  bool TakeLoan(PeerReceiver& peer, base::Bytes body, base::Time now);
+  bool TakeLentRecord(PeerReceiver& peer, ReceiveStream& stream, base::Bytes records,
+                      const wire::Loan& loan);
   bool TakeNotices(PeerReceiver& peer, base::Bytes notices);
   bool TakeNotice(PeerReceiver& peer, const wire::Notice& notice);
   bool TakeAnswer(PeerSender& sender, const wire::Notice& notice);
 
-  packet::Receipt OnAnyFrame(PeerReceiver& peer, base::Bytes body);
+  packet::Receipt OnLoan(PeerReceiver& peer, base::Bytes body, base::Time now);
+  // With a `loan`, that is the payload of the frame's one record.
+  packet::Receipt OnAnyFrame(PeerReceiver& peer, base::Bytes body, const wire::Loan* loan);
+  // Tells the sender what it must know of a record's outcome. Returns whether that was taken.
+  bool Settle(PeerReceiver& peer, ReceiveStream& stream, Outcome outcome,
+              const wire::Record& record);
   void Refuse(PeerReceiver& peer, ReceiveStream& stream, Outcome outcome,
               const wire::Record& record);
   packet::Receipt KeepEarly(ReceiveStream& stream, wire::Position position, base::Bytes records);

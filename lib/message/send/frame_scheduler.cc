@@ -213,7 +213,11 @@ void FrameScheduler::FinishRecords(PeerSender& peer, SendStream& stream, packet:
     return Step::kBlocked;
   switch (stream->TakeTurn()) {
     case SendStream::Turn::kRecords:
-      SendAnyRecords(peer, *stream, room, now);
+      if (connection.is_local() && IsToBeLent(*stream)) {
+        SendLent(peer, *stream, to, now);
+      } else {
+        SendAnyRecords(peer, *stream, room, now);
+      }
       break;
     case SendStream::Turn::kResults:
       SendResults(peer, *stream, room, now);
@@ -250,12 +254,38 @@ void FrameScheduler::FinishRecords(PeerSender& peer, SendStream& stream, packet:
       flags |= run.flags;
       continue;
     }
+    if (peer.connection().is_local() && content.count != 0 && IsToBeLent(stream)) break;
     if (!PackOutbound(stream, room, body)) break;
     ++content.count;
     if (stream.unsent_offset() != 0) break;
     flags |= ticket.flags;
   }
   body.ack_request = (flags & Ticket::kPrompt) != 0;
+  FinishRecords(peer, stream, body, content, now);
+}
+
+[[gnu::noinline]] bool FrameScheduler::IsToBeLent(SendStream& stream) const {
+  const Ticket& ticket = stream.unsent();
+  if (ticket.Has(Ticket::kLogged) || stream.unsent_offset() != 0) return false;
+  const Outbound& operation = *ticket.outbound;
+  const size_t bytes = operation.payload.size();
+  return (operation.operation == Operation::kSend || operation.operation == Operation::kWrite) &&
+         !operation.withdrawn && !IsHeaderOnly(operation, stream.MustAnnounce(ticket), 0) &&
+         bytes != 0 && FindLendable(operation, 0, bytes).size() == bytes;
+}
+
+[[gnu::noinline]] void FrameScheduler::SendLent(PeerSender& peer, SendStream& stream, std::byte* to,
+                                                base::Time now) {
+  const Ticket& ticket = stream.unsent();
+  Outbound& operation = *ticket.outbound;
+  std::byte* const lane = to + wire::kLentRecordHeaderBytes;
+  packet::Content content = stream.BeginFrame(lane);
+  content.count = 1;
+  const packet::Body body = {.bytes = PackLentRecord(operation, to, lane + stream.header_bytes()),
+                             .ack_request = ticket.Has(Ticket::kPrompt)};
+  operation.header_only = false;
+  OutboundTable::OnBegun(operation);
+  stream.OnPieceSent(operation.payload.size(), /*is_last=*/true);
   FinishRecords(peer, stream, body, content, now);
 }
 

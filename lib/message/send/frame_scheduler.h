@@ -51,6 +51,9 @@ class FrameScheduler {
   void SendLogged(PeerSender& peer, SendStream& stream, std::byte* to, base::Time now);
   void SendAnyRecords(PeerSender& peer, SendStream& stream, base::MutableBytes room,
                       base::Time now);
+  // For a neighbour: the next ticket's payload is eager, and is better read than copied.
+  bool IsToBeLent(SendStream& stream) const;
+  static void SendLent(PeerSender& peer, SendStream& stream, std::byte* to, base::Time now);
   bool PackOutbound(SendStream& stream, base::MutableBytes room, packet::Body& body);
   bool IsHeaderOnly(const Outbound& operation, bool must_announce, size_t record_room) const;
   static void FinishRecords(PeerSender& peer, SendStream& stream, packet::Body body,

@@ -172,11 +172,13 @@ Outbound* OutboundTable::FindAwaiting(const PeerSender& peer, uint64_t handle) c
   return nullptr;
 }
 
+void OutboundTable::RecallLoans(const Outbound& operation) {
+  if (operation.is_lent) operation.peer->connection().rings().loans().Recall();
+}
+
 // It awaits nothing any more.
 void OutboundTable::Conclude(Outbound& operation, Error error) {
-  if (operation.is_lent && error != Error::kNone) {
-    operation.peer->connection().rings().loans().Recall();
-  }
+  if (error != Error::kNone) RecallLoans(operation);
   operation.peer->CountAwaiting(operation, false);
   BulkList::Remove(operation);
   AwaitingList::Remove(operation);
@@ -243,6 +245,7 @@ void OutboundTable::Fail(PeerSender& peer, Ticket& ticket, Error error) {
     Conclude(operation, error);
   } else if (operation.state != OutboundState::kAnswered) {
     operation.error = error;  // One that has had its answer keeps it, although its ack never came.
+    RecallLoans(operation);
   }
   Settle(operation);
 }
@@ -291,7 +294,12 @@ void OutboundTable::Rewind(PeerSender& peer, SendStream& stream, const wire::Not
   Ticket& refused = stream.unsent();
   refused.flags &= ~Ticket::kMustAnnounce;
   if (notice.Has(wire::kAnnounceOnly)) refused.flags |= Ticket::kMustAnnounce;
-  if (notice.error == Error::kNone) counters_.Add(base::Count::kNotReadyReceived);
+  const bool is_held_back = notice.Has(wire::kAnnounceOnly | wire::kPaused);
+  if (!is_held_back && refused.Has(Ticket::kOutbound) && refused.outbound->is_lent) {
+    refused.outbound->is_unreadable = true;
+  } else if (notice.error == Error::kNone) {
+    counters_.Add(base::Count::kNotReadyReceived);
+  }
 
   Error rejection = notice.error;
   // If the channel is gone, all that is queued for it would be rejected, one round trip at a time.

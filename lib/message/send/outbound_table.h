@@ -96,6 +96,8 @@ class OutboundTable {
 
   // For a ticket that is leaving its stream unacknowledged.
   void Fail(PeerSender& peer, Ticket& ticket, Error error);
+  // Comes before its payload is let go of, unless a neighbour is known to be done with that.
+  static void RecallLoans(const Outbound& operation);
   static void NoteUnsent(const Ticket& ticket);  // Comes first, if nothing of it has left.
 
   // Ends the reads of it that we serve.

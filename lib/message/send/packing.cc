@@ -79,16 +79,35 @@ void PackChunk(Outbound& source, uint64_t offset, size_t bytes, std::byte* to, p
   }
 }
 
-[[gnu::noinline]] size_t PackLoan(Outbound& source, std::byte* to, packet::Body& body) {
-  // The system call costs as much as a second copy of this.
+base::Bytes FindLendable(const Outbound& operation, size_t offset, size_t bytes) {
+  // The system call costs as much as a copy of this through the ring.
   constexpr size_t kLeastLoanBytes = size_t{16} << 10U;
-  packet::Connection& connection = source.peer->connection();
-  packet::Loans& loans = connection.rings().loans();
+  const packet::Connection& connection = operation.peer->connection();
   // Nothing can pass a loan, and it takes far longer to read than a frame.
-  if (source.is_unreadable || !loans.CanLend() || connection.keeps_queue_short()) return 0;
-  const base::Bytes payload = source.payload.LongestView(
-      source.sent, std::min(source.granted - source.sent, wire::kMostLoanBytes));
-  if (payload.size() < kLeastLoanBytes) return 0;
+  if (bytes < kLeastLoanBytes || operation.is_unreadable || connection.keeps_queue_short() ||
+      !connection.rings().loans().CanLend()) {
+    return {};
+  }
+  const base::Bytes payload =
+      operation.payload.LongestView(offset, std::min<size_t>(bytes, wire::kMostLoanBytes));
+  return payload.size() >= kLeastLoanBytes ? payload : base::Bytes();
+}
+
+size_t PackLentRecord(Outbound& operation, std::byte* frame, std::byte* record) {
+  wire::Writer out(frame);
+  out.Put(wire::Lane::kLentRecord);
+  out.Put(operation.peer->connection().rings().loans().Lend(
+      {operation.payload.first(), operation.payload.size()}));
+  operation.is_lent = true;
+  return wire::EncodeRecord(record, operation.record, operation.record.kind,
+                            operation.record.fields | wire::kHasLength, 0) -
+         frame;
+}
+
+[[gnu::noinline]] size_t PackLoan(Outbound& source, std::byte* to, packet::Body& body) {
+  const base::Bytes payload = FindLendable(source, source.sent, source.granted - source.sent);
+  if (payload.empty()) return 0;
+  packet::Loans& loans = source.peer->connection().rings().loans();
   wire::EncodeLoan(to,
                    {.sink_is_read = source.is_served(),
                     .sink = source.sink,

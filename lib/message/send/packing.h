@@ -27,7 +27,14 @@ void RepackRecords(const SendStream& stream, const packet::Content& content, std
                    packet::Body& body);
 
 void PackChunk(Outbound& source, uint64_t offset, size_t bytes, std::byte* to, packet::Body& body);
-// For a neighbour: lends it the next granted bytes, and returns how many. None if a copy is better.
+
+// The rest is for a neighbour.
+
+// The start of this range of the payload, unless a copy is better than a loan.
+base::Bytes FindLendable(const Outbound& operation, size_t offset, size_t bytes);
+// Lends all of an eager payload, writes its record, and returns the size of the frame.
+size_t PackLentRecord(Outbound& operation, std::byte* frame, std::byte* record);
+// Lends the next granted bytes, and returns how many, if any.
 size_t PackLoan(Outbound& source, std::byte* to, packet::Body& body);
 
 }  // namespace skua::message

@@ -145,6 +145,7 @@ void Withdrawal::Withdraw(Outbound& operation) {
     outbound_.Answer(operation, Error::kCanceled);
   } else if (operation.state <= Outbound::State::kSent && operation.copy.size() == 0) {
     // Its frames have to be built, or may have to be built again.
+    OutboundTable::RecallLoans(operation);
     const Segments theirs = std::exchange(operation.payload, {});
     resources_.agenda.FinishOrStop([&] {
       theirs.CopyOut(0, {outbound_.OwnPayload(operation, theirs.size()), theirs.size()});

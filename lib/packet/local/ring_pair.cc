@@ -12,8 +12,8 @@ constexpr uint32_t WindowOf(const wire::RingArea& area) {
   return static_cast<uint32_t>((area.span() - area.frame_bytes) * 15 / 16);
 }
 
-// If every worker on a host keeps to this, up to 256 of them have at most 2,048 between them.
-size_t WideAreasAllowed(size_t pairs) { return std::max<size_t>(8, 2048 / (pairs + 1)); }
+// So up to 256 workers that all talk to each other have at most 1,536 between them.
+size_t WideAreasAllowed(size_t pairs) { return std::max<size_t>(6, 1536 / (pairs + 1)); }
 
 size_t SideWritten(const RingTerms& terms) {
   return terms.role == RingTerms::Role::kAcceptor ? 1 : 0;
@@ -39,7 +39,8 @@ RingPair::RingPair(RingResources& resources, RingTerms terms, void* owner)
       first_in_area_(terms.our_stamp),
       line_(std::move(terms.line)),
       loans_(*line_, out_, in_, ~terms.our_stamp) {
-  if (resources.buffers == nullptr) resources.buffers = std::make_unique<RingResources::Buffers>();
+  if (resources.buffers == nullptr)
+    resources.buffers = std::make_unique_for_overwrite<RingResources::Buffers>();
   ++resources.pairs;
   line_->SetOwner(this);
 }

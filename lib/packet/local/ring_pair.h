@@ -42,12 +42,13 @@ struct RingResources {
   struct Buffers {
     alignas(wire::kRingLineBytes) std::array<std::byte, wire::kWideArea.frame_bytes> in;
     alignas(wire::kRingLineBytes) std::array<std::byte, wire::kWideArea.frame_bytes> out;
+    alignas(wire::kRingLineBytes) std::array<std::byte, wire::kMostLoanBytes> borrowed;
   };
 
   base::Counters& counters;
   size_t pairs = 0;
   size_t wide_areas = 0;
-  std::unique_ptr<Buffers> buffers;  // For the body that is being taken, and the one being built.
+  std::unique_ptr<Buffers> buffers;  // For the frame that is being taken, and the one being built.
 };
 
 // The list is that of the rings which are watched, or of those behind one bit of the doorbell.
@@ -85,6 +86,7 @@ class RingPair : public base::ListNode<RingPair> {
 
   RingReader& reader() { return reader_; }
   std::byte* read_buffer() const { return resources_.buffers->in.data(); }
+  std::byte* borrow_buffer() const { return resources_.buffers->borrowed.data(); }
   uint64_t LoadCursor() const { return out_.cursor.load(std::memory_order_acquire); }
   // Whether it differs from the last.
   bool TakeCursor(uint64_t cursor) { return std::exchange(cursor_seen_, cursor) != cursor; }

@@ -27,6 +27,7 @@ World::World(uint64_t seed, bool kills, bool neighbours) : lab_(seed) {
   for (size_t nodes = 2 + Below(kMaxNodes - 1); nodes != 0; --nodes) {
     NodeOptions options = AnyOptions(kills);
     if (neighbours && Chance(0.85)) options.machine = 1;
+    if (neighbours && Chance(0.4)) options.settings.eager_bytes = 64 * kKiB;
     Node& node = nodes_.emplace_back(lab_.Add(options));
     if (neighbours) ChooseLocalRules(node);
   }
