@@ -394,12 +394,17 @@ bool Connection::IsFresh(const wire::Header& header, base::Time now) {
     if (header.Has(wire::kResent)) received_.NoteResend(header.number);
     AckUrgently();
   } else {
-    state_ = State::kOpen;  // The peer has declined to part.
-    recovery_.RestartProbeClock(now);
-    Review();
+    StopParting(now);
     return true;
   }
   return false;
+}
+
+// The peer has declined.
+[[gnu::noinline]] void Connection::StopParting(base::Time now) {
+  state_ = State::kOpen;
+  recovery_.RestartProbeClock(now);
+  Review();
 }
 
 void Connection::Accept(const wire::Packet& packet, bool congestion_mark, base::Time now) {
@@ -673,6 +678,7 @@ Connection::Alarm Connection::OnLocalTimer(bool busy, base::Time now) {
   Arm(std::min(deadline, now + WatchInterval()));
   if (now - silence_.since() < WatchInterval() / 8) return Alarm::kNothing;
   // Another neighbour may have muffled its doorbell, or a child of its have kept the line open.
+  egress().counters().Add(Count::kTimeouts);
   rings().line().Wake();
   if (rings().line().HasEnded()) {
     rings().OnHangUp();
