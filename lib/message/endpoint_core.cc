@@ -20,7 +20,7 @@ EndpointCore::EndpointCore(Engine& engine, Device& device)
 EndpointCore::~EndpointCore() {
   if (address().empty()) return;
   peer_hook_ = nullptr;
-  port_.CancelAll();
+  port_.CancelAll(/*has_taken_effect=*/!engine_.stopped());
   dispatcher_.channels().RemoveEach(
       [this](Channel& channel) { dispatcher_.OnChannelClosed(channel); });
   device_.Unbind(address().port());

@@ -158,7 +158,7 @@ class Engine {
   }
   // The same again, for a thread that has polled while another sleeps.
   bool RenewSleep() {
-    if (packets_.neighbours.empty() || packets_.neighbours.is_asleep()) return true;
+    if (stopped() || packets_.neighbours.empty() || packets_.neighbours.is_asleep()) return true;
     packet::Port::SendLocalAcks(packets_);
     return PrepareSleep();
   }
@@ -263,6 +263,7 @@ class Engine {
   std::vector<std::unique_ptr<Attachment>> devices_;
   GrantScheduler local_grants_;
   LinkPacer link_pacer_;
+  bool links_passed_over_ = false;
   packet::Context packets_;
   RemoteAccess remote_access_;
   FailureLog failures_;
@@ -311,14 +312,15 @@ template <typename Clock>
   agenda_.EnterIdle(now);
   const uint64_t sent_before = counters_[base::Count::kLocalFramesSent];
   size_t frames = 0;
-  // Rings and links take turns to be first, or busy rings would use up every budget.
-  const bool links_first =
-      SKUA_UNLIKELY(packets_.neighbours.has_backlog()) && ++gather_turn_ % 2 != 0;
+  // If rings have used up the last budget, the links have the first turn at this one.
+  const bool links_first = SKUA_UNLIKELY(links_passed_over_);
   if (!links_first) frames = packet::Port::PollRings(packets_, budget, now);
-  if (SKUA_UNLIKELY(links_first || link_pacer_.IsDue(frames != 0, LinkFrames(), now)) &&
-      frames != budget) {
-    frames += PollLinks(clock, budget - frames);
-    link_pacer_.OnLook(LinkFrames(), agenda_.now());
+  if (SKUA_UNLIKELY(links_first || link_pacer_.IsDue(frames != 0, LinkFrames(), now))) {
+    links_passed_over_ = frames == budget && budget != 0;
+    if (!links_passed_over_) {
+      frames += PollLinks(clock, budget - frames);
+      link_pacer_.OnLook(LinkFrames(), agenda_.now());
+    }
     if (links_first) frames += packet::Port::PollRings(packets_, budget - frames, agenda_.now());
   }
   frames = EndPoll(frames);

@@ -66,6 +66,10 @@ class ConnectionTable {
   // The host from which to call a peer of this name.
   Address HostToCall(Address name) const;
 
+  template <typename Visit>
+  void ForEach(Visit visit) const {
+    by_address_.ForEach(visit);
+  }
   // In the order of their addresses.
   std::vector<Connection*> Connections() const;
   bool empty() const { return by_address_.empty(); }

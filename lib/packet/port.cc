@@ -114,6 +114,15 @@ void Port::Leave(Connection& connection, base::Time now) {
   }
 }
 
+void Port::CancelAll(bool has_taken_effect) {
+  if (has_taken_effect && acceptor_.is_closing()) {
+    table_.ForEach([](Connection& connection) {
+      if (connection.is_local()) connection.AckLocally(wire::Ending::kClosed);
+    });
+  }
+  table_.CancelAll();
+}
+
 void Port::End(Connection& connection, Error cause, base::Time now) {
   acceptor_.OnEnding(connection, now);
   if (connection.is_local()) {

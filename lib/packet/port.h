@@ -98,8 +98,9 @@ class Port final : public Egress, private KeyedPort {
   void StartClosing() { acceptor_.StartClosing(); }
   void Leave(Connection& connection, base::Time now);
 
-  // Ends every connection without a word to its peer.
-  void CancelAll() { table_.CancelAll(); }
+  // Ends every connection without a word to its peer. But after a close that has run out of time,
+  // and if all that was accepted has taken effect, neighbours hear that it was one.
+  void CancelAll(bool has_taken_effect);
 
   // For a port that other workers use too. The hook sees each frame that names none of our
   // connections, unless it is known to be damaged, and returns true to take it.

@@ -135,6 +135,7 @@ class Core {
   Clock clock_;
   int descriptor_;
   pid_t opener_;
+  const LogHook local_log_;  // It is called inside a poll, which an exception must not unwind.
   const std::unique_ptr<link::LocalHost> local_host_;
   message::Engine engine_;
   KeyWatch keys_{engine_};

@@ -1,6 +1,7 @@
 // Peers on one host: who gets rings, what they carry, and neighbours that die, stop or scribble.
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <vector>
 
@@ -184,6 +185,69 @@ TEST_F(LocalPeers, LendEagerMessagesWhichStillNeedNoReceive) {
     EXPECT_EQ(received.content, sent->content);
   }
   b_.local_rules() = {};
+}
+
+TEST_F(LocalPeers, LendTheSegmentThatHasThePayload) {
+  lab_.Connect(a_, b_);
+  Content decoy(20'000);
+  Content payload = MakeContent(20'000, 7);
+  const std::array<iovec, 2> segments = {{{decoy.data(), 0}, {payload.data(), payload.size()}}};
+  message::CompletionTarget unheard;
+  ASSERT_EQ(a_.Submit(a_.endpoint().Send(
+                {.peer = b_.address(), .buffers = segments, .target = &unheard})),
+            Error::kNone);
+  const Transfer& received = lab_.Receive(b_, payload.size());
+  ASSERT_EQ(lab_.Await(received), Error::kNone);
+  EXPECT_EQ(received.content, payload);
+  EXPECT_TRUE(lab_.RunUntil([&] { return unheard.open == 0; }));
+}
+
+TEST_F(LocalPeers, ForgetALoanWhoseMessageOutlivesTheConnection) {
+  NodeOptions small = OnHost();
+  small.settings.unexpected_messages = 1;
+  small.settings.peer_timeout = 100ms;
+  Node& full = lab_.Add(small);
+  lab_.Connect(a_, full);
+  // These stay queued at the sender, from the one that is refused on.
+  for (int i = 0; i < 200; ++i) lab_.Send(a_, full, 20'000);
+  lab_.RunFor(1ms);
+  a_.Freeze(true);
+  EXPECT_EQ(lab_.Await(lab_.Send(full, a_, 8)), Error::kPeerTimeout);
+  full.Kill();
+  a_.Freeze(false);
+  lab_.Receive(a_, 8);
+  ASSERT_TRUE(lab_.AwaitAll());
+  EXPECT_EQ(a_.count(Count::kPeersFailed), 2U);
+}
+
+TEST_F(LocalPeers, DeliverAllThatALastRunHadSentBeforeTheNextConnects) {
+  EXPECT_TRUE(lab_.Exchange(a_, b_, 10'000));
+  lab_.RunFor(1ms);
+  b_.Freeze(true);
+  constexpr size_t kMessages = 250;
+  for (size_t i = 0; i < kMessages; ++i) {
+    lab_.Send(a_, b_, 8);
+    lab_.RunFor(30us);
+  }
+  a_.Kill();
+  a_.Start();
+  lab_.Send(a_, b_, 8);
+  b_.PollEvery(50us);
+  b_.Freeze(false);
+  for (size_t i = 0; i <= kMessages; ++i)
+    ASSERT_EQ(lab_.Await(lab_.Receive(b_, 8)), Error::kNone) << i;
+}
+
+TEST_F(LocalPeers, HearOfACloseThatRanOutOfTimeAsOfAnyOther) {
+  lab_.Connect(a_, b_);
+  b_.Freeze(true);
+  lab_.Send(a_, b_, 8);
+  a_.Close();
+  ASSERT_TRUE(lab_.RunUntil([&] { return !a_.alive(); }));
+  b_.Freeze(false);
+  EXPECT_EQ(lab_.Await(lab_.Receive(b_, 8)), Error::kNone);
+  lab_.RunFor(1ms);
+  EXPECT_EQ(b_.peer_events().back().cause, Error::kPeerClosed);
 }
 
 TEST_F(LocalPeers, CopyWhatTheyMayNotRead) {

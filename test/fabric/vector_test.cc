@@ -1,11 +1,13 @@
 // Address vectors with user ids, and those that are shared by name.
 
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <filesystem>
+#include <thread>
 
 #include "fabric/rig.h"
 
@@ -75,6 +77,29 @@ TEST(UserIds, OfAVectorOpenedForThemAreUnknownUntilSet) {
   EXPECT_EQ(SetUserId(b.vector, b.peer + 1, 78), -FI_EINVAL);
   const sockaddr_in name = NameOf(&a.endpoint->fid);
   EXPECT_EQ(fi_av_insert(b.vector, &name, 1, &b.peer, FI_AV_USER_ID, nullptr), -FI_EINVAL);
+}
+
+TEST(SharedVectors, KeepOnlyWritersWaitingForOneThatIsStopped) {
+  const std::string name = UniqueName();
+  const Recipe recipe{.caps = FI_MSG | FI_SHARED_AV};
+  Node writer("udp:lo", recipe);
+  Node user("udp:lo", recipe);
+  Node other("udp:lo");
+  fi_av_attr attributes{.name = name.c_str()};
+  MUST(OpenVector(writer, attributes));
+  MUST(OpenVector(user, attributes));
+  user.endpoint = user.StartEndpoint();
+  user.peer = writer.Insert(other.endpoint = other.StartEndpoint());
+
+  const std::string path = "/dev/shm/skua-av-" + std::to_string(geteuid()) + "-udp:lo,test%2f" +
+                           std::to_string(getpid());
+  const int stopped = open(path.c_str(), O_RDWR);
+  struct flock turn = {.l_type = F_WRLCK, .l_start = 1, .l_len = 1};
+  ASSERT_EQ(fcntl(stopped, F_OFD_SETLK, &turn), 0);
+  std::thread inserter([&] { EXPECT_EQ(user.Insert(user.endpoint), 1U); });
+  for (int i = 0; i < 100; ++i) ExpectDelivery(user, other);
+  close(stopped);
+  inserter.join();
 }
 
 TEST(SharedVectors, ShowEachUserWhatAnotherInsertsAndRemoves) {

@@ -186,6 +186,32 @@ TEST(Processes, LeaveTheProgramItsDescriptors) {
   EXPECT_EQ(side.LinesWith("raise ulimit -n"), 1U);
 }
 
+TEST(Processes, LeaveTheLinkAShareOfAnyBudget) {
+  Side server;
+  Side near;
+  Side far("udp,local=0");
+  const auto greet = [&](Side& side) {
+    return side.endpoint().Send(server.address(), {}, {.quiet = true});
+  };
+  ASSERT_EQ(greet(near), Error::kNone);
+  while (server.Count("messages_received") == 0) {
+    near.worker().Poll();
+    server.worker().Poll();
+  }
+  ASSERT_EQ(greet(far), Error::kNone);
+  // Each poll finds just one frame in the ring.
+  for (int i = 0; i < 30'000 && server.Count("peers_up") < 2; ++i) {
+    if (server.Count("local_frames_received") == near.Count("local_frames_sent")) {
+      ASSERT_EQ(greet(near), Error::kNone);
+      near.worker().Flush();
+    }
+    server.worker().Poll(1);
+    near.worker().Poll();
+    far.worker().Poll();
+  }
+  EXPECT_EQ(server.Count("peers_up"), 2U);
+}
+
 TEST(Processes, MissNoWakeUp) {
   const Child child;
   Side side;

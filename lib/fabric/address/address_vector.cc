@@ -86,6 +86,10 @@ AddressVector::AddressVector(Domain& domain, const fi_av_attr& attributes, void*
 // Completions that are not yet read keep the table, as it is now.
 AddressVector::~AddressVector() {
   if (!shared_) return;
+  {
+    const std::lock_guard turn(*shared_);
+    shared_->Leave();
+  }
   const std::lock_guard lock(domain_->shared());
   table_->Follow(nullptr);
 }
@@ -189,6 +193,7 @@ int AddressVector::InsertEach(size_t count,
 }
 
 fi_addr_t AddressVector::InsertOne(const Name& name, std::optional<fi_addr_t> id) {
+  const std::unique_lock turn = TakeTurn();
   const std::lock_guard lock(domain_->shared());
   const fi_addr_t number = shared_ ? shared_->Insert(name) : table_->Insert(name.host, name.port);
   if (id) table_->SetId(number, *id);
@@ -207,6 +212,7 @@ int AddressVector::Remove(fi_addr_t* numbers, size_t count, uint64_t flags) {
   if (Has(FI_READ)) return -FI_EACCES;
   bool all = true;
   for (const fi_addr_t number : std::span(numbers, count)) {
+    const std::unique_lock turn = TakeTurn();
     const std::lock_guard lock(domain_->shared());
     all &= shared_ ? shared_->Remove(number) : table_->Remove(number);
   }

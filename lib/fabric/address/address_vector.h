@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
 
 #include "fabric/address/address_table.h"
@@ -42,6 +43,9 @@ class AddressVector : public fid_av, public Object {
   const char* Describe(const void* name, char* buffer, size_t* size);
 
  private:
+  std::unique_lock<SharedAddresses> TakeTurn() {
+    return shared_ ? std::unique_lock(*shared_) : std::unique_lock<SharedAddresses>();
+  }
   int InsertEach(size_t count, const std::function<std::optional<Name>(size_t)>& name_at,
                  fi_addr_t* numbers, uint64_t flags, void* context);
   fi_addr_t InsertOne(const Name& name, std::optional<fi_addr_t> id);

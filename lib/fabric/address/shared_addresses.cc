@@ -40,21 +40,6 @@ bool IsOnlyUser(const os::Descriptor& file) {
   return SetLock(file, F_OFD_SETLK, Byte::kUsers, F_WRLCK);
 }
 
-class ContentsLock {
- public:
-  ContentsLock(const os::Descriptor& file, int type)
-      : file_(file), is_held_(SetLock(file, F_OFD_SETLKW, Byte::kContents, type)) {}
-  ContentsLock(const ContentsLock&) = delete;
-  ContentsLock& operator=(const ContentsLock&) = delete;
-  ~ContentsLock() { SetLock(file_, F_OFD_SETLK, Byte::kContents, F_UNLCK); }
-
-  explicit operator bool() const { return is_held_; }
-
- private:
-  const os::Descriptor& file_;
-  const bool is_held_;
-};
-
 template <typename T>
 bool WriteAt(const os::Descriptor& file, size_t offset, const T& value) {
   return pwrite(file.get(), &value, sizeof value, static_cast<off_t>(offset)) == sizeof value;
@@ -67,10 +52,22 @@ bool ReadAt(const os::Descriptor& file, size_t offset, void* to, size_t bytes) {
 }  // namespace
 
 SharedAddresses::~SharedAddresses() {
+  if (mapping_ != nullptr) munmap(mapping_, kSlotsOffset);
+}
+
+void SharedAddresses::lock() {
+  turn_.lock();
+  has_turn_ = SetLock(file_, F_OFD_SETLKW, Byte::kContents, F_WRLCK);
+}
+
+void SharedAddresses::unlock() {
+  SetLock(file_, F_OFD_SETLK, Byte::kContents, F_UNLCK);
+  turn_.unlock();
+}
+
+void SharedAddresses::Leave() {
   if (mapping_ == nullptr) return;
-  munmap(mapping_, kSlotsOffset);
-  const ContentsLock lock(file_, F_WRLCK);
-  if (lock && IsOnlyUser(file_)) shm_unlink(path_.c_str());
+  if (has_turn_ && IsOnlyUser(file_)) shm_unlink(path_.c_str());
   SetLock(file_, F_OFD_SETLK, Byte::kUsers, F_UNLCK);  // A forked child may keep the descriptor.
 }
 
@@ -98,8 +95,8 @@ int SharedAddresses::Join(bool may_create) {
     return Complain(absl::PermissionDeniedError(absl::StrCat(
         "/dev/shm", path_, " is not this user's alone: remove it, or choose another name")));
   }
-  const ContentsLock lock(file_, F_WRLCK);
-  if (!lock || fstat(file_.get(), &status) != 0) return fail();
+  const std::lock_guard turn(*this);
+  if (!has_turn_ || fstat(file_.get(), &status) != 0) return fail();
   if (status.st_nlink == 0) return -FI_EAGAIN;
   const bool is_first = IsOnlyUser(file_);
   if (is_first && !may_create) {
@@ -126,7 +123,15 @@ void* SharedAddresses::numbers() const { return mapping_ + kNumbersOffset; }
 void SharedAddresses::Refresh() {
   const auto* const header = reinterpret_cast<const Header*>(mapping_);
   if (__atomic_load_n(&header->changes, __ATOMIC_ACQUIRE) == seen_.changes) return;
-  if (const ContentsLock lock(file_, F_RDLCK); lock) CatchUp();
+  const std::unique_lock turn(turn_, std::try_to_lock);
+  const bool is_settled = turn && SetLock(file_, F_OFD_SETLK, Byte::kContents, F_RDLCK);
+  const Header before = seen_;
+  CatchUp();
+  if (is_settled) {
+    SetLock(file_, F_OFD_SETLK, Byte::kContents, F_UNLCK);
+  } else {
+    seen_ = before;  // Only the entry that is being written can be wrong, and it is read again.
+  }
 }
 
 bool SharedAddresses::CatchUp() {
@@ -173,8 +178,7 @@ bool SharedAddresses::Publish(size_t index, const Slot& slot) {
 
 fi_addr_t SharedAddresses::Insert(const Name& name) {
   const std::optional<Address> address = AddressOf(name);
-  const ContentsLock lock(file_, F_WRLCK);
-  if (!address || !lock || !CatchUp()) return FI_ADDR_NOTAVAIL;
+  if (!address || !has_turn_ || !CatchUp()) return FI_ADDR_NOTAVAIL;
   if (const fi_addr_t number = table_.NumberOf(*address); number != FI_ADDR_NOTAVAIL) return number;
   while (first_free_ < slots_.size() && slots_[first_free_].port != 0) ++first_free_;
   const size_t index = first_free_;
@@ -184,8 +188,8 @@ fi_addr_t SharedAddresses::Insert(const Name& name) {
 }
 
 bool SharedAddresses::Remove(fi_addr_t number) {
-  const ContentsLock lock(file_, F_WRLCK);
-  return lock && CatchUp() && !table_.Find(number).empty() && Publish(table_.IndexOf(number), {});
+  return has_turn_ && CatchUp() && !table_.Find(number).empty() &&
+         Publish(table_.IndexOf(number), {});
 }
 
 }  // namespace skua::fabric

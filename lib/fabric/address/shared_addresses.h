@@ -12,6 +12,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -37,13 +38,20 @@ class SharedAddresses {
   // The fi_addr_t at each index, to be read only: libfabric's `map_addr`.
   void* numbers() const;
 
-  // Brings the table up to date. That is one load if nothing has changed.
+  // Brings the table up to date, and waits for nobody. That is one load if nothing has changed.
   void Refresh();
+
+  // The turn to write, which Insert, Remove and Leave need. Another process may keep it for any
+  // time, so it is waited for before the domain's lock is taken.
+  void lock();
+  void unlock();
 
   // An address that is there already keeps its number, so that all processes may insert the same
   // list. FI_ADDR_NOTAVAIL if it fails.
   fi_addr_t Insert(const Name& name);
   bool Remove(fi_addr_t number);
+  // Before it is destroyed.
+  void Leave();
 
  private:
   // The start of the file. The numbers follow it, and then the slots.
@@ -63,13 +71,14 @@ class SharedAddresses {
 
   int Join(bool may_create);
 
-  // These need the file's lock.
   bool CatchUp();
   bool Publish(size_t index, const Slot& slot);
 
   AddressTable& table_;
   std::string path_;
   os::Descriptor file_;
+  std::mutex turn_;  // To the kernel, our threads are all one holder of the file's lock.
+  bool has_turn_ = false;
   std::byte* mapping_ = nullptr;  // The header and the numbers.
   Header seen_;
   std::vector<Slot> slots_;  // What the table has been given.

@@ -97,7 +97,7 @@ size_t PackLentRecord(Outbound& operation, std::byte* frame, std::byte* record) 
   wire::Writer out(frame);
   out.Put(wire::Lane::kLentRecord);
   out.Put(operation.peer->connection().rings().loans().Lend(
-      {operation.payload.first(), operation.payload.size()}));
+      operation.payload.LongestView(0, operation.payload.size())));
   operation.is_lent = true;
   return wire::EncodeRecord(record, operation.record, operation.record.kind,
                             operation.record.fields | wire::kHasLength, 0) -

@@ -37,6 +37,7 @@ void PeerSender::Absorb(SendStream& stream) {
     if (ticket.Has(Ticket::kLogged)) continue;
     ticket.outbound->peer = this;
     ticket.outbound->stream = &ours;
+    ticket.outbound->is_lent = ticket.outbound->is_unreadable = false;
   }
   Wake(ours);
 }

@@ -118,6 +118,10 @@ void Acceptor::OnConfirm(const wire::Packet& packet, const Caller& sender, base:
           (ours->state() > State::kGreeting ? ours->proof_time() : ours->greeting()->challenged)) {
     return context_.counters.Add(Count::kDropStaleHandshake);
   }
+  // What its last run has left in the ring comes first.
+  if (ours != nullptr && ours->is_local() && ours->rings().reader().HasFrame()) {
+    return context_.counters.Add(Count::kDropHandshakeLimit);
+  }
   if (sender.key != nullptr) {
     if (!egress_.key_context().limits().agreements.Take(now)) {
       context_.counters.Add(Count::kDropHandshakeLimit);

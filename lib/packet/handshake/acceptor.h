@@ -29,6 +29,7 @@ class Acceptor {
 
   // From now on, newcomers are refused.
   void StartClosing() { closing_ = true; }
+  bool is_closing() const { return closing_; }
 
   void CheckInvariants() const { cookies_.CheckInvariants(); }
 
