@@ -22,7 +22,8 @@ inline void AddDeviceOption(CommandLine& line, std::string& device) {
   line.Add("device", "STRING",
            "udp, udp:IFACE, memif:NAME, xdp:IFACE, packet:IFACE, verbs:NAME,\n"
            "pci:ADDRESS,ip=CIDR or dpdk:NAME,ip=CIDR. Add ,key_file=PATH\n"
-           "to encrypt and authenticate (default FI_SKUA_DEVICE, or else udp)",
+           "to encrypt and authenticate, and ,paths=N to spray. Join several\n"
+           "with + as rails (default FI_SKUA_DEVICE, or else udp)",
            Into(device));
 }
 

@@ -14,6 +14,19 @@ std::string_view Trim(std::string_view text) {
   return {rest.data(), rest.size()};
 }
 
+// A path may hold a '+', unless another rail follows it.
+std::string_view BeforeNextRail(std::string_view path) {
+  for (size_t plus = path.find('+'); plus != std::string_view::npos;
+       plus = path.find('+', plus + 1)) {
+    const std::string_view next = Trim(path.substr(plus + 1));
+    for (const char* kind :
+         {"udp:", "memif:", "packet:", "xdp:", "pci:", "dpdk:", "verbs:", "ethdev:"}) {
+      if (next.starts_with(kind)) return path.substr(0, plus);
+    }
+  }
+  return path;
+}
+
 }  // namespace
 
 std::string_view KeyFileOf(std::string_view device) {
@@ -22,7 +35,7 @@ std::string_view KeyFileOf(std::string_view device) {
     const std::string_view option = device.substr(0, device.find(','));
     const size_t equals = option.find('=');
     if (equals != std::string_view::npos && Trim(option.substr(0, equals)) == "key_file") {
-      return Trim(option.substr(equals + 1));
+      return Trim(BeforeNextRail(option.substr(equals + 1)));
     }
   }
   return {};

@@ -13,6 +13,7 @@ local HEADER_BYTES = 20
 local TAG_BYTES = 16
 local SIGNATURE_BYTES = 24
 local NOISE_MESSAGE_BYTES = 56
+local RAIL_PROBE_BYTES = 24
 local SIGNED = 0x80
 local CONNECTION_HANDLER = 256
 
@@ -64,6 +65,7 @@ number("version", "Version", 1, base.DEC, nil, 0xf0)
 number("type", "Type", 1, base.DEC, TYPES, 0x0f)
 number("flags", "Flags", 1, base.HEX)
 flag("flags.ack_request", "Ack request", 0x01)
+flag("flags.lists_marks", "Lists marks", 0x01)
 flag("flags.resent", "Resent", 0x02)
 flag("flags.early", "Early", 0x04)
 flag("flags.echo", "Echo", 0x08)
@@ -101,6 +103,9 @@ flag("features.one_port", "Connections on one port", 0x08, 32)
 flag("features.shards", "Shards", 0x20, 32)
 flag("features.encryption", "Encryption", 0x40, 32)
 flag("features.rings", "Rings in shared memory", 0x80, 32)
+flag("features.rails", "Rails", 0x100, 32)
+flag("features.spraying", "Takes sprayed packets", 0x200, 32)
+flag("features.sprays", "May spray", 0x400, 32)
 number("offer.largest_frame", "Largest frame", 4)
 number("cookie_time", "Cookie time", 8)
 number("cookie", "Cookie", 8, base.HEX)
@@ -109,6 +114,15 @@ number("marks", "Congestion marks", 2)
 number("duplicates", "Duplicates", 2)
 number("range.offset", "Offset", 2)
 number("range.length", "Length", 2)
+number("marked", "Marked packet, low half", 2)
+number("marked_count", "Marked packets", 2)
+
+number("rail.time", "Challenger's time", 8)
+number("rail.proof", "Proof", 8, base.HEX)
+number("rail.largest_frame", "Largest frame", 4)
+number("rail.addresses", "Further addresses", 4)
+number("rail.port", "Port", 2)
+fields["rail.host"] = ProtoField.ipv6("skua.rail.host", "Host")
 
 number("lane", "Lane", 1, base.DEC, LANES)
 number("position", "Position", 4)
@@ -298,7 +312,8 @@ function Reader:note(text)
 end
 
 local FEATURES = { "features.streams", "features.path_validation", "features.split_resends",
-  "features.one_port", "features.shards", "features.encryption", "features.rings" }
+  "features.one_port", "features.shards", "features.encryption", "features.rings", "features.rails",
+  "features.spraying", "features.sprays" }
 
 local function read_offer(reader, tree, label)
   reader:group(tree, label, function(offer)
@@ -350,8 +365,19 @@ local function read_shards(reader, tree)
   if given % 4 >= 2 then reader.summary = reader.summary .. " from shard " .. initiator end
 end
 
-local function read_ack(reader, tree, ack)
+-- The list ends the ack, and its count ends the list.
+local function count_marks(reader)
+  reader:need(2)
+  if not is_whole(reader.tvb) then error {} end
+  return reader.tvb(reader.at + reader:left() - 2, 2):le_uint()
+end
+
+local function read_ack(reader, tree, ack, flags)
   reader:take_all(tree, { "marks", "duplicates" })
+  local marks = has(flags, 0x01) and count_marks(reader)
+  local list_bytes = marks and (math.floor(marks / 2) + 1) * 4 or 0
+  reader:need(list_bytes)
+  reader.trailer = reader.trailer + list_bytes
   while reader:left() > 0 do
     reader:group(tree, "Range", function(range)
       local first = ack + reader:take(range, "range.offset")
@@ -360,6 +386,14 @@ local function read_ack(reader, tree, ack)
     end)
     reader:note("range")
   end
+  reader.trailer = reader.trailer - list_bytes
+  if not marks then return end
+  for _ = 1, marks do
+    reader:take(tree, "marked")
+    reader:note("mark")
+  end
+  reader:take_bytes(tree, "padding", reader:left() - 2)
+  reader:take(tree, "marked_count")
 end
 
 local OPTIONAL_FIELDS = { { "tag" }, { "data" }, { "channel" }, { "length" }, { "handle" },
@@ -475,7 +509,21 @@ local function read_data(reader, tree)
   end
 end
 
-local function read_token(reader, tree) reader:take(tree, "token") end
+local function read_token(reader, tree)
+  reader:take(tree, "token")
+  if reader:left() < RAIL_PROBE_BYTES then return end
+  reader:note("rail probe")
+  reader:take_all(tree, { "rail.time", "rail.proof", "rail.largest_frame" })
+  for _ = 1, reader:take(tree, "rail.addresses") do
+    reader:group(tree, "Address of a rail", function(address)
+      reader:need(16)
+      if reader.at + 16 > reader.tvb:len() then error {} end
+      reader:take_bytes(address, "rail.host", 16)
+      reader:take(address, "rail.port")
+    end)
+    reader:note("address")
+  end
+end
 
 local function read_piece(reader, tree)
   reader:take(tree, "piece.packet")
@@ -498,6 +546,8 @@ local BODIES = { data = read_data, ack = read_ack, hello = read_handshake,
   ["key change"] = read_signature }
 local HEADER_FLAGS = { "flags.ack_request", "flags.resent", "flags.early", "flags.echo",
   "flags.requests_held", "flags.replies_held", "flags.streams_held", "flags.signed" }
+local ACK_FLAGS = { "flags.lists_marks" }
+for i = 2, #HEADER_FLAGS do ACK_FLAGS[i] = HEADER_FLAGS[i] end
 
 local function read_packet(reader, tree, sealed)
   local tvb = reader.tvb
@@ -511,7 +561,7 @@ local function read_packet(reader, tree, sealed)
   local kind = bit.rshift(both, 4) == 1 and TYPES[bit.band(both, 15)] or
       error { expert = "unknown", text = "Unknown version or type" }
   reader.summary = kind
-  local flags = reader:take(tree, "flags", HEADER_FLAGS)
+  local flags = reader:take(tree, "flags", kind == "ack" and ACK_FLAGS or HEADER_FLAGS)
   local delay, item = reader:take(tree, "ack_delay")
   item:append_text(delay == 0xffff and " (no sample)" or " (" .. delay * 64 .. " ns)")
   reader:take(tree, "connection")
@@ -545,7 +595,7 @@ local function read_packet(reader, tree, sealed)
     reader.summary = "sealed " .. reader.summary
     return read_sealed_body(reader, tree)
   end
-  if BODIES[kind] then BODIES[kind](reader, tree, ack) end
+  if BODIES[kind] then BODIES[kind](reader, tree, ack, flags) end
   if signed then return read_signed_part(reader, tree, kind) end
   reader:take_bytes(tree, "padding", reader:left())
 end

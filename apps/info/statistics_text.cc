@@ -51,8 +51,51 @@ void AddReadings(Json& entry, const std::vector<Reading>& readings) {
 
 bool HasMoved(const PeerReport& peer) { return !peer.moved_to.empty(); }
 
+constexpr std::string_view kTime = "_ns";
+
+std::string HeadingOf(const Reading& reading) {
+  const std::string_view name = reading.name;
+  return std::string(name.ends_with(kTime) ? name.substr(0, name.size() - kTime.size()) : name);
+}
+
+std::string CellOf(const Reading& reading) {
+  return reading.name.ends_with(kTime) ? apps::FormatDuration(static_cast<double>(reading.value))
+                                       : StrCat(reading.value);
+}
+
+std::string NumberOf(const PathReport& path) { return path.path ? StrCat(*path.path) : "all"; }
+
+std::string PathTable(const std::vector<PathReport>& paths) {
+  Table table = {{"rail", "path", "local", "remote"}};
+  for (const Reading& reading : paths.front().readings) table[0].push_back(HeadingOf(reading));
+  for (const PathReport& path : paths) {
+    table.push_back(
+        {StrCat(path.rail), NumberOf(path), path.local.ToString(), path.remote.ToString()});
+    for (const Reading& reading : path.readings) table.back().push_back(CellOf(reading));
+  }
+  return Render(table);
+}
+
+// Each rail holds its paths.
+Json RailsToJson(const std::vector<PathReport>& paths) {
+  Json rails = Json::array();
+  for (const PathReport& path : paths) {
+    Json row = path.path ? Json{{"path", *path.path}}
+                         : Json{{"rail", path.rail},
+                                {"local", path.local.ToString()},
+                                {"remote", path.remote.ToString()}};
+    for (const Reading& reading : path.readings) row[std::string(reading.name)] = reading.value;
+    if (!path.path) {
+      row["paths"] = Json::array();
+      rails.push_back(std::move(row));
+    } else if (!rails.empty()) {
+      rails.back()["paths"].push_back(std::move(row));
+    }
+  }
+  return rails;
+}
+
 std::string PeerTable(const std::vector<PeerReport>& peers) {
-  constexpr std::string_view kTime = "_ns";
   Table table = {{"local", "peer"}};
   for (const PeerReport& peer : peers) {
     table.push_back({peer.local.ToString(), peer.remote.ToString()});
@@ -72,12 +115,9 @@ std::string PeerTable(const std::vector<PeerReport>& peers) {
   for (size_t column = 0; column < peers.front().readings.size(); ++column) {
     const auto value = [column](const PeerReport& peer) { return peer.readings[column].value; };
     if (std::ranges::none_of(peers, value)) continue;
-    const std::string_view name = peers.front().readings[column].name;
-    const bool is_time = name.ends_with(kTime);
-    table[0].emplace_back(name.substr(0, name.size() - is_time * kTime.size()));
+    table[0].push_back(HeadingOf(peers.front().readings[column]));
     for (size_t row = 1; const PeerReport& peer : peers) {
-      table[row++].push_back(is_time ? apps::FormatDuration(static_cast<double>(value(peer)))
-                                     : StrCat(value(peer)));
+      table[row++].push_back(CellOf(peer.readings[column]));
     }
   }
   return Render(table);
@@ -103,6 +143,11 @@ std::string AsTable(const Snapshot& snapshot, const Snapshot* earlier) {
                 ReadingTable(object.readings, ReadingsOf(object, before), seconds));
     }
     if (!worker.peers.empty()) StrAppend(&text, "\n", PeerTable(worker.peers));
+    for (const PeerReport& peer : worker.peers) {
+      if (peer.paths.empty()) continue;
+      StrAppend(&text, "\nrails and paths from ", peer.local.ToString(), " to ",
+                peer.remote.ToString(), "\n", PathTable(peer.paths));
+    }
     text += '\n';
   }
   return text;
@@ -124,6 +169,7 @@ std::string AsJson(const Snapshot& snapshot) {
       if (HasMoved(peer)) row["moved_to"] = peer.moved_to.ToString();
       if (peer.key != 0) row["key_id"] = apps::FormatKeyId(peer.key);
       for (const Reading& reading : peer.readings) row[std::string(reading.name)] = reading.value;
+      if (!peer.paths.empty()) row["rails"] = RailsToJson(peer.paths);
       entry["peers"].push_back(std::move(row));
     }
     workers.push_back(std::move(entry));
@@ -178,6 +224,13 @@ std::string AsPrometheus(const Snapshot& snapshot) {
       const std::string both = StrCat(labels, ",local=", LabelValue(peer.local.ToString()),
                                       ",remote=", LabelValue(peer.remote.ToString()));
       for (const Reading& reading : peer.readings) exposition.Add("skua_peer_", reading, both);
+      for (const PathReport& path : peer.paths) {
+        const std::string which = StrCat(both, ",rail=\"", path.rail, "\"",
+                                         path.path ? StrCat(",path=\"", *path.path, "\"") : "");
+        for (const Reading& reading : path.readings) {
+          exposition.Add(path.path ? "skua_path_" : "skua_rail_", reading, which);
+        }
+      }
       if (peer.key != 0) {
         exposition.Add("skua_peer_", {"keyed", "1 while the connection has the key in key_id", 1},
                        StrCat(both, ",key_id=", LabelValue(apps::FormatKeyId(peer.key))));

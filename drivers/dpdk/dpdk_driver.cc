@@ -79,10 +79,17 @@ absl::StatusOr<std::shared_ptr<Device>> ShareDevice(link::DeviceSpec spec) {
 
 absl::StatusOr<std::unique_ptr<link::Link>> OpenDpdkLink(const link::DeviceSpec& spec,
                                                          const link::Environment& environment) {
-  absl::StatusOr<std::shared_ptr<Device>> device = ShareDevice(spec);
+  uint32_t paths = 1;
+  if (absl::Status read = spec.ReadNumber(link::DeviceSpec::kPaths, 1, link::kMaxPaths, paths);
+      !read.ok())
+    return read;
+  // Links that differ only in their paths share a device.
+  link::DeviceSpec of_device = spec;
+  of_device.options.erase(link::DeviceSpec::kPaths);
+  absl::StatusOr<std::shared_ptr<Device>> device = ShareDevice(std::move(of_device));
   if (!device.ok()) return device.status();
   OfferTelemetry(environment.statistics);
-  return OpenEthdevLink(*std::move(device), environment);
+  return OpenEthdevLink(*std::move(device), paths, environment);
 }
 
 }  // namespace

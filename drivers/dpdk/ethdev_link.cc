@@ -46,7 +46,8 @@ class Membership {
 
 class EthdevLink final : public link::Link {
  public:
-  EthdevLink(std::shared_ptr<Device> device, Seat seat, const link::Environment& environment);
+  EthdevLink(std::shared_ptr<Device> device, Seat seat, size_t paths,
+             const link::Environment& environment);
   ~EthdevLink() override;
 
   const link::Properties& properties() const override { return properties_; }
@@ -93,6 +94,10 @@ class EthdevLink final : public link::Link {
 
   Address SourceFor(uint16_t port, Address destination) override {
     return in_forked_child ? Address() : parts_->sender.router().SourceFor(port, destination);
+  }
+
+  uint16_t SourcePortFor(const link::Outgoing& frame) override {
+    return in_forked_child ? frame.source_port : parts_->sender.SourcePortFor(frame);
   }
 
   size_t TakeTroubles(std::span<link::Trouble> troubles) override;
@@ -148,7 +153,7 @@ class EthdevLink final : public link::Link {
   bool asleep_ = false;
 };
 
-EthdevLink::EthdevLink(std::shared_ptr<Device> device, Seat seat,
+EthdevLink::EthdevLink(std::shared_ptr<Device> device, Seat seat, size_t paths,
                        const link::Environment& environment)
     : parts_(std::make_unique<Parts>(device, seat, environment)),
       device_(*device),
@@ -160,7 +165,8 @@ EthdevLink::EthdevLink(std::shared_ptr<Device> device, Seat seat,
                   .receive_capacity_bytes = device->traits().receive_capacity_bytes,
                   .delay_allowance = device->traits().delay_allowance,
                   .marks = device->traits().interface.marks,
-                  .places_hellos = true},
+                  .places_hellos = true,
+                  .paths = paths},
       epoch_(parts_->bindings.epoch()),
       report_groups_at_(device->traits().owns_address && device->traits().interface.HasFamily(true)
                             ? base::Time::min()
@@ -322,10 +328,11 @@ void EthdevLink::EndSleep() {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<link::Link>> OpenEthdevLink(std::shared_ptr<Device> device,
+                                                           size_t paths,
                                                            const link::Environment& environment) {
   const absl::StatusOr<Seat> seat = device->demux().Join();
   if (!seat.ok()) return seat.status();
-  return std::make_unique<EthdevLink>(std::move(device), *seat, environment);
+  return std::make_unique<EthdevLink>(std::move(device), *seat, paths, environment);
 }
 
 }  // namespace skua::dpdk

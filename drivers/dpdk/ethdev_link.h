@@ -13,6 +13,7 @@
 namespace skua::dpdk {
 
 absl::StatusOr<std::unique_ptr<link::Link>> OpenEthdevLink(std::shared_ptr<Device> device,
+                                                           size_t paths,
                                                            const link::Environment& environment);
 
 }  // namespace skua::dpdk

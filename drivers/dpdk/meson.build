@@ -49,7 +49,7 @@ dpdk_sources = files(
   'receiver.cc',
   'router.cc',
   'sender.cc',
-  'shared_port.cc',
+  'shared_port.cc', 'spray_ports.cc',
   'telemetry.cc',
   'wired_device.cc',
   'zero_copy.cc',

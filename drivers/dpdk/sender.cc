@@ -24,7 +24,9 @@ constexpr size_t kLeastGatheredBytes = 256;
 rte_mbuf* MbufOf(const link::Buffer& buffer) { return static_cast<rte_mbuf*>(buffer.handle); }
 
 // Whether the ready-made header is all that it lacks.
-bool IsPlain(const link::Outgoing& frame) { return frame.tail.empty() && frame.mark.is_default(); }
+bool IsPlain(const link::Outgoing& frame) {
+  return frame.tail.empty() && frame.mark.is_default() && frame.entropy == 0;
+}
 
 // Copies a gathered tail, which will not outlive the call, into the frame's own buffer.
 void Ungather(rte_mbuf& head) {
@@ -57,7 +59,8 @@ Sender::Sender(Device& device, Seat seat, Queue& home, const Bindings& bindings,
       zero_copy_(device.traits().zero_copy
                      ? std::make_unique<ZeroCopy>(device, seat, home, counters_)
                      : nullptr),
-      router_(device, bindings, control, hosts_) {
+      router_(device, bindings, control, hosts_),
+      spray_ports_(demux_, bindings, kernel) {
   waiting_.reserve(kMaxWaiting);
   for (rte_mbuf_ext_shared_info& tail : tails_) tail.free_cb = [](void* /*tail*/, void* /*own*/) {};
 }
@@ -106,9 +109,10 @@ void Sender::Free(std::span<const link::Buffer> buffers) {
 
 [[gnu::always_inline]] inline rte_mbuf* Sender::Encapsulate(const Way& way,
                                                             const link::Outgoing& frame,
+                                                            uint16_t source_port,
                                                             uint32_t bytes) const {
   rte_mbuf* mbuf = MbufOf(frame.buffer);
-  way.header.ipv4.Write(frame.buffer.data, bytes, frame.source_port, frame.destination.port(),
+  way.header.ipv4.Write(frame.buffer.data, bytes, source_port, frame.destination.port(),
                         frame.ecn_capable);
   mbuf->data_len = mbuf->pkt_len = header_bytes_ + bytes;
   return mbuf;
@@ -116,12 +120,13 @@ void Sender::Free(std::span<const link::Buffer> buffers) {
 
 [[gnu::always_inline]] inline rte_mbuf* Sender::EncapsulateIpv6(const Way& way,
                                                                 const link::Outgoing& frame,
+                                                                uint16_t source_port,
                                                                 base::Bytes tail) const {
   rte_mbuf* mbuf = MbufOf(frame.buffer);
   const uint32_t bytes = frame.size + tail.size();
   mbuf->data_off -= kIpv6ExtraBytes;
   mbuf->data_len = mbuf->pkt_len = header_bytes_ + kIpv6ExtraBytes + bytes;
-  way.header.ipv6.Write(frame.buffer.data, bytes, frame.source_port, frame.destination.port(),
+  way.header.ipv6.Write(frame.buffer.data, bytes, source_port, frame.destination.port(),
                         frame.ecn_capable);
   if (!checksums_) net::FinishUdpChecksum(frame.buffer.data, frame.size, tail);
   return mbuf;
@@ -153,7 +158,7 @@ void Sender::Send(base::Time now, std::span<const link::Outgoing> frames) {
   if (IsLocal(*way, frame) || !home_.TryLockPlain(user_)) [[unlikely]] {
     return SendBurst(now, {&frame, 1});
   }
-  TransmitLone(now, Encapsulate(*way, frame, frame.size));
+  TransmitLone(now, Encapsulate(*way, frame, frame.source_port, frame.size));
 }
 
 [[gnu::noinline]] void Sender::SendLoneIpv6(base::Time now, const link::Outgoing& frame,
@@ -161,7 +166,7 @@ void Sender::Send(base::Time now, std::span<const link::Outgoing> frames) {
   if (frame.size >= way.ipv6_below || !home_.TryLockPlain(user_)) [[unlikely]] {
     return SendBurst(now, {&frame, 1});
   }
-  TransmitLone(now, EncapsulateIpv6(way, frame, {}));
+  TransmitLone(now, EncapsulateIpv6(way, frame, frame.source_port, {}));
 }
 
 [[gnu::noinline]] void Sender::SendBurst(base::Time now, std::span<const link::Outgoing> frames) {
@@ -180,9 +185,9 @@ void Sender::Send(base::Time now, std::span<const link::Outgoing> frames) {
     const Way* way = router_.Follow(frame, now);
     if (way != nullptr && IsPlain(frame) && frame.size < way->ipv4_below && !IsLocal(*way, frame))
         [[likely]] {
-      burst_[count++] = Encapsulate(*way, frame, frame.size);
+      burst_[count++] = Encapsulate(*way, frame, frame.source_port, frame.size);
     } else if (way != nullptr && IsPlain(frame) && frame.size < way->ipv6_below) {
-      burst_[count++] = EncapsulateIpv6(*way, frame, {});
+      burst_[count++] = EncapsulateIpv6(*way, frame, frame.source_port, {});
     } else if (rte_mbuf* mbuf = SendUnusual(frame, now, count)) {
       burst_[count++] = mbuf;
     }
@@ -204,10 +209,10 @@ void Sender::Send(base::Time now, std::span<const link::Outgoing> frames) {
   const uint32_t bytes = frame.size + frame.tail.size();
   rte_mbuf* mbuf = nullptr;
   if (bytes < way.ipv6_below) {
-    mbuf = EncapsulateIpv6(way, frame, frame.tail);
+    mbuf = EncapsulateIpv6(way, frame, spray_ports_.For(frame), frame.tail);
     if (!frame.mark.is_default()) net::ApplyIpv6Mark(frame.buffer.data, frame.mark);
   } else if (bytes < way.ipv4_below && !IsLocal(way, frame)) {
-    mbuf = Encapsulate(way, frame, bytes);
+    mbuf = Encapsulate(way, frame, spray_ports_.For(frame), bytes);
     if (!frame.mark.is_default()) net::ApplyMark(frame.buffer.data, frame.mark);
   } else {
     SendOffWire(way, frame, now);

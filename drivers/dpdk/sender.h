@@ -23,6 +23,7 @@
 #include "dpdk/kernel_ports.h"
 #include "dpdk/queue.h"
 #include "dpdk/router.h"
+#include "dpdk/spray_ports.h"
 #include "dpdk/zero_copy.h"
 #include "link/link.h"
 
@@ -53,6 +54,7 @@ class Sender {
   void Reassess() { router_.Forget(); }
 
   const Router& router() const { return router_; }
+  uint16_t SourcePortFor(const link::Outgoing& frame) { return spray_ports_.For(frame); }
 
   // Null unless the port can send without a copy.
   ZeroCopy* zero_copy() const { return zero_copy_.get(); }
@@ -74,8 +76,10 @@ class Sender {
   void SendBurst(base::Time now, std::span<const link::Outgoing> frames);
 
   bool IsLocal(const Way& way, const link::Outgoing& frame) const;
-  rte_mbuf* Encapsulate(const Way& way, const link::Outgoing& frame, uint32_t bytes) const;
-  rte_mbuf* EncapsulateIpv6(const Way& way, const link::Outgoing& frame, base::Bytes tail) const;
+  rte_mbuf* Encapsulate(const Way& way, const link::Outgoing& frame, uint16_t source_port,
+                        uint32_t bytes) const;
+  rte_mbuf* EncapsulateIpv6(const Way& way, const link::Outgoing& frame, uint16_t source_port,
+                            base::Bytes tail) const;
 
   // These need the lock held.
   void SendLocked(base::Time now, std::span<const link::Outgoing> frames);
@@ -117,6 +121,8 @@ class Sender {
   base::Time sent_at_;
   std::array<rte_mbuf*, link::kMaxBurst> burst_{};
   std::array<rte_mbuf_ext_shared_info, link::kMaxBurst> tails_{};
+
+  SprayPorts spray_ports_;
 };
 
 }  // namespace skua::dpdk

@@ -62,6 +62,10 @@ class FaultLink final : public link::Link {
     return inner_->SourceFor(port, destination);
   }
 
+  uint16_t SourcePortFor(const link::Outgoing& frame) override {
+    return inner_->SourcePortFor(frame);
+  }
+
   bool HasCarrier() override { return inner_->HasCarrier(); }
 
   link::Sleep PrepareSleep(base::Time now) override {

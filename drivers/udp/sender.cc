@@ -80,13 +80,14 @@ Sender::Sender(PortTable& ports, ErrorQueue& errors, OwnHosts& own_hosts,
       pool_(max_datagram_bytes),
       can_segment_(can_segment),
       dscp_(dscp),
-      joined_(std::make_unique_for_overwrite<std::byte[]>(link::kMaxBurst * kJoinedFrameBytes)) {
+      joined_(std::make_unique_for_overwrite<std::byte[]>(link::kMaxBurst * kJoinedFrameBytes)),
+      spray_sockets_(environment.log, dscp) {
   backlog_.reserve(FrameArena::kBuffers);
 }
 
 void Sender::Send(Frames frames) {
-  const Socket* socket =
-      frames.size() == 1 && !has_backlog() ? ports_.SocketFor(frames[0]) : nullptr;
+  const bool is_lone = frames.size() == 1 && frames[0].entropy == 0 && !has_backlog();
+  const Socket* socket = is_lone ? ports_.SocketFor(frames[0]) : nullptr;
   if (socket == nullptr) return SendAny(frames);
   if (WriteOne(*socket, frames[0]) != 0) [[likely]] {
     return pool_.Free(frames[0].buffer);
@@ -124,15 +125,35 @@ size_t Sender::Write(Frames frames) {
     size_t length = 1;
     while (
         length < rest.size() && rest[length].source_port == rest[0].source_port &&
+        rest[length].entropy == rest[0].entropy &&
         (GoSameWay(rest[length], rest[length - 1]) || ports_.SocketFor(rest[length]) == socket)) {
       ++length;
     }
-    const size_t written =
-        length == 1 ? WriteOne(*socket, rest[0]) : WriteTrains(*socket, rest.first(length));
+    const size_t written = rest[0].entropy == 0 ? WriteRun(*socket, rest.first(length))
+                                                : WriteSprayed(*socket, rest.first(length));
     if (written == 0) break;
     done += written;
   }
   return done;
+}
+
+inline size_t Sender::WriteRun(const Socket& socket, Frames frames) {
+  return frames.size() == 1 ? WriteOne(socket, frames[0]) : WriteTrains(socket, frames);
+}
+
+// The frames have one entropy, and would otherwise leave by `own`.
+size_t Sender::WriteSprayed(const Socket& own, Frames frames) {
+  const Socket* socket = spray_sockets_.For(frames[0].entropy);
+  if (socket == nullptr || own.gone) return WriteRun(own, frames);
+  if (own.name.empty()) return WriteRun(*socket, frames);
+  sprayed_.assign(frames.begin(), frames.end());
+  for (link::Outgoing& frame : sprayed_) frame.source_host = own.name;
+  return WriteRun(*socket, sprayed_);
+}
+
+uint16_t Sender::SourcePortFor(const link::Outgoing& frame) {
+  const Socket* socket = frame.entropy != 0 ? spray_sockets_.For(frame.entropy) : nullptr;
+  return socket != nullptr ? socket->port : frame.source_port;
 }
 
 // An IPv6 socket that carries both families takes a sockaddr_in too. For a host that is not known,

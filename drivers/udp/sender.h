@@ -1,10 +1,10 @@
 // Writes bursts to sockets, in as few system calls and kernel packets as their shapes allow.
 //
-// Neighbouring frames of one size and one mark for one destination form a train, which the kernel
-// carries as a single packet and segments as late as it can (GSO). The kernel fetches one piece
-// much faster than many. Full frames lie end to end already, and other trains are first copied into
-// one piece, unless their frames are jumbo. What a full socket refuses waits, in order, in a
-// backlog.
+// Neighbouring frames of one size, mark and entropy for one destination form a train, which the
+// kernel carries as a single packet and segments as late as it can (GSO). The kernel fetches one
+// piece much faster than many. Full frames lie end to end already, and other trains are first
+// copied into one piece, unless their frames are jumbo. What a full socket refuses waits, in order,
+// in a backlog.
 //
 // A send that fails may only be reporting an ICMP error about an earlier datagram, to any peer. So
 // it is tried again before its frames count as dropped.
@@ -27,6 +27,7 @@
 #include "udp/frame_arena.h"
 #include "udp/own_hosts.h"
 #include "udp/port_table.h"
+#include "udp/spray_sockets.h"
 
 namespace skua::udp {
 
@@ -45,6 +46,8 @@ class Sender {
   void Free(const link::Buffer& buffer) { pool_.Free(buffer); }
   void Send(std::span<const link::Outgoing> frames);
 
+  uint16_t SourcePortFor(const link::Outgoing& frame);
+
   bool has_backlog() const { return !backlog_.empty(); }
   void RetryBacklog();
 
@@ -62,6 +65,8 @@ class Sender {
 
   // These return how many of `frames` are done with, sent or dropped; fewer if a socket is full.
   size_t Write(Frames frames);
+  size_t WriteRun(const Socket& socket, Frames frames);
+  size_t WriteSprayed(const Socket& own, Frames frames);
   size_t WriteTrains(const Socket& socket, Frames frames);
   size_t WriteOne(const Socket& socket, const link::Outgoing& frame);
   size_t Recover(const Socket& socket, Frames train, int error);
@@ -93,6 +98,9 @@ class Sender {
   std::array<mmsghdr, link::kMaxBurst> headers_{};
   std::array<Train, link::kMaxBurst> trains_{};
   std::array<iovec, 2 * link::kMaxBurst> pieces_{};
+
+  SpraySockets spray_sockets_;
+  std::vector<link::Outgoing> sprayed_;  // Copies that name their source host.
 };
 
 }  // namespace skua::udp

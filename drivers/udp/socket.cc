@@ -83,6 +83,17 @@ absl::Status Socket::Bind(uint16_t wanted_port) {
   return bound.status();
 }
 
+absl::Status Socket::RefuseArrivals() const {
+  os::SetSocketOption(descriptor.get(), IPPROTO_IP, IP_RECVERR, 0);
+  if (Carries(/*ipv6=*/true)) os::SetSocketOption(descriptor.get(), IPPROTO_IPV6, IPV6_RECVERR, 0);
+  sock_filter drop = BPF_STMT(BPF_RET | BPF_K, 0);
+  const sock_fprog program = {1, &drop};
+  if (setsockopt(descriptor.get(), SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program) != 0) {
+    return os::SystemError("filter a socket", errno);
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<size_t> Socket::ReceiveBufferBytes() const {
   int bytes = 0;
   socklen_t size = sizeof bytes;

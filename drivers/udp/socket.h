@@ -31,6 +31,9 @@ struct Socket {
 
   absl::Status Bind(uint16_t wanted_port);
 
+  // From now on it queues neither datagrams nor errors.
+  absl::Status RefuseArrivals() const;
+
   bool Carries(bool ipv6) const { return family != (ipv6 ? os::Family::kIpv4 : os::Family::kIpv6); }
 
   // What the kernel granted, its own overhead included.

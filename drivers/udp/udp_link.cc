@@ -97,6 +97,10 @@ class UdpLink final : public link::Link {
     return host ? own_hosts_.Name(*host) : Address();
   }
 
+  uint16_t SourcePortFor(const link::Outgoing& frame) override {
+    return sender_.SourcePortFor(frame);
+  }
+
   link::Sleep PrepareSleep(base::Time /*now*/) override {
     link::Sleep sleep{.descriptor = sockets_.descriptor()};
     if (!sockets_.Arm() || sender_.has_backlog()) sleep.at_most = std::chrono::microseconds(100);
@@ -156,12 +160,16 @@ link::Properties Describe(Address host, size_t mtu, size_t buffer_bytes,
 absl::StatusOr<std::unique_ptr<link::Link>> Open(const link::DeviceSpec& spec,
                                                  const link::Environment& environment) {
   if (absl::Status known =
-          spec.CheckOptions({"mtu", "dscp", "dscp_low", "dscp_high", "dscp_urgent"});
+          spec.CheckOptions({"mtu", "dscp", "dscp_low", "dscp_high", "dscp_urgent", "paths"});
       !known.ok())
     return known;
   uint32_t dscp = 0;
   std::array<link::Mark, 4> marks;
   if (absl::Status read = link::ReadTrafficClasses(spec, dscp, marks); !read.ok()) return read;
+  uint32_t paths = 1;
+  if (absl::Status read = spec.ReadNumber(link::DeviceSpec::kPaths, 1, link::kMaxPaths, paths);
+      !read.ok())
+    return read;
 
   absl::StatusOr<HostView> view = HostView::Open(spec.name, environment.log);
   if (!view.ok()) return view.status();
@@ -182,6 +190,8 @@ absl::StatusOr<std::unique_ptr<link::Link>> Open(const link::DeviceSpec& spec,
   link::Properties properties =
       Describe(environment.hosts.table().Name(own->host, 0), *mtu, *buffer_bytes, marks);
   properties.usual_datagram_bytes = std::max<size_t>(own->mtu, kSmallestMtu) - kHeaderBytes;
+  properties.paths = paths;
+  properties.path_run_bytes = sample->CanSegment() ? kMaxTrainBytes : 0;
   // Wildcard sockets follow the addresses by themselves.
   const int notices = view->is_named() ? view->descriptor() : -1;
   auto link = std::make_unique<UdpLink>(*std::move(view), properties, sample->CanSegment(), dscp,

@@ -78,7 +78,9 @@ void CaptureLink::Record(const link::Incoming& frame, bool clear_text, base::Tim
 
 void CaptureLink::Record(const link::Outgoing& frame, bool clear_text, base::Time now) {
   const int ecn = frame.ecn_capable ? IPTOS_ECN_ECT0 : 0;
-  recorder_.Record({.source = Local(now, frame.source_host, frame.source_port, frame.destination),
+  FullAddress source = Local(now, frame.source_host, frame.source_port, frame.destination);
+  source.port = inner_.SourcePortFor(frame);
+  recorder_.Record({.source = source,
                     .destination = InFull(frame.destination),
                     .traffic_class = static_cast<uint8_t>(frame.mark.DscpOr(0) << 2U | ecn),
                     .outbound = 1,

@@ -60,6 +60,9 @@ class CaptureLink final : public link::Link, public packet::ClearTextTap {
   Address SourceFor(uint16_t port, Address destination) override {
     return inner_.SourceFor(port, destination);
   }
+  uint16_t SourcePortFor(const link::Outgoing& frame) override {
+    return inner_.SourcePortFor(frame);
+  }
   link::Sleep PrepareSleep(base::Time now) override { return inner_.PrepareSleep(now); }
 
  private:

@@ -10,6 +10,17 @@
 #include "message/device.h"
 
 namespace skua::inspect {
+namespace {
+
+// Returns how many were written.
+template <typename Record>
+size_t WriteRecords(const os::Descriptor& file, const std::vector<Record>& records, size_t offset) {
+  const ssize_t bytes = pwrite(file.get(), records.data(), std::span(records).size_bytes(),
+                               static_cast<off_t>(offset));
+  return std::max<ssize_t>(bytes, 0) / sizeof(Record);
+}
+
+}  // namespace
 
 Publisher::Publisher(std::string_view device, int epoll, base::HostCache& hosts) : hosts_(hosts) {
   if (!Share(epoll)) {
@@ -30,8 +41,8 @@ bool Publisher::Share(int epoll) {
   // Passing this limit, even with a memfd, is a fatal signal.
   rlimit largest_file{};
   if (getrlimit(RLIMIT_FSIZE, &largest_file) != 0 ||
-      largest_file.rlim_cur < kPeerRecordsOffset + kMaxPeerRecords * sizeof(PeerRecord) +
-                                  kMaxObjectRecords * sizeof(ObjectRecord)) {
+      largest_file.rlim_cur < PathRecordsOffset(kMaxPeerRecords, kMaxObjectRecords) +
+                                  kMaxPathRecords * sizeof(PathRecord)) {
     return false;
   }
   file_ = os::Descriptor(memfd_create(kStatusFileName.data(), MFD_CLOEXEC | MFD_ALLOW_SEALING));
@@ -86,16 +97,14 @@ void Publisher::DrainPipe() {
 }
 
 void Publisher::Answer(const message::Engine& engine, uint64_t question) {
-  const std::vector<PeerRecord> peers =
+  const PeerRecords records =
       PeersOf(endpoints_, hosts_, std::min<size_t>(page_->max_peers, kMaxPeerRecords));
-  const ssize_t written =
-      pwrite(file_.get(), peers.data(), peers.size() * sizeof(PeerRecord), kPeerRecordsOffset);
-  page_->peer_records = std::max<ssize_t>(written, 0) / sizeof(PeerRecord);
-  const std::vector<ObjectRecord> objects =
-      hook_ ? RecordsOf(hook_()) : std::vector<ObjectRecord>();
-  const ssize_t more = pwrite(file_.get(), objects.data(), std::span(objects).size_bytes(),
-                              static_cast<off_t>(ObjectRecordsOffset(page_->peer_records)));
-  page_->object_records = std::max<ssize_t>(more, 0) / sizeof(ObjectRecord);
+  const size_t peers = WriteRecords(file_, records.peers, kPeerRecordsOffset);
+  const size_t objects =
+      hook_ ? WriteRecords(file_, RecordsOf(hook_()), ObjectRecordsOffset(peers)) : 0;
+  page_->path_records = WriteRecords(file_, records.paths, PathRecordsOffset(peers, objects));
+  page_->peer_records = peers;
+  page_->object_records = objects;
   page_->gauges = GaugesOf(engine.usage());
   page_->answer = question;
 }

@@ -15,6 +15,10 @@ struct Gauge {
 using Usage = message::Usage;
 using Peer = message::PeerStatus;
 
+struct Way : packet::PathStatus {
+  uint64_t share_percent = 0;
+};
+
 constexpr std::array<Gauge<Usage>, std::tuple_size_v<WorkerGauges>> kWorkerGauges = {{
     {{"peers", "Connections"}, [](const Usage& u) -> uint64_t { return u.peers; }},
     {{"outbound", "Operations started and not ended, and reads being served"},
@@ -57,6 +61,32 @@ constexpr std::array<Gauge<Peer>, std::tuple_size_v<decltype(PeerRecord::values)
      [](const Peer& p) -> uint64_t { return p.local; }},
 }};
 
+constexpr std::array<Gauge<Way>, std::tuple_size_v<decltype(PathRecord::values)>> kPathGauges = {{
+    {{"in_use", "1 unless it is left out for its losses or its silence"},
+     [](const Way& w) -> uint64_t { return w.in_use; }},
+    {{"round_trip_ns", "The smoothed round trip"},
+     [](const Way& w) -> uint64_t { return w.round_trip.count(); }},
+    {{"window_bytes", "The congestion window of the rail"},
+     [](const Way& w) -> uint64_t { return w.window_bytes; }},
+    {{"frame_bytes", "The largest frame known to pass on the rail"},
+     [](const Way& w) -> uint64_t { return w.frame_bytes; }},
+    {{"share_percent",
+      "A rail's part of the bytes sent to the peer, or a path's part of its rail's"},
+     [](const Way& w) { return w.share_percent; }},
+    {{"bytes_sent", "Bytes of data packets", 0, true}, [](const Way& w) { return w.bytes_sent; }},
+    {{"packets_lost", "Packets judged lost", 0, true}, [](const Way& w) { return w.packets_lost; }},
+}};
+
+Way WithShare(const packet::PathStatus& path, std::span<const packet::PathStatus> all) {
+  uint64_t total = 0;
+  for (const packet::PathStatus& other : all) {
+    const bool is_sibling =
+        path.entropy ? other.entropy && other.rail == path.rail : !other.entropy;
+    if (is_sibling) total += other.bytes_sent;
+  }
+  return {path, total == 0 ? 0 : (100 * path.bytes_sent + total / 2) / total};
+}
+
 template <typename Source, size_t kCount>
 std::array<uint64_t, kCount> ReadAll(const std::array<Gauge<Source>, kCount>& gauges,
                                      const Source& source) {
@@ -80,9 +110,9 @@ Reading CounterReading(base::Count count, uint64_t value) {
 
 WorkerGauges GaugesOf(const message::Usage& usage) { return ReadAll(kWorkerGauges, usage); }
 
-std::vector<PeerRecord> PeersOf(const base::List<message::Endpoint>& endpoints,
-                                base::HostCache& hosts, size_t limit) {
-  std::vector<PeerRecord> records;
+PeerRecords PeersOf(const base::List<message::Endpoint>& endpoints, base::HostCache& hosts,
+                    size_t limit) {
+  PeerRecords records;
   if (limit == 0) return records;
   std::vector<std::pair<message::Endpoint*, Peer>> all;
   for (message::Endpoint& endpoint : endpoints) {
@@ -98,8 +128,17 @@ std::vector<PeerRecord> PeersOf(const base::List<message::Endpoint>& endpoints,
   };
   for (const auto& [endpoint, peer] : kept) {
     const FullAddress moved_to = peer.remote != peer.address ? in_full(peer.remote) : FullAddress();
-    records.push_back({in_full(endpoint->address()), in_full(peer.address), moved_to,
-                       ReadAll(kPeerGauges, peer), peer.drops, endpoint->KeyOf(peer.address)});
+    for (const packet::PathStatus& path : peer.paths) {
+      if (records.paths.size() == kMaxPathRecords) break;
+      records.paths.push_back({in_full(path.local), in_full(path.remote),
+                               ReadAll(kPathGauges, WithShare(path, peer.paths)),
+                               static_cast<uint32_t>(records.peers.size()),
+                               static_cast<uint16_t>(path.rail),
+                               static_cast<int16_t>(path.entropy ? *path.entropy : -1)});
+    }
+    records.peers.push_back({in_full(endpoint->address()), in_full(peer.address), moved_to,
+                             ReadAll(kPeerGauges, peer), peer.drops,
+                             endpoint->KeyOf(peer.address)});
   }
   return records;
 }
@@ -118,20 +157,19 @@ WorkerReport StartReport(const StatusPage& page) {
           .readings = ReadingsOf(page.counters)};
 }
 
-void FinishReport(WorkerReport& report, const WorkerGauges& gauges,
-                  std::span<const PeerRecord> peers) {
+void FinishReport(WorkerReport& report, const WorkerGauges& gauges, const PeerRecords& records) {
   report.answered = true;
   NameAll(kWorkerGauges, gauges, report.readings);
   // The hosts of a long report, had they only been met, would push each other out of the table.
   using Origin = base::HostTable::Origin;
   const Origin origin =
-      peers.size() > base::HostTable::kMostMet / 64 ? Origin::kGiven : Origin::kMet;
+      records.peers.size() > base::HostTable::kMostMet / 64 ? Origin::kGiven : Origin::kMet;
   const auto name = [origin](const FullAddress& address) {
     return base::HostTable::OfProcess()
         .Intern(address.host, address.port, origin)
         .value_or(base::kAnyIpv6.WithPort(address.port));
   };
-  for (const PeerRecord& peer : peers) {
+  for (const PeerRecord& peer : records.peers) {
     std::vector<Reading> readings;
     NameAll(kPeerGauges, peer.values, readings);
     for (size_t i = 0; i < peer.drops.size(); ++i) {
@@ -139,6 +177,13 @@ void FinishReport(WorkerReport& report, const WorkerGauges& gauges,
     }
     report.peers.push_back({name(peer.local), name(peer.remote), std::move(readings),
                             peer.moved_to.port != 0 ? name(peer.moved_to) : Address(), peer.key});
+  }
+  for (const PathRecord& record : records.paths) {
+    if (record.peer >= report.peers.size()) continue;
+    PathReport& path = report.peers[record.peer].paths.emplace_back(PathReport{
+        .rail = record.rail, .local = name(record.local), .remote = name(record.remote)});
+    if (record.entropy >= 0) path.path = record.entropy;
+    NameAll(kPathGauges, record.values, path.readings);
   }
 }
 

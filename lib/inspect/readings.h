@@ -17,16 +17,20 @@ namespace skua::inspect {
 
 WorkerGauges GaugesOf(const message::Usage& usage);
 
+struct PeerRecords {
+  std::vector<PeerRecord> peers;
+  std::vector<PathRecord> paths;
+};
+
 // At most `limit`, those with the most resends first.
-std::vector<PeerRecord> PeersOf(const base::List<message::Endpoint>& endpoints,
-                                base::HostCache& hosts, size_t limit);
+PeerRecords PeersOf(const base::List<message::Endpoint>& endpoints, base::HostCache& hosts,
+                    size_t limit);
 
 std::vector<Reading> ReadingsOf(const base::Counters& counters);
 
 // A report with the counters alone, and the rest of it, whose hosts enter this process's HostTable.
 WorkerReport StartReport(const StatusPage& page);
-void FinishReport(WorkerReport& report, const WorkerGauges& gauges,
-                  std::span<const PeerRecord> peers);
+void FinishReport(WorkerReport& report, const WorkerGauges& gauges, const PeerRecords& records);
 
 }  // namespace skua::inspect
 

@@ -31,21 +31,27 @@ class StatsQuery {
     const StatusPage& page = worker_.page();
     WorkerReport report = StartReport(page);
     if (!IsAnswered()) return report;
-    std::vector<PeerRecord> peers(std::min<size_t>(page.peer_records, max_peers_));
-    const ssize_t bytes = pread(worker_.descriptor(), peers.data(), std::span(peers).size_bytes(),
-                                kPeerRecordsOffset);
-    peers.resize(std::max<ssize_t>(bytes, 0) / sizeof(PeerRecord));
-    FinishReport(report, page.gauges, peers);
-    std::vector<ObjectRecord> objects(std::min<size_t>(page.object_records, kMaxObjectRecords));
-    const ssize_t more =
-        pread(worker_.descriptor(), objects.data(), std::span(objects).size_bytes(),
-              static_cast<off_t>(ObjectRecordsOffset(peers.size())));
-    objects.resize(std::max<ssize_t>(more, 0) / sizeof(ObjectRecord));
+    PeerRecords records;
+    records.peers = Read<PeerRecord>(page.peer_records, max_peers_, kPeerRecordsOffset);
+    const auto objects = Read<ObjectRecord>(page.object_records, kMaxObjectRecords,
+                                            ObjectRecordsOffset(records.peers.size()));
+    records.paths = Read<PathRecord>(page.path_records, kMaxPathRecords,
+                                     PathRecordsOffset(records.peers.size(), objects.size()));
+    FinishReport(report, page.gauges, records);
     report.objects = ObjectsOf(objects);
     return report;
   }
 
  private:
+  template <typename Record>
+  std::vector<Record> Read(size_t count, size_t most, size_t offset) const {
+    std::vector<Record> records(std::min(count, most));
+    const ssize_t bytes = pread(worker_.descriptor(), records.data(),
+                                std::span(records).size_bytes(), static_cast<off_t>(offset));
+    records.resize(std::max<ssize_t>(bytes, 0) / sizeof(Record));
+    return records;
+  }
+
   bool IsAnswered() const { return question_ != 0 && worker_.page().answer == question_; }
 
   const RemoteWorker& worker_;

@@ -2,7 +2,7 @@
 //
 // It is a memfd, which an inspector opens through /proc/PID/fd. So the kernel decides who may look,
 // nothing is left behind by a kill, and the worker needs no thread and no socket. The file holds a
-// StatusPage, the capture ring, and then the records of the last answer: peers, and objects.
+// StatusPage, the capture ring, and then the records of the last answer: peers, objects and paths.
 //
 // An inspector writes its wish, increments `bell`, and writes a byte to the worker's pipe in case
 // it sleeps. Inspectors take turns by locking one byte of the file for each kind of wish. Neither
@@ -37,6 +37,7 @@ inline constexpr size_t kCaptureRingBytes = size_t{32} << 20U;
 inline constexpr size_t kPeerRecordsOffset = kStatusPageBytes + kCaptureRingBytes;
 inline constexpr size_t kMaxPeerRecords = size_t{1} << 18U;
 inline constexpr size_t kMaxObjectRecords = size_t{1} << 16U;
+inline constexpr size_t kMaxPathRecords = size_t{1} << 16U;
 
 using WorkerGauges = std::array<uint64_t, 7>;
 
@@ -55,6 +56,15 @@ struct PeerRecord {
   KeyId key;
 };
 
+struct PathRecord {
+  FullAddress local;
+  FullAddress remote;
+  std::array<uint64_t, 7> values;
+  uint32_t peer;  // The index of its PeerRecord.
+  uint16_t rail;
+  int16_t entropy;  // Negative for the rail as a whole.
+};
+
 // One reading of an ObjectReport.
 struct ObjectRecord {
   std::array<char, 32> kind;
@@ -68,6 +78,10 @@ struct ObjectRecord {
 
 constexpr size_t ObjectRecordsOffset(size_t peer_records) {
   return kPeerRecordsOffset + peer_records * sizeof(PeerRecord);
+}
+
+constexpr size_t PathRecordsOffset(size_t peer_records, size_t object_records) {
+  return ObjectRecordsOffset(peer_records) + object_records * sizeof(ObjectRecord);
 }
 
 // In the ring, each is followed by `captured_bytes` of payload.
@@ -101,10 +115,11 @@ struct StatusPage {
   alignas(64) std::atomic<uint64_t> ring_taken;
 
   // Written by the worker.
-  alignas(64) std::atomic<uint64_t> answer;  // The question that the next three fields are for.
+  alignas(64) std::atomic<uint64_t> answer;  // The question that the next four fields are for.
   WorkerGauges gauges;
   uint64_t peer_records;
   uint64_t object_records;
+  uint64_t path_records;
   std::atomic<uint64_t> capture_running;
   std::atomic<uint64_t> ring_filled;
   std::atomic<uint64_t> frames_missed;
@@ -114,7 +129,7 @@ static_assert(sizeof(StatusPage) <= kStatusPageBytes);
 
 // Tells apart builds of one version that differ.
 inline constexpr uint64_t kStatusLayout =
-    uint64_t{sizeof(FrameRecord) ^ sizeof(ObjectRecord)} << 56U |
+    uint64_t{sizeof(FrameRecord) ^ sizeof(ObjectRecord) ^ sizeof(PathRecord)} << 56U |
     uint64_t{kStatusPageBytes + sizeof(StatusPage)} << 32U | base::kCountKinds << 16U |
     sizeof(PeerRecord);
 

@@ -10,6 +10,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "wire/rail.h"
 
 namespace skua::link {
 namespace {
@@ -22,7 +23,7 @@ absl::Status BadDevice(std::string_view text, const std::string& cause) {
       absl::StrCat("device \"", std::string(text), "\": ", cause,
                    "; valid forms are udp, udp:IFACE, memif:NAME, packet:IFACE, xdp:IFACE, "
                    "pci:ADDRESS,ip=A.B.C.D/PREFIX, dpdk:NAME,ip=A.B.C.D/PREFIX and verbs:NAME, "
-                   "each with optional ,key=value"));
+                   "each with optional ,key=value; + joins several as rails"));
 }
 
 // Splits at the first `separator` and trims both halves.
@@ -31,6 +32,50 @@ std::pair<std::string, std::string> SplitOnce(const std::string& text, char sepa
   absl::StripAsciiWhitespace(&halves.first);
   absl::StripAsciiWhitespace(&halves.second);
   return halves;
+}
+
+bool IsKind(std::string_view word) { return std::ranges::count(kKinds, word) != 0; }
+
+// Whether a '+' begins another rail. Names and values may hold one, and a path may hold anything.
+bool JoinsRails(std::string_view before, std::string_view after) {
+  const std::string next(after.substr(0, after.find_first_of(",+")));
+  const std::string kind = SplitOnce(next, ':').first;
+  const bool has_name = next.find(':') != std::string::npos;
+  const std::string key = SplitOnce(std::string(before.substr(before.rfind(',') + 1)), '=').first;
+  if (key == DeviceSpec::kKeyFile || key == "dir" || key == "eal" || key.starts_with("arg.")) {
+    return has_name && IsKind(kind);
+  }
+  return before.empty() || has_name || kind.empty() || IsKind(kind);
+}
+
+std::vector<std::string> SplitRails(std::string_view text) {
+  std::vector<std::string> rails(1);
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '+' && JoinsRails(rails.back(), text.substr(at + 1))) {
+      rails.emplace_back();
+    } else {
+      rails.back() += text[at];
+    }
+  }
+  return rails;
+}
+
+absl::Status BadRails(std::string_view text, const std::string& cause) {
+  return absl::InvalidArgumentError(absl::StrCat("device \"", std::string(text), "\": ", cause));
+}
+
+// Gives every rail the key file that any of them names. False if they name different ones.
+bool ShareKeyFile(std::vector<DeviceSpec>& rails) {
+  std::string path;
+  for (const DeviceSpec& rail : rails) {
+    const auto option = rail.options.find(DeviceSpec::kKeyFile);
+    if (option == rail.options.end()) continue;
+    if (!path.empty() && path != option->second) return false;
+    path = option->second;
+  }
+  if (path.empty()) return true;
+  for (DeviceSpec& rail : rails) rail.options[DeviceSpec::kKeyFile] = path;
+  return true;
 }
 
 }  // namespace
@@ -45,7 +90,7 @@ absl::StatusOr<DeviceSpec> DeviceSpec::Parse(std::string_view text) {
   }
   DeviceSpec spec;
   std::tie(spec.kind, spec.name) = SplitOnce(fields.front(), ':');
-  if (std::find(kKinds.begin(), kKinds.end(), spec.kind) == kKinds.end()) {
+  if (!IsKind(spec.kind)) {
     return BadDevice(text, absl::StrCat("unknown kind \"", spec.kind, "\""));
   }
   if (spec.name.empty() && (spec.kind != "udp" || fields.front().find(':') != std::string::npos)) {
@@ -61,6 +106,45 @@ absl::StatusOr<DeviceSpec> DeviceSpec::Parse(std::string_view text) {
     }
   }
   return spec;
+}
+
+absl::StatusOr<std::vector<DeviceSpec>> DeviceSpec::ParseRails(std::string_view text) {
+  const std::vector<std::string> parts = SplitRails(text);
+  std::vector<DeviceSpec> rails;
+  // No error quotes the whole string before each part is known to hold no key.
+  for (const std::string& part : parts) {
+    if (parts.size() > 1 && absl::StripAsciiWhitespace(part).empty()) continue;
+    absl::StatusOr<DeviceSpec> rail = Parse(part);
+    if (!rail.ok()) return rail.status();
+    rails.push_back(*std::move(rail));
+  }
+  if (rails.size() != parts.size()) {
+    return BadRails(text,
+                    "a rail is empty; write a device on each side of +, as in udp:eth0+udp:eth1");
+  }
+  if (rails.size() > wire::kMaxRails) {
+    return BadRails(text,
+                    absl::StrCat("it has ", rails.size(), " rails; the most is ", wire::kMaxRails));
+  }
+  for (auto rail = rails.begin(); rail != rails.end(); ++rail) {
+    const auto is_same = [&](const DeviceSpec& other) {
+      return other.kind == rail->kind && other.name == rail->name;
+    };
+    if (std::none_of(rails.begin(), rail, is_same)) continue;
+    return BadRails(text, absl::StrCat(DeviceSpec{rail->kind, rail->name}.ToString(),
+                                       " is given twice; each rail needs a device of its own"));
+  }
+  if (!ShareKeyFile(rails)) {
+    return BadRails(text,
+                    "its rails name different key files; give one key_file=, which serves all");
+  }
+  return rails;
+}
+
+absl::StatusOr<DeviceSpec> DeviceSpec::ParseFirstRail(std::string_view text) {
+  absl::StatusOr<std::vector<DeviceSpec>> rails = ParseRails(text);
+  if (!rails.ok()) return rails.status();
+  return std::move(rails->front());
 }
 
 absl::Status DeviceSpec::CheckOptions(std::initializer_list<std::string_view> known) const {

@@ -1,4 +1,5 @@
-// The device string, KIND[:NAME][,key=value...], split into its parts.
+// The device string, KIND[:NAME][,key=value...], split into its parts. Several, joined by '+', are
+// the rails of one device.
 
 #ifndef SKUA_LINK_DEVICE_SPEC_H_
 #define SKUA_LINK_DEVICE_SPEC_H_
@@ -10,6 +11,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -21,9 +23,19 @@ struct DeviceSpec {
   static constexpr const char* kKeyFile = "key_file";
   static constexpr const char* kLocal = "local";
 
+  // Of every kind that sends through switches.
+  static constexpr const char* kPaths = "paths";
+
   // Checks the syntax, the kind, and that a kind which needs a name has one. An error names the
   // cause and lists the valid forms. The empty string means "udp".
   static absl::StatusOr<DeviceSpec> Parse(std::string_view text);
+
+  // The same for a string that may have several rails. The result is never empty. If any of them
+  // names a key file, all have it.
+  static absl::StatusOr<std::vector<DeviceSpec>> ParseRails(std::string_view text);
+
+  // The first of those, which has the device's address and its key file.
+  static absl::StatusOr<DeviceSpec> ParseFirstRail(std::string_view text);
 
   // Fails, naming the stranger and listing `known`, if any option is not among them. An entry
   // such as "arg.KEY" stands for all that start with "arg.".

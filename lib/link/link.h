@@ -240,6 +240,9 @@ class Link {
     return own.is_ipv6() == destination.is_ipv6() ? own : Address();
   }
 
+  // The port that the frame would leave from, which depends on its entropy. Also for a capture.
+  virtual uint16_t SourcePortFor(const Outgoing& frame) { return frame.source_port; }
+
   // Offers memory for sending without a copy. A link that cannot use it succeeds and copies.
   // Ranges may overlap and repeat; each registration is undone by one call with the same range.
   virtual absl::Status RegisterMemory(base::Bytes /*memory*/) { return absl::OkStatus(); }

@@ -76,7 +76,9 @@ absl::StatusOr<std::unique_ptr<Core>> Core::Open(std::string_view device, const 
   std::move(undo).Cancel();
   const auto first = core->FindDevice(device.empty() ? "udp" : device);
   if (!first.ok()) return first.status();
-  core->first_link_ = &(*first)->link();
+  core->first_links_ = {&(*first)->link()};
+  for (message::Device* rail : (*first)->further_rails())
+    core->first_links_.push_back(&rail->link());
   core->engine_.Flush(core->Now());  // Sets the engine's time.
   return core;
 }
@@ -119,9 +121,9 @@ absl::StatusOr<message::Device*> Core::FindDevice(std::string_view device) {
   if (message::Device* const known = KnownDevice(device)) return known;
   absl::StatusOr<std::shared_ptr<KeyFile>> keys = KeyFile::Of(device, log_);
   if (!keys.ok()) return keys.status();
-  absl::StatusOr<std::unique_ptr<link::Link>> link = OpenLink(device, environment_);
-  if (!link.ok()) return link.status();
-  return Attach(device, *std::move(link), *std::move(keys),
+  auto rails = OpenRails(device, environment_);
+  if (!rails.ok()) return rails.status();
+  return Attach(device, *rails, *std::move(keys),
                 TakesNeighbours(device) ? HostIdOfThisThread() : 0);
 }
 
@@ -140,19 +142,23 @@ absl::Status RefuseDatagrams() {
 absl::StatusOr<message::Device*> Core::AddDevice(std::string_view name,
                                                  std::unique_ptr<link::Link> link) {
   const message::Device& first = *KnownDevice({});
-  return Attach(name, std::move(link), keys_.FileOf(first), first.host_id());
+  return Attach(name, {&link, 1}, keys_.FileOf(first), first.host_id());
 }
 
 absl::StatusOr<message::Device*> Core::Attach(std::string_view name,
-                                              std::unique_ptr<link::Link> link,
+                                              std::span<std::unique_ptr<link::Link>> rails,
                                               std::shared_ptr<KeyFile> keys, uint64_t host_id) {
-  if (const int interrupt = link->PrepareSleep(Now()).descriptor; interrupt >= 0) {
+  for (const std::unique_ptr<link::Link>& link : rails) {
+    const int interrupt = link->PrepareSleep(Now()).descriptor;
     epoll_event event = {.events = EPOLLIN};
-    if (epoll_ctl(descriptor_, EPOLL_CTL_ADD, interrupt, &event) != 0) {
+    if (interrupt >= 0 && epoll_ctl(descriptor_, EPOLL_CTL_ADD, interrupt, &event) != 0) {
       return absl::ErrnoToStatus(errno, "cannot watch the device's descriptor");
     }
   }
-  message::Device& added = engine_.AddDevice(std::move(link), host_id);
+  message::Device& added = engine_.AddDevice(std::move(rails.front()), host_id);
+  for (std::unique_ptr<link::Link>& link : rails.subspan(1)) {
+    publisher_.Add(engine_.AddRail(added, std::move(link)));
+  }
   if (keys != nullptr) keys_.Add(added, std::move(keys), Now());
   publisher_.Add(added);
   return devices_.emplace_back(name, &added).second;
@@ -172,6 +178,13 @@ absl::StatusOr<std::unique_ptr<message::Endpoint>> Core::OpenEndpoint(Address wa
   auto endpoint = message::Endpoint::Open(engine_, **found, wanted, share, std::move(keys));
   if (endpoint.ok()) publisher_.Add(**endpoint);
   return endpoint;
+}
+
+std::shared_ptr<void> Core::PinMemory(base::Bytes memory) const {
+  if (first_links_.size() == 1) return first_links_.front()->PinMemory(memory);
+  auto pins = std::make_shared<std::vector<std::shared_ptr<void>>>();
+  for (link::Link* link : first_links_) pins->push_back(link->PinMemory(memory));
+  return pins;
 }
 
 void Core::CloseEndpoint(std::unique_ptr<message::Endpoint> endpoint) {
@@ -216,6 +229,9 @@ base::Duration Core::PrepareSleep() {
   base::Duration longest = deadline == base::kNever ? base::Duration::max() : deadline - now;
   for (const auto& [name, device] : devices_) {
     longest = std::min(longest, device->link().PrepareSleep(now).at_most);
+    for (message::Device* rail : device->further_rails()) {
+      longest = std::min(longest, rail->link().PrepareSleep(now).at_most);
+    }
   }
   return longest;
 }

@@ -77,10 +77,9 @@ class Core {
   // Null for none.
   crypto::SharedKeyring KeysOf(const message::Device& device) const { return keys_.KeysOf(device); }
 
-  // Link::PinMemory, on the device that the core was opened on. Any thread may call it.
-  std::shared_ptr<void> PinMemory(base::Bytes memory) const {
-    return first_link_->PinMemory(memory);
-  }
+  // Link::PinMemory, on each rail of the device that the core was opened on. Any thread may call
+  // it.
+  std::shared_ptr<void> PinMemory(base::Bytes memory) const;
 
   // How a call that has to wait passes the time: it sees that the core is polled, and may sleep for
   // as long as it is told. Other threads may use the core meanwhile.
@@ -124,7 +123,8 @@ class Core {
   Core(std::string_view device, const Settings& settings, LogHook log, const base::Secret& secret,
        int descriptor);
 
-  absl::StatusOr<message::Device*> Attach(std::string_view name, std::unique_ptr<link::Link> link,
+  absl::StatusOr<message::Device*> Attach(std::string_view name,
+                                          std::span<std::unique_ptr<link::Link>> rails,
                                           std::shared_ptr<KeyFile> keys, uint64_t host_id);
   void WaitForDevices(Pause pause);
 
@@ -141,7 +141,7 @@ class Core {
   KeyWatch keys_{engine_};
   base::SecretStream random_;
   std::vector<std::pair<std::string, message::Device*>> devices_;
-  link::Link* first_link_ = nullptr;
+  std::vector<link::Link*> first_links_;  // The rails of the first device.
 };
 
 }  // namespace skua::worker

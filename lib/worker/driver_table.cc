@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <filesystem>
@@ -155,32 +156,66 @@ absl::StatusOr<bool> WantsNeighbours(const link::DeviceSpec& spec) {
       "local=", value, " is not a switch; write local=0 to turn shared memory off, or local=1"));
 }
 
+bool AllowsNeighbours(link::DeviceSpec spec) {
+  if (spec.kind == "memif") return false;
+  if (spec.kind == "udp" && (spec.name == "lo" || spec.name.starts_with("lo:"))) return false;
+  const size_t options = spec.options.size();
+  const bool has_faults = !fault::Faults::Extract(spec).ok() || spec.options.size() != options;
+  return !has_faults && WantsNeighbours(spec).value_or(false);
+}
+
+absl::Status CheckCanSpray(const link::DeviceSpec& spec) {
+  if (!spec.options.contains(link::DeviceSpec::kPaths)) return absl::OkStatus();
+  if (spec.kind == "memif") {
+    return absl::InvalidArgumentError("memif is one wire and crosses no switch: leave out paths=");
+  }
+  if (spec.kind == "verbs") {
+    return absl::InvalidArgumentError(
+        "on verbs the NIC chooses the source port, so it cannot spray: leave out paths=");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<link::Link>> OpenRail(link::DeviceSpec spec,
+                                                     const link::Environment& environment) {
+  const std::string whole = spec.ToString();
+  spec.options.erase(link::DeviceSpec::kKeyFile);
+  absl::Status usable = WantsNeighbours(spec).status();
+  usable.Update(CheckCanSpray(spec));
+  if (!usable.ok()) return QuoteDevice(whole, usable);
+  spec.options.erase(link::DeviceSpec::kLocal);
+  const absl::StatusOr<fault::Faults> faults = fault::Faults::Extract(spec);
+  if (!faults.ok()) return QuoteDevice(whole, faults.status());
+  absl::StatusOr<std::unique_ptr<link::Link>> opened = OpenDriver(spec, environment);
+  if (!opened.ok()) return QuoteDevice(whole, opened.status());
+  return fault::Wrap(*std::move(opened), *faults, environment.counters);
+}
+
 }  // namespace
 
 bool TakesNeighbours(std::string_view device) {
-  absl::StatusOr<link::DeviceSpec> spec = link::DeviceSpec::Parse(device);
-  if (!spec.ok() || spec->kind == "memif") return false;
-  if (spec->kind == "udp" && (spec->name == "lo" || spec->name.starts_with("lo:"))) return false;
-  const size_t options = spec->options.size();
-  const bool has_faults = !fault::Faults::Extract(*spec).ok() || spec->options.size() != options;
-  return !has_faults && WantsNeighbours(*spec).value_or(false);
+  const auto rails = link::DeviceSpec::ParseRails(device);
+  return rails.ok() && std::ranges::all_of(*rails, AllowsNeighbours);
 }
 
 absl::StatusOr<std::unique_ptr<link::Link>> OpenLink(std::string_view device,
                                                      const link::Environment& environment) {
   absl::StatusOr<link::DeviceSpec> spec = link::DeviceSpec::Parse(device);
   if (!spec.ok()) return spec.status();
-  const std::string whole = spec->ToString();
-  spec->options.erase(link::DeviceSpec::kKeyFile);
-  if (const auto local = WantsNeighbours(*spec); !local.ok()) {
-    return QuoteDevice(whole, local.status());
+  return OpenRail(*std::move(spec), environment);
+}
+
+absl::StatusOr<std::vector<std::unique_ptr<link::Link>>> OpenRails(
+    std::string_view device, const link::Environment& environment) {
+  const auto rails = link::DeviceSpec::ParseRails(device);
+  if (!rails.ok()) return rails.status();
+  std::vector<std::unique_ptr<link::Link>> links;
+  for (const link::DeviceSpec& rail : *rails) {
+    absl::StatusOr<std::unique_ptr<link::Link>> opened = OpenRail(rail, environment);
+    if (!opened.ok()) return opened.status();
+    links.push_back(*std::move(opened));
   }
-  spec->options.erase(link::DeviceSpec::kLocal);
-  const absl::StatusOr<fault::Faults> faults = fault::Faults::Extract(*spec);
-  if (!faults.ok()) return QuoteDevice(whole, faults.status());
-  absl::StatusOr<std::unique_ptr<link::Link>> opened = OpenDriver(*spec, environment);
-  if (!opened.ok()) return QuoteDevice(whole, opened.status());
-  return fault::Wrap(*std::move(opened), *faults, environment.counters);
+  return links;
 }
 
 std::unique_ptr<link::LocalHost> OpenLocalHost(int descriptor, const LogHook& log) {

@@ -9,6 +9,7 @@
 
 #include <memory>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "link/link.h"
@@ -21,8 +22,12 @@ namespace skua::worker {
 absl::StatusOr<std::unique_ptr<link::Link>> OpenLink(std::string_view device,
                                                      const link::Environment& environment);
 
-// Whether endpoints on the device use shared memory with others on this host. One that is named
-// for the sake of its link never does.
+// The same for a string that may have several rails: a link for each, in their order.
+absl::StatusOr<std::vector<std::unique_ptr<link::Link>>> OpenRails(
+    std::string_view device, const link::Environment& environment);
+
+// Whether endpoints on the device use shared memory with others on this host. They never do if a
+// rail is named for the sake of its link.
 bool TakesNeighbours(std::string_view device);
 
 // The system's side of that, which is built in. `descriptor` is an epoll descriptor, which it makes

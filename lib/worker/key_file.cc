@@ -152,7 +152,7 @@ KeyFile::KeyFile(std::string path)
     : path_(std::move(path)), read_(Look()), tried_(read_), seen_(read_) {}
 
 absl::StatusOr<std::shared_ptr<KeyFile>> KeyFile::Of(std::string_view device, const LogHook& log) {
-  const absl::StatusOr<link::DeviceSpec> spec = link::DeviceSpec::Parse(device);
+  const absl::StatusOr<link::DeviceSpec> spec = link::DeviceSpec::ParseFirstRail(device);
   if (!spec.ok()) return spec.status();
   const auto option = spec->options.find(link::DeviceSpec::kKeyFile);
   if (option == spec->options.end()) return nullptr;

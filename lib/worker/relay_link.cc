@@ -16,6 +16,7 @@ link::Properties RelayedProperties(link::Properties of_carrier) {
   constexpr base::Duration kDelayAllowance = std::chrono::milliseconds(2);
   of_carrier.burst = kRelayBurst;
   of_carrier.copies_tails = true;
+  of_carrier.paths = 1;
   of_carrier.receive_capacity_bytes =
       std::min(of_carrier.receive_capacity_bytes, RelayQueue::kBatchBytes / 2);
   of_carrier.delay_allowance = std::max(of_carrier.delay_allowance, kDelayAllowance);

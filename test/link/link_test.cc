@@ -26,6 +26,38 @@ TEST(DeviceSpec, SplitsKindNameAndOptions) {
   EXPECT_EQ(DeviceSpec::Parse("")->ToString(), "udp");
 }
 
+TEST(DeviceSpec, APlusJoinsRailsUnlessItIsPartOfANameOrAPath) {
+  for (const auto& [text, expected] :
+       Cases{{"", "udp "},
+             {"udp:a,mtu=1300+xdp:b,paths=4", "udp:a,mtu=1300 xdp:b,paths=4 "},
+             {"udp:a + udp", "udp:a udp "},
+             {"udp:a,key_file=k+udp:b", "udp:a,key_file=k udp:b,key_file=k "},
+             {"udp:a+udp:b,key_file=k", "udp:a,key_file=k udp:b,key_file=k "},
+             {"udp:a,key_file=c++/k+udp:b,key_file=c++/k",
+              "udp:a,key_file=c++/k udp:b,key_file=c++/k "},
+             {"udp,key_file=/a+b:c/tcp+udp", "udp,key_file=/a+b:c/tcp+udp "},
+             {"memif:a+b,dir=/c++", "memif:a+b,dir=/c++ "}}) {
+    const auto rails = DeviceSpec::ParseRails(text);
+    ASSERT_TRUE(rails.ok()) << rails.status();
+    std::string found;
+    for (const DeviceSpec& rail : *rails) found += rail.ToString() + " ";
+    EXPECT_EQ(found, expected);
+  }
+}
+
+TEST(DeviceSpec, WrongRailsGetTheirCause) {
+  for (const auto& [text, cause] :
+       Cases{{"udp:a+", "a rail is empty"},
+             {"+udp:a", "a rail is empty"},
+             {"udp:a++udp:b", "a rail is empty"},
+             {"udp:a+tcp:b", "unknown kind \"tcp\""},
+             {"udp:a+udp:a,mtu=1300", "udp:a is given twice"},
+             {"udp:a,key_file=k+udp:b,key_file=l", "different key files"},
+             {"udp:1+udp:2+udp:3+udp:4+udp:5+udp:6+udp:7+udp:8+udp:9", "9 rails; the most is 8"}}) {
+    EXPECT_TRUE(FailsWith(DeviceSpec::ParseRails(text).status(), cause)) << text;
+  }
+}
+
 TEST(DeviceSpec, AWrongStringGetsItsCauseAndTheValidForms) {
   for (const auto& [text, cause] : Cases{{"tcp:eth0", "unknown kind \"tcp\""},
                                          {"eth0", "unknown kind \"eth0\""},
@@ -48,9 +80,14 @@ TEST(OpenLink, AnErrorQuotesTheDeviceAndNamesTheCause) {
   for (const auto& [text, cause] :
        Cases{{"udp:nowhere0", "no interface is named \"nowhere0\"; with an address there are: lo"},
              {"udp:lo,los=1%",
-              "unknown option \"los\"; udp takes mtu= dscp= dscp_low= dscp_high= dscp_urgent=, "
+              "unknown option \"los\"; udp takes mtu= dscp= dscp_low= dscp_high= dscp_urgent= "
+              "paths=, "
               "and every kind takes loss="},
              {"udp:lo,dscp_high=64", "dscp_high=64 is not a number from 0 to 63"},
+             {"udp:lo,paths=0", "paths=0 is not a number from 1 to 128"},
+             {"udp:lo,paths=129", "paths=129 is not a number from 1 to 128"},
+             {"memif:a,paths=2", "crosses no switch"},
+             {"verbs:a,paths=2", "cannot spray"},
              {"udp:lo,mtu=100", "mtu=100 is not a number from 1228 to 9000"},
              {"udp:lo,mtu=big", "mtu=big is not a number"},
              {"udp:lo,loss=1", "write loss=2% or loss=0.02"},

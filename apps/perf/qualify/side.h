@@ -25,7 +25,7 @@ struct Side {
   [[nodiscard]] bool Decode(Bytes payload);
 
   bool is_kind(const std::string& kind) const {
-    return device.substr(0, device.find_first_of(":,")) == kind;
+    return device.substr(0, device.find_first_of(":,+")) == kind;
   }
 
   std::string device;

@@ -48,7 +48,7 @@ bool BearsOn(const Side& side, const info::Finding& finding) {
 // The NAME of KIND:NAME.
 std::string DeviceNameOf(const Side& side) {
   const size_t start = side.device.find(':') + 1;
-  return side.device.substr(start, side.device.find(',') - start);
+  return side.device.substr(start, side.device.find_first_of(",+") - start);
 }
 
 std::string InterfaceOf(Address own, const Side& side) {

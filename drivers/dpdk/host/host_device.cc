@@ -39,8 +39,9 @@ absl::Status HostDevice::Open(const link::DeviceSpec& spec) {
     return absl::NotFoundError(absl::StrCat("DPDK has no port ", options_.port_id));
   }
   if (IsHardware(info)) traits.delay_allowance = kHardwareDelay;
-  absl::Status status = spec.CheckOptions({"ip", "gateway", "next_hop", "vlan", "dscp", "dscp_low",
-                                           "dscp_high", "dscp_urgent", "mtu", "eal", "telemetry"});
+  absl::Status status =
+      spec.CheckOptions({"ip", "gateway", "next_hop", "vlan", "dscp", "dscp_low", "dscp_high",
+                         "dscp_urgent", "mtu", "eal", "telemetry", "paths"});
   status.Update(traits.interface.ApplyOptions(spec));
   traits.interface.SetScope(kScopeWithoutKernel);
   status.Update(CheckPort(info));

@@ -30,8 +30,9 @@ int SocketOption(int socket, int name) {
 absl::Status KernelDevice::Describe(const link::DeviceSpec& spec) {
   Traits& traits = mutable_traits();
   traits.interface.mtu = 0;
-  absl::Status status = spec.CheckOptions({"ip", "gateway", "next_hop", "vlan", "dscp", "dscp_low",
-                                           "dscp_high", "dscp_urgent", "mtu", "eal", "telemetry"});
+  absl::Status status =
+      spec.CheckOptions({"ip", "gateway", "next_hop", "vlan", "dscp", "dscp_low", "dscp_high",
+                         "dscp_urgent", "mtu", "eal", "telemetry", "paths"});
   status.Update(traits.interface.ApplyOptions(spec));
   if (!status.ok()) return status;
   absl::StatusOr<std::unique_ptr<KernelInterface>> opened = KernelInterface::Open(spec.name);

@@ -117,9 +117,10 @@ absl::StatusOr<StartedNic> NicStarter::Start() {
 }
 
 absl::Status NicStarter::ReadOptions() {
-  absl::Status status = spec_.CheckOptions(
-      {"ip", "gateway", "next_hop", "vlan", "dscp", "dscp_low", "dscp_high", "dscp_urgent", "mtu",
-       "queues", "zero_copy", "interrupts", "udp_checksum", "arg.KEY", "eal", "telemetry"});
+  absl::Status status =
+      spec_.CheckOptions({"ip", "gateway", "next_hop", "vlan", "dscp", "dscp_low", "dscp_high",
+                          "dscp_urgent", "mtu", "queues", "zero_copy", "interrupts", "udp_checksum",
+                          "arg.KEY", "eal", "telemetry", "paths"});
   mtu() = 0;
   status.Update(nic_.traits.interface.ApplyOptions(spec_));
   nic_.traits.interface.SetScope(kScopeWithoutKernel);

@@ -51,7 +51,7 @@ bool WillHaveKey(const Hints& hints) {
 std::optional<std::string> DomainName(const char* wanted) {
   const std::string chosen = ChooseDevice().value_or(DeviceSetting());
   if (wanted == nullptr || wanted == chosen) return chosen;
-  if (link::DeviceSpec::Parse(wanted).ok()) return wanted;
+  if (link::DeviceSpec::ParseFirstRail(wanted).ok()) return wanted;
   return std::nullopt;
 }
 
@@ -159,7 +159,7 @@ class Offers {
 };
 
 link::DeviceSpec ParseDevice(const std::string& name) {
-  return link::DeviceSpec::Parse(name).value_or(link::DeviceSpec());
+  return link::DeviceSpec::ParseFirstRail(name).value_or(link::DeviceSpec());
 }
 
 // Those to list after the default device, whose ends are `first`. An address has chosen its device.
@@ -169,6 +169,8 @@ std::vector<ListedDevice> Alternatives(const link::DeviceSpec& device, const End
   for (std::string& name : UnassignedDevices()) devices.push_back({std::move(name)});
   if (!devices.empty() || !first.source.suggested || first.destination) return devices;
   if (DeviceSetting().find(';') != std::string::npos) return devices;
+  const auto rails = link::DeviceSpec::ParseRails(DeviceSetting());
+  if (rails.ok() && rails->size() > 1) return devices;
   return FurtherDevices(device, first.source.name.host, interfaces);
 }
 

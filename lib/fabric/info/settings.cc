@@ -125,7 +125,7 @@ absl::StatusOr<std::string> KeyFileSetting() {
   if (!MentionsKeyFile(DeviceSetting())) return std::string();
   const absl::StatusOr<std::string> device = ChooseDevice();
   if (!device.ok()) return device.status();
-  const absl::StatusOr<link::DeviceSpec> spec = link::DeviceSpec::Parse(*device);
+  const absl::StatusOr<link::DeviceSpec> spec = link::DeviceSpec::ParseFirstRail(*device);
   if (!spec.ok()) {
     return absl::InvalidArgumentError(absl::StrCat("FI_SKUA_DEVICE: ", spec.status().message()));
   }
@@ -140,7 +140,8 @@ absl::StatusOr<std::string> KeyFileSetting() {
 void DefineSettings() {
   fi_param_define(&Provider(), "device", FI_PARAM_STRING, "%s",
                   "udp[:IFACE], memif:NAME, xdp:IFACE, packet:IFACE, pci:ADDRESS,ip=CIDR or "
-                  "verbs:NAME, with ,key_file=PATH to encrypt; or several joined by ';', one for "
+                  "verbs:NAME, with ,key_file=PATH to encrypt; several joined by '+' as rails; or "
+                  "a list with ';', one for "
                   "each local rank (default: udp)");
   for (const Variable& variable : kVariables) {
     fi_param_define(&Provider(), variable.name, FI_PARAM_STRING, "%s", variable.help);
@@ -171,7 +172,7 @@ Settings SettingsFor(std::string_view device, const ProviderSettings& settings) 
   // a crowd of such messages would share a switch port unfairly with no grants to pace it.
   constexpr size_t kUdpEagerBytes = size_t{64} << 10U;
   Settings chosen = settings.worker;
-  if (device.substr(0, device.find_first_of(":,")) == "udp" && Lookup("eager_bytes").empty()) {
+  if (device.substr(0, device.find_first_of(":,+")) == "udp" && Lookup("eager_bytes").empty()) {
     chosen.eager_bytes = kUdpEagerBytes;
   }
   return chosen;
@@ -214,13 +215,14 @@ std::vector<std::string> UnassignedDevices() {
   const auto is_set = [](const char* name) { return std::getenv(name) != nullptr; };
   if (devices.size() < 2 || std::ranges::any_of(kLocalRankVariables, is_set)) return {};
   for (std::string& device : devices) absl::StripAsciiWhitespace(&device);
-  std::erase_if(devices, [](const auto& device) { return !link::DeviceSpec::Parse(device).ok(); });
+  std::erase_if(devices,
+                [](const auto& device) { return !link::DeviceSpec::ParseFirstRail(device).ok(); });
   return devices;
 }
 
 absl::StatusOr<std::string> DeviceNameOf(const fi_domain_attr& domain) {
   if (domain.name == nullptr || domain.name == DeviceSetting()) return ChooseDevice();
-  const absl::StatusOr<link::DeviceSpec> spec = link::DeviceSpec::Parse(domain.name);
+  const absl::StatusOr<link::DeviceSpec> spec = link::DeviceSpec::ParseFirstRail(domain.name);
   if (!spec.ok()) return spec.status();
   if (spec->options.contains(link::DeviceSpec::kKeyFile)) return std::string(domain.name);
   const absl::StatusOr<std::string> path = KeyFileSetting();
@@ -233,7 +235,7 @@ absl::StatusOr<std::string> DeviceNameOf(const fi_domain_attr& domain) {
 link::DeviceSpec DeviceOf(const fi_domain_attr& domain) {
   const std::string name =
       DeviceNameOf(domain).value_or(domain.name != nullptr ? domain.name : DeviceSetting());
-  return link::DeviceSpec::Parse(name).value_or(link::DeviceSpec());
+  return link::DeviceSpec::ParseFirstRail(name).value_or(link::DeviceSpec());
 }
 
 bool LayeringAllowed() { return Parse(Lookup("layering"), Form::kSwitch, 1) == 1; }

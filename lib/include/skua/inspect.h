@@ -15,6 +15,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -31,12 +32,25 @@ struct Reading {
   bool cumulative = false;  // Counts events since the start, rather than what is held now.
 };
 
+// A rail to a peer, or one of the paths over which that rail sprays.
+struct PathReport {
+  uint32_t rail = 0;             // Its place in the device string, from zero.
+  std::optional<uint32_t> path;  // None for the rail as a whole. Zero has the port of `local`.
+  Address local;
+  Address remote;
+  std::vector<Reading> readings;
+};
+
 struct [[gnu::abi_tag("moved")]] PeerReport {
   Address local;
   Address remote;  // Where the peer was first met, which stays its name.
   std::vector<Reading> readings;
   Address moved_to;  // Where it is now, if that is elsewhere.
   KeyId key = 0;     // Of its connection.
+
+  // Each rail, followed by its paths. Empty if there is only one way to the peer. A worker reports
+  // 65,536 at most.
+  std::vector<PathReport> paths;
 };
 
 // Something of the program's own that a worker reports, such as a volume. Other processes get the
@@ -107,7 +121,8 @@ struct DeviceReport {
   std::vector<std::string> warnings;  // What it had to give up, each with its cure.
 };
 
-// Opens the device and closes it again. It also reads the file of key_file=.
+// Opens the device and closes it again. It also reads the file of key_file=. With several rails,
+// the address and the sizes are the first one's, and each has a fact.
 [[gnu::visibility("default")]] absl::StatusOr<DeviceReport> ProbeDevice(std::string_view device);
 
 // Whether the driver for a kind of device, such as "xdp", can be loaded. Opens nothing.
