@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 #include <string>
+#include <string_view>
 
 #include "common/command_line.h"
 
@@ -15,6 +16,11 @@ inline constexpr const char* kDeviceVariable = "FI_SKUA_DEVICE";
 inline std::string DefaultDevice() {
   const char* device = std::getenv(kDeviceVariable);
   return device == nullptr || *device == '\0' ? "udp" : device;
+}
+
+// For a line of the library's log. The program goes on, but its user should know.
+inline bool IsAboutRails(std::string_view line) {
+  return line.starts_with("the rail from ") || line.starts_with("doing without a rail");
 }
 
 inline void AddDeviceOption(CommandLine& line, std::string& device) {

@@ -28,7 +28,10 @@ absl::Status OnEachCore(const Placement& placement,
   if (placement.provider.empty()) {
     settings.peer_timeout = std::max(settings.peer_timeout, timeout);
     const auto log = [serves = placement.serves](LogLevel, std::string_view line) {
-      if (serves ? apps::IsNewsOfKeys(line) : apps::IsNewsOfKeyFile(line)) apps::Say(line);
+      if (apps::IsAboutRails(line) ||
+          (serves ? apps::IsNewsOfKeys(line) : apps::IsNewsOfKeyFile(line))) {
+        apps::Say(line);
+      }
     };
     return Launch({.device = placement.device, .settings = settings, .log = log}, placement.cores,
                   body);

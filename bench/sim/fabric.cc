@@ -22,13 +22,13 @@ struct Scenario {
 };
 
 // A seed draws the permutation, the switches' hashes and the marks.
-constexpr uint64_t kSeeds = 5;
+constexpr uint64_t kSeeds = 7;
 
 double Microseconds(base::Duration time) { return static_cast<double>(time.count()) / 1000; }
 
 TreeResult Run(const Scenario& scenario, size_t paths, uint64_t seed) {
   return RunOnTree({.pattern = scenario.pattern,
-                    .link = {.paths = paths},
+                    .link = {.receive_capacity_bytes = size_t{2} << 20U, .paths = paths},
                     .slowed_links = scenario.slowed_links,
                     .seed = seed,
                     .checks_invariants = false});

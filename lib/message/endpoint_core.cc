@@ -37,7 +37,12 @@ absl::Status EndpointCore::Bind(Address wanted, const link::Share* share,
   port_.set_address(wanted, *bound);
   for (Device* rail : device_.further_rails()) {
     RailPort& port = *further_rails_.emplace_back(std::make_unique<RailPort>(port_, *rail));
-    if (absl::Status status = port.Bind(); !status.ok()) return status;
+    const absl::Status status = port.Bind();
+    // Its interface is down, or has lost its address.
+    if (!absl::IsFailedPrecondition(status) && !status.ok()) return status;
+    if (status.ok()) continue;
+    engine_.agenda_.Log(LogLevel::kWarning,
+                        "doing without a rail for one endpoint: " + std::string(status.message()));
   }
   return absl::OkStatus();
 }

@@ -139,7 +139,10 @@ size_t Engine::FinishPoll(bool fire_timers, base::Time now) {
   const uint64_t sent_before = counters_[base::Count::kLinkFramesSent];
   if (fire_timers) FireTimers(now);
   if (agenda_.has_chores()) DoChores(now);
-  if (!sending_.ready.empty()) BuildFrames(now);
+  if (!sending_.ready.empty()) {
+    if (SKUA_UNLIKELY(scheduler_.starved())) packet::Port::SendAcksAheadOfData(packets_, now);
+    BuildFrames(now);
+  }
   if (packets_.acks.IsDue(now)) packet::Port::SendAcks(packets_, now, now);
   FlushOutboxes(now);
   return counters_[base::Count::kLinkFramesSent] - sent_before;

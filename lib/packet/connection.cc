@@ -104,6 +104,8 @@ size_t Connection::OtherBodyBytes() const {
   const wire::PacketNumber number = next_to_send();
   recovery_.OnSent(content, static_cast<uint16_t>(body.bytes + body.tail.size()), now);
   body.entropy = multipath().OnSent(body.unordered, now);
+  // A NIC that has lost its link keeps what it was lent, long after another rail has delivered it.
+  if (has_rails()) body.holds = nullptr;
   const Rail& rail = *latest_rail();
   Path& path = rail.path();
   if (!TailWatch::IsWatched(*this)) context().tails.Watch(*this, now + round_trip().probe_delay());
@@ -177,6 +179,7 @@ std::optional<Connection::Lost> Connection::NextResend(base::Time now) {
 void Connection::Resend(const Lost& lost, const Body& body, base::Time now) {
   Body routed = body;
   if (is_spread()) routed.entropy = multipath().OnResent(lost.number, recovery_.is_probing(), now);
+  if (has_rails()) routed.holds = nullptr;
   Path& path = PathOf(latest_rail());
   recovery_.OnResent(lost.number, path, now);
   constexpr uint8_t kFlags = wire::kResent | wire::kAckRequest;
@@ -391,7 +394,10 @@ bool Connection::IsFresh(const wire::Header& header, base::Time now) {
   } else if (standing == ReceiveWindow::Standing::kDuplicate) {
     CountDrop(Count::kDropDuplicate);
     received_.NoteDuplicate();  // Also a first transmission that its resend has overtaken.
-    if (header.Has(wire::kResent)) received_.NoteResend(header.number);
+    if (header.Has(wire::kResent)) {
+      received_.NoteResend(header.number);
+      if (is_spread()) multipath().rails().OnAckLost(now);
+    }
     AckUrgently();
   } else {
     StopParting(now);
@@ -410,7 +416,7 @@ bool Connection::IsFresh(const wire::Header& header, base::Time now) {
 void Connection::Accept(const wire::Packet& packet, bool congestion_mark, base::Time now) {
   constexpr size_t kSpreadBytesPerAck = size_t{16} << 10U;
   const wire::Header& header = packet.header;
-  const bool has_paths = (features_ & (wire::kRails | wire::kSprays)) != 0;
+  const bool has_paths = peer_has_paths();
   // A gap is news when it opens and when it fills. The run behind it is acknowledged as usual. But
   // across several paths there are always gaps.
   const bool out_of_turn = header.number != received_.end() && !has_paths;

@@ -86,6 +86,13 @@ class Outbox {
   // The link had no buffer when last asked.
   bool starved() const { return starved_; }
 
+  // Of the connections that have a rail on this link, so that the log need not tell of each.
+  struct FailingRails {
+    size_t never_answered = 0;
+    size_t down = 0;
+  };
+  FailingRails& failing_rails() { return failing_rails_; }
+
   void CheckInvariants() const;
 
  private:
@@ -118,6 +125,7 @@ class Outbox {
   base::Bytes rest_of_run_;
   link::Outgoing run_{};
   base::Time run_time_;
+  FailingRails failing_rails_;
 };
 
 }  // namespace skua::packet

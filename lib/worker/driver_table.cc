@@ -21,6 +21,7 @@
 #include "fault/fault_link.h"
 #include "link/driver.h"
 #include "local/host.h"
+#include "os/routes.h"
 #include "os/system_error.h"
 #include "udp/udp_link.h"
 
@@ -176,6 +177,12 @@ absl::Status CheckCanSpray(const link::DeviceSpec& spec) {
   return absl::OkStatus();
 }
 
+// It is down, or has no address.
+bool IsInterfaceOut(const link::DeviceSpec& spec) {
+  return (spec.kind == "udp" || spec.kind == "packet" || spec.kind == "xdp") &&
+         absl::IsFailedPrecondition(os::ChooseOwnAddress(os::Family::kAny, spec.name).status());
+}
+
 absl::StatusOr<std::unique_ptr<link::Link>> OpenRail(link::DeviceSpec spec,
                                                      const link::Environment& environment) {
   const std::string whole = spec.ToString();
@@ -212,6 +219,12 @@ absl::StatusOr<std::vector<std::unique_ptr<link::Link>>> OpenRails(
   std::vector<std::unique_ptr<link::Link>> links;
   for (const link::DeviceSpec& rail : *rails) {
     absl::StatusOr<std::unique_ptr<link::Link>> opened = OpenRail(rail, environment);
+    // A host with one dead NIC must still start. The first has the address that peers know.
+    if (!links.empty() && absl::IsFailedPrecondition(opened.status()) && IsInterfaceOut(rail)) {
+      environment.log(LogLevel::kWarning,
+                      absl::StrCat("doing without a rail: ", opened.status().message()));
+      continue;
+    }
     if (!opened.ok()) return opened.status();
     links.push_back(*std::move(opened));
   }

@@ -24,10 +24,12 @@ class TreeTraffic {
   }
 
   TreeResult Run() {
-    // One at a time, so that no connection has met a queue.
+    // One at a time, so that no connection has met a queue. The first message opens it.
     for (const Flow& flow : flows_) {
-      Start(flow, kGreetingBytes);
-      Finish();
+      for (const size_t bytes : {size_t{1}, kGreetingBytes}) {
+        Start(flow, bytes);
+        Finish();
+      }
     }
     cluster_.RunFor(std::chrono::microseconds(200));
     for (size_t cable = 0; cable < plan_.slowed_links; ++cable) {

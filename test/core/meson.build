@@ -12,13 +12,14 @@ core_test = executable('core_test',
         'delivery_test.cc', 'injected_test.cc', 'junk_test.cc', 'limits_test.cc',
         'look_ahead_test.cc', 'match_index_test.cc', 'matching_test.cc', 'patience_test.cc',
         'moving_test.cc', 'neighbour_test.cc', 'narrow_path_test.cc', 'own_address_test.cc',
-        'peer_test.cc', 'rail_test.cc', 'remote_memory_test.cc', 'share_test.cc', 'stream_test.cc', 'wire_test.cc',
+        'peer_test.cc', 'rail_test.cc', 'remote_memory_test.cc', 'share_test.cc', 'spraying_test.cc',
+        'stream_test.cc', 'wire_test.cc',
         'key_test.cc', 'session_test.cc', 'stranger_test.cc',
         'workload/workload_test.cc'),
   link_with: core_lab, dependencies: [cluster_dep, cm_dep, gtest_dep],
   override_options: ['optimization=0'])
 # Two halves of about equal length, to run side by side.
-long_cases = 'RandomWorkload.*:Congestion.*'
+long_cases = 'RandomWorkload.*:Congestion.*:SprayedCrowd.*'
 test('core', core_test, args: '--gtest_filter=-' + long_cases, protocol: 'gtest', timeout: 300)
 test('core_workloads', core_test, args: '--gtest_filter=' + long_cases, protocol: 'gtest',
   timeout: 300)

@@ -149,6 +149,22 @@ TEST(Rails, GiveSmallMessagesTheQuickest) {
   }
 }
 
+TEST(Rails, ThatAreFarSlowerOnlyStandBy) {
+  Lab lab;
+  Node& a = lab.Add(TwoRails());
+  Node& b = lab.Add(TwoRails());
+  lab.network().SetFilter([&](const sim::Frame& frame) {
+    const Address host = frame.source.WithPort(0);
+    return sim::Verdict{.delay = host == a.HostOfRail(1) || host == b.HostOfRail(1) ? 5ms : 0ms};
+  });
+  lab.Connect(a, b);
+  lab.RunFor(100ms);
+  EXPECT_LT(Load(lab, a, b, 1000, 256).Run(5ms), 1ms);
+  EXPECT_GT(GigabitsOf(lab, a, b, kMiB), 8.0);
+  lab.network().Partition(a.address(), b.address());
+  EXPECT_TRUE(lab.Exchange(a, b, kMiB));
+}
+
 TEST(Rails, AreThoseThatBothSidesHave) {
   NodeOptions old = TwoRails();
   old.features = 0;
@@ -232,6 +248,39 @@ TEST(Rails, ThatFlapAreNoWorseThanDeadOnes) {
     EXPECT_LE(a.count(Count::kPacketsResent), 8U) << period.count();
     EXPECT_EQ(LinesAboutRails(a, ""), 1U) << period.count();
   }
+}
+
+// As when switches are restarted one after the other.
+TEST(Rails, TakeOneBackAtOnceIfTheOtherDiesBehindIt) {
+  Lab lab;
+  lab.set_checks_invariants(false);
+  const NodeOptions options = WithRails({{}, {}});
+  Node& a = lab.Add(options);
+  Node& b = lab.Add(options);
+  lab.Connect(a, b);
+  Load load(lab, a, b, 64, 1);
+  lab.network().Partition(a.HostOfRail(1), b.HostOfRail(1));
+  load.Run(4s);
+  lab.network().Heal();
+  lab.network().Partition(a.address(), b.address());
+  load.Run(60ms);
+  const uint64_t resent = a.count(Count::kPacketsResent);
+  EXPECT_LT(load.Run(200ms), 1ms);
+  EXPECT_EQ(a.count(Count::kPacketsResent), resent);
+}
+
+TEST(Rails, ThatNeverAnsweredHideNoLaterFailureFromTheLog) {
+  Lab lab;
+  Node& a = lab.Add(TwoRails());
+  Node& hidden = lab.Add(TwoRails());
+  Node& b = lab.Add(TwoRails());
+  lab.network().Partition(a.HostOfRail(1), hidden.HostOfRail(1));
+  lab.Connect(a, b);
+  Load(lab, a, hidden, 64, 1).Run(3s);
+  EXPECT_EQ(LinesAboutRails(a, "does not answer"), 1U);
+  lab.network().Partition(a.HostOfRail(1), b.HostOfRail(1));
+  Load(lab, a, b, 64, 1).Run(4s);
+  EXPECT_EQ(LinesAboutRails(a, "does not answer"), 2U);
 }
 
 TEST(Rails, StayUpForAPeerThatIsOnlySlow) {

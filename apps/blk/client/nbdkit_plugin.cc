@@ -12,6 +12,7 @@
 
 #include "blk/client/gateway.h"
 #include "blk/client/plugin_parameters.h"
+#include "common/device.h"
 #include "common/keys.h"
 
 #define THREAD_MODEL NBDKIT_THREAD_MODEL_PARALLEL
@@ -76,7 +77,9 @@ int CheckConfiguration() {
 
 // A request that waits for the right key would otherwise say why only when it gives up.
 void Log(void* /*user*/, skua_log_level level, const char* line) {
-  (level != SKUA_LOG_INFO && apps::IsNewsOfKeys(line) ? nbdkit_error : nbdkit_debug)("%s", line);
+  const bool matters =
+      level != SKUA_LOG_INFO && (apps::IsNewsOfKeys(line) || apps::IsAboutRails(line));
+  (matters ? nbdkit_error : nbdkit_debug)("%s", line);
 }
 
 // Neither a thread nor DPDK survives the fork by which nbdkit goes into the background.

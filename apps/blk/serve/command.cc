@@ -13,6 +13,7 @@
 #include "blk/commands.h"
 #include "blk/hosting.h"
 #include "blk/serve/server.h"
+#include "common/device.h"
 #include "common/host_port.h"
 #include "common/interrupt.h"
 #include "common/keys.h"
@@ -37,7 +38,8 @@ struct ServeOptions {
 // The library has its own words for a lost peer.
 void Log(void* /*user*/, skua_log_level level, const char* text) {
   const std::string_view line = text;
-  if (apps::IsNewsOfKeys(line) || (level != SKUA_LOG_INFO && !line.starts_with("peer "))) {
+  if (apps::IsNewsOfKeys(line) || apps::IsAboutRails(line) ||
+      (level != SKUA_LOG_INFO && !line.starts_with("peer "))) {
     apps::Say(line);
   }
 }

@@ -98,7 +98,10 @@ void RailProber::OnChallenge(Connection& connection, const wire::Packet& packet,
     }
     if (rail == nullptr || rail->state() <= RailHealth::State::kDown) {
       rail = rails.Lead(index, sender.address, probe.max_frame_bytes, now);
-      if (rail != nullptr) rail->NoteChallenge(probe.time);
+      if (rail != nullptr) {
+        rail->NoteChallenge(probe.time);
+        rail->path().SetSourceHost(sender.source_host);
+      }
     }
     connection.OnRailChallenged(now);
   }

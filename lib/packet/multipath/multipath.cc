@@ -24,8 +24,11 @@ uint8_t Multipath::OnSent(bool unordered, base::Time now) {
   if (trips_.full()) recent_ = 0;
   trips_.Reserve();
   Trip& trip = trips_.Push();
-  trip = {
-      .order = ++last_order_, .number = number, .weight = SendWindow::Weight(bytes), .pick = pick};
+  trip = {.order = ++last_order_,
+          .number = number,
+          .weight = SendWindow::Weight(bytes),
+          .pick = pick,
+          .priority = static_cast<int8_t>(window_.content(number).priority())};
   rail.Begin(trip, now);
   rail.path().congestion().OnSent(trip.weight, rail.path().round_trip(), now);
   rails_.OnSent(bytes);
@@ -37,8 +40,9 @@ uint8_t Multipath::OnResent(wire::PacketNumber number, bool is_probe, base::Time
   Rail& last = RailOf(trip);
   rails_.ChooseOtherThan(last, is_probe, now);
   Rail& rail = rails_.chosen();
-  const uint8_t entropy =
-      &rail == &last ? rail.sprayer().ForResend(trip.pick.entropy, now) : rail.sprayer().ordered();
+  const uint8_t entropy = &rail == &last
+                              ? rail.sprayer().ForResend(trip.pick.entropy, is_probe, now)
+                              : rail.sprayer().ordered();
   if (trip.state == Trip::State::kOver) return entropy;
   if (trip.state == Trip::State::kInFlight) {
     // The trip that is given up can no longer show its rail or its route to be dead.
@@ -50,6 +54,7 @@ uint8_t Multipath::OnResent(wire::PacketNumber number, bool is_probe, base::Time
           .number = number,
           .weight = trip.weight,
           .pick = {entropy},
+          .priority = trip.priority,
           .is_resend = true};
   rail.Begin(trip, now);
   return entropy;

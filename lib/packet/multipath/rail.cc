@@ -29,7 +29,7 @@ Rail::Rail(size_t index, std::unique_ptr<Path> path, bool may_spray)
       index_(static_cast<uint8_t>(index)) {}
 
 Rail::~Rail() {
-  if (is_counted_failing_) path_.egress().CountFailingPeer(false);
+  if (failing_count_ != nullptr) --*failing_count_;
 }
 
 base::Duration Rail::ExpectedDelay() const {
@@ -79,9 +79,10 @@ void Rail::OnArrived(const Trip& trip, base::Time now) {
   route.arrived = now;
   if (trip.order > route.arrived_order) {
     route.arrived_order = trip.order;
+    route.arrived_priority = trip.priority;
     route.round_trip = sample;
   }
-  sprayer_.OnArrived(trip.pick, trip.is_marked || RailWindow::IsLate(path_, sample), now);
+  sprayer_.OnArrived(trip.pick, trip.is_marked, RailWindow::IsLate(path_, sample), now);
   ++news_.samples;
   news_.sum_of_samples += sample;
   news_.least_sample = std::min(news_.least_sample, sample);
@@ -94,13 +95,18 @@ void Rail::OnArrived(const Trip& trip, base::Time now) {
 
 void Rail::SettleNews(base::Time now) {
   if (news_.packets + news_.marks == 0) return;
-  RailWindow::OnNews(path_, std::exchange(news_, {}), is_sprayed(), now);
+  news_.in_flight_bytes = in_flight_bytes_;
+  window_.OnNews(path_, std::exchange(news_, {}), is_sprayed(), now);
 }
 
 base::Time Rail::Deadline(const Trip& trip, base::Time awake) const {
   const Route& route = routes_[trip.pick.entropy];
   if (route.arrived_order > trip.order) {
-    return trip.sent + route.round_trip + path_.round_trip().reorder_allowance();
+    const RoundTrip& round_trip = path_.round_trip();
+    // A higher priority may have passed it in a queue.
+    const base::Duration passed =
+        route.arrived_priority > trip.priority ? Timeout() : base::Duration();
+    return trip.sent + route.round_trip + round_trip.reorder_allowance() + passed;
   }
   // While its route delivers what was ahead of it, it is only in a queue.
   return std::max({trip.sent, route.arrived, awake}) + Timeout();
@@ -108,17 +114,20 @@ base::Time Rail::Deadline(const Trip& trip, base::Time awake) const {
 
 void Rail::OnLost(const Trip& trip, base::Time now) {
   in_flight_bytes_ -= trip.weight;
-  ++newly_lost_;
-  newest_lost_ = std::max(newest_lost_, trip.sent);
+  ++packets_lost_;
   ++routes_[trip.pick.entropy].packets_lost;
-  has_lost_large_ |= IsLarge(trip);
+  path_.egress().counters().Add(base::Count::kPacketsLost);
+  // What a firewall drops says nothing of congestion or of size.
+  if (!sprayer_.is_blocked() || trip.pick.entropy == 0) {
+    ++newly_lost_;
+    newest_lost_ = std::max(newest_lost_, trip.sent);
+    has_lost_large_ |= IsLarge(trip);
+  }
   sprayer_.OnLost(trip.pick.entropy, path_.round_trip().smoothed(), now);
 }
 
 void Rail::SettleLosses(base::Time now) {
   if (newly_lost_ == 0) return;
-  packets_lost_ += newly_lost_;
-  path_.egress().counters().Add(base::Count::kPacketsLost, newly_lost_);
   path_.congestion().OnLost(path_.ConditionsAt(now), std::exchange(newly_lost_, 0), newest_lost_);
 }
 
@@ -150,9 +159,11 @@ void Rail::OnAnswer(base::Time sent, bool needed, base::Time now) {
 }
 
 bool Rail::TakeNewsForLog() {
-  const bool is_failing = health_.is_failing();
-  return std::exchange(is_counted_failing_, is_failing) != is_failing &&
-         path_.egress().CountFailingPeer(is_failing);
+  if (health_.is_failing() == (failing_count_ != nullptr)) return false;
+  if (failing_count_ != nullptr) return --*std::exchange(failing_count_, nullptr) == 0;
+  Outbox::FailingRails& failing = path_.egress().outbox().failing_rails();
+  failing_count_ = state() == RailHealth::State::kNew ? &failing.never_answered : &failing.down;
+  return ++*failing_count_ == 1;
 }
 
 void Rail::Rest() {
@@ -177,7 +188,8 @@ void Rail::Describe(std::vector<PathStatus>& all, base::Time now) const {
     if (route.bytes_sent == 0) continue;
     PathStatus& status = all.emplace_back(whole);
     status.entropy = static_cast<uint8_t>(entropy);
-    status.in_use &= !sprayer_.IsLeftOut(*status.entropy, now);
+    status.in_use &=
+        sprayer_.is_blocked() ? entropy == 0 : !sprayer_.IsLeftOut(*status.entropy, now);
     status.round_trip = route.round_trip;
     status.bytes_sent = route.bytes_sent;
     status.packets_lost = route.packets_lost;

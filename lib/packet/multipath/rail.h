@@ -33,6 +33,7 @@ struct Trip {
   uint32_t weight;
   uint32_t ahead;  // The bytes in flight on its rail, with its own.
   Sprayer::Pick pick;
+  int8_t priority;
   uint8_t rail;
   State state;
   bool is_resend;
@@ -101,7 +102,8 @@ class Rail {
   }
   // For the answer to a probe that left at `sent`.
   void OnAnswer(base::Time sent, bool needed, base::Time now);
-  // Whether the health's is_failing() has changed, and no other peer's rail on this link fails.
+  // Whether the health's is_failing() has changed, and no other peer's rail on this link fails in
+  // the same way.
   bool TakeNewsForLog();
 
   void Rest();
@@ -110,6 +112,7 @@ class Rail {
  private:
   struct Route {
     uint64_t arrived_order = 0;  // Of the latest trip known to have arrived.
+    int8_t arrived_priority = 0;
     base::Time arrived;
     base::Duration round_trip{};
     uint64_t bytes_sent = 0;
@@ -124,6 +127,7 @@ class Rail {
   Sprayer sprayer_;
   RailHealth health_;
   std::vector<Route> routes_;  // Empty at rest.
+  RailWindow window_;
   RailNews news_;
   base::Time waiting_since_;
   base::Time last_progress_;
@@ -139,7 +143,7 @@ class Rail {
   // The times that it has lost large packets and answered a probe, since it last delivered one.
   uint8_t size_strikes_ = 0;
   bool has_lost_large_ = false;
-  bool is_counted_failing_ = false;
+  size_t* failing_count_ = nullptr;  // The one of its link that counts it.
 };
 
 }  // namespace skua::packet

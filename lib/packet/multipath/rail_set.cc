@@ -63,6 +63,13 @@ const Rail& RailSet::Slowest() const {
   return *slowest;
 }
 
+// Waiting for room on the quickest is then better. Bulk data is less strict, since that rail's
+// window may be small for its losses.
+bool RailSet::IsFarSlower(const Rail& rail) const {
+  return rail.path().round_trip().minimum() > (is_bulk_ ? 16 : 2) * quickest_->ExpectedDelay() +
+                                                  rail.path().egress().link().delay_allowance;
+}
+
 bool RailSet::Choose(base::Time now) {
   chosen_ = &Quickest();
   bool has_buffer = HasBuffer(*chosen_);
@@ -74,7 +81,7 @@ bool RailSet::Choose(base::Time now) {
   for (const auto& rail : rails_) {
     if (rail.get() == quickest_ || rail->state() != quickest_->state() || !HasBuffer(*rail))
       continue;
-    const bool admits = rail->Admits(now);
+    const bool admits = rail->Admits(now) && !IsFarSlower(*rail);
     if (!has_buffer || (admits && (!admits_ || cost(*rail) < cost(*chosen_)))) {
       chosen_ = rail.get();
       admits_ = admits;
@@ -114,7 +121,8 @@ void RailSet::OnSent(size_t body_bytes) {
 
 Rail* RailSet::ForAck() {
   Rail* latest = Find(latest_data_);
-  if (latest != nullptr && latest->state() >= RailHealth::State::kDoubted && HasBuffer(*latest)) {
+  // Even one that we hold to be down: the peer may have found that it is the only one left.
+  if (latest != nullptr && latest->state() != RailHealth::State::kNew && HasBuffer(*latest)) {
     return latest;
   }
   if (Rail& quickest = Quickest(); HasBuffer(quickest)) return &quickest;
@@ -122,6 +130,10 @@ Rail* RailSet::ForAck() {
     if (rail->state() != RailHealth::State::kNew && HasBuffer(*rail)) return rail.get();
   }
   return nullptr;
+}
+
+void RailSet::OnAckLost(base::Time now) {
+  if (Rail* latest = Find(latest_data_)) latest->sprayer().OnAckLost(now);
 }
 
 }  // namespace skua::packet

@@ -2,7 +2,8 @@
 //
 // Only the rails in the best state are used. A small packet takes the one with the shortest round
 // trip. Bulk data takes whichever would deliver it first, so each carries what it can, and their
-// queues stay equally long. A resend takes another rail than the last time.
+// queues stay equally long. One that is far slower than the quickest only stands by. A resend takes
+// another rail than the last time.
 
 #ifndef SKUA_PACKET_MULTIPATH_RAIL_SET_H_
 #define SKUA_PACKET_MULTIPATH_RAIL_SET_H_
@@ -49,10 +50,12 @@ class RailSet {
   // Where an ack goes: back on the rail of the latest data, which is then known to be tested in
   // both directions. Null if no link has a buffer.
   Rail* ForAck();
+  void OnAckLost(base::Time now);
   void NoteData(size_t index) { latest_data_ = static_cast<uint8_t>(index); }
 
  private:
   RailHealth::State BestState() const;
+  bool IsFarSlower(const Rail& rail) const;
   static bool HasBuffer(const Rail& rail) { return rail.path().egress().outbox().Reserve(); }
 
   std::vector<std::unique_ptr<Rail>> rails_;

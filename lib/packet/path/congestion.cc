@@ -47,11 +47,7 @@ uint32_t FloorBytes(const Conditions& path) {
   return static_cast<uint32_t>(path.link.receive_capacity_bytes / 8);
 }
 
-// The ends of such a link are software. Their delay varies by more than a shallow queue holds, and
-// they sleep too coarsely to pace well.
-bool IsNoisy(const Conditions& path) {
-  return path.link.delay_allowance > std::chrono::microseconds(100);
-}
+bool IsNoisy(const Conditions& path) { return Congestion::IsSoftware(path.link); }
 
 // No shallower queue can be told from the ordinary changes of delay.
 base::Duration LeastDepth(const Conditions& path) {
@@ -83,6 +79,14 @@ void Congestion::OnAcknowledged(const Conditions& path, uint32_t bytes, uint32_t
   }
   round_bytes_ += bytes;
   if (round_bytes_ >= window_bytes_) EndRound(path);
+}
+
+void Congestion::Follow(const Conditions& path, uint32_t bytes, uint32_t packets,
+                        base::Duration delay, double window_bytes) {
+  AgeLosses(path, packets);
+  ForgetOverflow();
+  Resize(window_bytes);
+  if (delay != base::Duration::zero()) Repace(path, bytes, delay);
 }
 
 void Congestion::AgeLosses(const Conditions& path, uint32_t packets) {
@@ -137,10 +141,13 @@ void Congestion::Share(const Conditions& path, uint32_t bytes, double rounds) {
     overflow_epoch_ = Epoch(path.now);
   }
   Resize(window_bytes_ * (1 + change * rounds));
-  if (bytes > window_bytes_) {
-    // The pause was set by the round trip before this one. A crowd that lags so much oscillates.
-    paced_until_ = path.now + base::Duration(delay_ns_) * (bytes - window_bytes_) / window_bytes_;
-  }
+  Repace(path, bytes, base::Duration(delay_ns_));
+}
+
+// The pause was set by the round trip before this one. A crowd that lags so much oscillates.
+void Congestion::Repace(const Conditions& path, uint32_t bytes, base::Duration delay) {
+  if (bytes > window_bytes_)
+    paced_until_ = path.now + delay * (bytes - window_bytes_) / window_bytes_;
 }
 
 void Congestion::Contend(const Conditions& path, double rounds) {

@@ -18,6 +18,7 @@
 #ifndef SKUA_PACKET_PATH_CONGESTION_H_
 #define SKUA_PACKET_PATH_CONGESTION_H_
 
+#include <chrono>
 #include <cstdint>
 
 #include "base/clock_time.h"
@@ -89,6 +90,16 @@ class Congestion {
 
   void OnCongestionMark(const Conditions& path);
 
+  // In place of OnAcknowledged, for a caller that has a law of its own for marks. Losses still cut.
+  void Follow(const Conditions& path, uint32_t bytes, uint32_t packets, base::Duration delay,
+              double window_bytes);
+  bool has_overflowed() const { return overflowed_; }
+  // The ends of such a link are software. Their delay varies by more than a shallow queue holds,
+  // and they sleep too coarsely to pace well.
+  static bool IsSoftware(const link::Properties& link) {
+    return link.delay_allowance > std::chrono::microseconds(100);
+  }
+
   // Returns whether any loss was waiting to be proved false.
   bool OnFalseLosses(const Conditions& path, uint32_t packets);
 
@@ -118,6 +129,7 @@ class Congestion {
   base::Duration Jitter(const Conditions& path) const;
   QueueLevel Level(const Conditions& path, base::Duration queueing) const;
 
+  void Repace(const Conditions& path, uint32_t bytes, base::Duration delay);
   void Resize(double bytes);
   bool MayCut(const Conditions& path) const;
   void Cut(const Conditions& path, double factor, uint32_t floor_bytes);

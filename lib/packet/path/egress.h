@@ -74,10 +74,6 @@ class Egress {
   }
   bool Sprays();
   size_t LargestDatagramBytes();
-  // For one rail: it has begun or ceased to fail for a peer. True for the first and the last.
-  bool CountFailingPeer(bool begins) {
-    return begins ? failing_peers_++ == 0 : --failing_peers_ == 0;
-  }
 
   // The same for all that can be its neighbours. Zero if it takes none.
   uint64_t host_id() const { return host_id_; }
@@ -192,7 +188,6 @@ class Egress {
   Shard shard_;
   uint64_t host_id_ = 0;
   std::vector<std::unique_ptr<Egress>> further_rails_;
-  size_t failing_peers_ = 0;
 };
 
 }  // namespace skua::packet

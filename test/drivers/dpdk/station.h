@@ -59,7 +59,7 @@ struct Station {
   }
 
   explicit Station(const std::shared_ptr<dpdk::Device>& device) {
-    Settle(dpdk::OpenEthdevLink(device, owner.environment()), 0);
+    Settle(dpdk::OpenEthdevLink(device, /*paths=*/1, owner.environment()), 0);
   }
 
   void Settle(absl::StatusOr<std::unique_ptr<link::Link>> opened, uint16_t port) {
