@@ -140,7 +140,8 @@ size_t Engine::FinishPoll(bool fire_timers, base::Time now) {
   if (fire_timers) FireTimers(now);
   if (agenda_.has_chores()) DoChores(now);
   if (!sending_.ready.empty()) {
-    if (SKUA_UNLIKELY(scheduler_.starved())) packet::Port::SendAcksAheadOfData(packets_, now);
+    // Data would take the last buffer of a link that is short of them, poll after poll.
+    if (SKUA_UNLIKELY(scheduler_.starved())) packet::Port::SendAcks(packets_, now, now);
     BuildFrames(now);
   }
   if (packets_.acks.IsDue(now)) packet::Port::SendAcks(packets_, now, now);

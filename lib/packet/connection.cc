@@ -416,7 +416,7 @@ bool Connection::IsFresh(const wire::Header& header, base::Time now) {
 void Connection::Accept(const wire::Packet& packet, bool congestion_mark, base::Time now) {
   constexpr size_t kSpreadBytesPerAck = size_t{16} << 10U;
   const wire::Header& header = packet.header;
-  const bool has_paths = peer_has_paths();
+  const bool has_paths = (features_ & (wire::kRails | wire::kSprays)) != 0;
   // A gap is news when it opens and when it fills. The run behind it is acknowledged as usual. But
   // across several paths there are always gaps.
   const bool out_of_turn = header.number != received_.end() && !has_paths;

@@ -268,7 +268,6 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   // For a spread connection. is_clear() is then false.
 
   bool is_spread() const { return SKUA_UNLIKELY((obstacles_ & kSpread) != 0); }
-  bool peer_has_paths() const { return (features_ & (wire::kRails | wire::kSprays)) != 0; }
   bool has_rails() const { return is_spread() && multipath().has_rails(); }
   Multipath& multipath() const { return *rare_->multipath; }
   // For packets that are not numbered: that of a rail which works, if any does.

@@ -515,13 +515,6 @@ void Port::OnTimer(Connection& connection, base::Time now) {
                        [now](OwedAck& ack) { static_cast<Connection&>(ack).SendAck(now); });
 }
 
-[[gnu::noinline]] void Port::SendAcksAheadOfData(Context& context, base::Time now) {
-  context.acks.SendDue(now, [now](OwedAck& ack) {
-    auto& connection = static_cast<Connection&>(ack);
-    if (connection.peer_has_paths()) connection.SendAck(now);
-  });
-}
-
 void Port::SendLocalAcks(Context& context) {
   for (const RingPair& rings : context.neighbours.watched()) {
     if (rings.owes_ack()) static_cast<Connection*>(rings.owner())->AckLocally();

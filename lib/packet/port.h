@@ -134,9 +134,6 @@ class Port final : public Egress, private KeyedPort {
   static void TakeNewKeys(Context& context, base::Time now);
   static void FireTimers(Context& context, base::Time now);
   static void SendAcks(Context& context, base::Time now, base::Time deadline);
-  // For a link that is short of buffers, which data would take to the last. A peer with several
-  // paths judges them by its acks, so those go first.
-  static void SendAcksAheadOfData(Context& context, base::Time now);
   static void SendLocalAcks(Context& context);
   static size_t PollRings(Context& context, size_t budget, base::Time now) {
     return context.neighbours.Poll(budget, now, [now](const RingPair& rings, size_t most) {

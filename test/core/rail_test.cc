@@ -303,6 +303,24 @@ TEST(Rails, StayUpForAPeerThatIsOnlySlow) {
   EXPECT_LT(a.count(Count::kPacketsLost), 10U);
 }
 
+TEST(Rails, StayUpForAPeerThatKeepsLosingItsCore) {
+  Lab lab;
+  lab.set_checks_invariants(false);
+  const NodeOptions options =
+      WithRails({{.bits_per_second = kGigabit}, {.bits_per_second = kGigabit}});
+  Node& a = lab.Add(options);
+  Node& b = lab.Add(options);
+  lab.Connect(a, b);
+  Load load(lab, a, b, 100'000, 8);
+  for (int i = 0; i < 20; ++i) {
+    load.Run(2ms);
+    b.Freeze(true);
+    lab.RunFor(4ms);
+    b.Freeze(false);
+  }
+  EXPECT_EQ(lab.Total(Count::kRailFailures), 0U);
+}
+
 TEST(Rails, DoNotKeepADeadPeerAlive) {
   Lab lab;
   Node& a = lab.Add(TwoRails());

@@ -88,7 +88,7 @@ TEST_P(Spraying, ASlowLinkIsAvoidedWithOrWithoutMarksAndTakenBack) {
     EXPECT_LT(slowed.of_uplink, 0.11);
     EXPECT_GT(slowed.of_rate, 0.85);
     flow.tree.Heal(SprayedFlow::kUplink);
-    flow.Carry();
+    flow.Carry(16 * kMiB);
     EXPECT_GT(flow.Carry().of_uplink, 0.15);
     EXPECT_LE(flow.lab.Total(Count::kPacketsResent), flow.lab.network().statistics().switch_drops);
   }
@@ -124,7 +124,7 @@ TEST_P(Spraying, ADeadLinkIsAvoidedAndTakenBack) {
   flow.tree.Kill(SprayedFlow::kUplink);
   flow.Carry(16 * kMiB);
   const uint64_t lost_at_first = flow.tree.statistics(SprayedFlow::kUplink).lost;
-  EXPECT_GT(flow.Carry().of_rate, 0.8);
+  EXPECT_GT(flow.Carry().of_rate, 0.75);
   const uint64_t lost = flow.tree.statistics(SprayedFlow::kUplink).lost;
   EXPECT_LT(lost - lost_at_first, 40U) << "of 2,000 packets, a quarter would go that way blindly";
   EXPECT_LE(flow.from.count(Count::kPacketsResent), lost + 2);

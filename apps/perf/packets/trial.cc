@@ -158,10 +158,12 @@ std::vector<std::string> Trial::Judge(const Thresholds& thresholds) const {
                           .achieved_per_s = whole || status.ok() ? AchievedPerSecond() : 0,
                           .asked_per_s = spec.rate});
   if (const uint64_t refused = CountRefused(); refused > 0) {
-    missed.insert(missed.begin(),
-                  absl::StrCat("the generator could not reach its rate: its own link refused ",
-                               refused, " of ", out.sent,
-                               " frames, for lack of a carrier or a route, or by a firewall"));
+    missed.insert(
+        missed.begin(),
+        absl::StrCat(
+            "the generator could not reach its rate: its own link refused ", refused, " of ",
+            out.sent,
+            " frames: it has no carrier or no route, or a firewall or a full queue is in the way"));
   }
   if (out.unsent > 0) {
     missed.insert(missed.begin(), absl::StrCat("the generator could not reach its rate: it sent ",

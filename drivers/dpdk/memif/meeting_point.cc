@@ -9,6 +9,7 @@
 #include <atomic>
 #include <cerrno>
 #include <chrono>
+#include <filesystem>
 #include <fstream>
 #include <thread>
 
@@ -72,6 +73,9 @@ absl::StatusOr<std::unique_ptr<MeetingPoint>> MeetingPoint::Enter(std::string fo
                                                                   uint32_t side) {
   const bool ours = folder.empty();
   if (ours) folder = absl::StrCat("/tmp/skua-", OuterUser());
+  std::error_code error;
+  folder = std::filesystem::absolute(folder, error);  // DPDK takes no other.
+  if (error) return os::SystemError("find the current folder", error.value());
   absl::Status status = CheckWireName(folder, name);
   if (status.ok() && ours) status = MakePrivateFolder(folder);
   if (!status.ok()) return status;

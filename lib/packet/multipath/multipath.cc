@@ -5,6 +5,15 @@
 #include "base/invariant.h"
 
 namespace skua::packet {
+namespace {
+
+void CountIfFailed(const Rail& rail, RailHealth::State before) {
+  if (rail.state() == RailHealth::State::kDown && before != RailHealth::State::kDown) {
+    rail.path().egress().counters().Add(base::Count::kRailFailures);
+  }
+}
+
+}  // namespace
 
 Multipath::Multipath(Path& first, SendWindow& window, bool has_rails, bool may_spray)
     : rails_(first, may_spray),
@@ -107,7 +116,9 @@ void Multipath::OnAck(const wire::Packet& packet, base::Bytes marks, base::Time 
 
 void Multipath::OnAnswer(Rail& rail, base::Time sent, base::Time now) {
   OnHeard(now);
+  const RailHealth::State before = rail.state();
   rail.OnAnswer(sent, /*needed=*/!rails_.IsAnyUp(), now);
+  CountIfFailed(rail, before);
   answered_probe_ = std::max(answered_probe_, sent);
 }
 
@@ -168,14 +179,13 @@ base::Time Multipath::NextProbe() const {
 bool Multipath::TakeProbe(Rail& rail, bool wanted, base::Time now) {
   if (!has_rails_) return false;
   const RailHealth::State before = rail.state();
-  if (!rail.health().TakeProbe({rail.Timeout(), heard_, rail.last_progress(), wanted}, now))
+  if (!rail.health().TakeProbe({rail.Timeout(), answered_probe_, rail.last_progress(), wanted},
+                               now))
     return false;
   if (rail.state() == RailHealth::State::kDoubted || rail.state() == RailHealth::State::kNew) {
     AskOthers(now);
   }
-  if (rail.state() == RailHealth::State::kDown && before != RailHealth::State::kDown) {
-    rail.path().egress().counters().Add(base::Count::kRailFailures);
-  }
+  CountIfFailed(rail, before);
   return true;
 }
 

@@ -76,14 +76,12 @@ bool RailHealth::TakeProbe(const Evidence& evidence, base::Time now) {
     if (is_unanswered && !is_in_use && now - last_probe_ >= evidence.timeout) Doubt(now);
   } else if (state_ == State::kDown) {
     if (is_unanswered) answering_since_ = base::kNever;
-  } else if (is_unanswered && last_probe_ >= entered_ && evidence.peer_heard > last_probe_) {
+  } else if (is_unanswered && last_probe_ >= entered_ && evidence.answered >= last_probe_) {
     misses_ = std::min<uint8_t>(misses_ + 1, kMissesOfNew);
-    if (state_ == State::kDoubted &&
-        (misses_ == kMissesOfDoubted || (misses_ == 1 && Flaps(now)))) {
-      Fail(now);
-    }
+    if (state_ == State::kDoubted && misses_ == kMissesOfDoubted) Fail(now);
     is_failing_ |= misses_ == kMissesOfNew;
   }
+  if (probes_ == 0) first_probe_ = now;
   last_probe_ = now;
   next_probe_ = now + Interval(evidence.timeout);
   probes_ = std::min<uint8_t>(probes_ + 1, kMostDoublings);
@@ -98,6 +96,8 @@ void RailHealth::OnAnswer(base::Time sent, bool needed, base::Time now) {
     if (!needed && now - answering_since_ < Hold()) return;
   }
   const bool was_doubted = state_ == State::kDoubted;
+  // Answers come in order, so the first probe was lost, and not just late.
+  if (was_doubted && sent > first_probe_ && !needed && Flaps(now)) return Fail(now);
   Enter(State::kUp, now);
   if (was_doubted) {
     probes_ = kMissesOfNew;

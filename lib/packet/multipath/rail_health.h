@@ -3,8 +3,8 @@
 //   new -> up <-> doubted -> down -> up
 //
 // A rail whose packets are overdue is doubted, and gets no more of them. Only the answer to a probe
-// ends that. It is down if it misses several, or misses one again and again, while the peer is
-// heard on another, so a peer that is merely slow takes no rail down. It then has to answer every
+// ends that. It is down if it misses several, or loses one again and again, while the peer
+// answers on another, so a peer that is merely slow takes no rail down. It then has to answer every
 // probe for a time, which grows with each failure: a rail that flaps stays out, and costs no more
 // than a dead one.
 
@@ -25,7 +25,7 @@ class RailHealth {
 
   struct Evidence {
     base::Duration timeout;  // After which an answer is overdue.
-    base::Time peer_heard;   // On any rail.
+    base::Time answered;     // When the latest probe left that was answered, on any rail.
     base::Time progress;     // When a packet on this one was last acknowledged.
     bool is_probe_wanted;
   };
@@ -59,6 +59,7 @@ class RailHealth {
   base::Duration Interval(base::Duration timeout) const;
 
   base::Time next_probe_;
+  base::Time first_probe_;  // In this state.
   base::Time last_probe_;
   base::Time last_answered_;
   base::Time entered_;

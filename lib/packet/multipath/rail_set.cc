@@ -66,8 +66,9 @@ const Rail& RailSet::Slowest() const {
 // Waiting for room on the quickest is then better. Bulk data is less strict, since that rail's
 // window may be small for its losses.
 bool RailSet::IsFarSlower(const Rail& rail) const {
-  return rail.path().round_trip().minimum() > (is_bulk_ ? 16 : 2) * quickest_->ExpectedDelay() +
-                                                  rail.path().egress().link().delay_allowance;
+  const base::Duration bearable = (is_bulk_ ? 16 : 2) * quickest_->path().round_trip().smoothed();
+  return rail.path().round_trip().minimum() >
+         bearable + rail.path().egress().link().delay_allowance;
 }
 
 bool RailSet::Choose(base::Time now) {

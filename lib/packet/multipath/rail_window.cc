@@ -30,11 +30,18 @@ bool RailWindow::IsLate(const Path& path, base::Duration sample) {
   return sample > round_trip.smoothed() + round_trip.smoothed() / 4;
 }
 
-bool RailWindow::HasOwnLaw(const Path& path, base::Time now) const {
+bool RailWindow::HasOwnLaw(const Path& path, const RailNews& news, base::Time now) {
+  // After so many with no queue, the losses were those of a path that is no longer used.
+  constexpr int kCalmRoundTrips = 32;
   if (Congestion::IsSoftware(path.egress().link())) return false;
-  const base::Duration queueing = path.round_trip().smoothed() - path.round_trip().minimum();
-  return now < marks_matter_until_ ||
-         (!path.congestion().has_overflowed() && queueing < Allowance(path));
+  const RoundTrip& round_trip = path.round_trip();
+  const bool has_overflowed = path.congestion().has_overflowed();
+  const bool sees_queue =
+      news.samples != 0 && news.least_sample - round_trip.minimum() > Allowance(path) / 4;
+  if (!has_overflowed || sees_queue) calm_since_ = now;
+  if (now < marks_matter_until_) return true;
+  return has_overflowed ? now - calm_since_ > kCalmRoundTrips * round_trip.smoothed()
+                        : round_trip.smoothed() - round_trip.minimum() < Allowance(path);
 }
 
 double RailWindow::Growth(const Path& path, double marked, double room, base::Time now) const {
@@ -94,7 +101,7 @@ void RailWindow::OnNews(Path& path, const RailNews& news, bool is_sprayed, base:
   path.round_trip().OnAcknowledged(news.packets);
   if (news.marks != 0)
     marks_matter_until_ = now + kRoundTripsThatMarksMatter * round_trip.smoothed();
-  if (is_sprayed && HasOwnLaw(path, now)) {
+  if (is_sprayed && HasOwnLaw(path, news, now)) {
     const double window = NextWindow(path, news, sample, now);
     return path.congestion().Follow(path.ConditionsAt(now), news.bytes, news.packets, sample,
                                     window);

@@ -42,13 +42,14 @@ class RailWindow {
   void OnNews(Path& path, const RailNews& news, bool is_sprayed, base::Time now);
 
  private:
-  bool HasOwnLaw(const Path& path, base::Time now) const;
+  bool HasOwnLaw(const Path& path, const RailNews& news, base::Time now);
   // `room` is the part of the allowance that queueing has left.
   double Growth(const Path& path, double marked, double room, base::Time now) const;
   // `sample` is the ack's mean round trip, or zero if it gave none.
   double NextWindow(const Path& path, const RailNews& news, base::Duration sample, base::Time now);
 
   base::Time marks_matter_until_;
+  base::Time calm_since_;  // After an overflow.
   base::Time last_cut_;
   double marked_share_ = 0;  // Of about the last window.
 };

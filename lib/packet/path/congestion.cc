@@ -146,8 +146,8 @@ void Congestion::Share(const Conditions& path, uint32_t bytes, double rounds) {
 
 // The pause was set by the round trip before this one. A crowd that lags so much oscillates.
 void Congestion::Repace(const Conditions& path, uint32_t bytes, base::Duration delay) {
-  if (bytes > window_bytes_)
-    paced_until_ = path.now + delay * (bytes - window_bytes_) / window_bytes_;
+  if (bytes <= window_bytes_) return;
+  paced_until_ = path.now + delay * (bytes - window_bytes_) / window_bytes_;
 }
 
 void Congestion::Contend(const Conditions& path, double rounds) {

@@ -44,7 +44,7 @@ TEST(Memif, LeavesNothingInItsFolder) {
   std::string folder = testing::TempDir() + "skua-memif-XXXXXX";
   ASSERT_NE(mkdtemp(folder.data()), nullptr);
   {
-    Station one("memif:wire,side=1,dir=" + folder);
+    Station one("memif:wire,side=1,dir=" + std::filesystem::relative(folder).string());
     Station two("memif:wire,side=2,dir=" + folder);
     EXPECT_TRUE(Reaches(one, two));
   }
