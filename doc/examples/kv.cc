@@ -1,4 +1,4 @@
-// A replicated key-value service in memory, sharded over cores. doc/tutorial.md builds and runs it.
+// A replicated key-value service in memory, sharded over cores. doc/guides/appliance.md runs it.
 //
 // A replica is one process with one address, and each of its cores owns a share of the keys. The
 // client writes to a majority and reads from a majority, and any two of those share a replica. So
@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdlib>
 #include <iostream>
 #include <optional>
 #include <sstream>
@@ -18,7 +19,8 @@ namespace {
 constexpr char kUsage[] = R"(Usage: kv serve HOST:PORT CORES    a replica, on cores such as 0-3
        kv put REPLICAS KEY VALUE   REPLICAS is HOST:PORT,HOST:PORT,...
        kv get REPLICAS KEY
-       kv check REPLICAS           write until Ctrl-C, then read it all back)";
+       kv check REPLICAS           write until Ctrl-C, then read it all back
+KV_DEVICE names the device, which is udp by default.)";
 
 // The handlers, and what they take and give. An entry is "VERSION VALUE", or empty. Versions have a
 // fixed width, so the greater string is the later entry, in whatever order the writes come.
@@ -38,6 +40,11 @@ template <typename Value>
 Value Take(absl::StatusOr<Value> result) {
   if (!result.ok()) Fail(std::string(result.status().message()));
   return *std::move(result);
+}
+
+skua::WorkerOptions ChooseDevice() {
+  const char* device = std::getenv("KV_DEVICE");
+  return {.device = device != nullptr ? device : "udp"};
 }
 
 // One core of a replica. It shares the address with the others, and no memory.
@@ -141,16 +148,17 @@ class Client {
     AskMajority(OwnersOf(key), kStore, key + ' ' + entry);
   }
 
-  skua::Worker worker_ = Take(skua::Worker::Open({}));
+  skua::Worker worker_ = Take(skua::Worker::Open(ChooseDevice()));
   skua::Endpoint endpoint_ = Take(worker_.OpenEndpoint());
   std::vector<skua::Address> replicas_;
   std::vector<std::byte> memory_;  // For one answer from each.
   size_t shards_ = 0;
 };
 
-void Check(Client client) {
+void Check(const std::string& replicas) {
   static volatile std::sig_atomic_t stopped = 0;
   std::signal(SIGINT, [](int) { stopped = 1; });
+  Client client(replicas);
   const std::string run = std::to_string(std::time(nullptr)) + '-';
   size_t count = 0;
   while (!stopped) {
@@ -170,7 +178,7 @@ int main(int argc, char** argv) {
   if (command == "serve" && argc == 4) {
     const skua::Address address = Take(skua::ResolveAddress(argv[2]));
     const auto run = [&](const skua::Lcore& core) { return RunShard(core, address); };
-    Fail(skua::Launch({}, argv[3], run).ToString());
+    Fail(skua::Launch(ChooseDevice(), argv[3], run).ToString());
   } else if (command == "put" && argc == 5) {
     Client(argv[2]).Put(argv[3], argv[4]);
   } else if (command == "get" && argc == 4) {
@@ -178,7 +186,7 @@ int main(int argc, char** argv) {
     if (!value) Fail("No such key");
     std::cout << *value << '\n';
   } else if (command == "check" && argc == 3) {
-    Check(Client(argv[2]));
+    Check(argv[2]);
   } else {
     Fail(kUsage);
   }

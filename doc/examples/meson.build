@@ -6,8 +6,11 @@ endforeach
 
 test('example_block', executable('block', 'block.c', dependencies: skua_blk_dep))
 
-# This one takes several processes: the test package_tutorial runs it.
+# These take several processes: the tests of the guides run them.
 executable('kv', 'kv.cc', dependencies: skua_dep)
+if open_mpi_dep.found()
+  executable('ring', 'ring.c', dependencies: open_mpi_dep)
+endif
 
 if dpdk_found
   dpdk_embed = executable('dpdk_embed', 'dpdk_embed.c', dependencies: [skua_dep, skua_dpdk_dep])
