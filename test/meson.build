@@ -55,6 +55,8 @@ subdir('spdk')
 
 subdir('package')
 
+subdir('guides')
+
 subdir('compat')
 
 subdir('cross')

@@ -231,8 +231,8 @@ run_page() {
   awk '/^```sh/ { file = sprintf("block-%02d", ++blocks); next } /^```/ { file = "" }
        file { print > file }' "$SKUA_SOURCE/doc/mpi.md"
   unset FI_PROVIDER_PATH FI_SKUA_DEVICE OMPI_MCA_pml
-  export HOME=$TMP OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 \
-    OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
+  export HOME=$TMP
+  allow_any_mpirun
   for block in block-*; do
     grep -Eq '^mpi(run|exec) ' "$block" || continue
     grep -Eq '^# (Open MPI [45]|MPICH)' "$block" || fail "names no MPI: $(cat "$block")"

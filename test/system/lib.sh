@@ -96,6 +96,12 @@ keep_mpi_on_loopback() {
   [[ -n ${GUEST_RXE_GID:-} ]] || isolate_network "$@"
 }
 
+# allow_any_mpirun: lets a documented Open MPI command run as root, and with more ranks than cores.
+allow_any_mpirun() {
+  export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 \
+    OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
+}
+
 # need_links KIND...: after veth_pair, skips unless this user and kernel may open each kind of link.
 need_links() {
   local kind output
