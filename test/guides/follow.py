@@ -100,18 +100,19 @@ class Shell:
         received = b""
         while True:
             text = received.decode(errors="replace")
-            ended, output = REPORTED.search(text), REPORTED.sub("", text)
-            missing = first_missing(step.shown, output)
+            ended = REPORTED.search(text)
+            missing = first_missing(step.shown, REPORTED.sub("", text))
             if ended and ended[1] != "0" and not may_fail:
-                sys.exit(f"{output}FAIL: {step.place}: the exit status was {ended[1]}")
+                sys.exit(f"FAIL: {step.place}: the exit status was {ended[1]}")
             if ended and missing is None:
-                return print(output, end="", flush=True)
+                return
             left = max(0, deadline - time.monotonic())
             ready = select.select([self._process.stdout], [], [], left)[0]
             more = self._process.stdout.read(65536) if ready else b""
             if not more:
                 why = f"no line was like: {missing}" if ended else "the command did not end"
-                sys.exit(f"{output}FAIL: {step.place}: {why}")
+                sys.exit(f"FAIL: {step.place}: {why}")
+            print(REPORTED.sub("", more.decode(errors="replace")), end="", flush=True)
             received += more
 
 
