@@ -86,6 +86,13 @@ Posted* ReceiveQueue::FindReceive(const Envelope& envelope) {
   return posted;
 }
 
+std::byte* ReceiveQueue::FindPlace(const Label& label, size_t bytes) {
+  const Posted* posted = posted_.Find(label);
+  const bool holds_it = posted != nullptr && !posted->is_multi() &&
+                        posted->buffers.is_contiguous() && posted->buffers.size() >= bytes;
+  return holds_it ? posted->buffers.first() : nullptr;
+}
+
 [[gnu::noinline]] Outcome ReceiveQueue::Deliver(const Origin& origin, Channel& channel,
                                                 const wire::ParsedRecord& record) {
   const Envelope envelope = {
@@ -162,7 +169,8 @@ void ReceiveQueue::Complete(Posted& posted, const Envelope& envelope, base::Byte
   Completion completion = envelope.Describe(posted.context);
   const bool quiet = posted.quiet;
   const bool is_multi = posted.is_multi();
-  Carve(posted, envelope, completion).CopyIn(0, payload);
+  const Segments place = Carve(posted, envelope, completion);
+  if (payload.data() != place.first()) place.CopyIn(0, payload);
   if (error != Error::kNone) SetFailure(completion, error);
   if (is_multi) completion.buffer_released = EndWrite(posted);
   envelope.channel->receives.Report(completion, quiet && !completion.buffer_released);

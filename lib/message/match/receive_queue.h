@@ -94,6 +94,10 @@ class ReceiveQueue : public base::ListNode<ReceiveQueue> {
   bool DeliverWhole(const packet::Connection& source, const Channel& channel,
                     const wire::WholeMessage& message);
 
+  // Where Deliver would put all of such a message, if that is one buffer. A payload that is there
+  // already is not copied.
+  std::byte* FindPlace(const Label& label, size_t bytes);
+
   // The first record of any message has arrived.
   Outcome Deliver(const Origin& origin, Channel& channel, const wire::ParsedRecord& record);
 

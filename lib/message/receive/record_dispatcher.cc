@@ -59,6 +59,16 @@ Receipt RecordDispatcher::OnBody(PeerReceiver& peer, base::Bytes body, base::Tim
   return OnAnyFrame(peer, body.subspan(wire::kLentRecordHeaderBytes), &loan);
 }
 
+// The buffer of the receive that the record is sure to fill, if there is one.
+std::byte* RecordDispatcher::FindPlace(const PeerReceiver& peer, const ReceiveStream& stream,
+                                       const wire::Record& record) {
+  if (record.kind != wire::RecordKind::kMessage || stream.id().carries_replies()) return nullptr;
+  const Channel* channel = channels_.Find(record.channel);
+  if (channel == nullptr || channel->queue == nullptr) return nullptr;
+  return channel->queue->FindPlace(
+      {peer.sender().connection().address(), record.tag, record.Has(wire::kHasTag)}, record.length);
+}
+
 // The payload is read before anything is done, so that the record can still be refused.
 bool RecordDispatcher::TakeLentRecord(PeerReceiver& peer, ReceiveStream& stream,
                                       base::Bytes records, const wire::Loan& loan) {
@@ -70,11 +80,12 @@ bool RecordDispatcher::TakeLentRecord(PeerReceiver& peer, ReceiveStream& stream,
     return false;
   }
   packet::RingPair& rings = peer.sender().connection().rings();
-  const iovec room = {rings.borrow_buffer(), loan.bytes};
+  std::byte* const place = FindPlace(peer, stream, record);
+  const iovec room = {place != nullptr ? place : rings.borrow_buffer(), loan.bytes};
   Outcome outcome = Outcome::Reject(Error::kNone);
   if (rings.loans().Borrow(loan, {&room, 1})) {
     counters_.Add(base::Count::kLocalBytesRead, loan.bytes);
-    record.payload = {rings.borrow_buffer(), loan.bytes};
+    record.payload = {static_cast<const std::byte*>(room.iov_base), loan.bytes};
     outcome = Take(peer, stream, record);
   }
   if (outcome.kind == Outcome::kViolation) return false;

@@ -55,6 +55,8 @@ class RecordDispatcher {
   // These return false if the peer has broken the protocol.
   bool TakeActives(PeerReceiver& peer, ReceiveStream& stream, base::Bytes records);
   bool TakeAnyRecords(PeerReceiver& peer, ReceiveStream& stream, base::Bytes records);
+  std::byte* FindPlace(const PeerReceiver& peer, const ReceiveStream& stream,
+                       const wire::Record& record);
   bool TakeLentRecord(PeerReceiver& peer, ReceiveStream& stream, base::Bytes records,
                       const wire::Loan& loan);
   bool TakeNotices(PeerReceiver& peer, base::Bytes notices);
