@@ -97,4 +97,11 @@ case_keys() {
   skua-info "${PIDS[server]}" --format json | grep -q '"peers_up":0' || fail "the release got in"
 }
 
+# The release knows neither rails nor spraying, so it must meet neither.
+case_paths() {
+  build_release apps/skua-perf
+  "$SKUA_SOURCE/test/system/rails_test.sh" the_release_gets_one_rail_and_one_port \
+    "$RELEASE/apps/skua-perf"
+}
+
 "case_$1" "${@:2}"

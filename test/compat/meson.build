@@ -17,6 +17,7 @@ foreach case, needs : {
   'dpdk_example': [skua_lib, dpdk_module],
   'results': skua_perf,
   'keys': [skua_perf, skua_info],
+  'paths': [skua_perf, skua_info],
 }
   # Whichever comes first builds the release, and the others wait for it.
   test('compat_' + case, find_program('cases.sh'), args: case, depends: needs,

@@ -45,6 +45,47 @@ foreach run : pingpongs
     depends: [provider_module, dpdk_module], suite: 'system', env: system_env, timeout: 120)
 endforeach
 
+# Each has two polling processes, and waits for what it expects.
+rail_cases = {
+  'both_carry_data_and_skua_info_shows_them': 'system',
+  'a_peer_with_one_rail_uses_that': 'system',
+  'a_link_goes_down_and_returns 0': 'system',
+  'a_link_goes_down_and_returns 1': 'ci',
+  'silence_one_way_ends 0': 'ci',
+  'silence_one_way_ends 1': 'system',
+  'silence_both_ways_ends 0': 'ci',
+  'silence_both_ways_ends 1': 'ci',
+  'a_flapping_rail_is_logged_once 0': 'ci',
+  'a_flapping_rail_is_logged_once 1': 'ci',
+  'one_key_serves_all_rails': 'system',
+  'ipv6_fails_over': 'ci',
+  'libfabric_has_one_domain': 'system',
+  'tshark_decodes_probes_and_marks': 'ci',
+}
+spraying_cases = {
+  'the_receiver_needs_no_setting udp': 'system',
+  'keys_and_ipv6 udp': 'ci',
+  'a_dead_uplink_is_left_out udp': 'ci',
+  'shards_share_a_port udp': 'ci',
+  'a_firewall_opens_only_the_real_port udp': 'ci',
+  'a_client_is_behind_nat udp': 'ci',
+}
+if dpdk_found
+  rail_cases += {'drivers_mix packet': 'ci', 'drivers_mix xdp': 'ci'}
+  spraying_cases += {
+    'the_receiver_needs_no_setting packet': 'system',
+    'keys_and_ipv6 xdp': 'ci',
+    'shards_share_a_port packet': 'ci',
+  }
+endif
+foreach script, cases : {'rails': rail_cases, 'spraying': spraying_cases}
+  foreach name, suite : cases
+    test(script + ' ' + name.replace('_', ' '), find_program(script + '_test.sh'),
+      args: name.split(), depends: [skua_perf, skua_info, provider_module, dpdk_module],
+      suite: suite, env: system_env, timeout: 120, is_parallel: false)
+  endforeach
+endforeach
+
 test('addresses', find_program('addresses_test.sh'),
   depends: [skua_perf, skua_info, provider_module, contract_test, link_reflector],
   suite: 'system', env: system_env, timeout: 180)
