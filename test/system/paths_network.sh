@@ -86,7 +86,15 @@ four_uplinks() {
 }
 
 # After four_uplinks: a has fd77::1, and b has fd79::2.
-uplinks_with_ipv6() { route_uplinks ipv6 fd77:: fd79:: fd80:%d:: 64; }
+uplinks_with_ipv6() {
+  local port
+  # A router looks for its neighbours from a link-local address.
+  for port in edge up{0..3}; do
+    ip -n left address add fe80::a/64 dev "$port" nodad
+    ip -n right address add fe80::b/64 dev "$port" nodad
+  done
+  route_uplinks ipv6 fd77:: fd79:: fd80:%d:: 64
+}
 
 # route_uplinks FAMILY NET_OF_A NET_OF_B NET_OF_EACH_UPLINK PREFIX_LENGTH
 route_uplinks() {

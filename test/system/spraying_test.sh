@@ -72,8 +72,9 @@ case_a_dead_uplink_is_left_out() {
 
 case_shards_share_a_port() {
   local cores
-  cores=$(awk '/^Cpus_allowed_list/ { split($2, first, /[-,]/); print first[1] }' /proc/self/status)
-  serve "$SPRAY_B" --one-port --cores "$cores,$cores"
+  cores=$(python3 -c 'import os; print(*sorted(os.sched_getaffinity(0))[:2], sep=",")')
+  [[ $cores == *,* ]] || skip "needs two cores"
+  serve "$SPRAY_B" --one-port --cores "$cores"
   generate "$SPRAY_A" "$FAR_B" --peers 24
   await 'length == 2 and all(.counters.messages_received > 20)' server
   await_spread left right
