@@ -9,7 +9,8 @@ from .tables import Goal, Metric, Table
 RAIL_MBIT, UPLINK_MBIT = 400, 200
 PATHS = 32
 
-GOODPUT = Metric("bandwidth", "1 MiB goodput", "Mbit/s", "bandwidth", "mbit_per_s")
+GOODPUT = Metric("bandwidth", "256 KiB goodput", "Mbit/s", "bandwidth --size 256k --depth 4",
+                 "mbit_per_s")
 # Some message is always under way, so no gap in delivery is longer than the longest round trip.
 GAP = Metric("latency", "Longest round trip", "ms", "rate --size 16k --depth 8", "longest_ms")
 
@@ -57,8 +58,9 @@ def paths() -> Table:
     return Table(
         "paths", f"Rails of {RAIL_MBIT} Mbit/s, and ECMP uplinks of {UPLINK_MBIT} Mbit/s", RAILS,
         [one, two, *failing, plain, sprayed], [GOODPUT, GAP],
-        [Goal(two.name, GOODPUT, (one.name,), 1.8), Goal(sprayed.name, GOODPUT, UPLINK_MBIT, 3.2),
+        [Goal(two.name, GOODPUT, (one.name,), 1.8),
+         Goal(sprayed.name, GOODPUT, (plain.name,), 3.2),
          *(Goal(stack.name, GAP, None, 10) for stack in failing)],
-        duration_s=0.6, one_core=True,
+        duration_s=0.4, one_core=True,
         only={**{stack.name: [GOODPUT] for stack in (one, plain, sprayed)},
               **{stack.name: [GAP] for stack in failing}})

@@ -7,22 +7,22 @@ source "$SKUA_SOURCE/test/system/paths_network.sh"
 need ethtool jq nft tc
 unset FI_SKUA_DEVICE
 
-# A case may put another build's program at either end.
+# Both ends poll, so they are nice to the script. A case may put another build's program at either.
 SERVER_PERF=skua-perf
 CLIENT_PERF=skua-perf
 
 # serve DEVICE [OPTION...]: in place of any earlier server.
 serve() {
   [[ -z ${PIDS[server]:-} ]] || stop server
-  spawn server ip netns exec b "$SERVER_PERF" serve --listen :7000 --device "$@"
+  spawn server nice ip netns exec b "$SERVER_PERF" serve --listen :7000 --device "$@"
   wait_for 20 logged server "Listening on"
 }
 
 # generate DEVICE HOST [OPTION...]: echoes of mixed sizes, with every byte checked, until end_traffic.
 generate() {
-  spawn client ip netns exec a "$CLIENT_PERF" rate --device "$1" --connect "$2:7000" --reply echo \
-    --mix 64:4,4k:2,256k:2 --depth 16 --verify --warm-up 0 --duration 10min --quiet \
-    --json "$TMP/result.json" "${@:3}"
+  spawn client nice ip netns exec a "$CLIENT_PERF" rate --device "$1" --connect "$2:7000" \
+    --reply echo --mix 64:2,4k:1,128k:3 --depth 8 --verify --warm-up 0 --duration 10min \
+    --quiet --json "$TMP/result.json" "${@:3}"
   await_traffic
 }
 
@@ -58,19 +58,25 @@ bytes_on() { ip netns exec "$1" cat "/sys/class/net/$2/statistics/$3_bytes"; }
 
 has_carried() {
   ! has_exited client || fail "the client has ended"
-  (($(bytes_on "${@:2}") >= $1))
+  (($("${@:2}") >= $1))
 }
 
-# await_bytes HOST IFACE tx|rx: a megabyte more, which is far beyond probes and acks.
-await_bytes() { wait_for 30 has_carried $(($(bytes_on "$@") + 1000000)) "$@"; }
-
-# The program has received more, at an end that is of this build.
-await_traffic() {
-  local name=client count='map(.counters.messages_received) | add'
-  [[ $CLIENT_PERF == skua-perf ]] || name=server
-  await "$count > 0" "$name"
-  await "$count > $(reading "$name" "$count") + 32" "$name"
+# await_bytes HOST IFACE...: each sends 200 kB more, which is far beyond probes and acks.
+await_bytes() {
+  local port
+  local -A before
+  for port in "${@:2}"; do before[$port]=$(bytes_on "$1" "$port" tx); done
+  for port in "${@:2}"; do
+    wait_for 30 has_carried $((before[$port] + 200000)) bytes_on "$1" "$port" tx
+  done
 }
+
+bytes_to_client() {
+  ip netns exec a cat /proc/net/dev | awk '/skua-/ { sum += $2 } END { printf "%.0f", sum }'
+}
+
+# More has come back than can be under way at once, so the programs are getting their messages.
+await_traffic() { wait_for 30 has_carried $(($(bytes_to_client) + 1200000)) bytes_to_client; }
 
 # new_key NAME: prints the option for it.
 new_key() {

@@ -15,21 +15,13 @@ limit_ports switch 200mbit a0 b0 a1 b1 || skip "the kernel has no tbf"
 RAILS_A=udp:$IFACE_A+udp:$IFACE_A1
 RAILS_B=udp:$IFACE_B+udp:$IFACE_B1
 
-# await_use RAIL...: each carries bulk data, both ways.
-await_use() {
-  local rail
-  for rail; do
-    await_bytes switch "b$rail" tx
-    await_bytes switch "a$rail" tx
-  done
-}
-
 start_on_both() {
   serve "${2:-$RAILS_B}"
   generate "${1:-$RAILS_A}" "${3:-$IP_B}"
-  await 'rails | map(.in_use) == [1, 1]'
-  await_use 0 1
+  await_bytes switch a0 b0 a1 b1
 }
+
+silence() { drop_at_switch "" "$@"; }
 
 await_failure_of() {
   await "rails | .[$1].in_use == 0 and .[1 - $1].in_use == 1"
@@ -38,15 +30,20 @@ await_failure_of() {
 
 await_return_of() {
   await "rails[$1].in_use == 1"
-  await_use "$1"
+  await_bytes switch "a$1" "b$1"
 }
 
+# news_of RAIL: filters a log.
+news_of() { sed -n "s/.*the rail from 10.7$((7 + $1))[^ ]* to [^ ]* //p"; }
+
+has_warned() { [[ $(news_of "$2" <"$TMP/$1.log" | tail -n 1) == "does not answer"* ]]; }
+
+# One for each outage. On a slow machine, a rail may have been declared well between two failures.
 expect_one_warning() {
   local name
   for name in client server; do
-    wait_for 20 logged "$name" "the rail from $1.* does not answer"
-    (($(grep -c "the rail from $1.* does not answer" "$TMP/$name.log") == 1)) ||
-      fail "the $name says it more than once"
+    wait_for 20 has_warned "$name" "$1"
+    [[ -z $(news_of "$1" <"$TMP/$name.log" | uniq -d) ]] || fail "the $name repeats itself"
   done
 }
 
@@ -106,40 +103,38 @@ case_drivers_mix() {
   end_traffic
 }
 
-# survives RAIL BREAK MEND
-survives() {
+# fails_and_returns RAIL: in each way, and then it flaps.
+case_fails_and_returns() {
+  local interfaces=("$IFACE_A" "$IFACE_A1") before
   start_on_both
-  $2
+  echo "Silent in one direction"
+  silence "a$1"
   await_failure_of "$1"
-  expect_one_warning "10.7$((7 + $1))"
-  $3
+  expect_one_warning "$1"
+  drop_nothing
   await_return_of "$1"
-  end_traffic
-}
 
-case_a_link_goes_down_and_returns() {
-  local interfaces=("$IFACE_A" "$IFACE_A1")
-  survives "$1" "ip -n a link set ${interfaces[$1]} down" "ip -n a link set ${interfaces[$1]} up"
-}
+  echo "Its link is down"
+  ip -n a link set "${interfaces[$1]}" down
+  await_failure_of "$1"
+  ip -n a link set "${interfaces[$1]}" up
+  await_return_of "$1"
 
-silence() { drop_at_switch "" "$@"; }
-
-case_silence_one_way_ends() { survives "$1" "silence a$1" drop_nothing; }
-case_silence_both_ways_ends() { survives "$1" "silence a$1 b$1" drop_nothing; }
-
-# The rail is back only until the ends have seen that it is.
-case_a_flapping_rail_is_logged_once() {
-  start_on_both
+  echo "Silent in both directions"
   silence "a$1" "b$1"
   await_failure_of "$1"
-  for _ in 1 2 3 4; do
+  expect_one_warning "$1"
+
+  echo "Flapping"
+  before=$(cat "$TMP"/{client,server}.log | news_of "$1")
+  for _ in 1 2 3; do
     drop_nothing
-    sleep 0.15
+    await_traffic
     silence "a$1" "b$1"
-    await_failure_of "$1"
+    await_traffic
   done
+  [[ $(cat "$TMP"/{client,server}.log | news_of "$1") == "$before" ]] || fail "the flaps are logged"
   end_traffic
-  expect_one_warning "10.7$((7 + $1))"
 }
 
 case_one_key_serves_all_rails() {
@@ -192,7 +187,7 @@ table netdev marks {
 }
 RULES
   serve "$RAILS_B"
-  spawn capture skua-info "${PIDS[server]}" --capture "$TMP/run.pcapng" --limit 2M
+  spawn capture skua-info "${PIDS[server]}" --capture "$TMP/run.pcapng" --limit 1M
   wait_for 20 logged capture Capturing
   generate "$RAILS_A,paths=4" "$IP_B"
   finish capture

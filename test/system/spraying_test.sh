@@ -19,10 +19,8 @@ PLAIN_B=$2:$IFACE_B SPRAY_B=$2:$IFACE_B,paths=64
 
 # await_spread ROUTER...: each sends data on all its uplinks.
 await_spread() {
-  local router uplink
-  for router; do
-    for uplink in up{0..3}; do wait_for 30 has_carried 200000 "$router" "$uplink" tx; done
-  done
+  local router
+  for router; do await_bytes "$router" up{0..3}; done
 }
 
 # The peer's spraying was not taken for a move.
