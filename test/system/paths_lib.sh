@@ -7,20 +7,20 @@ source "$SKUA_SOURCE/test/system/paths_network.sh"
 need ethtool jq nft tc
 unset FI_SKUA_DEVICE
 
-# Both ends poll, so they are nice to the script. A case may put another build's program at either.
+# A case may put another build's program at either end.
 SERVER_PERF=skua-perf
 CLIENT_PERF=skua-perf
 
 # serve DEVICE [OPTION...]: in place of any earlier server.
 serve() {
   [[ -z ${PIDS[server]:-} ]] || stop server
-  spawn server nice ip netns exec b "$SERVER_PERF" serve --listen :7000 --device "$@"
+  spawn server ip netns exec b "$SERVER_PERF" serve --listen :7000 --device "$@"
   wait_for 20 logged server "Listening on"
 }
 
 # generate DEVICE HOST [OPTION...]: echoes of mixed sizes, with every byte checked, until end_traffic.
 generate() {
-  spawn client nice ip netns exec a "$CLIENT_PERF" rate --device "$1" --connect "$2:7000" \
+  spawn client ip netns exec a "$CLIENT_PERF" rate --device "$1" --connect "$2:7000" \
     --reply echo --mix 64:2,4k:1,128k:3 --depth 8 --verify --warm-up 0 --duration 10min \
     --quiet --json "$TMP/result.json" "${@:3}"
   await_traffic
