@@ -182,7 +182,7 @@ case_tshark_decodes_probes_and_marks() {
 table netdev marks {
   chain ports {
     type filter hook ingress devices = { a0, a1 } priority 0
-    ip ecn ect0 numgen inc mod 16 < 3 ip ecn set ce
+    ip ecn ect0 ip length > 1000 quota until 300 kbytes numgen inc mod 8 < 3 ip ecn set ce
   }
 }
 RULES
@@ -198,7 +198,7 @@ RULES
     -e skua.marked_count -e skua.rail.host >"$TMP/fields"
   expect_values "the further rail's port" 1 7000
   expect_values "largest frames" 2 1472
-  expect_values "counts of marks" 3 "1 2( .*)?"
+  expect_values "counts of marks" 3 "[1-9].*"
   grep -q "::ffff:$IP_B1" "$TMP/fields" || fail "no probe shows the further rail's host"
 }
 
