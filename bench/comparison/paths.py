@@ -28,7 +28,8 @@ def flow(name: str, prepare: str, address: str, device: str,
                                        "--device", device.format(side.interface)], {})
         if silent_rail is not None:
             # A quota ends the rail in mid-run, with no third process to take a core at that moment.
-            quota = int(RAIL_MBIT * 1e6 / 8 * bench.duration_s / 2)
+            # It outlasts the warm-up, even at the rail's full rate.
+            quota = int(RAIL_MBIT * 1e6 / 8 * bench.duration_s * 3 / 8)
             network(f"{FUNCTIONS}; drop_at_switch 'quota over {quota} bytes' "
                     f"a{silent_rail} b{silent_rail}")
         for port, trial in enumerate(trials, 7000):

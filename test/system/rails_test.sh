@@ -74,6 +74,8 @@ case_a_peer_with_one_rail_uses_that() {
   generate "$RAILS_A" "$IP_B"
   end_traffic
   expect_idle_second_rail
+  ip -n a link set "$IFACE_A1" down
+  expect_exit 0 "doing without a rail" ip netns exec a skua-info --device "$RAILS_A"
 }
 
 # test/compat/cases.sh gives the release's skua-perf.
