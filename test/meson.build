@@ -41,11 +41,11 @@ subdir('noise')
 
 subdir('mpi')
 
-subdir('soak')
-
 subdir('scripts')
 
 subdir('apps')
+
+subdir('soak')
 
 subdir('block')
 

@@ -19,8 +19,10 @@ inline std::string DefaultDevice() {
 }
 
 // For a line of the library's log. The program goes on, but its user should know.
-inline bool IsAboutRails(std::string_view line) {
-  return line.starts_with("the rail from ") || line.starts_with("doing without a rail");
+inline bool IsAboutLinks(std::string_view line) {
+  return line.starts_with("the rail from ") || line.starts_with("doing without a rail") ||
+         line.starts_with("udp: spraying over fewer") ||
+         line.find("which is slower") != std::string_view::npos;
 }
 
 inline void AddDeviceOption(CommandLine& line, std::string& device) {

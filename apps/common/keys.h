@@ -1,4 +1,4 @@
-// What the programs know of keys: whether a device has any, and which messages are about them.
+// What the programs know of keys: their ids, and which messages are about them.
 
 #ifndef SKUA_APPS_COMMON_KEYS_H_
 #define SKUA_APPS_COMMON_KEYS_H_
@@ -8,9 +8,6 @@
 #include <string_view>
 
 namespace skua::apps {
-
-// The value of key_file= in a device string, as a part of that string. Empty if it has none.
-std::string_view KeyFileOf(std::string_view device);
 
 // 16 hex digits, as in the library's messages.
 std::string FormatKeyId(uint64_t id);

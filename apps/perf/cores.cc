@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "common/device.h"
+#include "common/device_string.h"
 #include "common/keys.h"
 #include "common/output.h"
 #include "perf/native_transport.h"
@@ -28,7 +29,7 @@ absl::Status OnEachCore(const Placement& placement,
   if (placement.provider.empty()) {
     settings.peer_timeout = std::max(settings.peer_timeout, timeout);
     const auto log = [serves = placement.serves](LogLevel, std::string_view line) {
-      if (apps::IsAboutRails(line) ||
+      if (apps::IsAboutLinks(line) ||
           (serves ? apps::IsNewsOfKeys(line) : apps::IsNewsOfKeyFile(line))) {
         apps::Say(line);
       }
@@ -51,7 +52,14 @@ absl::Status OnEachCore(const Placement& placement,
 }
 
 absl::Status CheckAllowsDatagrams(const Placement& placement, const std::string& what) {
-  if (!placement.uses_skua() || apps::KeyFileOf(placement.device).empty()) return absl::OkStatus();
+  if (!placement.uses_skua()) return absl::OkStatus();
+  if (apps::RailsOf(placement.device).size() > 1 ||
+      !apps::OptionOf(placement.device, "paths").empty()) {
+    return absl::FailedPreconditionError(
+        what +
+        " sends plain datagrams, which take one rail and one path: give one link, without paths=");
+  }
+  if (apps::KeyFileOf(placement.device).empty()) return absl::OkStatus();
   return absl::FailedPreconditionError(what +
                                        " sends plain datagrams, which cannot be encrypted: give "
                                        "both ends a device without key_file=");

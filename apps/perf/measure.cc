@@ -47,6 +47,12 @@ class Course {
     // The steps that were not taken have held nothing.
     result_.incomplete = stopped_ && plan_.thresholds.any();
     result_.counters = member_.Leave();
+    const auto local = result_.counters.find("local_frames_sent");
+    if (speaks_ && local != result_.counters.end() && local->second != 0) {
+      apps::Say(
+          "this ran in shared memory, since the server is on this host; to measure the link, add "
+          ",local=0 to the device");
+    }
     return std::move(result_);
   }
 

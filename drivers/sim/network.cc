@@ -242,10 +242,7 @@ void Network::LeaveQueue(uint32_t link) {
   if (!tree_->IsIdle(link)) {
     Schedule(tree_->StartSending(link, now_), Step::kLeaveQueue, nullptr, link);
   }
-  if (packet == nullptr) {
-    ++statistics_.dead_link_drops;
-    return;
-  }
+  if (packet == nullptr) return;  // The link is dead.
   statistics_.ecn_marks += marked ? 1 : 0;
   const Step step = next_link == FatTree::kArrived ? Step::kArrive : Step::kEnterQueue;
   Schedule(now_ + tree_->hop_delay(), step, packet, next_link);

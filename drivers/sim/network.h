@@ -102,7 +102,6 @@ struct Statistics {
   uint64_t corrupted = 0;
   uint64_t switch_drops = 0;
   uint64_t ecn_marks = 0;
-  uint64_t dead_link_drops = 0;
 
   // Tails that changed while a link held them: always a bug of the sender.
   uint64_t held_tails_changed = 0;

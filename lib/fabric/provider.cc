@@ -53,6 +53,10 @@ void Log(LogLevel level, std::string_view text) {
 
 // A log hook is given no topic, so this goes by the words.
 void LogForWorker(LogLevel level, std::string_view text) {
+  static std::atomic<bool> has_told_of_speed = false;
+  if (text.find("which is slower") != std::string_view::npos && !has_told_of_speed.exchange(true)) {
+    return Tell(text);
+  }
   const bool is_of_keys = level != LogLevel::kInfo && text.find(" key") != std::string_view::npos;
   is_of_keys && (!text.starts_with("peer ") || MayTellOfPeer()) ? Tell(text) : Log(level, text);
 }

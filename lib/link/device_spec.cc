@@ -1,7 +1,5 @@
 #include "link/device_spec.h"
 
-#include <arpa/inet.h>
-
 #include <algorithm>
 #include <array>
 #include <vector>
@@ -188,12 +186,6 @@ std::string DeviceSpec::ToString() const {
 bool LooksLikeKey(std::string_view text) {
   if (text.starts_with("0x") || text.starts_with("0X")) text.remove_prefix(2);
   return text.size() >= 48 && std::ranges::all_of(text, absl::ascii_isxdigit);
-}
-
-std::optional<uint32_t> ParseHost(const std::string& text) {
-  in_addr address{};
-  if (inet_pton(AF_INET, text.c_str(), &address) != 1) return std::nullopt;
-  return ntohl(address.s_addr);
 }
 
 }  // namespace skua::link

@@ -55,9 +55,6 @@ struct DeviceSpec {
 // Whether it is all hex digits, and so many that no message should quote it.
 bool LooksLikeKey(std::string_view text);
 
-// The host in "192.0.2.1", as an option gives it.
-std::optional<uint32_t> ParseHost(const std::string& text);
-
 }  // namespace skua::link
 
 #endif  // SKUA_LINK_DEVICE_SPEC_H_

@@ -78,7 +78,7 @@ struct Usage {
 
 class Engine {
  public:
-  // The environment outlives the engine.
+  // What the environment refers to outlives the engine.
   Engine(const EngineOptions& options, const link::Environment& environment);
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;

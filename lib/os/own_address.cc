@@ -223,7 +223,6 @@ absl::StatusOr<AddressChoice> ChooseOwnAddress(std::span<const Interface> interf
   AddressChoice choice{.host = best.address->host,
                        .prefix_bits = best.address->prefix_bits,
                        .interface = best.interface->name,
-                       .interface_index = best.interface->index,
                        .mtu = named ? best.interface->mtu : MtuFor(best, interfaces)};
   Justify(candidates, named, choice);
   return choice;

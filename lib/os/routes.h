@@ -52,10 +52,9 @@ struct AddressChoice {
   base::IpHost host;
   uint8_t prefix_bits = 0;
   std::string interface;  // The one that has the address.
-  uint32_t interface_index = 0;
-  uint32_t mtu = 0;    // Of the named interface, or else of the one that packets leave by.
-  bool guess = false;  // Another address might have been the right one.
-  std::string reason;  // "10.9.0.1 on eth0 is the source of the default route"
+  uint32_t mtu = 0;       // Of the named interface, or else of the one that packets leave by.
+  bool guess = false;     // Another address might have been the right one.
+  std::string reason;     // "10.9.0.1 on eth0 is the source of the default route"
 };
 
 // The address to publish when there is no destination to go by: the default route's source, and

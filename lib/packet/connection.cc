@@ -45,7 +45,7 @@ ConnectionStatus Connection::Status() const {
           .frame_bytes = path_.frame_size().bytes(),
           .path_bytes = path_.frame_size().path_bytes(),
           .resends = recovery_.resends(),
-          .drops = rare_ != nullptr ? rare_->drops : PeerDrops(),
+          .drops = mishaps().drops(),
           .paths = is_spread() ? multipath().Describe() : std::vector<PathStatus>()};
 }
 
@@ -285,12 +285,7 @@ void Connection::OnTrouble(const link::Trouble& trouble, base::Time now) {
   if (too_big && state_ >= State::kConfirming) Shrink(path_, trouble.max_datagram_bytes, now);
   const bool waits = state_ != State::kOpen || outstanding() != 0;
   if (too_big ? OldestPacketBytes() > trouble.max_datagram_bytes : waits) {
-    base::BestEffort([&] {
-      mishaps().trouble = trouble;
-      mishaps().troubled = now;
-      mishaps().troubled_state = state_;
-      mishaps().troubled_packet = oldest_sent();
-    });
+    base::BestEffort([&] { KeepMishaps().NoteTrouble(trouble, wait(), now); });
   }
   Review();
 }
@@ -302,9 +297,9 @@ void Connection::NoteOwnHost(Address host) {
 }
 
 bool Connection::Move(Address remote, base::Time now) {
-  Rare& record = mishaps();
+  Mishaps& record = KeepMishaps();
   if (!path_.Move(remote, now)) return false;
-  ++record.moves;
+  record.CountMove();
   last_heard_ = now;
   recovery_.RestartProbeClock(now);
   if (outstanding() != 0 && !is_local()) recovery_.ProbeOldest();
@@ -429,7 +424,7 @@ void Connection::Accept(const wire::Packet& packet, bool congestion_mark, base::
     received_.NoteCongestionMark();
     egress().counters().Add(Count::kEcnMarks);
     if (has_paths && rare().marks.size() < wire::kMaxMarks) {
-      mishaps().marks.push_back(static_cast<uint16_t>(header.number.value()));
+      rare_->marks.push_back(static_cast<uint16_t>(header.number.value()));
     }
   }
   OweAck(context(), header.Has(wire::kAckRequest) || is_due, now);
@@ -442,15 +437,18 @@ Connection::Rare& Connection::rare() {
   return *rare_;
 }
 
-Connection::Rare& Connection::mishaps() {
-  rare().has_mishaps = true;
-  return *rare_;
+const Mishaps& Connection::mishaps() const {
+  static constexpr Mishaps kNone{};
+  return rare_ != nullptr && rare_->mishaps ? *rare_->mishaps : kNone;
+}
+
+Mishaps& Connection::KeepMishaps() {
+  return rare().mishaps ? *rare_->mishaps : rare_->mishaps.emplace();
 }
 
 [[gnu::noinline]] void Connection::CountDrop(Count reason) {
   egress().counters().Add(reason);
-  PeerDrops& drops = mishaps().drops;
-  for (size_t i = 0; i < kPeerDrops.size(); ++i) drops[i] += kPeerDrops[i] == reason ? 1 : 0;
+  KeepMishaps().CountDrop(reason);
 }
 
 void Connection::AckUrgently() {
@@ -511,7 +509,10 @@ void Connection::EndGreeting() {
   if (rare_ == nullptr) return;
   rare_->greeting.reset();
   rare_->key_fault = KeyFault::kNone;
-  if (!rare_->has_mishaps && rare_->rings == nullptr && rare_->multipath == nullptr) rare_.reset();
+  if (!rare_->mishaps && rare_->marks.empty() && rare_->rings == nullptr &&
+      rare_->multipath == nullptr) {
+    rare_.reset();
+  }
 }
 
 // The deadline runs on, in case no confirmation of ours is ever taken.
@@ -724,41 +725,15 @@ Connection::Alarm Connection::Probe(base::Time now) {
 }
 
 Diagnosis Connection::DiagnoseSilence(base::Time now) const {
-  // A host repeats this about once a second. Routers soon stop repeating theirs.
-  constexpr base::Duration kRefusalLasts = std::chrono::seconds(3);
-  constexpr size_t kSmallPacketBytes = 256;
-  Diagnosis found = {.remote = remote(),
-                     .error = Error::kPeerTimeout,
-                     .bytes = static_cast<uint16_t>(OldestPacketBytes()),
-                     .splits = Has(wire::kSplitResends),
-                     .key = greeting() != nullptr ? greeting()->key : key()};
-  if (rare_ != nullptr && rare_->key_fault != KeyFault::kNone) {
-    found.error = Error::kUnauthenticated;
-    found.key_fault = rare_->key_fault;
-    return found;
-  }
-  const bool troubled = rare_ != nullptr && rare_->troubled_state == state_ &&
-                        rare_->troubled_packet == oldest_sent() &&
-                        (rare_->trouble.kind != link::Trouble::Kind::kNoListener ||
-                         now - rare_->troubled < kRefusalLasts);
-  const link::Trouble trouble = troubled ? rare_->trouble : link::Trouble();
-  const bool may_be_too_long =
-      found.bytes > kSmallPacketBytes && (!found.splits || found.bytes <= wire::kLeastFrameBytes);
-  if (trouble.kind == link::Trouble::Kind::kTooBig && found.bytes > trouble.max_datagram_bytes) {
-    found.error = Error::kPathMtu;
-    found.trouble = trouble.kind;
-    found.bytes = trouble.max_datagram_bytes;
-  } else if (may_be_too_long && silence_.was_answered_throughout()) {
-    found.error = Error::kPathMtu;
-  } else if (trouble.kind != link::Trouble::Kind::kTooBig) {
-    found.trouble = trouble.kind;
-  }
-  // Anyone can have sent the hint, so it comes last.
-  if (found.error == Error::kPeerTimeout && found.trouble == link::Trouble::Kind::kNone &&
-      session_ != nullptr && session_->terms().last_inquiry > last_heard_) {
-    found.key_fault = KeyFault::kUnsignedReset;
-  }
-  return found;
+  return Diagnose(
+      {.remote = remote(),
+       .key = greeting() != nullptr ? greeting()->key : key(),
+       .key_fault = rare_ != nullptr ? rare_->key_fault : KeyFault::kNone,
+       .trouble = mishaps().TroubleOf(wait(), now),
+       .oldest_packet_bytes = OldestPacketBytes(),
+       .splits = Has(wire::kSplitResends),
+       .answers_small_packets = silence_.was_answered_throughout(),
+       .had_unsigned_reset = session_ != nullptr && session_->terms().last_inquiry > last_heard_});
 }
 
 Connection::Alarm Connection::WhileIdle(bool busy, base::Time now) {

@@ -22,7 +22,6 @@
 #include <skua/address.h>
 #include <skua/types.h>
 
-#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -32,7 +31,9 @@
 #include "base/timer_wheel.h"
 #include "packet/context.h"
 #include "packet/diagnosis.h"
+#include "packet/greeting.h"
 #include "packet/local/ring_pair.h"
+#include "packet/mishaps.h"
 #include "packet/multipath/multipath.h"
 #include "packet/path/black_hole.h"
 #include "packet/path/path.h"
@@ -44,12 +45,6 @@
 #include "wire/packet.h"
 
 namespace skua::packet {
-
-// The reasons to drop a packet that are counted for its peer, as well as for the worker.
-inline constexpr std::array kPeerDrops = {base::Count::kDropChecksum, base::Count::kDropDuplicate,
-                                          base::Count::kDropBeyondWindow, base::Count::kDropBadAck,
-                                          base::Count::kDropReorderFull};
-using PeerDrops = std::array<uint32_t, kPeerDrops.size()>;
 
 struct ConnectionStatus {
   Address address;
@@ -77,38 +72,6 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
     kOpen,
     kParting,  // Idle, and has asked the peer to forget it.
     kClosing,  // Has told the peer that the port is going away.
-  };
-
-  // What an initiator keeps until the connection is open.
-  struct Greeting {
-    wire::Handshake terms;
-    base::Time begun;
-    base::Time started;  // With its present offer.
-    base::Time last_hello;
-    uint32_t attempt = 0;
-
-    // The attempts during which a challenge came to another host than the one preferred.
-    uint32_t answers_elsewhere = 0;
-    uint32_t last_answered_elsewhere = 0;
-
-    RingTerms rings;  // Those that we have offered.
-    // The rest is for a port with keys.
-    KeyId key = 0;
-    std::unique_ptr<crypto::NoiseInitiator> noise;  // From the challenge on.
-    base::Time challenged;
-    base::Time refused = base::kNever;  // By a packet that anyone could have sent.
-    base::Time put_off_until = base::kNever;
-    uint8_t times_put_off = 0;
-  };
-
-  // What a handshake has settled.
-  struct Opening {
-    wire::Handshake terms;
-    bool initiated = false;
-    base::Time proof_time;
-    std::unique_ptr<Session> session;
-    KeyId key = 0;
-    RingTerms rings;
   };
 
   // What the port has to do after the timer.
@@ -326,7 +289,7 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
 
   // For a new path. Only the two ends, and whoever saw their handshake, know the cookie.
   uint64_t cookie() const { return cookie_; }
-  uint32_t moves() const { return rare_ != nullptr ? rare_->moves : 0; }
+  uint32_t moves() const { return mishaps().moves(); }
   bool Move(Address remote, base::Time now);
 
   // For TailWatch::Sweep.
@@ -359,16 +322,7 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
     std::vector<uint16_t> marks;  // For the next ack to a peer that has several paths.
     std::unique_ptr<Greeting> greeting;
     KeyFault key_fault = KeyFault::kNone;
-    bool has_mishaps = false;  // Which are all the rest.
-
-    PeerDrops drops{};
-    uint32_t moves = 0;
-    link::Trouble trouble;
-    base::Time troubled;
-
-    // It explains only the wait that it came in.
-    State troubled_state = State::kNew;
-    wire::PacketNumber troubled_packet;
+    std::optional<Mishaps> mishaps;
   };
 
   // Or the link's burst, if that is longer: on udp, an ack for each train slows the sender by 3%.
@@ -420,7 +374,9 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   void Shrink(Path& path, size_t bytes, base::Time now);
   size_t OldestPacketBytes() const;
   Rare& rare();
-  Rare& mishaps();
+  const Mishaps& mishaps() const;
+  Mishaps& KeepMishaps();
+  Mishaps::Wait wait() const { return {static_cast<uint8_t>(state_), oldest_sent()}; }
   void EndGreeting();
   void UseRings(RingTerms terms);
   Alarm OnLocalTimer(bool busy, base::Time now);

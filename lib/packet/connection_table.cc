@@ -110,8 +110,7 @@ void ConnectionTable::SetId(Connection& connection, uint32_t id) {
   by_id_.Insert(connection);
 }
 
-void ConnectionTable::Establish(Connection& connection, Connection::Opening opening,
-                                base::Time now) {
+void ConnectionTable::Establish(Connection& connection, Opening opening, base::Time now) {
   connection.Establish(std::move(opening), now);
   observer_.OnEstablished(connection, connection.next_to_send().value(),
                           connection.next_to_receive().value());

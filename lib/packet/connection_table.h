@@ -78,7 +78,7 @@ class ConnectionTable {
   // A connection in State::kNew, with no id. Null if the HostTable cannot hold the peer.
   Connection* Create(Address peer);
   void SetId(Connection& connection, uint32_t id);
-  void Establish(Connection& connection, Connection::Opening opening, base::Time now);
+  void Establish(Connection& connection, Opening opening, base::Time now);
   bool Move(Connection& connection, Address remote, base::Time now);
   void AnnounceUp(Connection& connection);
 

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "crypto/keyring.h"
+#include "wire/packet.h"
 
 namespace skua::packet {
 namespace {
@@ -68,6 +69,35 @@ std::string Diagnosis::Describe(const base::HostTable& hosts) const {
       break;
   }
   return skua::Describe(error);
+}
+
+Diagnosis Diagnose(const Symptoms& symptoms) {
+  using Kind = link::Trouble::Kind;
+  constexpr size_t kSmallPacketBytes = 256;
+  Diagnosis found = {.remote = symptoms.remote,
+                     .error = Error::kPeerTimeout,
+                     .bytes = static_cast<uint16_t>(symptoms.oldest_packet_bytes),
+                     .splits = symptoms.splits,
+                     .key_fault = symptoms.key_fault,
+                     .key = symptoms.key};
+  const link::Trouble& trouble = symptoms.trouble;
+  const bool may_be_too_long =
+      found.bytes > kSmallPacketBytes && (!found.splits || found.bytes <= wire::kLeastFrameBytes);
+  if (found.key_fault != KeyFault::kNone) {
+    found.error = Error::kUnauthenticated;
+  } else if (trouble.kind == Kind::kTooBig && found.bytes > trouble.max_datagram_bytes) {
+    found.error = Error::kPathMtu;
+    found.trouble = trouble.kind;
+    found.bytes = trouble.max_datagram_bytes;
+  } else if (may_be_too_long && symptoms.answers_small_packets) {
+    found.error = Error::kPathMtu;
+  } else if (trouble.kind != Kind::kTooBig && trouble.kind != Kind::kNone) {
+    found.trouble = trouble.kind;
+  } else if (symptoms.had_unsigned_reset) {
+    // Anyone can have sent that, so it comes last.
+    found.key_fault = KeyFault::kUnsignedReset;
+  }
+  return found;
 }
 
 }  // namespace skua::packet

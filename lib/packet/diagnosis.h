@@ -6,6 +6,7 @@
 #include <skua/address.h>
 #include <skua/types.h>
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
 
@@ -44,6 +45,20 @@ struct Diagnosis {
   KeyFault key_fault = KeyFault::kNone;
   KeyId key = 0;  // The one at fault.
 };
+
+// What a connection knows when its peer's deadline has passed.
+struct Symptoms {
+  Address remote;
+  KeyId key = 0;
+  KeyFault key_fault = KeyFault::kNone;
+  link::Trouble trouble;
+  size_t oldest_packet_bytes = 0;
+  bool splits = false;
+  bool answers_small_packets = false;
+  bool had_unsigned_reset = false;
+};
+
+Diagnosis Diagnose(const Symptoms& symptoms);
 
 }  // namespace skua::packet
 

@@ -13,8 +13,11 @@
 namespace skua::wire {
 
 // A frame is a data packet whose header has the size of its body in place of `ack_delay`, and a
-// stamp in place of `connection` and `number`. The stamp is written last, and counts up.
+// stamp in place of `connection` and `number`. The stamp is written last.
 inline constexpr size_t kStampOffset = offsetof(Header, connection);
+// From each stamp to the next. A body may end in the middle of an old stamp. If stamps counted up
+// by one, the bytes that it leaves there could complete one that is yet to come.
+inline constexpr uint64_t kStampStep = 0x9e3779b97f4a7c15;
 inline constexpr size_t kRingLineBytes = 64;
 
 // In Header::flags: the next frame is at the start of the ring's other area.

@@ -87,17 +87,17 @@ Core::Core(std::string_view device, const Settings& settings, LogHook log,
            const base::Secret& secret, int descriptor)
     : log_(std::move(log)),
       publisher_(device, descriptor, hosts_),
-      environment_{publisher_.counters(), log_, hosts_, inspect::OwnStatistics},
+      guarded_log_([this](LogLevel level, std::string_view text) { engine_.Log(level, text); }),
+      environment_{publisher_.counters(), guarded_log_, hosts_, inspect::OwnStatistics},
       descriptor_(descriptor),
       opener_(getpid()),
-      local_log_([this](LogLevel level, std::string_view text) { engine_.Log(level, text); }),
-      local_host_(OpenLocalHost(descriptor, local_log_)),
+      local_host_(OpenLocalHost(descriptor, guarded_log_)),
       engine_({.settings = settings,
                .secret = secret,
                .clock = [this] { return Now(); },
                .keys = {.draw_random = DrawRandom, .clock = [this] { return Now(); }},
                .local_host = local_host_.get()},
-              environment_),
+              {publisher_.counters(), log_, hosts_}),
       random_({base::KeyedHash(secret, {0, 0}), base::KeyedHash(secret, {0, 1})}) {}
 
 Core::~Core() { close(descriptor_); }
@@ -150,10 +150,8 @@ absl::StatusOr<message::Device*> Core::Attach(std::string_view name,
                                               std::shared_ptr<KeyFile> keys, uint64_t host_id) {
   for (const std::unique_ptr<link::Link>& link : rails) {
     const int interrupt = link->PrepareSleep(Now()).descriptor;
-    epoll_event event = {.events = EPOLLIN};
-    if (interrupt >= 0 && epoll_ctl(descriptor_, EPOLL_CTL_ADD, interrupt, &event) != 0) {
-      return absl::ErrnoToStatus(errno, "cannot watch the device's descriptor");
-    }
+    if (interrupt < 0) continue;
+    if (absl::Status watched = WakeOn(interrupt); !watched.ok()) return watched;
   }
   message::Device& added = engine_.AddDevice(std::move(rails.front()), host_id);
   for (std::unique_ptr<link::Link>& link : rails.subspan(1)) {

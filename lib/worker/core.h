@@ -131,11 +131,11 @@ class Core {
   LogHook log_;
   base::HostCache hosts_;
   inspect::Publisher publisher_;
+  const LogHook guarded_log_;  // Drivers log inside a poll, which an exception must not unwind.
   link::Environment environment_;
   Clock clock_;
   int descriptor_;
   pid_t opener_;
-  const LogHook local_log_;  // It is called inside a poll, which an exception must not unwind.
   const std::unique_ptr<link::LocalHost> local_host_;
   message::Engine engine_;
   KeyWatch keys_{engine_};

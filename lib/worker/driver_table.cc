@@ -177,9 +177,11 @@ absl::Status CheckCanSpray(const link::DeviceSpec& spec) {
   return absl::OkStatus();
 }
 
-// It is down, or has no address.
-bool IsInterfaceOut(const link::DeviceSpec& spec) {
+// Whether it has failed to open because its port or interface is down, or has no address.
+bool IsOut(const link::DeviceSpec& spec, const absl::Status& failure) {
+  if (spec.kind == "verbs") return absl::IsUnavailable(failure);
   return (spec.kind == "udp" || spec.kind == "packet" || spec.kind == "xdp") &&
+         absl::IsFailedPrecondition(failure) &&
          absl::IsFailedPrecondition(os::ChooseOwnAddress(os::Family::kAny, spec.name).status());
 }
 
@@ -220,7 +222,7 @@ absl::StatusOr<std::vector<std::unique_ptr<link::Link>>> OpenRails(
   for (const link::DeviceSpec& rail : *rails) {
     absl::StatusOr<std::unique_ptr<link::Link>> opened = OpenRail(rail, environment);
     // A host with one dead NIC must still start. The first has the address that peers know.
-    if (!links.empty() && absl::IsFailedPrecondition(opened.status()) && IsInterfaceOut(rail)) {
+    if (!links.empty() && IsOut(rail, opened.status())) {
       environment.log(LogLevel::kWarning,
                       absl::StrCat("doing without a rail: ", opened.status().message()));
       continue;

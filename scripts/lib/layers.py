@@ -27,7 +27,7 @@ LAYERS: dict[str, list[str]] = {
     "packet": [
         "protection/",
         "local/",
-        "ack_queue context diagnosis outbox patience reassembly tail_watch",
+        "ack_queue context diagnosis greeting mishaps outbox patience reassembly tail_watch",
         "path/",
         "recovery/",
         "multipath/",

@@ -227,6 +227,30 @@ TEST_F(ApiTest, AnExceptionFromAHandlerLeavesThePollAndCostsNoMessage) {
   EXPECT_EQ(seen, (std::vector<uint64_t>{0, 1, 2}));
 }
 
+TEST(LogHook, MayThrowAtALineOfTheDriver) {
+  const auto log = [](LogLevel, std::string_view line) {
+    if (line.starts_with("udp: cannot send")) throw std::runtime_error("from the log");
+  };
+  absl::StatusOr<Worker> worker = Worker::Open({.device = "udp:lo", .log = log});
+  ASSERT_TRUE(worker.ok());
+  absl::StatusOr<Endpoint> endpoint = worker->OpenEndpoint();
+  ASSERT_TRUE(endpoint.ok());
+  const auto poll = [&](int times, const bool& done) {
+    for (int i = 0; i < times && !done; ++i) {
+      if (worker->Poll() == 0) worker->Sleep(std::chrono::milliseconds(1));
+    }
+  };
+  bool heard = false;
+  endpoint->SetHandler(1, [&](const ActiveMessage&) { heard = true; });
+  // Loopback has no route there, so nothing leaves.
+  ASSERT_EQ(endpoint->Request(Address::FromIpv4(0xc0000201, 9), 1, {}, {}, {.more = true}),
+            Error::kNone);
+  EXPECT_THROW(poll(1000, heard), std::runtime_error);
+  ASSERT_EQ(endpoint->Request(endpoint->address(), 1, {}, {}), Error::kNone);
+  poll(10'000, heard);
+  EXPECT_TRUE(heard);
+}
+
 TEST_F(ApiTest, APeerHookMayReplaceItself) {
   auto captured = std::make_shared<int>();
   const std::weak_ptr<int> watch = captured;

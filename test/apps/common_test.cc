@@ -3,6 +3,7 @@
 #include <random>
 
 #include "common/command_line.h"
+#include "common/device_string.h"
 #include "common/histogram.h"
 #include "common/units.h"
 
@@ -15,6 +16,17 @@ using std::chrono_literals::operator""ms;
 template <typename Value>
 bool FailsWith(const absl::StatusOr<Value>& result, const char* phrase) {
   return !result.ok() && result.status().ToString().find(phrase) != std::string::npos;
+}
+
+TEST(DeviceString, IsReadAsTheLibraryReadsIt) {
+  const std::string_view device = "pci:0000:3b:00.0,ip=10.0.0.1/24 + udp:eth1, key_file = /c++/k";
+  EXPECT_EQ(RailsOf(device).size(), 2U);
+  EXPECT_EQ(KindOf(device), "pci");
+  EXPECT_EQ(DeviceNameOf(device), "0000:3b:00.0");
+  EXPECT_EQ(OptionOf(device, "ip"), "10.0.0.1/24");
+  EXPECT_EQ(KeyFileOf(device), "/c++/k");
+  EXPECT_EQ(DeviceNameOf("udp,key_file=a:b"), "");
+  EXPECT_EQ(KeyFileOf("memif:a+b"), "");
 }
 
 TEST(Units, AreReadAsPeopleTypeThem) {

@@ -120,6 +120,8 @@ mistakes_get_a_message() {
   expect_exit 2 "no room" skua-perf qualify --listen :65530
   SERVER=127.0.0.1:7000
   local device=(--device "memif:$UNIQUE")
+  expect_exit 2 "one rail at a time" qualify --device udp:lo+udp
+  expect_exit 1 "one rail and one path" skua-perf packets --connect "$SERVER" --rate 1k --device udp:lo,paths=2
   expect_exit 2 "one core" qualify "${device[@]}" --cores 0-1
   expect_exit 2 "from 2 to 16" skua-perf qualify --connect "$SERVER" "${device[@]}" --workers 17
   expect_exit 1 "cannot write" skua-perf qualify --connect "$SERVER" "${device[@]}" --json "$TMP/no/file"

@@ -57,6 +57,27 @@ TEST_F(LocalPeers, CarryEverySizeRoundEveryCornerOfTheRing) {
   }
 }
 
+// Some of these bodies end a byte or two into a stamp of an earlier lap.
+TEST(Ring, ShowsNoFrameBeforeItIsWritten) {
+  struct alignas(wire::kRingLineBytes) Memory {
+    std::array<std::byte, wire::kNarrowArea.Start(1)> bytes{};
+  };
+  const auto memory = std::make_unique<Memory>();
+  base::Random random(1);
+  const uint64_t first_stamp = random.Below(UINT64_MAX);
+  packet::RingWriter writer(memory->bytes.data(), 0, first_stamp);
+  packet::RingReader reader(memory->bytes.data(), 0, first_stamp);
+  std::array<std::byte, 200> body{};
+  for (int i = 0; i < 100'000; ++i) {
+    const size_t bytes = 1 + random.Below(body.size());
+    body[bytes - 1] = static_cast<std::byte>(random.Below(256));
+    ASSERT_FALSE(reader.HasFrame()) << i;
+    writer.Write({.body = {body.data(), bytes}}, {});
+    ASSERT_TRUE(reader.HasFrame());
+    reader.Pass(bytes, 0);
+  }
+}
+
 TEST_F(LocalPeers, MeetOnceWhenBothCall) {
   const Transfer& at_a = lab_.Receive(a_, 8);
   const Transfer& at_b = lab_.Receive(b_, 8);

@@ -4,7 +4,8 @@
 // Usage: soak_peer DEVICE OWN_ADDRESS PEER_ADDRESS...
 //
 // A message's tag holds its sender's run and its serial number, and these decide its size and
-// content. Serial numbers must rise by one, except across a failure that was reported.
+// content. Serial numbers must rise by one, except across a failure that was reported. Beside
+// them go calls of every priority, whose answers repeat their requests.
 
 #include <skua/worker.h>
 #include <unistd.h>
@@ -28,6 +29,7 @@ using skua::Error;
 constexpr size_t kLargestBytes = size_t{256} << 10U;
 constexpr size_t kSends = 32;  // To each peer.
 constexpr size_t kReceives = 8;
+constexpr uint8_t kEcho = 1;
 constexpr auto kBurstInterval = std::chrono::milliseconds(20);
 
 [[noreturn]] void Fail(const std::string& what) {
@@ -52,6 +54,7 @@ size_t Compose(uint64_t tag, std::vector<uint64_t>& words) {
 struct Slot {
   std::vector<uint64_t> words = std::vector<uint64_t>(kLargestBytes / sizeof(uint64_t));
   bool open = false;
+  bool is_call = false;
   skua::Completion completion;
 };
 
@@ -69,6 +72,30 @@ class Stream {
       const iovec buffer = {slot.words.data(), Compose(next_tag_, slot.words)};
       Start(slot, endpoint_.SendTagged(peer_, next_tag_, {&buffer, 1}, {.context = &slot}));
     }
+  }
+
+  // Returns how many calls had been answered.
+  uint64_t RenewCalls() {
+    uint64_t answered = 0;
+    for (int priority = -1; Call & call : calls_) {
+      const skua::CallOptions options = {&call.answer, std::chrono::seconds(5),
+                                         skua::Priority(priority++)};
+      if (call.answer.open) continue;
+      if (call.answer.is_call && call.answer.completion.error == Error::kNone) {
+        if (call.answer.completion.length != call.bytes ||
+            std::memcmp(call.answer.words.data(), call.request.words.data(), call.bytes) != 0) {
+          Fail("a wrong answer from " + peer_.ToString());
+        }
+        ++answered;
+      }
+      call.answer.is_call = true;
+      call.bytes = Compose(++calls_made_, call.request.words);
+      const iovec request = {call.request.words.data(), call.bytes};
+      Start(call.answer,
+            endpoint_.Call(peer_, kEcho, {&request, 1},
+                           std::as_writable_bytes(std::span(call.answer.words)), options));
+    }
+    return answered;
   }
 
   // Receives were matched in the order posted, though they may end in another. Returns how many
@@ -91,6 +118,12 @@ class Stream {
   void OnDown() { ++gaps_allowed_; }
 
  private:
+  struct Call {
+    Slot request;
+    Slot answer;
+    size_t bytes = 0;
+  };
+
   static void Start(Slot& slot, Error result) {
     if (result != Error::kNone) Fail(skua::Describe(result));
     slot.open = true;
@@ -128,6 +161,8 @@ class Stream {
   std::array<Slot, kSends> sends_;
   std::array<Slot, kReceives> receives_;
   Slot expected_;
+  std::array<Call, 4> calls_;
+  uint64_t calls_made_ = 0;
 };
 
 // Returns how many operations had failed.
@@ -139,23 +174,26 @@ uint64_t TakeCompletions(skua::Worker& worker) {
     slot.open = false;
     slot.completion = completion;
     if (completion.error == Error::kNone) continue;
-    if (completion.error != Error::kPeerReset && completion.error != Error::kPeerTimeout) {
-      Fail(skua::Describe(completion.error));
-    }
-    ++failures;
+    const bool is_of_peer =
+        completion.error == Error::kPeerReset || completion.error == Error::kPeerTimeout;
+    const bool is_of_call =
+        completion.error == Error::kPeerTooOld || completion.error == Error::kDeadline;
+    if (!is_of_peer && !(slot.is_call && is_of_call)) Fail(skua::Describe(completion.error));
+    failures += is_of_peer ? 1 : 0;
   }
   return failures;
 }
 
-void PrintProgress(const skua::Worker& worker, uint64_t checked, uint64_t failed) {
+void PrintProgress(const skua::Worker& worker, uint64_t checked, uint64_t answered,
+                   uint64_t failed) {
   size_t pages = 0;
   std::ifstream("/proc/self/statm") >> pages >> pages;
   uint64_t resent = 0;
   for (const skua::Reading& statistic : worker.Statistics()) {
     if (statistic.name == "packets_resent") resent = statistic.value;
   }
-  std::printf("checked %lu failed %lu resent %lu resident_kib %zu\n", checked, failed, resent,
-              pages * static_cast<size_t>(getpagesize()) / 1024);
+  std::printf("checked %lu answered %lu failed %lu resent %lu resident_kib %zu\n", checked,
+              answered, failed, resent, pages * static_cast<size_t>(getpagesize()) / 1024);
   std::fflush(stdout);
 }
 
@@ -175,15 +213,25 @@ int main(int argc, char** argv) {
     if (!event.up) streams.at(event.peer.key()).OnDown();
   });
 
+  endpoint.Serve(kEcho, [&](const skua::IncomingCall& call) {
+    const iovec answer = {const_cast<std::byte*>(call.request.data()), call.request.size()};
+    const Error result = endpoint.Answer(call.id, {&answer, 1});
+    if (result != Error::kNone && result != Error::kPeerReset) Fail(skua::Describe(result));
+  });
+
   uint64_t checked = 0;
+  uint64_t answered = 0;
   uint64_t failed = 0;
   for (uint64_t burst = 1;; ++burst) {
-    for (auto& [key, stream] : streams) stream.SendBurst();
+    for (auto& [key, stream] : streams) {
+      stream.SendBurst();
+      answered += stream.RenewCalls();
+    }
     for (const auto end = Clock::now() + kBurstInterval; Clock::now() < end;) {
       if (worker.Poll() == 0) worker.Sleep(end - Clock::now());
       failed += TakeCompletions(worker);
       for (auto& [key, stream] : streams) checked += stream.CheckReceives();
     }
-    if (burst % 10 == 0) PrintProgress(worker, checked, failed);
+    if (burst % 10 == 0) PrintProgress(worker, checked, answered, failed);
   }
 }

@@ -78,7 +78,7 @@ int CheckConfiguration() {
 // A request that waits for the right key would otherwise say why only when it gives up.
 void Log(void* /*user*/, skua_log_level level, const char* line) {
   const bool matters =
-      level != SKUA_LOG_INFO && (apps::IsNewsOfKeys(line) || apps::IsAboutRails(line));
+      level != SKUA_LOG_INFO && (apps::IsNewsOfKeys(line) || apps::IsAboutLinks(line));
   (matters ? nbdkit_error : nbdkit_debug)("%s", line);
 }
 

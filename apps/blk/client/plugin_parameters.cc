@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "common/keys.h"
+#include "common/device_string.h"
 #include "common/units.h"
 
 namespace skua::blk {
@@ -18,9 +18,15 @@ absl::Status SetTime(std::chrono::milliseconds& setting, const std::string& text
 
 // nbdkit leaves its folder when it goes into the background.
 void MakeKeyFileAbsolute(std::string& device) {
-  const std::string_view path = apps::KeyFileOf(device);
-  if (path.empty() || path.starts_with('/') || path.starts_with("~/")) return;
-  device.insert(path.data() - device.data(), std::filesystem::current_path() / "");
+  const std::string given = device;
+  size_t inserted = 0;
+  for (const std::string_view rail : apps::RailsOf(given)) {
+    const std::string_view path = apps::KeyFileOf(rail);
+    if (path.empty() || path.starts_with('/') || path.starts_with("~/")) continue;
+    const std::string folder = std::filesystem::current_path() / "";
+    device.insert(path.data() - given.data() + inserted, folder);
+    inserted += folder.size();
+  }
 }
 
 }  // namespace

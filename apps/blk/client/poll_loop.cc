@@ -27,7 +27,7 @@ void AddConnectOption(apps::CommandLine& line, InitiatorOptions& options) {
 
 absl::StatusOr<PollLoop> PollLoop::Open(InitiatorOptions options) {
   options.log = [](void*, skua_log_level, const char* line) {
-    if (apps::IsNewsOfKeyFile(line) || apps::IsAboutRails(line)) apps::Say(line);
+    if (apps::IsNewsOfKeyFile(line) || apps::IsAboutLinks(line)) apps::Say(line);
   };
   absl::StatusOr<Initiator> initiator = OpenInitiator(options);
   if (!initiator.ok()) return initiator.status();

@@ -14,6 +14,7 @@
 #include "blk/hosting.h"
 #include "blk/serve/server.h"
 #include "common/device.h"
+#include "common/device_string.h"
 #include "common/host_port.h"
 #include "common/interrupt.h"
 #include "common/keys.h"
@@ -38,7 +39,7 @@ struct ServeOptions {
 // The library has its own words for a lost peer.
 void Log(void* /*user*/, skua_log_level level, const char* text) {
   const std::string_view line = text;
-  if (apps::IsNewsOfKeys(line) || apps::IsAboutRails(line) ||
+  if (apps::IsNewsOfKeys(line) || apps::IsAboutLinks(line) ||
       (level != SKUA_LOG_INFO && !line.starts_with("peer "))) {
     apps::Say(line);
   }

@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "common/device_string.h"
 #include "common/units.h"
 #include "perf/frame_sizes.h"
 
@@ -70,13 +71,12 @@ absl::StatusOr<PortRange> ParsePorts(std::string_view text) {
 }
 
 std::optional<double> FindLineRate(const std::string& device) {
-  const std::vector<std::string> words = absl::StrSplit(device, absl::ByAnyChar(":,"));
-  if (words.size() < 2 || (words[0] != "udp" && words[0] != "xdp" && words[0] != "packet")) {
-    return std::nullopt;
-  }
+  const std::string_view kind = apps::KindOf(device);
+  if (kind != "udp" && kind != "xdp" && kind != "packet") return std::nullopt;
+  const std::string_view name = apps::DeviceNameOf(device);
   ethtool_cmd settings = {.cmd = ETHTOOL_GSET};
   ifreq request = {};
-  words[1].copy(request.ifr_name, sizeof request.ifr_name - 1);
+  name.substr(0, name.find(':')).copy(request.ifr_name, sizeof request.ifr_name - 1);
   request.ifr_data = reinterpret_cast<char*>(&settings);
   const int any_socket = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
   const bool answered = ioctl(any_socket, SIOCETHTOOL, &request) == 0;

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "common/device.h"
+#include "common/device_string.h"
 #include "common/output.h"
 #include "common/units.h"
 #include "perf/commands.h"
@@ -38,6 +39,7 @@ const char* FindMistake(const apps::CommandLine& line, const Options& options) {
   if (options.core.find_first_of(",-") != std::string::npos) {
     return "--cores takes one core here; --workers sets the number of workers";
   }
+  if (apps::RailsOf(options.device).size() > 1) return "qualify one rail at a time";
   if (options.timeout < std::chrono::seconds(1)) return "--timeout is at least 1s";
   if (line.Has("listen")) {
     if (line.Has("duration") || line.Has("workers") || line.Has("json")) {

@@ -1,5 +1,6 @@
 #include "perf/qualify/course.h"
 
+#include "common/device_string.h"
 #include "common/interrupt.h"
 #include "common/keys.h"
 #include "perf/qualify/client.h"

@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "absl/strings/str_cat.h"
+#include "common/device_string.h"
 #include "common/keys.h"
 #include "common/output.h"
 #include "perf/frame_sizes.h"
@@ -16,8 +17,13 @@ bool IsLinkLoss(const Advice& advice) {
          advice.problem.starts_with("the link went down");
 }
 
+// Two NICs of one host would otherwise pass every check in shared memory.
+std::string Recorder::OnItsLink(const std::string& device) {
+  return apps::OptionOf(device, "local").empty() && !device.empty() ? device + ",local=0" : device;
+}
+
 Recorder::Recorder(const std::string& device, const std::string& core, const Settings& settings)
-    : options_{.device = device,
+    : options_{.device = OnItsLink(device),
                .settings = settings,
                .log = [this](LogLevel level,
                              std::string_view text) { Log(level, std::string(text)); }},
@@ -39,7 +45,7 @@ absl::Status Recorder::Inspect(Worker& worker) {
 }
 
 void Recorder::InspectWayTo(Address peer) {
-  if (side_.device.substr(0, side_.device.find(',')) != "udp") return;
+  if (!side_.is_kind("udp") || !apps::DeviceNameOf(side_.device).empty()) return;
   if (const absl::StatusOr<Address> own = FindSource(peer); own.ok()) {
     side_.facts.resize(machine_facts_);
     SurveyInterface(*own, side_);

@@ -35,6 +35,7 @@ class Recorder {
   Side SideWithCounters(const Worker& worker) const;
 
  private:
+  static std::string OnItsLink(const std::string& device);
   void Log(LogLevel level, const std::string& text);
 
   WorkerOptions options_;

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "common/device_string.h"
 #include "perf/transport.h"
 
 namespace skua::perf::qualify {
@@ -24,9 +25,7 @@ struct Side {
   // Leaves every text fit to print.
   [[nodiscard]] bool Decode(Bytes payload);
 
-  bool is_kind(const std::string& kind) const {
-    return device.substr(0, device.find_first_of(":,+")) == kind;
-  }
+  bool is_kind(const std::string& kind) const { return apps::KindOf(device) == kind; }
 
   std::string device;
   uint64_t mtu = 0;  // Zero if the device did not open.

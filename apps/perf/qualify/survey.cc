@@ -17,6 +17,7 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
+#include "common/device_string.h"
 #include "info/checks.h"
 #include "perf/names.h"
 
@@ -45,15 +46,10 @@ bool BearsOn(const Side& side, const info::Finding& finding) {
   return takes_nic || (side.is_kind("verbs") && finding.subject != "hugepages");
 }
 
-// The NAME of KIND:NAME.
-std::string DeviceNameOf(const Side& side) {
-  const size_t start = side.device.find(':') + 1;
-  return side.device.substr(start, side.device.find_first_of(",+") - start);
-}
-
 std::string InterfaceOf(Address own, const Side& side) {
   if (side.is_kind("memif")) return "";
-  if (side.is_kind("xdp") || side.is_kind("packet")) return DeviceNameOf(side);
+  if (side.is_kind("xdp") || side.is_kind("packet"))
+    return std::string(apps::DeviceNameOf(side.device));
   ifaddrs* list = nullptr;
   if (getifaddrs(&list) != 0) return "";
   const std::string wanted = perf::NameOf(own.WithPort(0));
@@ -123,7 +119,8 @@ absl::StatusOr<Address> FindSource(Address peer) {
 
 void SurveyInterface(Address own, Side& side) {
   if (side.is_kind("verbs")) {
-    const std::string folder = "/sys/class/infiniband/" + DeviceNameOf(side);
+    const std::string folder =
+        "/sys/class/infiniband/" + std::string(apps::DeviceNameOf(side.device));
     AddFact(side, "rdma_driver", ValueIn(folder + "/device/uevent", "DRIVER"));
     AddFact(side, "rdma_firmware", ValueIn(folder + "/fw_ver", ""));
     AddFact(side, "rdma_board", ValueIn(folder + "/board_id", ""));

@@ -6,6 +6,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "common/device_string.h"
 
 namespace skua::spdk {
 namespace {
@@ -108,7 +109,7 @@ void Target::Add(VolumeOptions options, bool wait, Done done) {
       return end(absl::AlreadyExistsError(
           absl::StrCat("the target already has a volume '", options.name, "'")));
     }
-    if (options.names_keys() && !absl::StrContains(options_.device, "key_file=")) {
+    if (options.names_keys() && apps::KeyFileOf(options_.device).empty()) {
       return end(absl::InvalidArgumentError(
           "a volume can name keys only if the target's device has key_file="));
     }

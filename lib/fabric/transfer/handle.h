@@ -106,7 +106,6 @@ class Handle : public fid_ep, public Object {
 
   // Under the lock. Once enabled, a handle takes no more bindings but counters and BindLate's.
   int EnableOnce();
-  bool enabled() const { return enabled_; }
 
   // Under the lock. Queues and counters are bound here, and everything else by the derived class.
   virtual int BindOther(fid_t /*other*/, uint64_t /*flags*/) { return -FI_EINVAL; }

@@ -34,7 +34,7 @@ struct Reading {
 
 // A rail to a peer, or one of the paths over which that rail sprays.
 struct PathReport {
-  uint32_t rail = 0;             // Its place in the device string, from zero.
+  uint32_t rail = 0;             // Its place among the rails that have opened, from zero.
   std::optional<uint32_t> path;  // None for the rail as a whole. Zero has the port of `local`.
   Address local;
   Address remote;
@@ -63,7 +63,7 @@ struct ObjectReport {
 };
 
 // Runs when somebody asks for a report: in Poll, PrepareSleep or Report. It must not use the
-// worker.
+// worker, and the texts of its readings must outlive the call.
 using ReportHook = std::function<std::vector<ObjectReport>()>;
 
 struct [[gnu::abi_tag("moved")]] WorkerReport {

@@ -1,7 +1,7 @@
 /* Skua's C API: a worker polls links, and its endpoints exchange reliable, ordered messages.
  *
  * Threads. A worker and everything opened on it belong to one thread at a time, which may change.
- * There is no lock, no hidden thread and no thread-local state. Nothing moves between polls.
+ * There is no hidden thread, and no lock on the data path. Nothing moves between polls.
  *
  * Buffers. A call that returns SKUA_OK has started an operation, which ends exactly once. Until
  * then its buffers belong to Skua. Vectors, arguments and options are free when the call returns.
@@ -143,12 +143,13 @@ typedef struct skua_worker_options {
 skua_error skua_worker_open(const skua_worker_options* options, skua_worker** worker,
                             skua_reason* reason);
 
-/* SKUA_ERROR_BUSY while it has endpoints or regions. Every close accepts a null pointer. */
+/* SKUA_ERROR_BUSY while it has endpoints of either kind, or regions. Every close accepts a null
+ * pointer. */
 skua_error skua_worker_close(skua_worker* worker);
 
 /* Receives up to `budget` frames, and at most one burst for each link, runs them to completions and
- * callbacks, fires timers and sends. Never blocks. Returns the frames received and sent, or
- * -SKUA_ERROR_FATAL. */
+ * callbacks, fires timers and sends. Never blocks. Returns the frames received and sent, and one
+ * more if a timer of the program or posted work has run; or -SKUA_ERROR_FATAL. */
 int skua_worker_poll(skua_worker* worker, size_t budget);
 
 /* Sends what is held back: acknowledgements, and the batch that sends join from the 17th after a
@@ -404,8 +405,8 @@ typedef void (*skua_handler)(void* user, const skua_message* message);
 /* A null handler removes the one that has this id. */
 skua_error skua_set_handler(skua_endpoint* endpoint, uint8_t id, skua_handler handler, void* user);
 
-/* A peer's requests run in the order sent, and so do its replies. A reply needs no room in the
- * queue of requests, and may be sent after the handler has returned. */
+/* A peer's requests of one priority run in the order sent, and so do its replies. A reply needs no
+ * room in the queue of requests, and may be sent after the handler has returned. */
 skua_error skua_request(skua_endpoint* endpoint, skua_address peer, uint8_t handler,
                         const uint64_t* arguments, size_t argument_count,
                         const struct iovec* payload, size_t count,

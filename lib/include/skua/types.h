@@ -175,7 +175,7 @@ struct Completion {
   bool has_data = false;
   bool buffer_released = false;  // Only in the provider: a multi-receive buffer's last use.
   bool may_have_run = false;     // For a call. If not, its handler has not run and never will.
-  uint16_t key_number = 0;       // For Worker::KeyOf.
+  uint16_t key_number = 0;       // Opaque: for KeyOf, on the worker that gave it.
 };
 
 // A place in a peer's registered memory.

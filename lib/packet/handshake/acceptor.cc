@@ -14,7 +14,7 @@ wire::ShardNames ShardsIn(const wire::Header& header, const wire::Handshake& ter
 
 // Anyone on the path can pass a key holder's handshake on from the address of another. So that
 // address alone does not show that the one who had it has restarted.
-bool IsAnotherPeer(const Connection& ours, const Connection::Opening& opening) {
+bool IsAnotherPeer(const Connection& ours, const Opening& opening) {
   return ours.session() != nullptr &&
          (ours.key() != opening.key ||
           ours.session()->terms().peers_place != opening.session->terms().peers_place);
@@ -110,7 +110,7 @@ void Acceptor::OnConfirm(const wire::Packet& packet, const Caller& sender, base:
   }
   const Ends ends = EndsOf(packet.header, terms, sender);
   if (RefuseNewcomer(terms, ends, sender, now)) return;
-  Connection::Opening opening = {.terms = terms, .proof_time = cookies_.IssueTime(terms)};
+  Opening opening = {.terms = terms, .proof_time = cookies_.IssueTime(terms)};
   // Only a run of the peer that is newer than the one we know may take its place.
   Connection* ours = Find(ends);
   if (ours != nullptr && (ours->state() > State::kGreeting || ours->HasConfirmed()) &&
@@ -144,7 +144,7 @@ void Acceptor::OnConfirm(const wire::Packet& packet, const Caller& sender, base:
   Accept(packet.header, ends, std::move(opening), sender, now);
 }
 
-void Acceptor::Accept(const wire::Header& header, const Ends& ends, Connection::Opening opening,
+void Acceptor::Accept(const wire::Header& header, const Ends& ends, Opening opening,
                       const Caller& sender, base::Time now) {
   const wire::Handshake terms = opening.terms;
   if (ends.peer != sender.address) {

@@ -46,8 +46,8 @@ class Acceptor {
   void OnHello(const wire::Header& header, wire::Handshake terms, const Caller& sender,
                base::Time now);
   void OnConfirm(const wire::Packet& packet, const Caller& sender, base::Time now);
-  void Accept(const wire::Header& header, const Ends& ends, Connection::Opening opening,
-              const Caller& sender, base::Time now);
+  void Accept(const wire::Header& header, const Ends& ends, Opening opening, const Caller& sender,
+              base::Time now);
   void Acknowledge(Connection& connection, base::Time now);
   bool RefuseNewcomer(const wire::Handshake& terms, const Ends& ends, const Caller& sender,
                       base::Time now);

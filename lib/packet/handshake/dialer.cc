@@ -95,7 +95,7 @@ void Dialer::Start(Connection& connection, base::Time now) {
 }
 
 void Dialer::Redraw(Connection& connection, base::Time now) {
-  Connection::Greeting& greeting = *connection.greeting();
+  Greeting& greeting = *connection.greeting();
   greeting.terms = {.initiator = DrawOffer(connection.remote())};
   greeting.terms.cookie = introducer_.MarkOf(greeting.terms.initiator);
   greeting.rings = {};
@@ -107,14 +107,14 @@ void Dialer::Redraw(Connection& connection, base::Time now) {
 
 // The peer may have taken a confirmation already, so that is given up only if it cannot succeed.
 bool Dialer::IsOutdated(const Connection& connection, base::Time now) const {
-  const Connection::Greeting& greeting = *connection.greeting();
+  const Greeting& greeting = *connection.greeting();
   return connection.HasConfirmed() ? egress_.keys()->Find(greeting.key) == nullptr ||
                                          now - greeting.challenged > kCookieLifetime
                                    : greeting.key != egress_.keys()->first().id;
 }
 
 void Dialer::Repeat(Connection& connection, base::Time now) {
-  Connection::Greeting& greeting = *connection.greeting();
+  Greeting& greeting = *connection.greeting();
   greeting.put_off_until = base::kNever;
   if (egress_.is_keyed() && IsOutdated(connection, now)) Redraw(connection, now);
   if (connection.HasConfirmed()) {
@@ -151,7 +151,7 @@ void Dialer::OnChallenge(const wire::Packet& packet, const Destination& sender, 
       connection->HasConfirmed() || terms.initiator.incarnation != incarnation_) {
     return context_.counters.Add(Count::kDropStaleHandshake);
   }
-  Connection::Greeting& greeting = *connection->greeting();
+  Greeting& greeting = *connection->greeting();
   const crypto::Key* key = nullptr;
   if (egress_.is_keyed()) {
     if (!packet.header.Has(wire::kSigned)) {
@@ -196,7 +196,7 @@ void Dialer::OnAccept(const wire::Packet& packet, base::Time now) {
   if (connection == nullptr || !connection->HasConfirmed()) {
     return context_.counters.Add(Count::kDropStaleHandshake);
   }
-  Connection::Greeting& greeting = *connection->greeting();
+  Greeting& greeting = *connection->greeting();
   const crypto::Key* key = check_.Verify(packet, sizeof(crypto::NoiseMessage), greeting.key);
   if (key == nullptr) return;
   std::unique_ptr<Session> session = FinishExchange(egress_, greeting, packet.body);
@@ -212,7 +212,7 @@ void Dialer::OnAccept(const wire::Packet& packet, base::Time now) {
 }
 
 bool Dialer::OnAcknowledged(Connection& connection, base::Time now) {
-  Connection::Greeting& greeting = *connection.greeting();
+  Greeting& greeting = *connection.greeting();
   if (greeting.rings.line == nullptr) return true;
   if (!introducer_.Conclude(greeting.terms, nullptr, greeting.rings)) {
     table_.End(connection, Error::kPeerReset);
@@ -232,7 +232,7 @@ void Dialer::OnKeyRefusal(Connection& connection, KeyFault fault, base::Time now
 
 void Dialer::OnRefusal(const wire::Packet& packet, base::Time now) {
   Connection* connection = table_.FindById(packet.header.connection);
-  Connection::Greeting* greeting = connection != nullptr ? connection->greeting() : nullptr;
+  Greeting* greeting = connection != nullptr ? connection->greeting() : nullptr;
   if (greeting == nullptr ||
       (egress_.is_keyed() &&
        !std::ranges::equal(packet.body.first(std::min(packet.body.size(), sizeof(wire::Offer))),
@@ -272,7 +272,7 @@ void Dialer::SendGreeting(wire::PacketType type, wire::Header header, Connection
   if (egress_.shard().count != 0) shards.initiator = static_cast<uint8_t>(egress_.shard().index);
   header.ack = shards.AsAck();
   header.version_and_type = wire::VersionAndType(type);
-  const Connection::Greeting& greeting = *connection.greeting();
+  const Greeting& greeting = *connection.greeting();
   // With no buffer it is as good as lost, and repeated in the same way.
   egress_.SendUnsealed(to, header,
                        {base::BytesOf(greeting.terms),

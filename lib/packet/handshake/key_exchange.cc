@@ -28,7 +28,7 @@ std::unique_ptr<Session> AnswerExchange(Egress& egress, const crypto::Key& key, 
   return session;
 }
 
-std::unique_ptr<Session> FinishExchange(Egress& egress, const Connection::Greeting& greeting,
+std::unique_ptr<Session> FinishExchange(Egress& egress, const Greeting& greeting,
                                         base::Bytes body) {
   const std::optional<crypto::Agreement> agreement =
       greeting.noise->Finish(base::Load<crypto::NoiseMessage>(body.data()));

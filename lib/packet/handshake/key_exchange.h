@@ -19,8 +19,7 @@ std::unique_ptr<crypto::NoiseInitiator> BeginExchange(Egress& egress, const cryp
 // These take the body of a confirmation and of an acceptance. Null, and counted, if it is wrong.
 std::unique_ptr<Session> AnswerExchange(Egress& egress, const crypto::Key& key, base::Bytes body,
                                         Address own_host);
-std::unique_ptr<Session> FinishExchange(Egress& egress, const Connection::Greeting& greeting,
-                                        base::Bytes body);
+std::unique_ptr<Session> FinishExchange(Egress& egress, const Greeting& greeting, base::Bytes body);
 
 // For a connection that is its own other end.
 std::unique_ptr<Session> AgreeWithSelf(Egress& egress);

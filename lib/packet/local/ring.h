@@ -29,7 +29,6 @@ class RingPlace {
   }
 
   uint64_t stamp() const { return stamp_; }
-  bool is_wide() const { return is_wide_; }
   size_t max_body_bytes() const { return max_body_bytes_; }
   base::MutableBytes wide_area() const {
     return {memory_ + wire::kWideArea.Start(side_), wire::kWideArea.bytes};
@@ -37,7 +36,7 @@ class RingPlace {
 
   // Moves past a frame.
   void Pass(size_t body_bytes, uint8_t flags) {
-    ++stamp_;
+    stamp_ += wire::kStampStep;
     at_ += wire::RingFrameBytes(body_bytes);
     if (SKUA_UNLIKELY(at_ >= lap_end_ || (flags & wire::kLeavesArea) != 0)) {
       Enter(is_wide_ != ((flags & wire::kLeavesArea) != 0));

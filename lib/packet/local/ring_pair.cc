@@ -36,7 +36,6 @@ RingPair::RingPair(RingResources& resources, RingTerms terms, void* owner)
       writer_(terms.line->memory().data(), SideWritten(terms), terms.our_stamp),
       resources_(resources),
       in_(ControlOf(terms, SideRead(terms))),
-      first_in_area_(terms.our_stamp),
       line_(std::move(terms.line)),
       loans_(*line_, out_, in_, ~terms.our_stamp) {
   if (resources.buffers == nullptr)
@@ -84,7 +83,7 @@ uint8_t RingPair::LeaveArea(Width width) {
   width_ = width;
   window_ = WindowOf(width == Width::kWide ? wire::kWideArea : wire::kNarrowArea);
   has_needed_width_ = true;
-  first_in_area_ = writer_.stamp() + 1;
+  frames_in_area_ = UINT64_MAX;  // That frame is the last in the old one.
   return wire::kLeavesArea;
 }
 

@@ -74,6 +74,7 @@ class RingPair : public base::ListNode<RingPair> {
       frame.flags |= FlagsWhenBusy(in_flight, outstanding);
     }
     writer_.Write(frame, tail);
+    ++frames_in_area_;
     owes_ack_ = false;
     resources_.counters.Add(base::Count::kLocalFramesSent);
     Announce();
@@ -129,9 +130,7 @@ class RingPair : public base::ListNode<RingPair> {
   uint8_t FlagsWhenBusy(uint32_t in_flight, uint32_t outstanding);
   uint8_t LeaveArea(Width width);
   // Whether the neighbour has followed us out of the area that we left last.
-  bool HasFollowed(uint32_t outstanding) const {
-    return outstanding <= writer_.stamp() - first_in_area_;
-  }
+  bool HasFollowed(uint32_t outstanding) const { return outstanding <= frames_in_area_; }
 
   RingReader reader_;
   wire::RingControl& out_;  // Of the ring that we write.
@@ -148,7 +147,7 @@ class RingPair : public base::ListNode<RingPair> {
   RingWriter writer_;
   RingResources& resources_;
   wire::RingControl& in_;
-  uint64_t first_in_area_;
+  uint64_t frames_in_area_ = 0;
   const std::unique_ptr<link::Line> line_;
   Loans loans_;
 };

@@ -267,13 +267,16 @@ TEST(RandomWorkload, FollowsTheModelUnderFaultsKillsAndRestarts) {
 }
 
 TEST(RandomWorkload, FollowsTheModelAmongNeighboursWithKills) {
-  RunSeeds(400, [](uint64_t seed) {
-    Workload(seed, seed % 4 != 0, {.neighbours = true, .paths = seed % 5 == 0}).Run();
-  });
+  RunSeeds(320, [](uint64_t seed) { Workload(seed, seed % 4 != 0, {.neighbours = true}).Run(); });
 }
 
 TEST(RandomWorkload, FollowsTheModelOnManyPathsWithKills) {
   RunSeeds(300, [](uint64_t seed) { Workload(seed, seed % 4 != 0, {.paths = true}).Run(); });
+}
+
+TEST(RandomWorkload, FollowsTheModelWithEverythingAndKills) {
+  RunSeeds(80,
+           [](uint64_t seed) { Workload(seed, true, {.neighbours = true, .paths = true}).Run(); });
 }
 
 TEST(RandomWorkload, FollowsTheModelInAFlood) { RunSeeds(40, Flood); }

@@ -26,7 +26,7 @@ World::World(uint64_t seed, bool kills, Extras extras) : lab_(seed) {
   if (seed % 3 == 0) UseKeys();
   for (size_t nodes = 2 + Below(kMaxNodes - 1); nodes != 0; --nodes) {
     NodeOptions options = AnyOptions(kills);
-    if (extras.neighbours && Chance(0.85)) options.machine = 1;
+    if (extras.neighbours && Chance(extras.paths ? 0.6 : 0.85)) options.machine = 1;
     if (extras.neighbours && Chance(0.4)) options.settings.eager_bytes = 64 * kKiB;
     if (extras.paths) AddPaths(options, kills);
     Node& node = nodes_.emplace_back(lab_.Add(options));
