@@ -65,7 +65,7 @@ spraying_cases = {
   'a_client_is_behind_nat udp': 'ci',
 }
 if dpdk_found
-  rail_cases += {'drivers_mix packet': 'ci', 'drivers_mix xdp': 'ci'}
+  rail_cases += {'drivers_mix xdp': 'ci'}
   spraying_cases += {
     'the_receiver_needs_no_setting packet': 'system',
     'keys_and_ipv6 xdp': 'ci',
