@@ -226,6 +226,17 @@ TEST(SprayedCrowd, APermutationTakesLittleLongerThanALoneFlow) {
   EXPECT_LT(RunSprayed(TreePlan::Pattern::kPermutation, 8).last_finish, 2.65 * lone);
 }
 
+// The long frames take a sixth longer over the empty tree than those that opened the connection.
+TEST(SprayedCrowd, OnOnePathRegainsItsWindowsWhenTheMarksEnd) {
+  const auto finish = [](TreePlan::Pattern pattern) {
+    return RunOnTree({.pattern = pattern,
+                      .link = {.receive_capacity_bytes = 2 * kMiB},
+                      .checks_invariants = false})
+        .last_finish;
+  };
+  EXPECT_LT(finish(TreePlan::Pattern::kPermutation), 5.5 * finish(TreePlan::Pattern::kLone));
+}
+
 TEST(SprayedCrowd, AnIncastKeepsTheLastLinkFullToItsEnd) {
   EXPECT_GT(RunSprayed(TreePlan::Pattern::kIncast).utilisation, 0.95);
 }

@@ -132,7 +132,7 @@ void Congestion::Steer(const Conditions& path, uint32_t bytes) {
 
 void Congestion::Share(const Conditions& path, uint32_t bytes, double rounds) {
   const QueueLevel level = Level(path, Queueing(path) - Jitter(path));
-  const double change = ChangeWhenSharing(level, Frames(path));
+  const double change = ChangeWhenSharing(level, Frames(path)) + GrowthWithoutMarks(path);
   if (!was_limited_ && (change > 0 || window_bytes_ < FloorBytes(path))) return;
   // While a crowd holds the queue steady, a sender that went back to its floor would take too much.
   const bool in_crowd = rivalry_.is_crowd() ? window_bytes_ < FloorBytes(path) : Frames(path) < 0.5;
@@ -142,6 +142,17 @@ void Congestion::Share(const Conditions& path, uint32_t bytes, double rounds) {
   }
   Resize(window_bytes_ * (1 + change * rounds));
   Repace(path, bytes, base::Duration(delay_ns_));
+}
+
+// Each switch stores a long frame before it forwards it, so with the shortest round trip as the
+// measure, an empty path can look like a queue. Where queues mark, the lack of marks shows that
+// it is none. The window then grows by up to a frame in a round trip.
+double Congestion::GrowthWithoutMarks(const Conditions& path) const {
+  constexpr double kRoundTripsToFullGrowth = 8;
+  const bool has_lost = window_before_loss_ != 0 || recent_lost_ != 0 || rivalry_.is_crowd();
+  if (has_lost || Frames(path) < 1 || Queueing(path) >= path.round_trip.minimum() / 4) return 0;
+  const double round_trips = Ratio(path.now - last_cut_, path.round_trip.smoothed());
+  return std::min(std::min(round_trips / kRoundTripsToFullGrowth, 1.0) / Frames(path), 0.25);
 }
 
 // The pause was set by the round trip before this one. A crowd that lags so much oscillates.

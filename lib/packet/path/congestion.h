@@ -129,6 +129,7 @@ class Congestion {
   base::Duration Jitter(const Conditions& path) const;
   QueueLevel Level(const Conditions& path, base::Duration queueing) const;
 
+  double GrowthWithoutMarks(const Conditions& path) const;
   void Repace(const Conditions& path, uint32_t bytes, base::Duration delay);
   void Resize(double bytes);
   bool MayCut(const Conditions& path) const;
