@@ -100,8 +100,10 @@ uint32_t Host::OpenDoor() {
     const DoorAddress address(number);
     return bind(door.get(), address.get(), address.size()) == 0;
   };
-  if (!door.valid() || !(bind_at_random() || bind_at_random()) ||
-      listen(door.get(), kBacklog) != 0) {
+  bool is_bound = false;
+  for (int attempt = 0; attempt < 2 && door.valid() && !is_bound; ++attempt)
+    is_bound = bind_at_random();
+  if (!is_bound || listen(door.get(), kBacklog) != 0) {
     resources_.OnFailure("listen on a Unix socket");
     return 0;
   }
