@@ -37,8 +37,9 @@ std::string HostPort::ToString() const {
 }
 
 std::string DescribeListener(const std::string& address, bool is_wildcard) {
-  return absl::StrCat("Listening on ", address, "\n",
-                      is_wildcard ? "The port is open on every address of the device\n" : "");
+  return absl::StrCat(
+      "Listening on ", address, "\n",
+      is_wildcard ? "The port is open on every address of the device, or of its first rail\n" : "");
 }
 
 }  // namespace skua::apps

@@ -102,7 +102,13 @@ size_t Connection::OtherBodyBytes() const {
 [[gnu::noinline]] void Connection::SendSpread(Body body, const Content& content, base::Time now) {
   if (outstanding() == 0 && state_ == State::kOpen) silence_.Restart(now);
   const wire::PacketNumber number = next_to_send();
-  recovery_.OnSent(content, static_cast<uint16_t>(body.bytes + body.tail.size()), now);
+  const auto size = static_cast<uint16_t>(body.bytes + body.tail.size());
+  // Only a probe finds that a stream's route is dead, so later packets must not put that off.
+  if (outstanding() != 0 && latest_rail()->sprayer().paths() > 1) {
+    recovery_.window().Add(content, size, now);
+  } else {
+    recovery_.OnSent(content, size, now);
+  }
   body.entropy = multipath().OnSent(body.unordered, now);
   // A NIC that has lost its link keeps what it was lent, long after another rail has delivered it.
   if (has_rails()) body.holds = nullptr;

@@ -2,6 +2,7 @@
 // every machine.
 
 #include <array>
+#include <optional>
 #include <string>
 
 #include "cluster/traffic.h"
@@ -196,6 +197,64 @@ TEST_P(Spraying, SmallMessagesLeaveADeadPathForGood) {
     EXPECT_EQ(flow.lab.Total(Count::kPacketsResent), resent) << cable;
     flow.tree.HealAll();
   }
+}
+
+// The cable of the real ports' path is among those, and may carry the acks too.
+TEST_P(Spraying, ACableMayDieInBothDirections) {
+  SprayedFlow flow(GetParam());
+  flow.lab.network().SetFilter([&](const sim::Frame& frame) {
+    // A receiver with one path has no way round.
+    if (GetParam() == Kind::kReceiverHasOnePath && frame.source == flow.to.address())
+      return sim::Verdict();
+    const uint16_t real =
+        (frame.destination == flow.to.address() ? flow.from : flow.to).address().port();
+    return sim::Verdict{.copies =
+                            static_cast<uint16_t>(frame.source.port() - real) % 4 == 0 ? 0U : 1U};
+  });
+  const base::Time start = flow.lab.now();
+  for (int i = 0; i < 10; ++i) {
+    EXPECT_TRUE(flow.lab.Exchange(flow.from, flow.to, 128 * kKiB));
+    EXPECT_TRUE(flow.lab.Exchange(flow.to, flow.from, 128 * kKiB));
+  }
+  EXPECT_LT(flow.lab.now() - start, 50ms);
+  flow.lab.network().SetFilter(nullptr);
+}
+
+TEST_P(Spraying, LeavesTheRealPortIfThatDiesAfterAFirewallHasOpened) {
+  SprayedFlow flow(GetParam());
+  bool real_passes = true;
+  flow.lab.network().SetFilter([&](const sim::Frame& frame) {
+    const bool is_real = frame.source == flow.from.address() || frame.source == flow.to.address();
+    const bool has_no_other =
+        GetParam() == Kind::kReceiverHasOnePath && frame.source == flow.to.address();
+    return sim::Verdict{.copies = is_real == real_passes || has_no_other ? 1U : 0U};
+  });
+  EXPECT_TRUE(flow.lab.Exchange(flow.to, flow.from, kMiB));
+  flow.Carry(kMiB);
+  real_passes = false;
+  const base::Time start = flow.lab.now();
+  flow.Carry(kMiB);
+  EXPECT_LT(flow.lab.now() - start, 50ms);
+  flow.lab.network().SetFilter(nullptr);
+}
+
+TEST_P(Spraying, ASteadyStreamDoesNotPutOffItsProbe) {
+  SprayedFlow flow(GetParam());
+  std::optional<Address> dead;
+  flow.lab.network().SetFilter([&](const sim::Frame& frame) {
+    if (!dead && frame.destination == flow.to.address()) dead = frame.source;
+    return sim::Verdict{.copies = frame.source == dead ? 0U : 1U};
+  });
+  const Transfer& first = flow.lab.Receive(flow.to, 8);
+  flow.lab.Send(flow.from, flow.to, 8);
+  for (int i = 0; i < 100; ++i) {
+    flow.lab.RunFor(10us);
+    flow.lab.Receive(flow.to, 8);
+    flow.lab.Send(flow.from, flow.to, 8);
+  }
+  EXPECT_TRUE(first.ok());
+  EXPECT_TRUE(flow.lab.AwaitAll());
+  flow.lab.network().SetFilter(nullptr);
 }
 
 std::string NameOf(const testing::TestParamInfo<Kind>& kind) {

@@ -37,7 +37,7 @@ bool RailWindow::HasOwnLaw(const Path& path, const RailNews& news, base::Time no
   const RoundTrip& round_trip = path.round_trip();
   const bool has_overflowed = path.congestion().has_overflowed();
   const bool sees_queue =
-      news.samples != 0 && news.least_sample - round_trip.minimum() > Allowance(path) / 4;
+      news.samples != 0 && news.least_sample - round_trip.minimum() > round_trip.minimum() / 4;
   if (!has_overflowed || sees_queue) calm_since_ = now;
   if (now < marks_matter_until_) return true;
   return has_overflowed ? now - calm_since_ > kCalmRoundTrips * round_trip.smoothed()

@@ -48,25 +48,29 @@ Sprayer::Pick Sprayer::ForBulk(size_t bytes, size_t window_bytes, base::Time now
 
 // The real port is the one that a firewall is sure to pass, so it has every second turn.
 uint8_t Sprayer::OtherThan(uint8_t last, base::Time now) {
-  return last != 0 && ++guesses_ % 2 != 0 ? 0 : Explore(now);
+  if (last != 0 && ++guesses_ % 2 != 0) return 0;
+  const uint8_t entropy = Explore(now);
+  return entropy != last ? entropy : static_cast<uint8_t>((last + 1) % paths_);
 }
 
 uint8_t Sprayer::ForResend(uint8_t last, bool is_probe, base::Time now) {
   if (paths_ == 1) return 0;
-  // The real port's path may be the one that is dead now.
-  if (is_blocked()) return is_probe && last == 0 && ++guesses_ % 2 == 0 ? Explore(now) : 0;
-  const bool knows_one = last_good_ != last && !IsLeftOut(last_good_, now);
-  const uint8_t entropy = knows_one ? last_good_ : OtherThan(last, now);
+  if (is_probe && last == 0) DoubtRealPort();
+  if (is_blocked()) return 0;
+  const bool knows_one = last_good_ && *last_good_ != last && !IsLeftOut(*last_good_, now);
+  const uint8_t entropy = knows_one ? *last_good_ : OtherThan(last, now);
   if (last == ordered_) ordered_ = entropy;
   return entropy;
 }
 
 uint8_t Sprayer::ForAck(base::Time now) {
-  return paths_ == 1 || is_blocked() || ++acks_ % 2 == 0 ? 0 : Explore(now);
+  return paths_ == 1 || ++acks_ % 2 == 0 ? 0 : Explore(now);
 }
 
 void Sprayer::OnAckLost(base::Time now) {
-  if (paths_ != 1 && !is_blocked()) ordered_ = OtherThan(ordered_, now);
+  if (paths_ == 1) return;
+  if (ordered() == 0) DoubtRealPort();
+  if (!is_blocked()) ordered_ = OtherThan(ordered_, now);
 }
 
 void Sprayer::OnArrived(Pick pick, bool marked, bool late, base::Time now) {
@@ -76,7 +80,8 @@ void Sprayer::OnArrived(Pick pick, bool marked, bool late, base::Time now) {
   if (paths_ == 1) return;
   const bool congested = marked || late;
   const bool bad = marked && late;
-  if (pick.entropy != 0) unanswered_ = 0;
+  (pick.entropy == 0 ? real_port_doubts_ : unanswered_) = 0;
+  if (is_blocked()) ordered_ = 0;
   if (bad) bans_.resize(paths_);
   if (!bans_.empty()) {
     bans_[pick.entropy].losses = 0;
@@ -85,7 +90,7 @@ void Sprayer::OnArrived(Pick pick, bool marked, bool late, base::Time now) {
   if (pick.entropy == ordered_) ordered_congestion_ = congested ? ordered_congestion_ + 1 : 0;
   if (!congested) last_good_ = pick.entropy;
   if (ordered_congestion_ >= kLastingCongestion && !is_blocked()) {
-    ordered_ = last_good_ != ordered_ ? last_good_ : Explore(now);
+    ordered_ = last_good_ && *last_good_ != ordered_ ? *last_good_ : Explore(now);
     ordered_congestion_ = 0;
   }
   if (congested || !pick.is_scout) return;
@@ -96,6 +101,7 @@ void Sprayer::OnArrived(Pick pick, bool marked, bool late, base::Time now) {
 
 void Sprayer::OnLost(uint8_t entropy, base::Duration round_trip, base::Time now) {
   constexpr uint8_t kMostDoublings = 16;
+  if (last_good_ == entropy) last_good_.reset();
   if (paths_ == 1 || IsLeftOut(entropy, now)) return;
   const auto after = [&](unsigned doublings) {
     return now + std::min(4 * round_trip * (1U << doublings), kLongestBan);
@@ -108,7 +114,7 @@ void Sprayer::OnLost(uint8_t entropy, base::Duration round_trip, base::Time now)
   unanswered_ = std::min<uint8_t>(unanswered_ + 1, kSignsOfBlock + kMostDoublings);
   if (!is_blocked()) return;
   next_scout_ = after(unanswered_ - kSignsOfBlock);
-  ordered_ = last_good_ = 0;
+  ordered_ = 0;
 }
 
 void Sprayer::Rest() {

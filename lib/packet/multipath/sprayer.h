@@ -8,13 +8,15 @@
 // packets keep to one entropy, and move when that loses or stays congested.
 //
 // If several lose packets and none but the real port delivers one, a firewall or a NAT *blocks*
-// them. Then all goes from the real port, but for a scout ever more rarely.
+// them. Then all goes from the real port, but for a scout ever more rarely, until that times out
+// too.
 
 #ifndef SKUA_PACKET_MULTIPATH_SPRAYER_H_
 #define SKUA_PACKET_MULTIPATH_SPRAYER_H_
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "base/clock_time.h"
@@ -33,7 +35,9 @@ class Sprayer {
   Sprayer(size_t paths, size_t run_bytes) : run_bytes_(run_bytes), paths_(paths) {}
 
   size_t paths() const { return paths_; }
-  bool is_blocked() const { return unanswered_ >= kSignsOfBlock; }
+  bool is_blocked() const {
+    return unanswered_ >= kSignsOfBlock && real_port_doubts_ < kMostDoubts;
+  }
   uint8_t ordered() const { return ordered_; }
   Pick ForBulk(size_t bytes, size_t window_bytes, base::Time now);
   uint8_t ForResend(uint8_t last, bool is_probe, base::Time now);
@@ -54,6 +58,7 @@ class Sprayer {
 
  private:
   static constexpr uint8_t kSignsOfBlock = 4;
+  static constexpr uint8_t kMostDoubts = 2;
 
   struct Ban {
     base::Time until;
@@ -62,6 +67,7 @@ class Sprayer {
   };
 
   uint8_t Explore(base::Time now);
+  void DoubtRealPort() { real_port_doubts_ += real_port_doubts_ < kMostDoubts ? 1 : 0; }
   uint8_t OtherThan(uint8_t last, base::Time now);
 
   base::Ring<uint8_t> proven_;
@@ -78,7 +84,8 @@ class Sprayer {
   uint8_t explored_ = 0;
   uint8_t ordered_ = 0;
   uint8_t ordered_congestion_ = 0;  // Packets in a row.
-  uint8_t last_good_ = 0;
+  uint8_t real_port_doubts_ = 0;    // Timeouts since it last delivered.
+  std::optional<uint8_t> last_good_ = 0;
 };
 
 }  // namespace skua::packet

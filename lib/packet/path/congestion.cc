@@ -172,7 +172,9 @@ void Congestion::Contend(const Conditions& path, double rounds) {
     change = std::min(
         change, std::max(1 / frames, Ratio(base::Duration(delay_ns_), std::chrono::seconds(1))));
   }
-  Resize(window_bytes_ * (1 + change * rounds));
+  // A process that waits for its core looks like a queue many times as deep as the real one.
+  const double least = IsNoisy(path) ? std::min(window_bytes_, 2 * path.frame_bytes) : 0;
+  Resize(std::max(least, window_bytes_ * (1 + std::max(change, -0.5) * rounds)));
 }
 
 void Congestion::EndRound(const Conditions& path) {
