@@ -57,7 +57,7 @@ constexpr std::array<Gauge<Peer>, std::tuple_size_v<decltype(PeerRecord::values)
      [](const Peer& p) -> uint64_t { return p.announce_only; }},
     {{"paused", "1 while the peer gives no credit at all"},
      [](const Peer& p) -> uint64_t { return p.paused; }},
-    {{"local", "1 if the peer is reached through shared memory"},
+    {{"shared_memory", "1 if the peer is reached through shared memory"},
      [](const Peer& p) -> uint64_t { return p.local; }},
 }};
 

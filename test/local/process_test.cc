@@ -48,7 +48,7 @@ TEST(Processes, ShareMemoryWithNoSetting) {
   EXPECT_EQ(side.Count("link_frames_sent"), frames);
   EXPECT_TRUE(side.Count("local_bytes_read") != 0 || side.LinesWith("process_vm_readv") == 1);
   const std::vector<Reading> peer = side.worker().Report().peers.at(0).readings;
-  EXPECT_EQ(std::ranges::find(peer, "local", &Reading::name)->value, 1U);
+  EXPECT_EQ(std::ranges::find(peer, "shared_memory", &Reading::name)->value, 1U);
 }
 
 TEST(Processes, KeepToALinkThatEitherHasNamed) {
