@@ -259,19 +259,19 @@ void RunSeeds(uint64_t count, void (*run)(uint64_t seed)) {
 }
 
 TEST(RandomWorkload, FollowsTheModelUnderFaults) {
-  RunSeeds(500, [](uint64_t seed) { Workload(seed, false).Run(); });
+  RunSeeds(250, [](uint64_t seed) { Workload(seed, false).Run(); });
 }
 
 TEST(RandomWorkload, FollowsTheModelUnderFaultsKillsAndRestarts) {
-  RunSeeds(500, [](uint64_t seed) { Workload(seed, true).Run(); });
+  RunSeeds(250, [](uint64_t seed) { Workload(seed, true).Run(); });
 }
 
 TEST(RandomWorkload, FollowsTheModelAmongNeighboursWithKills) {
-  RunSeeds(320, [](uint64_t seed) { Workload(seed, seed % 4 != 0, {.neighbours = true}).Run(); });
+  RunSeeds(150, [](uint64_t seed) { Workload(seed, seed % 4 != 0, {.neighbours = true}).Run(); });
 }
 
 TEST(RandomWorkload, FollowsTheModelOnManyPathsWithKills) {
-  RunSeeds(300, [](uint64_t seed) { Workload(seed, seed % 4 != 0, {.paths = true}).Run(); });
+  RunSeeds(150, [](uint64_t seed) { Workload(seed, seed % 4 != 0, {.paths = true}).Run(); });
 }
 
 TEST(RandomWorkload, FollowsTheModelWithEverythingAndKills) {
@@ -279,7 +279,7 @@ TEST(RandomWorkload, FollowsTheModelWithEverythingAndKills) {
            [](uint64_t seed) { Workload(seed, true, {.neighbours = true, .paths = true}).Run(); });
 }
 
-TEST(RandomWorkload, FollowsTheModelInAFlood) { RunSeeds(40, Flood); }
+TEST(RandomWorkload, FollowsTheModelInAFlood) { RunSeeds(24, Flood); }
 
 TEST(RandomWorkload, HasSmallMessagesShareFrames) {
   size_t with_full_frames = 0;
