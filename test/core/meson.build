@@ -18,8 +18,13 @@ core_test = executable('core_test',
         'workload/workload_test.cc'),
   link_with: core_lab, dependencies: [cluster_dep, cm_dep, gtest_dep],
   override_options: ['optimization=0'])
-# Two halves of about equal length, to run side by side.
-long_cases = 'RandomWorkload.*:Congestion.*:SprayedCrowd.*'
-test('core', core_test, args: '--gtest_filter=-' + long_cases, protocol: 'gtest', timeout: 300)
-test('core_workloads', core_test, args: '--gtest_filter=' + long_cases, protocol: 'gtest',
+# Three parts, to run side by side. The last judges the figures of long simulations, which are too
+# slow for a sanitizer.
+workloads = 'RandomWorkload.*'
+figures = 'Congestion.*:SprayedCrowd.*:Shares/Neighbours.*:Idle.TenThousand*:Rails.FailForAThousand*'
+test('core', core_test, args: '--gtest_filter=-@0@:@1@'.format(workloads, figures),
+  protocol: 'gtest', timeout: 300)
+test('core_workloads', core_test, args: '--gtest_filter=' + workloads, protocol: 'gtest',
   timeout: 300)
+test('core_figures', core_test, args: '--gtest_filter=' + figures, suite: 'figures',
+  protocol: 'gtest', timeout: 300)
