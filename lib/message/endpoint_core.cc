@@ -38,9 +38,9 @@ absl::Status EndpointCore::Bind(Address wanted, const link::Share* share,
   for (Device* rail : device_.further_rails()) {
     RailPort& port = *further_rails_.emplace_back(std::make_unique<RailPort>(port_, *rail));
     const absl::Status status = port.Bind();
-    // Its interface is down, or has lost its address.
-    if (!absl::IsFailedPrecondition(status) && !status.ok()) return status;
     if (status.ok()) continue;
+    if (!absl::IsFailedPrecondition(status)) return status;
+    // Its interface is down, or has lost its address.
     engine_.agenda_.Log(LogLevel::kWarning,
                         "doing without a rail for one endpoint: " + std::string(status.message()));
   }

@@ -1,9 +1,9 @@
 #include "packet/multipath/rail_window.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/counters.h"
+#include "packet/path/window_laws.h"
 
 namespace skua::packet {
 namespace {
@@ -16,11 +16,6 @@ base::Duration Allowance(const Path& path) {
   const base::Duration usual =
       path.round_trip().QueueAllowance(path.egress().link().delay_allowance);
   return path.congestion().keeps_queue_short() ? usual * 3 / 4 : usual;
-}
-
-double PartOf(base::Duration part, base::Duration whole) {
-  return static_cast<double>(part.count()) /
-         static_cast<double>(std::max<int64_t>(whole.count(), 1));
 }
 
 }  // namespace
@@ -74,18 +69,18 @@ double RailWindow::NextWindow(const Path& path, const RailNews& news, base::Dura
 
   // A window that is not being filled has not earned more.
   const bool is_filled = news.in_flight_bytes + news.bytes >= 0.75 * window;
-  // In one round trip, as a part of the window. Small ones gain most, so rivals converge.
-  double change = is_filled ? 0.06 / std::pow(frames, 0.75) : 0;
+  // In one round trip, as a part of the window.
+  double change = is_filled ? FairGrowth(frames) : 0;
   // The second case is a queue that does not mark, beyond one that does.
   const base::Duration excess = queueing - allowance / 2;
   if ((marked_share_ >= kMostlyMarked && excess.count() > 0) || queueing > 2 * allowance) {
-    change -= std::min(0.5, 0.8 * PartOf(excess, delay));
+    change -= std::min(0.5, 0.8 * Ratio(excess, delay));
     if (now - last_cut_ >= round_trip.smoothed()) {
       last_cut_ = now;
       path.egress().counters().Add(base::Count::kCongestionCuts);
     }
   } else if (is_filled) {
-    change += Growth(path, marked, std::max(0.0, 1 - PartOf(queueing, allowance)), now);
+    change += Growth(path, marked, std::max(0.0, 1 - Ratio(queueing, allowance)), now);
   }
   return window * (1 + change * rounds);
 }

@@ -29,11 +29,6 @@ uint32_t Nanoseconds(base::Duration time) {
   return static_cast<uint32_t>(std::clamp<int64_t>(time.count(), 0, UINT32_MAX));
 }
 
-double Ratio(base::Duration part, base::Duration whole) {
-  return static_cast<double>(part.count()) /
-         static_cast<double>(std::max<int64_t>(whole.count(), 1));
-}
-
 base::Duration QueueAllowance(const Conditions& path) {
   return path.round_trip.QueueAllowance(path.link.delay_allowance);
 }

@@ -6,8 +6,16 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
+
+#include "base/clock_time.h"
 
 namespace skua::packet {
+
+inline double Ratio(base::Duration part, base::Duration whole) {
+  return static_cast<double>(part.count()) /
+         static_cast<double>(std::max<int64_t>(whole.count(), 1));
+}
 
 // Delays are parts of the round trip through the full queue.
 struct QueueLevel {
@@ -20,12 +28,15 @@ struct QueueLevel {
 // The part of its depth at which a shared queue starts to pull windows down.
 inline constexpr double kSharedLevel = 0.1;
 
+// Small windows gain most, so rivals converge.
+inline double FairGrowth(double frames) { return 0.06 / std::pow(frames, 0.75); }
+
 // The queue pulls every window down in proportion to its size, and a small window grows by more of
 // itself than a large one. So the windows of one queue meet, even below a frame. The more senders
 // there are, the higher the queue settles.
 inline double ChangeWhenSharing(QueueLevel level, double frames) {
   const double pull = 0.6 * (level.queueing - level.depth * kSharedLevel);
-  return 0.06 / std::pow(frames, 0.75) - std::clamp(pull, -0.03, frames > 1 ? 0.25 : 0.5);
+  return FairGrowth(frames) - std::clamp(pull, -0.03, frames > 1 ? 0.25 : 0.5);
 }
 
 // A contender leaves this much room, so a queue with less than kFullRoom is the work of a rival.
