@@ -1,5 +1,5 @@
 project('skua', 'cpp', 'c',
-  version: '0.1.0',
+  version: '0.2.0',
   license: 'BSD-3-Clause',
   meson_version: '>= 1.0',
   default_options: ['cpp_std=c++20', 'c_std=gnu11', 'buildtype=release', 'warning_level=2',
@@ -68,7 +68,9 @@ endif
 subdir('cmake')
 subdir('lib/fabric')
 subdir('apps')
-subdir('test/cluster')
+if get_option('benchmarks') or get_option('tests')
+  subdir('test/cluster')
+endif
 if get_option('benchmarks')
   subdir('bench')
 endif

@@ -75,8 +75,10 @@ void CommandLine::Add(const std::string& name, const std::string& value_name,
 
 absl::Status CommandLine::NoteUse(const std::string& name) {
   uses_.insert(name);
-  if (!last_wins_ || uses_.count(name) != 2) return absl::OkStatus();
-  if (!last_wins_->contains(name)) return absl::InvalidArgumentError("it is given twice; keep one");
+  if (uses_.count(name) != 2) return absl::OkStatus();
+  if (last_wins_ && !last_wins_->contains(name)) {
+    return absl::InvalidArgumentError("it is given twice; keep one");
+  }
   WarnOfRepeat("--" + name);
   return absl::OkStatus();
 }

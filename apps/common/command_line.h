@@ -80,8 +80,7 @@ class CommandLine {
                      const std::string& help, Setter set);
 
   // Makes a second value for any other option a mistake. For those in `last_wins`, which scripts
-  // may rely on overriding, it is a warning. Without this, the last value holds and nothing is
-  // said.
+  // may rely on overriding, it is a warning, as it is for all without this call.
   void RefuseRepeats(std::set<std::string> last_wins = {}) { last_wins_ = std::move(last_wins); }
 
   // Takes each word that is no option. Without this, such a word is an error.

@@ -15,10 +15,14 @@ std::string_view Trim(std::string_view text) {
   return {rest.data(), rest.size()};
 }
 
-// A name or a path may hold a '+', unless a rail follows it.
-bool StartsRail(std::string_view text) {
+// A name may hold a '+', unless a kind follows it. A path may, unless a kind and a name do.
+bool JoinsRails(std::string_view before, std::string_view after) {
   constexpr std::array kKinds = {"udp", "memif", "packet", "xdp", "pci", "dpdk", "verbs", "ethdev"};
-  return std::ranges::count(kKinds, KindOf(text)) != 0;
+  if (std::ranges::count(kKinds, KindOf(after)) == 0) return false;
+  const std::string_view option = before.substr(before.rfind(',') + 1);
+  const std::string_view key = Trim(option.substr(0, option.find('=')));
+  const bool is_path = key == "key_file" || key == "dir" || key == "eal" || key.starts_with("arg.");
+  return !is_path || after.substr(0, after.find_first_of(",+")).find(':') != kNowhere;
 }
 
 }  // namespace
@@ -27,7 +31,7 @@ std::vector<std::string_view> RailsOf(std::string_view device) {
   std::vector<std::string_view> rails;
   size_t start = 0;
   for (size_t plus = device.find('+'); plus != kNowhere; plus = device.find('+', plus + 1)) {
-    if (!StartsRail(device.substr(plus + 1))) continue;
+    if (!JoinsRails(device.substr(start, plus - start), device.substr(plus + 1))) continue;
     rails.push_back(device.substr(start, plus - start));
     start = plus + 1;
   }

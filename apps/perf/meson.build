@@ -13,7 +13,7 @@ perf_packets_lib = static_library('skua_perf_packets',
 
 # None of this is on the data path, and optimising it would be much of the build.
 perf_text_lib = static_library('skua_perf_text',
-  files('locate.cc', 'names.cc', 'options.cc', 'plan.cc', 'result_file.cc', 'result_json.cc',
+  files('ethtool.cc', 'locate.cc', 'names.cc', 'options.cc', 'plan.cc', 'result_file.cc', 'result_json.cc',
         'shared_options.cc', 'summary.cc', 'thresholds.cc'),
   files('packets/aim.cc', 'packets/commands.cc', 'packets/control.cc', 'packets/control_channel.cc',
         'packets/departures.cc', 'packets/options.cc', 'packets/plan.cc', 'packets/ports.cc',

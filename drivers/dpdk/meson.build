@@ -1,10 +1,9 @@
 libdpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system',
   required: get_option('dpdk'))
-libmnl = dependency('libmnl', include_type: 'system', required: get_option('dpdk'))
-dpdk_found = libdpdk.found() and libmnl.found()
+dpdk_found = libdpdk.found()
 dpdk_module = []
 if not dpdk_found
-  summary('dpdk', 'skipped: needs DPDK 22.11 or later (libdpdk-dev), libmnl-dev, and -Ddpdk not disabled',
+  summary('dpdk', 'skipped: needs DPDK 22.11 or later (libdpdk-dev), and -Ddpdk not disabled',
     section: 'Drivers')
   subdir_done()
 endif
@@ -54,7 +53,7 @@ dpdk_sources = files(
   'wired_device.cc',
   'zero_copy.cc',
 )
-dpdk_needs = [net_dep, os_dep, libdpdk, libmnl, threads_dep]
+dpdk_needs = [net_dep, os_dep, libdpdk, threads_dep]
 dpdk_inc = [drivers_inc]
 dpdk_args = ['-DALLOW_EXPERIMENTAL_API']
 dpdk_static_requires = ['libmnl']

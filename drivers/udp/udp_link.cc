@@ -159,8 +159,7 @@ link::Properties Describe(Address host, size_t mtu, size_t buffer_bytes,
 
 absl::StatusOr<std::unique_ptr<link::Link>> Open(const link::DeviceSpec& spec,
                                                  const link::Environment& environment) {
-  if (absl::Status known =
-          spec.CheckOptions({"mtu", "dscp", "dscp_low", "dscp_high", "dscp_urgent", "paths"});
+  if (absl::Status known = spec.CheckOptions({"mtu", "paths"}, link::kTrafficClassOptions);
       !known.ok())
     return known;
   uint32_t dscp = 0;

@@ -43,8 +43,8 @@ absl::Status CheckSupported(const ibv_device_attr& limits) {
 absl::StatusOr<Device> Device::Open(const link::DeviceSpec& spec, base::HostTable& table) {
   Device device(table);
   device.name_ = spec.name;
-  absl::Status status = spec.CheckOptions(
-      {"port", "gid", "ip", "dscp", "dscp_low", "dscp_high", "dscp_urgent", "sl", "pkey"});
+  absl::Status status =
+      spec.CheckOptions({"port", "gid", "ip", "sl", "pkey"}, link::kTrafficClassOptions);
   if (status.ok()) status = device.OpenContext();
   if (status.ok()) status = CheckSupported(device.limits_);
   if (status.ok()) status = device.ApplyOptions(spec);

@@ -7,6 +7,6 @@
 
 namespace skua {
 
-std::string Address::Ipv6ToString() const { return base::HostTable::OfProcess().Format(*this); }
+std::string Address::LongToString() const { return base::HostTable::OfProcess().Format(*this); }
 
 }  // namespace skua

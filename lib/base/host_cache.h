@@ -55,6 +55,9 @@ class HostCache {
   Address WithShard(Address address, ShardName shard);
   bool Intern(Address address, ShardName shard);
 
+  // Where packets for the peer of this name go: it has neither a shard nor an alias.
+  Address OnWire(Address peer) { return WithShard(WithAlias(peer, 0), std::nullopt); }
+
   // As in HostTable, for a host that is in the cache or the table.
   bool Intern(Address address);
   bool Hold(Address address);

@@ -86,6 +86,12 @@ absl::StatusOr<DeviceSpec> DeviceSpec::Parse(std::string_view text) {
     return absl::InvalidArgumentError(
         "a device holds what looks like a key; key_file= takes the path of a file, and not a key");
   }
+  if (const size_t at = fields.front().find(';');
+      at != std::string::npos && IsKind(SplitOnce(fields.front().substr(at + 1), ':').first)) {
+    return BadRails(text,
+                    "a list with ';' has a device for each local rank, and only the libfabric "
+                    "provider takes one; give one device, or join rails with +");
+  }
   DeviceSpec spec;
   std::tie(spec.kind, spec.name) = SplitOnce(fields.front(), ':');
   if (!IsKind(spec.kind)) {
@@ -145,7 +151,10 @@ absl::StatusOr<DeviceSpec> DeviceSpec::ParseFirstRail(std::string_view text) {
   return std::move(rails->front());
 }
 
-absl::Status DeviceSpec::CheckOptions(std::initializer_list<std::string_view> known) const {
+absl::Status DeviceSpec::CheckOptions(std::initializer_list<std::string_view> own,
+                                      std::span<const std::string_view> shared) const {
+  std::vector<std::string_view> known(own);
+  known.insert(known.end(), shared.begin(), shared.end());
   for (const auto& [key, value] : options) {
     const auto matches = [&key = key](std::string_view option) {
       const size_t dot = option.find('.');
@@ -157,7 +166,7 @@ absl::Status DeviceSpec::CheckOptions(std::initializer_list<std::string_view> kn
     std::string message =
         absl::StrCat("device \"", ToString(), "\": unknown option \"", key, "\"; ", kind, " takes");
     for (const std::string_view option : known) message.append(" ").append(option).append("=");
-    if (known.size() == 0) message += " none of its own";
+    if (known.empty()) message += " none of its own";
     message +=
         ", and every kind takes loss= reorder= duplicate= corrupt= delay= seed= key_file= "
         "local=";

@@ -8,7 +8,7 @@
 #include <functional>
 #include <initializer_list>
 #include <map>
-#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -37,9 +37,11 @@ struct DeviceSpec {
   // The first of those, which has the device's address and its key file.
   static absl::StatusOr<DeviceSpec> ParseFirstRail(std::string_view text);
 
-  // Fails, naming the stranger and listing `known`, if any option is not among them. An entry
-  // such as "arg.KEY" stands for all that start with "arg.".
-  absl::Status CheckOptions(std::initializer_list<std::string_view> known) const;
+  // Fails, naming the stranger and listing the rest, if any option is not given here. An entry
+  // such as "arg.KEY" stands for all that start with "arg.". `shared` are further ones, which
+  // several drivers take.
+  absl::Status CheckOptions(std::initializer_list<std::string_view> own,
+                            std::span<const std::string_view> shared = {}) const;
 
   // Leaves `value` alone if the option is absent, and fails unless it is a number in the range.
   absl::Status ReadNumber(const std::string& key, uint32_t least, uint32_t most,

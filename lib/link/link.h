@@ -40,6 +40,9 @@ inline constexpr size_t kMaxBurst = 128;
 // Every link takes datagrams of this size, though a narrow interface or path may not carry them.
 inline constexpr size_t kMinDatagramBytes = 1200;
 
+// The headers before a datagram's payload, in an interface's MTU.
+constexpr size_t IpAndUdpBytes(bool ipv6) { return (ipv6 ? 40 : 20) + 8; }
+
 // The most source ports over which a link spreads one flow.
 inline constexpr size_t kMaxPaths = 128;
 

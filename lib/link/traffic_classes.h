@@ -5,12 +5,16 @@
 
 #include <array>
 #include <cstdint>
+#include <string_view>
 
 #include "absl/status/status.h"
 #include "link/device_spec.h"
 #include "link/link.h"
 
 namespace skua::link {
+
+inline constexpr std::array<std::string_view, 4> kTrafficClassOptions = {
+    "dscp", "dscp_low", "dscp_high", "dscp_urgent"};
 
 // Reads dscp= into `own`, and dscp_low=, dscp_high= and dscp_urgent= into `marks`, which is in the
 // order of Properties::marks. Those three default to CS1, AF41 and EF, unless dscp= is given: then

@@ -1,77 +1,50 @@
 #include "os/netlink.h"
 
+#include <libmnl/libmnl.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <utility>
 
-#include "os/descriptor.h"
 #include "os/system_error.h"
 
 namespace skua::os {
 namespace {
 
-struct Exchange {
-  NetlinkAnswer answer;
+constexpr size_t kAnswerBytes = 65536;  // The kernel fills at most half of that.
+
+// Returns whether the answer has ended.
+bool TakeMessages(base::Bytes bytes, NetlinkAnswer& answer) {
   bool ended = false;
-  bool interrupted = false;  // The table changed while it was listed.
-};
-
-void TakeMessages(base::Bytes bytes, Exchange& exchange) {
-  while (bytes.size() >= sizeof(nlmsghdr)) {
-    const auto header = base::Load<nlmsghdr>(bytes.data());
-    if (header.nlmsg_len < sizeof header || header.nlmsg_len > bytes.size()) return;
-    const base::Bytes body = bytes.first(header.nlmsg_len).subspan(sizeof header);
-    if (header.nlmsg_type == NLMSG_ERROR || header.nlmsg_type == NLMSG_DONE) {
-      if (body.size() >= sizeof(int)) exchange.answer.refusal = -base::Load<int>(body.data());
-      exchange.ended = true;
-      return;
+  auto left = static_cast<int>(bytes.size());
+  for (const auto* message = reinterpret_cast<const nlmsghdr*>(bytes.data());
+       mnl_nlmsg_ok(message, left); message = mnl_nlmsg_next(message, &left)) {
+    const base::Bytes body(static_cast<const std::byte*>(mnl_nlmsg_get_payload(message)),
+                           mnl_nlmsg_get_payload_len(message));
+    if (message->nlmsg_type == NLMSG_ERROR || message->nlmsg_type == NLMSG_DONE) {
+      if (body.size() >= sizeof(int)) answer.refusal = -base::Load<int>(body.data());
+      return true;
     }
-    exchange.answer.messages.emplace_back(body);
-    exchange.ended = (header.nlmsg_flags & NLM_F_MULTI) == 0;
-    exchange.interrupted |= (header.nlmsg_flags & NLM_F_DUMP_INTR) != 0;
-    bytes = bytes.subspan(std::min<size_t>(NLMSG_ALIGN(header.nlmsg_len), bytes.size()));
+    answer.messages.emplace_back(body);
+    answer.interrupted |= (message->nlmsg_flags & NLM_F_DUMP_INTR) != 0;
+    ended = (message->nlmsg_flags & NLM_F_MULTI) == 0;
   }
-}
-
-absl::StatusOr<Exchange> Converse(uint16_t type, uint16_t flags, base::Bytes question,
-                                  const std::string& action, size_t most) {
-  const Descriptor kernel(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE));
-  if (!kernel.valid()) {
-    const int error = errno;
-    const bool barred = error == EAFNOSUPPORT || error == EPERM || error == EACCES;
-    return SystemError(action + (barred ? " (allow this process AF_NETLINK sockets)" : ""), error);
-  }
-  std::vector<std::byte> buffer(65536);  // The kernel fills at most half of that.
-  const nlmsghdr header{.nlmsg_len = static_cast<uint32_t>(sizeof header + question.size()),
-                        .nlmsg_type = type,
-                        .nlmsg_flags = static_cast<uint16_t>(NLM_F_REQUEST | flags)};
-  base::Store(buffer.data(), header);
-  std::ranges::copy(question, &buffer[sizeof header]);
-  if (TEMP_FAILURE_RETRY(send(kernel.get(), buffer.data(), header.nlmsg_len, 0)) < 0) {
-    return SystemError(action, errno);
-  }
-  Exchange exchange;
-  while (!exchange.ended && exchange.answer.messages.size() < most) {
-    const ssize_t size = TEMP_FAILURE_RETRY(recv(kernel.get(), buffer.data(), buffer.size(), 0));
-    if (size <= 0) return SystemError(action, size < 0 ? errno : ENODATA);
-    TakeMessages(base::Bytes(buffer).first(size), exchange);
-  }
-  return exchange;
+  return ended;
 }
 
 }  // namespace
 
 base::Bytes Attributes::Find(uint16_t type) const {
-  for (base::Bytes rest = bytes_; rest.size() >= sizeof(rtattr);) {
-    const auto header = base::Load<rtattr>(rest.data());
-    if (header.rta_len < sizeof header || header.rta_len > rest.size()) break;
-    if ((header.rta_type & NLA_TYPE_MASK) == type) {
-      return rest.first(header.rta_len).subspan(sizeof header);
-    }
-    rest = rest.subspan(std::min<size_t>(RTA_ALIGN(header.rta_len), rest.size()));
+  const std::byte* const end = std::to_address(bytes_.end());
+  for (const auto* attribute = reinterpret_cast<const nlattr*>(bytes_.data()); mnl_attr_ok(
+           attribute, static_cast<int>(end - reinterpret_cast<const std::byte*>(attribute)));
+       attribute = mnl_attr_next(attribute)) {
+    if (mnl_attr_get_type(attribute) != type) continue;
+    return {static_cast<const std::byte*>(mnl_attr_get_payload(attribute)),
+            mnl_attr_get_payload_len(attribute)};
   }
   return {};
 }
@@ -109,11 +82,45 @@ void NetlinkMessage::Add(uint16_t type, base::Bytes value) {
   std::ranges::copy(value, &bytes_[start + sizeof(rtattr)]);
 }
 
+void RoutingSocket::Closer::operator()(mnl_socket* socket) const { mnl_socket_close(socket); }
+
+absl::Status RoutingSocket::Open(const std::string& action) {
+  socket_.reset(mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC));
+  if (socket_ == nullptr) {
+    const int error = errno;
+    const bool barred = error == EAFNOSUPPORT || error == EPERM || error == EACCES;
+    return SystemError(action + (barred ? " (allow this process AF_NETLINK sockets)" : ""), error);
+  }
+  buffer_.resize(kAnswerBytes);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<NetlinkAnswer> RoutingSocket::Ask(uint16_t type, const NetlinkMessage& question,
+                                                 const std::string& action, uint16_t flags,
+                                                 size_t most) {
+  nlmsghdr* header = mnl_nlmsg_put_header(buffer_.data());
+  header->nlmsg_type = type;
+  header->nlmsg_flags = NLM_F_REQUEST | flags;
+  std::ranges::copy(question.bytes(), static_cast<std::byte*>(mnl_nlmsg_put_extra_header(
+                                          header, question.bytes().size())));
+  if (TEMP_FAILURE_RETRY(mnl_socket_sendto(socket_.get(), header, header->nlmsg_len)) < 0) {
+    return SystemError(action, errno);
+  }
+  NetlinkAnswer answer;
+  for (bool ended = false; !ended && answer.messages.size() < most;) {
+    const ssize_t size =
+        TEMP_FAILURE_RETRY(mnl_socket_recvfrom(socket_.get(), buffer_.data(), buffer_.size()));
+    if (size <= 0) return SystemError(action, size < 0 ? errno : ENODATA);
+    ended = TakeMessages(base::Bytes(buffer_).first(size), answer);
+  }
+  return answer;
+}
+
 absl::StatusOr<NetlinkAnswer> AskKernel(uint16_t type, const NetlinkMessage& question,
                                         const std::string& action) {
-  absl::StatusOr<Exchange> exchange = Converse(type, 0, question.bytes(), action, 1);
-  if (!exchange.ok()) return exchange.status();
-  return std::move(exchange->answer);
+  RoutingSocket kernel;
+  if (absl::Status opened = kernel.Open(action); !opened.ok()) return opened;
+  return kernel.Ask(type, question, action);
 }
 
 absl::StatusOr<std::vector<NetlinkMessage>> ListKernelTable(uint16_t type,
@@ -122,10 +129,12 @@ absl::StatusOr<std::vector<NetlinkMessage>> ListKernelTable(uint16_t type,
                                                             size_t most) {
   // On a host whose containers come and go all the time, the last attempt has to do.
   for (int attempts_left = 4;; --attempts_left) {
-    absl::StatusOr<Exchange> exchange = Converse(type, NLM_F_DUMP, header.bytes(), action, most);
-    if (!exchange.ok()) return exchange.status();
-    if (exchange->answer.refusal != 0) return SystemError(action, exchange->answer.refusal);
-    if (!exchange->interrupted || attempts_left == 0) return std::move(exchange->answer.messages);
+    RoutingSocket kernel;
+    if (absl::Status opened = kernel.Open(action); !opened.ok()) return opened;
+    absl::StatusOr<NetlinkAnswer> answer = kernel.Ask(type, header, action, NLM_F_DUMP, most);
+    if (!answer.ok()) return answer.status();
+    if (answer->refusal != 0) return SystemError(action, answer->refusal);
+    if (!answer->interrupted || attempts_left == 0) return std::move(answer->messages);
   }
 }
 

@@ -1,7 +1,6 @@
 // Questions to the kernel's routing socket, in the calling thread's network namespace.
 //
-// Each question has a socket of its own, so any thread may ask. An answer is there at once: the
-// kernel makes it during the call.
+// An answer is there at once: the kernel makes it during the call.
 
 #ifndef SKUA_OS_NETLINK_H_
 #define SKUA_OS_NETLINK_H_
@@ -11,6 +10,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -19,6 +19,8 @@
 #include "absl/status/statusor.h"
 #include "base/bytes.h"
 #include "base/ip_host.h"
+
+struct mnl_socket;
 
 namespace skua::os {
 
@@ -71,11 +73,30 @@ class NetlinkMessage {
 };
 
 struct NetlinkAnswer {
-  int refusal = 0;  // The kernel's errno, if that is its answer.
+  int refusal = 0;           // The kernel's errno, if that is its answer.
+  bool interrupted = false;  // The table changed while it was listed.
   std::vector<NetlinkMessage> messages;
 };
 
-// Fails if the kernel cannot be asked, with "cannot ACTION: reason".
+// For one who asks often, and from one thread at a time. It stays in the namespace where it opened.
+class RoutingSocket {
+ public:
+  // These fail if the kernel cannot be asked, with "cannot ACTION: reason". After an answer that
+  // `most` has cut short, ask no more.
+  absl::Status Open(const std::string& action);
+  absl::StatusOr<NetlinkAnswer> Ask(uint16_t type, const NetlinkMessage& question,
+                                    const std::string& action, uint16_t flags = 0, size_t most = 1);
+
+ private:
+  struct Closer {
+    void operator()(mnl_socket* socket) const;
+  };
+
+  std::unique_ptr<mnl_socket, Closer> socket_;
+  std::vector<std::byte> buffer_;
+};
+
+// This and the next open a socket of their own, so any thread may ask.
 absl::StatusOr<NetlinkAnswer> AskKernel(uint16_t type, const NetlinkMessage& question,
                                         const std::string& action);
 

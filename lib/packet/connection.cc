@@ -1,3 +1,5 @@
+// The packets of a connection. connection_life.cc and connection_timer.cc have the rest of it.
+
 #include "packet/connection.h"
 
 #include <algorithm>
@@ -13,9 +15,7 @@ namespace skua::packet {
 using base::Count;
 
 Connection::Connection(Egress& egress, Address address, void* owner)
-    : owner_(owner),
-      address_(address),
-      path_(egress, egress.context().hosts.WithShard(base::WithAlias(address, 0), std::nullopt)) {
+    : owner_(owner), address_(address), path_(egress, egress.context().hosts.OnWire(address)) {
   Review();
 }
 
@@ -125,15 +125,6 @@ size_t Connection::OtherBodyBytes() const {
                 context().loose_body.get(), body, now);
 }
 
-void Connection::Spread() {
-  const bool sprays = Has(wire::kSpraying) && egress().Sprays();
-  const bool may_have_rings = (rare_ != nullptr && rare_->rings != nullptr) ||
-                              (greeting() != nullptr && greeting()->rings.line != nullptr);
-  if ((!sprays && !Has(wire::kRails)) || may_have_rings || is_spread() || id_ == remote_id_) return;
-  rare().multipath =
-      std::make_unique<Multipath>(path_, recovery_.window(), Has(wire::kRails), sprays);
-}
-
 void Connection::WatchRails(base::Time now) {
   const base::Time probe =
       state_ == State::kOpen && !resting_ ? multipath().NextProbe() : base::kNever;
@@ -152,20 +143,6 @@ void Connection::OnRailAnswered(Rail& rail, base::Time sent, base::Time now) {
   multipath().Review(now);
   Review();
   WatchRails(now);
-}
-
-bool Connection::MayPart(base::Time now) {
-  constexpr base::Duration kLately = std::chrono::seconds(2);
-  if (!has_rails()) return true;
-  Rail& first = *multipath().rails().Find(0);
-  if (first.state() != RailHealth::State::kUp) {
-    StayOpen(now);
-    return false;
-  }
-  if (now - first.health().last_answered() < kLately) return true;
-  multipath().Doubt(first, now);
-  Arm(now + kLately / 2);
-  return false;
 }
 
 [[gnu::noinline]] void Connection::AfterUnusualSend(uint32_t weight, base::Time now) {
@@ -246,8 +223,8 @@ void Connection::SendEmptyData(base::Time now) {
     path.egress().outbox().Flush(now);
     egress().counters().Add(Count::kMtuProbes);
   };
-  path.frame_size().Probe(now, path.round_trip().probe_delay(), path.remote().is_ipv6() ? 48 : 28,
-                          send);
+  path.frame_size().Probe(now, path.round_trip().probe_delay(),
+                          link::IpAndUdpBytes(path.remote().is_ipv6()), send);
 }
 
 void Connection::AnswerProbe(uint32_t bytes, size_t rail, base::Time now) {
@@ -356,25 +333,6 @@ bool Connection::OnPacket(const wire::Packet& packet, base::Time now, Releaser r
   return true;
 }
 
-void Connection::Confirm(base::Time now) {
-  state_ = State::kOpen;
-  last_heard_ = now;
-  silence_.Restart(now);
-  recovery_.ForgetProbes();
-  UseRings(std::move(greeting()->rings));
-  Spread();
-  EndGreeting();
-  SetStandingFlag(wire::kEarly, false);
-  Review();
-  if (is_spread()) WatchRails(now);
-}
-
-void Connection::UseRings(RingTerms terms) {
-  if (terms.line == nullptr) return;
-  rare().rings = context().neighbours.Add(std::move(terms), this);
-  path_.frame_size().SetCeiling(wire::kFirstFrameBytes);
-}
-
 [[gnu::noinline, gnu::cold]] void Connection::Show(const RingFrame& frame, base::Bytes tail,
                                                    bool outbound, base::Time now) {
   wire::Header header = HeaderFor(wire::PacketType::kData);
@@ -405,13 +363,6 @@ bool Connection::IsFresh(const wire::Header& header, base::Time now) {
     return true;
   }
   return false;
-}
-
-// The peer has declined.
-[[gnu::noinline]] void Connection::StopParting(base::Time now) {
-  state_ = State::kOpen;
-  recovery_.RestartProbeClock(now);
-  Review();
 }
 
 void Connection::Accept(const wire::Packet& packet, bool congestion_mark, base::Time now) {
@@ -500,271 +451,6 @@ void Connection::AckUrgently() {
     ack_is_urgent_ = false;
     Review();
   }
-}
-
-void Connection::StartGreeting(base::Time now) {
-  rare().greeting = std::make_unique<Greeting>();
-  greeting()->begun = now;
-  state_ = State::kGreeting;
-  silence_.Restart(now);
-  recovery_.RestartProbeClock(now);
-  Arm(now + round_trip().probe_delay());
-}
-
-void Connection::EndGreeting() {
-  if (rare_ == nullptr) return;
-  rare_->greeting.reset();
-  rare_->key_fault = KeyFault::kNone;
-  if (!rare_->mishaps && rare_->marks.empty() && rare_->rings == nullptr &&
-      rare_->multipath == nullptr) {
-    rare_.reset();
-  }
-}
-
-// The deadline runs on, in case no confirmation of ours is ever taken.
-void Connection::OnChallenged(base::Time now) {
-  greeting()->challenged = now;
-  greeting()->refused = base::kNever;
-  rare_->key_fault = KeyFault::kNone;
-  recovery_.RestartProbeClock(now);
-  Arm(ProbeTime());
-  Review();
-}
-
-void Connection::PutOffGreeting(base::Time until, base::Time now) {
-  greeting()->put_off_until = until;
-  greeting()->refused = base::kNever;
-  rare_->key_fault = KeyFault::kNone;
-  silence_.Restart(now);
-  Arm(until);
-}
-
-// With a key, the initiator has heard from the acceptor by now.
-void Connection::Establish(Opening opening, base::Time now) {
-  const wire::Handshake& terms = opening.terms;
-  initiated_ = opening.initiated;
-  session_ = std::move(opening.session);
-  if (session_ != nullptr) {
-    SetKey(opening.key);
-    path_.frame_size().MakeRoomForTag();
-  }
-  const State state = initiated_ && session_ == nullptr ? State::kConfirming : State::kOpen;
-  const wire::Offer ours = initiated_ ? terms.initiator : terms.acceptor;
-  const wire::Offer theirs = initiated_ ? terms.acceptor : terms.initiator;
-  cookie_ = terms.cookie;
-  incarnation_ = static_cast<uint32_t>(theirs.incarnation);
-  base::List<WatchedTail>::Remove(*this);  // The peer may have dialled before we did.
-  state_ = state;
-  remote_id_ = theirs.connection;
-  features_ = static_cast<uint16_t>(wire::AgreedFeatures(ours.features, theirs.features));
-  proof_time_ = opening.proof_time;
-  last_heard_ = now;
-  silence_.Restart(now);
-  SetStandingFlag(wire::kEarly, state == State::kConfirming);
-  if (state == State::kOpen) EndGreeting();
-  recovery_.Start(ours.first_number);
-  recovery_.RestartProbeClock(now);
-  path_.frame_size().SetCeiling(std::min(ours.max_frame_bytes, theirs.max_frame_bytes));
-  UseRings(std::move(opening.rings));
-  received_.Start(theirs.first_number);
-  Spread();
-  Arm(now + (state == State::kOpen ? WatchInterval() : round_trip().probe_delay()));
-  Review();
-  if (is_spread()) WatchRails(now);
-}
-
-bool Connection::AgreesToPart(const wire::Header& header, bool busy, base::Time now) {
-  // A request from before the latest packet in either direction is stale.
-  if (header.number != received_.next() || header.ack != recovery_.window().next()) return false;
-  if (state_ != State::kOpen || (outstanding() == 0 && !busy)) return true;
-  SendEmptyData(now);  // A fresh packet is the refusal.
-  return false;
-}
-
-void Connection::StartFarewell(State state, base::Time now) {
-  state_ = state;
-  silence_.Restart(now);
-  recovery_.RestartProbeClock(now);
-  SendFarewell(now);
-  Arm(now + round_trip().probe_delay());
-  Review();
-}
-
-// A close carries our last ack. A peer that lacked that ack would be resending, and one that is
-// only slow will find the closes in its queue. So long silence means that nobody needs another.
-bool Connection::ClosesInVain(base::Time now) const {
-  constexpr unsigned kRepeats = 6;
-  return is_closing() && recovery_.probes() >= kRepeats &&
-         now - last_heard_ >= base::Duration(context().settings.linger) / 4;
-}
-
-void Connection::SendFarewell(base::Time now) {
-  wire::Header header =
-      HeaderFor(state_ == State::kParting ? wire::PacketType::kPart : wire::PacketType::kClose);
-  header.number = recovery_.window().next();
-  state_ == State::kParting ? SendBare(path_, header, now) : SendBare(header, now);
-}
-
-void Connection::Arm(base::Time due) {
-  if (due >= this->due()) return;
-  armed_for_ = due;
-  context().timers.Set(*this, due);
-}
-
-void Connection::Watch(base::Time now) {
-  if (state_ == State::kOpen) Arm(now + std::min(WatchInterval(), KeepaliveInterval()));
-}
-
-void Connection::Rouse(base::Time now) {
-  if (!resting_) return;
-  resting_ = false;
-  Watch(now);
-  if (is_spread()) WatchRails(now);
-}
-
-base::Duration Connection::WatchInterval() const {
-  return std::min<base::Duration>(base::Duration(context().settings.peer_timeout) / 4,
-                                  std::chrono::seconds(1));
-}
-
-// A connection that would part before its first keepalive sends none.
-base::Duration Connection::KeepaliveInterval() const {
-  const Settings& settings = context().settings;
-  const bool sends = initiated_ && !is_local() && settings.keepalive.count() != 0 &&
-                     settings.keepalive < settings.idle_timeout;
-  return sends ? settings.keepalive : base::Duration::max();
-}
-
-void Connection::KeepAlive(base::Time now) {
-  if (!holds_way_open()) return;
-  const int64_t intervals = (now - last_heard_) / KeepaliveInterval();
-  if (intervals > 0) {
-    SendBare(HeaderFor(wire::PacketType::kProbeAck), now);
-    egress().counters().Add(Count::kKeepalives);
-  }
-  Arm(last_heard_ + (intervals + 1) * KeepaliveInterval());
-}
-
-// The answer starts another period of idleness, and silence shows that the peer has died.
-void Connection::StayOpen(base::Time now) {
-  SendEmptyData(now);
-  Watch(now);
-}
-
-base::Time Connection::ProbeTime() {
-  if (state_ == State::kGreeting && greeting()->put_off_until != base::kNever) {
-    return greeting()->put_off_until;
-  }
-  return recovery_.ProbeTime(slowest_path(), /*longest_wait=*/WatchInterval() / 8);
-}
-
-base::Time Connection::ReviewTail(base::Time previous_sweep, base::Time now) {
-  if (outstanding() == 0) return base::kNever;
-  const base::Time due = recovery_.quiet_since() + round_trip().probe_delay();
-  if (due > now && recovery_.quiet_since() >= previous_sweep) return due;
-  Arm(ProbeTime());
-  return base::kNever;
-}
-
-Connection::Alarm Connection::OnTimer(bool busy, base::Time now) {
-  silence_.Excuse(now - armed_for_, now);
-  if (is_spread()) multipath().Review(now);
-  const Alarm alarm = state_ != State::kOpen ? WhileWaiting(now)
-                      : is_local()           ? OnLocalTimer(busy, now)
-                      : outstanding() == 0   ? WhileIdle(busy, now)
-                                             : WhileWaiting(now);
-  Review();
-  // The port sends the probes that are due, and only then is their next time known.
-  if (is_spread()) Arm(multipath().NextReview());
-  return alarm;
-}
-
-Connection::Alarm Connection::OnLocalTimer(bool busy, base::Time now) {
-  if (rings().HasWork()) context().neighbours.Watch(rings());
-  if (rings().has_wide_area()) {
-    if (rings().ReviewWidth(outstanding())) SendEmptyData(now);
-    Watch(now);
-  }
-  if (outstanding() == 0) return WhileIdle(busy, now);
-  const base::Time deadline = silence_.since() + context().settings.peer_timeout;
-  if (now >= deadline) return Alarm::kExpired;
-  Arm(std::min(deadline, now + WatchInterval()));
-  if (now - silence_.since() < WatchInterval() / 8) return Alarm::kNothing;
-  // Another neighbour may have muffled its doorbell, or a child of its have kept the line open.
-  egress().counters().Add(Count::kTimeouts);
-  rings().line().Wake();
-  if (rings().line().HasEnded()) {
-    rings().OnHangUp();
-    context().neighbours.Watch(rings());
-  }
-  return Alarm::kNothing;
-}
-
-Connection::Alarm Connection::WhileWaiting(base::Time now) {
-  const base::Duration timeout = context().settings.peer_timeout;
-  if (now - silence_.since() >= timeout) return Alarm::kExpired;
-  silence_.Sample(timeout, now);
-  if (now >= recovery_.loss_check()) recovery_.CheckForLoss(path_, now);
-  const Alarm alarm = now >= ProbeTime() ? Probe(now) : Alarm::kNothing;
-  Arm(std::min(silence_.since() + timeout, recovery_.loss_check()));
-  if (state_ == State::kOpen && recovery_.is_calm()) {
-    context().tails.Watch(*this, ProbeTime());
-    Watch(now);
-  } else {
-    Arm(ProbeTime());
-  }
-  return alarm;
-}
-
-Connection::Alarm Connection::Probe(base::Time now) {
-  constexpr unsigned kProbesBeforeSuspectingSize = 8;
-  recovery_.OnProbeTime(id_, path_, now);
-  if (state_ == State::kGreeting || state_ == State::kConfirming) return Alarm::kRepeatGreeting;
-  if (state_ != State::kOpen) {
-    SendFarewell(now);
-  } else if (recovery_.probes() >= (is_spread() ? 2 : kProbesBeforeSuspectingSize)) {
-    // A small packet, to tell a peer that hears nothing from a path that drops large ones. Unlike a
-    // sprayed one, it also draws a reset or a challenge to our real port.
-    Ping(now);
-  }
-  return Alarm::kNothing;
-}
-
-Diagnosis Connection::DiagnoseSilence(base::Time now) const {
-  return Diagnose(
-      {.remote = remote(),
-       .key = greeting() != nullptr ? greeting()->key : key(),
-       .key_fault = rare_ != nullptr ? rare_->key_fault : KeyFault::kNone,
-       .trouble = mishaps().TroubleOf(wait(), now),
-       .oldest_packet_bytes = OldestPacketBytes(),
-       .splits = Has(wire::kSplitResends),
-       .answers_small_packets = silence_.was_answered_throughout(),
-       .had_unsigned_reset = session_ != nullptr && session_->terms().last_inquiry > last_heard_});
-}
-
-Connection::Alarm Connection::WhileIdle(bool busy, base::Time now) {
-  const base::Duration interval = WatchInterval();
-  const base::Time part_time = last_heard_ + context().settings.idle_timeout;
-  if (now - last_heard_ < interval) {
-    Arm(last_heard_ + interval);
-    KeepAlive(now);
-  } else if (received_.has_gap() || busy) {
-    SendEmptyData(now);
-    silence_.Restart(now - interval);
-    Watch(now);
-  } else if (now >= part_time) {
-    return Alarm::kIdleTooLong;
-  } else {
-    resting_ = true;
-    recovery_.window().Rest();
-    received_.Rest();
-    if (is_spread()) multipath().Rest();
-    if (session_ != nullptr) session_->Rest();
-    Arm(part_time);
-    KeepAlive(now);
-    return Alarm::kRested;
-  }
-  return Alarm::kNothing;
 }
 
 void Connection::CheckInvariants() const {

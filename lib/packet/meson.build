@@ -1,6 +1,7 @@
 # Compiled with the message layer, its only user.
-packet_sources = files('connection.cc', 'connection_table.cc', 'diagnosis.cc', 'outbox.cc',
-  'patience.cc', 'port.cc', 'reassembly.cc',
+packet_sources = files('connection.cc', 'connection_life.cc', 'connection_table.cc',
+  'connection_timer.cc', 'diagnosis.cc', 'outbox.cc', 'patience.cc', 'port.cc', 'port_keys.cc',
+  'reassembly.cc',
   'handshake/acceptor.cc', 'handshake/cookie_jar.cc', 'handshake/dialer.cc',
   'handshake/introducer.cc', 'handshake/path_validator.cc',
   'handshake/rail_prober.cc', 'multipath/multipath.cc', 'multipath/rail.cc',

@@ -147,6 +147,18 @@ class Port final : public Egress, private KeyedPort {
  private:
   static Port& Of(const Connection& connection) { return static_cast<Port&>(connection.egress()); }
 
+  static wire::Packet PacketIn(const link::Incoming& frame) {
+    return {base::Load<wire::Header>(frame.payload.data()),
+            frame.payload.subspan(wire::kHeaderBytes)};
+  }
+  static bool IsHandshake(wire::PacketType type) {
+    return (type >= wire::PacketType::kHello && type <= wire::PacketType::kRefuse) ||
+           type == wire::PacketType::kAccept;
+  }
+  static Error CauseOfReset(const Connection& connection) {
+    return connection.state() == Connection::State::kOpen ? Error::kPeerReset : Error::kNone;
+  }
+
   template <typename Above>
   void Take(Connection* connection, const link::Incoming& frame, base::Time now, Above& above);
 

@@ -18,11 +18,8 @@ constexpr uint8_t kProbes = 8;
 Liveness::Watched::Watched(Liveness& owner, Address address)
     : liveness(owner),
       peer(address),
-      by_port(owner.by_port_.emplace(owner.reactor_.engine()
-                                         .hosts()
-                                         .WithShard(base::WithAlias(address, 0), std::nullopt)
-                                         .key(),
-                                     this)) {}
+      by_port(owner.by_port_.emplace(owner.reactor_.engine().hosts().OnWire(address).key(), this)) {
+}
 
 Liveness::Watched::~Watched() {
   liveness.by_port_.erase(by_port);

@@ -177,6 +177,16 @@ absl::Status CheckCanSpray(const link::DeviceSpec& spec) {
   return absl::OkStatus();
 }
 
+absl::Status CheckCanLend(const link::DeviceSpec& spec) {
+  const auto option = spec.options.find("zero_copy");
+  if (option == spec.options.end() || option->second != "1" ||
+      !spec.options.contains(link::DeviceSpec::kKeyFile)) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(
+      "encrypting a packet copies it, so the NIC cannot read it in place: leave out zero_copy=1");
+}
+
 // Whether it has failed to open because its port or interface is down, or has no address.
 bool IsOut(const link::DeviceSpec& spec, const absl::Status& failure) {
   if (spec.kind == "verbs") return absl::IsUnavailable(failure);
@@ -188,10 +198,11 @@ bool IsOut(const link::DeviceSpec& spec, const absl::Status& failure) {
 absl::StatusOr<std::unique_ptr<link::Link>> OpenRail(link::DeviceSpec spec,
                                                      const link::Environment& environment) {
   const std::string whole = spec.ToString();
-  spec.options.erase(link::DeviceSpec::kKeyFile);
   absl::Status usable = WantsNeighbours(spec).status();
   usable.Update(CheckCanSpray(spec));
+  usable.Update(CheckCanLend(spec));
   if (!usable.ok()) return QuoteDevice(whole, usable);
+  spec.options.erase(link::DeviceSpec::kKeyFile);
   spec.options.erase(link::DeviceSpec::kLocal);
   const absl::StatusOr<fault::Faults> faults = fault::Faults::Extract(spec);
   if (!faults.ok()) return QuoteDevice(whole, faults.status());

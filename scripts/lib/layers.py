@@ -98,6 +98,7 @@ OUTSIDE = {
     r"infiniband/": ("drivers/verbs",),
     r"rdma/f": ("lib/fabric", "apps"),
     r"spdk/": ("apps/spdk",),
+    r"libmnl/": ("lib/os",),
     r"isa-l": ("lib/wire",),
     r"openssl/|intel-ipsec-mb": ("lib/crypto",),
 }

@@ -67,6 +67,7 @@ TEST_F(CApiTest, LongVectorsTagsAndDataArrive) {
   EXPECT_EQ(arrived.context, &received);
   EXPECT_EQ(arrived.length, sent.size() * 4);
   EXPECT_EQ(arrived.peer, skua_endpoint_address(a_));
+  EXPECT_EQ(arrived.peer, skua_endpoint_local_address(a_));
   EXPECT_EQ(arrived.tag, 7U);
   EXPECT_EQ(arrived.data, 42U);
   EXPECT_EQ(arrived.flags, SKUA_COMPLETION_TAGGED | SKUA_COMPLETION_DATA);

@@ -27,6 +27,8 @@ TEST(DeviceString, IsReadAsTheLibraryReadsIt) {
   EXPECT_EQ(KeyFileOf(device), "/c++/k");
   EXPECT_EQ(DeviceNameOf("udp,key_file=a:b"), "");
   EXPECT_EQ(KeyFileOf("memif:a+b"), "");
+  EXPECT_EQ(KeyFileOf("udp,key_file=/a+udp"), "/a+udp");
+  EXPECT_EQ(KeyFileOf("udp,key_file=/a+udp:eth1"), "/a");
 }
 
 TEST(Units, AreReadAsPeopleTypeThem) {

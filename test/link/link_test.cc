@@ -80,9 +80,10 @@ TEST(OpenLink, AnErrorQuotesTheDeviceAndNamesTheCause) {
   for (const auto& [text, cause] :
        Cases{{"udp:nowhere0", "no interface is named \"nowhere0\"; with an address there are: lo"},
              {"udp:lo,los=1%",
-              "unknown option \"los\"; udp takes mtu= dscp= dscp_low= dscp_high= dscp_urgent= "
-              "paths=, "
-              "and every kind takes loss="},
+              "unknown option \"los\"; udp takes mtu= paths= dscp= dscp_low= dscp_high= "
+              "dscp_urgent=, and every kind takes loss="},
+             {"udp:lo;udp:eth1", "only the libfabric provider takes one"},
+             {"pci:0000:3b:00.0,zero_copy=1,key_file=k", "encrypting a packet copies it"},
              {"udp:lo,dscp_high=64", "dscp_high=64 is not a number from 0 to 63"},
              {"udp:lo,paths=0", "paths=0 is not a number from 1 to 128"},
              {"udp:lo,paths=129", "paths=129 is not a number from 1 to 128"},

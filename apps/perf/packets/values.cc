@@ -1,12 +1,5 @@
 #include "perf/packets/values.h"
 
-#include <linux/ethtool.h>
-#include <linux/sockios.h>
-#include <net/if.h>
-#include <sys/ioctl.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -14,6 +7,7 @@
 #include "absl/strings/str_split.h"
 #include "common/device_string.h"
 #include "common/units.h"
+#include "perf/ethtool.h"
 #include "perf/frame_sizes.h"
 
 namespace skua::perf {
@@ -74,15 +68,8 @@ std::optional<double> FindLineRate(const std::string& device) {
   const std::string_view kind = apps::KindOf(device);
   if (kind != "udp" && kind != "xdp" && kind != "packet") return std::nullopt;
   const std::string_view name = apps::DeviceNameOf(device);
-  ethtool_cmd settings = {.cmd = ETHTOOL_GSET};
-  ifreq request = {};
-  name.substr(0, name.find(':')).copy(request.ifr_name, sizeof request.ifr_name - 1);
-  request.ifr_data = reinterpret_cast<char*>(&settings);
-  const int any_socket = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-  const bool answered = ioctl(any_socket, SIOCETHTOOL, &request) == 0;
-  close(any_socket);
-  const auto megabits = static_cast<int32_t>(ethtool_cmd_speed(&settings));
-  return answered && megabits > 0 ? std::optional(megabits * 1e6) : std::nullopt;
+  const std::optional<int32_t> megabits = MegabitsOf(name.substr(0, name.find(':')));
+  return megabits ? std::optional(*megabits * 1e6) : std::nullopt;
 }
 
 }  // namespace skua::perf

@@ -1,11 +1,7 @@
 #include "perf/qualify/survey.h"
 
 #include <ifaddrs.h>
-#include <linux/ethtool.h>
-#include <linux/sockios.h>
-#include <net/if.h>
 #include <netinet/in.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -19,6 +15,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/device_string.h"
 #include "info/checks.h"
+#include "perf/ethtool.h"
 #include "perf/names.h"
 
 namespace skua::perf::qualify {
@@ -65,17 +62,6 @@ std::string InterfaceOf(Address own, const Side& side) {
   }
   freeifaddrs(list);
   return name;
-}
-
-bool AskEthtool(const std::string& interface, void* command) {
-  ifreq request{};
-  interface.copy(request.ifr_name, sizeof request.ifr_name - 1);
-  request.ifr_data = static_cast<char*>(command);
-  const int any_socket = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-  if (any_socket < 0) return false;
-  const bool answered = ioctl(any_socket, SIOCETHTOOL, &request) == 0;
-  close(any_socket);
-  return answered;
 }
 
 }  // namespace
@@ -128,15 +114,14 @@ void SurveyInterface(Address own, Side& side) {
   const std::string interface = InterfaceOf(own, side);
   if (interface.empty()) return;
   AddFact(side, "interface", interface);
-  if (ethtool_drvinfo driver = {.cmd = ETHTOOL_GDRVINFO}; AskEthtool(interface, &driver)) {
-    AddFact(side, "driver", driver.driver);
-    AddFact(side, "driver_version", driver.version);
-    AddFact(side, "firmware", driver.fw_version);
-    AddFact(side, "bus", driver.bus_info);
+  if (const std::optional<ethtool_drvinfo> driver = DriverOf(interface)) {
+    AddFact(side, "driver", driver->driver);
+    AddFact(side, "driver_version", driver->version);
+    AddFact(side, "firmware", driver->fw_version);
+    AddFact(side, "bus", driver->bus_info);
   }
-  if (ethtool_cmd link = {.cmd = ETHTOOL_GSET}; AskEthtool(interface, &link)) {
-    const auto speed = static_cast<int32_t>(ethtool_cmd_speed(&link));
-    if (speed > 0) AddFact(side, "speed", absl::StrCat(speed, " Mbit/s"));
+  if (const std::optional<int32_t> speed = MegabitsOf(interface)) {
+    AddFact(side, "speed", absl::StrCat(*speed, " Mbit/s"));
   }
 }
 

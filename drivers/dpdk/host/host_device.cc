@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "dpdk/eal.h"
 #include "dpdk/port.h"
+#include "link/traffic_classes.h"
 #include "net/icmp.h"
 #include "net/neighbour_frames.h"
 
@@ -40,8 +41,8 @@ absl::Status HostDevice::Open(const link::DeviceSpec& spec) {
   }
   if (IsHardware(info)) traits.delay_allowance = kHardwareDelay;
   absl::Status status =
-      spec.CheckOptions({"ip", "gateway", "next_hop", "vlan", "dscp", "dscp_low", "dscp_high",
-                         "dscp_urgent", "mtu", "eal", "telemetry", "paths"});
+      spec.CheckOptions({"ip", "gateway", "next_hop", "vlan", "mtu", "eal", "telemetry", "paths"},
+                        link::kTrafficClassOptions);
   status.Update(traits.interface.ApplyOptions(spec));
   traits.interface.SetScope(kScopeWithoutKernel);
   status.Update(CheckPort(info));

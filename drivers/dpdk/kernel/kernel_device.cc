@@ -12,6 +12,7 @@
 
 #include "dpdk/eal.h"
 #include "dpdk/kernel/ignored_calls.h"
+#include "link/traffic_classes.h"
 #include "net/frame.h"
 #include "os/system_error.h"
 
@@ -31,8 +32,8 @@ absl::Status KernelDevice::Describe(const link::DeviceSpec& spec) {
   Traits& traits = mutable_traits();
   traits.interface.mtu = 0;
   absl::Status status =
-      spec.CheckOptions({"ip", "gateway", "next_hop", "vlan", "dscp", "dscp_low", "dscp_high",
-                         "dscp_urgent", "mtu", "eal", "telemetry", "paths"});
+      spec.CheckOptions({"ip", "gateway", "next_hop", "vlan", "mtu", "eal", "telemetry", "paths"},
+                        link::kTrafficClassOptions);
   status.Update(traits.interface.ApplyOptions(spec));
   if (!status.ok()) return status;
   absl::StatusOr<std::unique_ptr<KernelInterface>> opened = KernelInterface::Open(spec.name);

@@ -15,18 +15,12 @@
 #include "base/hash_table.h"
 #include "base/ip_host.h"
 #include "dpdk/device.h"
-
-struct mnl_socket;
+#include "os/netlink.h"
 
 namespace skua::dpdk {
 
 class KernelRoutes {
  public:
-  KernelRoutes() = default;
-  KernelRoutes(const KernelRoutes&) = delete;
-  KernelRoutes& operator=(const KernelRoutes&) = delete;
-  ~KernelRoutes();
-
   absl::Status Open(uint32_t interface);
 
   std::optional<base::IpHost> SourceFor(const base::IpHost& destination, base::Time now);
@@ -50,8 +44,7 @@ class KernelRoutes {
 
   uint32_t interface_ = 0;
   std::mutex mutex_;
-  mnl_socket* netlink_ =
-      nullptr;  // Kept open, since each neighbour in use is asked for each second.
+  os::RoutingSocket kernel_;  // Kept open, since each neighbour in use is asked for each second.
   base::HashMap<std::pair<base::IpHost, base::IpHost>, Known> known_;
 };
 

@@ -15,17 +15,13 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "os/file_lock.h"
 #include "os/system_error.h"
 
 namespace skua::dpdk {
 namespace {
 
 constexpr off_t kSideLockBase = off_t{1} << 16U;
-
-bool SetLock(const Descriptor& file, off_t byte, int16_t type) {
-  struct flock range = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
-  return fcntl(file.get(), F_OFD_SETLK, &range) == 0;
-}
 
 // Root of a user namespace shares /tmp with the real root, and must not take its folder.
 uid_t OuterUser() {
@@ -98,7 +94,7 @@ absl::StatusOr<std::unique_ptr<MeetingPoint>> MeetingPoint::Enter(std::string fo
 bool MeetingPoint::TryToTake(uint32_t side) {
   struct stat file {};
   // The last to leave may have removed the file since we opened it.
-  if (!SetLock(file_, kSideLockBase + side, F_WRLCK) || fstat(file_.get(), &file) != 0 ||
+  if (!os::LockByte(file_.get(), kSideLockBase + side, F_WRLCK) || fstat(file_.get(), &file) != 0 ||
       file.st_nlink == 0) {
     return false;
   }
@@ -110,7 +106,7 @@ MeetingPoint::~MeetingPoint() {
   if (side_ == 0) return;
   if (side_ == 1) unlink(socket_path().c_str());
   // Letting go first means that of two who leave together, one finds the wire empty.
-  SetLock(file_, kSideLockBase + side_, F_UNLCK);
+  os::LockByte(file_.get(), kSideLockBase + side_, F_UNLCK);
   if (TryToTake(1) && TryToTake(2)) {
     unlink(socket_path().c_str());
     unlink(lock_path().c_str());
@@ -122,8 +118,10 @@ std::string MeetingPoint::NewScratchPath() const {
   return absl::StrCat(stem_, "+", side_, absl::Hex(serial++));
 }
 
-bool MeetingPoint::LockPort(uint16_t port) const { return SetLock(file_, port, F_WRLCK); }
+bool MeetingPoint::LockPort(uint16_t port) const {
+  return os::LockByte(file_.get(), port, F_WRLCK);
+}
 
-void MeetingPoint::UnlockPort(uint16_t port) const { SetLock(file_, port, F_UNLCK); }
+void MeetingPoint::UnlockPort(uint16_t port) const { os::LockByte(file_.get(), port, F_UNLCK); }
 
 }  // namespace skua::dpdk

@@ -14,6 +14,7 @@
 #include "dpdk/eal.h"
 #include "dpdk/nic/rss_table.h"
 #include "dpdk/nic/sharing.h"
+#include "link/traffic_classes.h"
 #include "net/frame.h"
 
 namespace skua::dpdk {
@@ -118,9 +119,9 @@ absl::StatusOr<StartedNic> NicStarter::Start() {
 
 absl::Status NicStarter::ReadOptions() {
   absl::Status status =
-      spec_.CheckOptions({"ip", "gateway", "next_hop", "vlan", "dscp", "dscp_low", "dscp_high",
-                          "dscp_urgent", "mtu", "queues", "zero_copy", "interrupts", "udp_checksum",
-                          "arg.KEY", "eal", "telemetry", "paths"});
+      spec_.CheckOptions({"ip", "gateway", "next_hop", "vlan", "mtu", "queues", "zero_copy",
+                          "interrupts", "udp_checksum", "arg.KEY", "eal", "telemetry", "paths"},
+                         link::kTrafficClassOptions);
   mtu() = 0;
   status.Update(nic_.traits.interface.ApplyOptions(spec_));
   nic_.traits.interface.SetScope(kScopeWithoutKernel);

@@ -7,6 +7,7 @@
 namespace skua::c {
 namespace {
 
+static_assert(SKUA_MAX_SHARDS == kMaxShards);
 static_assert(SKUA_MAX_SEGMENTS == kMaxSegments && SKUA_MAX_INJECT_BYTES == kMaxInjectBytes &&
               SKUA_MAX_ARGUMENTS == kMaxArguments &&
               SKUA_INLINE_PAYLOAD_BYTES == kInlinePayloadBytes);

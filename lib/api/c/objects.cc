@@ -192,6 +192,10 @@ skua_address skua_endpoint_address(const skua_endpoint* endpoint) {
   return ToC(endpoint->endpoint.address());
 }
 
+skua_address skua_endpoint_local_address(const skua_endpoint* endpoint) {
+  return ToC(endpoint->endpoint.local_address());
+}
+
 uint64_t skua_key_id(const skua_secret_key* key) {
   KeyId id = 0;
   base::BestEffort([&] {

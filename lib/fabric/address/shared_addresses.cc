@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "fabric/provider.h"
+#include "os/file_lock.h"
 #include "os/system_error.h"
 
 namespace skua::fabric {
@@ -22,22 +23,11 @@ constexpr size_t kNumbersOffset = 64;
 constexpr size_t kSlotsOffset = kNumbersOffset + SharedAddresses::kMostEntries * sizeof(fi_addr_t);
 
 // Which byte of the file a lock is on. Every user has a shared lock on the first.
-enum class Byte : uint8_t { kUsers, kContents };
-
-bool SetLock(const os::Descriptor& file, int command, Byte byte, int type) {
-  struct flock range {};
-  range.l_type = static_cast<int16_t>(type);
-  range.l_start = static_cast<off_t>(byte);
-  range.l_len = 1;
-  int result = 0;
-  do {
-    result = fcntl(file.get(), command, &range);
-  } while (result != 0 && errno == EINTR);
-  return result == 0;
-}
+constexpr off_t kUsersByte = 0;
+constexpr off_t kContentsByte = 1;
 
 bool IsOnlyUser(const os::Descriptor& file) {
-  return SetLock(file, F_OFD_SETLK, Byte::kUsers, F_WRLCK);
+  return os::LockByte(file.get(), kUsersByte, F_WRLCK);
 }
 
 template <typename T>
@@ -57,18 +47,18 @@ SharedAddresses::~SharedAddresses() {
 
 void SharedAddresses::lock() {
   turn_.lock();
-  has_turn_ = SetLock(file_, F_OFD_SETLKW, Byte::kContents, F_WRLCK);
+  has_turn_ = os::LockByte(file_.get(), kContentsByte, F_WRLCK, F_OFD_SETLKW);
 }
 
 void SharedAddresses::unlock() {
-  SetLock(file_, F_OFD_SETLK, Byte::kContents, F_UNLCK);
+  os::LockByte(file_.get(), kContentsByte, F_UNLCK);
   turn_.unlock();
 }
 
 void SharedAddresses::Leave() {
   if (mapping_ == nullptr) return;
   if (has_turn_ && IsOnlyUser(file_)) shm_unlink(path_.c_str());
-  SetLock(file_, F_OFD_SETLK, Byte::kUsers, F_UNLCK);  // A forked child may keep the descriptor.
+  os::LockByte(file_.get(), kUsersByte, F_UNLCK);  // A forked child may keep the descriptor.
 }
 
 int SharedAddresses::Open(const std::string& name, bool may_create) {
@@ -106,7 +96,7 @@ int SharedAddresses::Join(bool may_create) {
   const bool is_ready =
       !is_first || (ftruncate(file_.get(), 0) == 0 && ftruncate(file_.get(), kSlotsOffset) == 0 &&
                     WriteAt(file_, 0, Header()));
-  void* const mapping = is_ready && SetLock(file_, F_OFD_SETLK, Byte::kUsers, F_RDLCK)
+  void* const mapping = is_ready && os::LockByte(file_.get(), kUsersByte, F_RDLCK)
                             ? mmap(nullptr, kSlotsOffset, PROT_READ, MAP_SHARED, file_.get(), 0)
                             : MAP_FAILED;
   if (mapping == MAP_FAILED) {
@@ -124,11 +114,11 @@ void SharedAddresses::Refresh() {
   const auto* const header = reinterpret_cast<const Header*>(mapping_);
   if (__atomic_load_n(&header->changes, __ATOMIC_ACQUIRE) == seen_.changes) return;
   const std::unique_lock turn(turn_, std::try_to_lock);
-  const bool is_settled = turn && SetLock(file_, F_OFD_SETLK, Byte::kContents, F_RDLCK);
+  const bool is_settled = turn && os::LockByte(file_.get(), kContentsByte, F_RDLCK);
   const Header before = seen_;
   CatchUp();
   if (is_settled) {
-    SetLock(file_, F_OFD_SETLK, Byte::kContents, F_UNLCK);
+    os::LockByte(file_.get(), kContentsByte, F_UNLCK);
   } else {
     seen_ = before;  // Only the entry that is being written can be wrong, and it is read again.
   }

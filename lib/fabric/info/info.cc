@@ -60,7 +60,7 @@ size_t DatagramBytes(const link::DeviceSpec& device, const Ends& ends,
                      const std::optional<NicFacts>& nic) {
   constexpr size_t kEthernetMtu = 1500;
   const bool ipv6 = ends.format == FI_SOCKADDR_IN6 || ends.source.name.host.is_ipv6();
-  const size_t header_bytes = ipv6 ? 48 : 28;
+  const size_t header_bytes = link::IpAndUdpBytes(ipv6);
   if (device.kind == "verbs" || device.options.contains("mtu")) return link::kMinDatagramBytes;
   if (device.kind == "memif") return 9000 - header_bytes;
   const bool is_known = !device.name.empty() && nic && nic->mtu != 0;

@@ -36,11 +36,10 @@ class Address {
 
   // "192.0.2.1:7000", "[2001:db8::1]:7000" or "[fe80::1%eth0]:7000", and "/3" for a shard.
   std::string ToString() const {
-    if (is_ipv6()) return Ipv6ToString();
+    if (*this != FromIpv4(ipv4(), port())) return LongToString();
     const auto octet = [this](unsigned shift) { return std::to_string((ipv4() >> shift) & 0xffU); };
-    const bool names_shard = (bits_ >> 62U) != 0;
     return octet(24) + '.' + octet(16) + '.' + octet(8) + '.' + octet(0) + ':' +
-           std::to_string(port()) + (names_shard ? '/' + std::to_string(bits_ >> 54U & 0xffU) : "");
+           std::to_string(port());
   }
 
   friend constexpr bool operator==(Address, Address) = default;
@@ -53,7 +52,8 @@ class Address {
  private:
   explicit constexpr Address(uint64_t bits) : bits_(bits) {}
 
-  [[gnu::visibility("default")]] std::string Ipv6ToString() const;
+  // For one that is more than an IPv4 host and a port.
+  [[gnu::visibility("default")]] std::string LongToString() const;
 
   uint64_t bits_ = 0;
 };

@@ -104,6 +104,7 @@ typedef struct skua_blk_volume_info {
   uint64_t block_bytes; /* Any range works, and whole blocks are faster. */
   uint64_t flags; /* SKUA_BLK_READ_ONLY also if it is so only for this initiator's key. The upper
                      half is Skua's own. */
+  uint64_t reserved[4]; /* For later versions. Copy it with the rest. */
 } skua_blk_volume_info;
 
 /* It and what it points to die when the callback returns. */

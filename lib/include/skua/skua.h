@@ -30,7 +30,7 @@ typedef struct skua_endpoint skua_endpoint;
 typedef struct skua_region skua_region;
 typedef struct skua_mailbox skua_mailbox;
 
-/* The library's version, such as "0.1.0". */
+/* The library's version, such as "0.2.0". */
 const char* skua_version(void);
 
 /* ---- Errors ---- */
@@ -257,6 +257,7 @@ uint64_t skua_region_key(const skua_region* region);
 
 /* ---- Endpoints ---- */
 
+#define SKUA_MAX_SHARDS 256 /* Behind one address. */
 #define SKUA_KEY_BYTES 32
 #define SKUA_MAX_KEYS 4096 /* In one list. */
 
@@ -294,6 +295,9 @@ void skua_endpoint_close(skua_endpoint* endpoint);
 
 /* The address to give to peers; see Endpoint::address in <skua/worker.h>. */
 skua_address skua_endpoint_address(const skua_endpoint* endpoint);
+
+/* The same value, but the route still decides where the endpoint's calls come from. */
+skua_address skua_endpoint_local_address(const skua_endpoint* endpoint);
 
 /* For an endpoint that has keys: replaces them, and no longer follows its device's file.
  * Connections whose key is not among them end, which runs `peer_event`, and those that this side

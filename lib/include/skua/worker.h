@@ -57,8 +57,7 @@ struct [[gnu::abi_tag("priority")]] SendOptions {
   bool inject = false;  // Copy the payload, up to kMaxInjectBytes: the buffer is free at once.
   bool quiet = false;   // Report only a failure.
   bool more = false;    // Another operation follows: hold this one for it, a poll or a flush.
-  bool fence =
-      false;  // Start only when all earlier requests of this priority to the peer have ended.
+  bool fence = false;   // Wait for all earlier requests of this priority to the peer to end.
   Priority priority = Priority::kNormal;  // Order holds only within one.
 };
 

@@ -20,9 +20,8 @@ struct Outbound;
 struct Ticket {
   // Bits of `flags`.
   static constexpr uint16_t kQuiet = 0x001;
-  static constexpr uint16_t kPrompt = 0x002;  // Its ack is not to be held back.
-  static constexpr uint16_t kInjected =
-      0x004;  // Its caller need not wait, so it is never withdrawn.
+  static constexpr uint16_t kPrompt = 0x002;    // Its ack is not to be held back.
+  static constexpr uint16_t kInjected = 0x004;  // Nobody waits for it, so it is never withdrawn.
   static constexpr uint16_t kFence = 0x008;
   static constexpr uint16_t kAfterWrites = 0x010;
   static constexpr uint16_t kMustAnnounce = 0x020;  // The peer had no room for its payload.
