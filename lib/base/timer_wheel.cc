@@ -52,6 +52,9 @@ void TimerWheel::Collect(Time now) {
       }
     }
   }
+  while (!in_order_.empty() && in_order_.front()->due_ <= now)
+    expired_.PushBack(*in_order_.PopFront());
+  if (!in_order_.empty()) next_due_ = std::min(next_due_, in_order_.front()->due_);
   tick_ = std::max(tick_, static_cast<uint64_t>(now.time_since_epoch().count()) >> kTickShift);
 }
 

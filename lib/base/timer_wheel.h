@@ -7,11 +7,13 @@
 #ifndef SKUA_BASE_TIMER_WHEEL_H_
 #define SKUA_BASE_TIMER_WHEEL_H_
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
 #include "base/clock_time.h"
 #include "base/intrusive_list.h"
+#include "base/likely.h"
 
 namespace skua::base {
 
@@ -30,6 +32,17 @@ class TimerWheel {
  public:
   // Sets or moves `timer`. kNever cancels it.
   void Set(Timer& timer, Time due);
+
+  // The same for one that is not set, and a time that is to come. It takes far fewer steps if that
+  // is after all others that were set so. That is the rule for timeouts of one length.
+  void SetLast(Timer& timer, Time due) {
+    const Timer* last = in_order_.back();
+    if (SKUA_UNLIKELY(due == kNever || (last != nullptr && due < last->due_)))
+      return Set(timer, due);
+    timer.due_ = due;
+    in_order_.PushBack(timer);
+    next_due_ = std::min(next_due_, due);
+  }
 
   // No timer is due before this. It can be early, while a distant timer moves down the levels.
   Time next_due() const { return next_due_; }
@@ -53,6 +66,7 @@ class TimerWheel {
   uint64_t tick_ = 0;
   Time next_due_ = kNever;
   List<Timer> expired_;
+  List<Timer> in_order_;
   std::array<uint64_t, kLevels> occupied_{};  // A set bit may be stale after a cancellation.
   std::array<std::array<List<Timer>, kSlots>, kLevels> slots_;
 };

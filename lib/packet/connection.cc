@@ -121,7 +121,7 @@ size_t Connection::OtherBodyBytes() const {
   egress().counters().Add(Count::kPacketsSent);
   const bool wants_ack =
       body.ack_request || 2 * rail.in_flight_bytes() > path.congestion().window_bytes();
-  path.PushCopy(session(), DataHeader(number, wants_ack ? wire::kAckRequest : 0, now),
+  path.PushCopy(session(), DataHeader(obstacles_, number, wants_ack ? wire::kAckRequest : 0, now),
                 context().loose_body.get(), body, now);
 }
 
@@ -173,7 +173,7 @@ void Connection::Resend(const Lost& lost, const Body& body, base::Time now) {
   };
   if (is_spread() ? path.CarriesWhole(bytes)
                   : overhead_bytes() + bytes <= path.frame_size().most_whole()) {
-    push(DataHeader(lost.number, kFlags, now));
+    push(DataHeader(obstacles_, lost.number, kFlags, now));
   } else {
     // With an ack that is long past, every resend has the same bytes, and their pieces add up.
     wire::Header header = HeaderFor(wire::PacketType::kData);
@@ -336,7 +336,7 @@ bool Connection::OnPacket(const wire::Packet& packet, base::Time now, Releaser r
 [[gnu::noinline, gnu::cold]] void Connection::Show(const RingFrame& frame, base::Bytes tail,
                                                    bool outbound, base::Time now) {
   wire::Header header = HeaderFor(wire::PacketType::kData);
-  header.flags = frame.flags & ~wire::kLeavesArea;
+  header.flags = frame.flags & ~(wire::kLeavesArea | wire::kAckMayWait);
   header.connection = outbound ? remote_id_ : id_;
   header.number = outbound ? next_to_send() : next_to_receive();
   header.ack = frame.ack;

@@ -145,9 +145,26 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   }
 
   // Send on the path in two steps, between which the body may be written.
-  wire::HeaderWords Number(const Body& body, const Content& content, base::Time now);
+  wire::HeaderWords Number(const Body& body, const Content& content, base::Time now) {
+    return Number(obstacles_, body, content, now);
+  }
   void Push(wire::HeaderWords header, const Body& body, base::Time now) {
     path_.Push(session(), header, body, now);
+  }
+
+  // The same two with less to ask. The first needs is_clear(), and the second IsShortAndBare.
+  wire::HeaderWords NumberClear(const Body& body, const Content& content, base::Time now) {
+    return Number(/*obstacles=*/0, body, content, now);
+  }
+  void PushShortAndBare(wire::HeaderWords header, const Body& body, base::Time now) {
+    path_.PushWhole(/*session=*/nullptr, header, body, now);
+  }
+
+  // Whether a body needs no key, and is so short that any path takes it whole and its checksum is
+  // inline.
+  bool IsShortAndBare(size_t body_bytes) const {
+    static_assert(wire::kHeaderBytes + wire::Crc32c::kInlineBytes <= wire::kLeastFrameBytes);
+    return body_bytes <= wire::Crc32c::kInlineBytes && session_ == nullptr;
   }
 
   bool has_resend() const { return recovery_.has_resend(); }
@@ -362,7 +379,12 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
             .ack = received_.next()};
   }
 
-  wire::HeaderWords DataHeader(wire::PacketNumber number, uint8_t flags, base::Time now);
+  // These take the obstacles, which a caller may know to be none.
+  wire::HeaderWords Number(uint16_t obstacles, const Body& body, const Content& content,
+                           base::Time now);
+  wire::HeaderWords DataHeader(uint16_t obstacles, wire::PacketNumber number, uint8_t flags,
+                               base::Time now);
+
   void AfterUnusualSend(uint32_t weight, base::Time now);
   void OweAck(Context& context, bool requested, base::Time now);
   // The first goes on every rail.
@@ -421,12 +443,12 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
 };
 
 // The packet also carries the ack that is owed.
-inline wire::HeaderWords Connection::DataHeader(wire::PacketNumber number, uint8_t flags,
-                                                base::Time now) {
+inline wire::HeaderWords Connection::DataHeader(uint16_t obstacles, wire::PacketNumber number,
+                                                uint8_t flags, base::Time now) {
   // Only an ack packet can list what lies beyond a gap.
-  const uint16_t ack_delay = SKUA_LIKELY((obstacles_ & kGap) == 0) ? received_.TakeAckDelay(now)
-                                                                   : wire::kNoRoundTripSample;
-  if (SKUA_LIKELY((obstacles_ & (kGap | kUrgentAck)) == 0)) {
+  const uint16_t ack_delay =
+      SKUA_LIKELY((obstacles & kGap) == 0) ? received_.TakeAckDelay(now) : wire::kNoRoundTripSample;
+  if (SKUA_LIKELY((obstacles & (kGap | kUrgentAck)) == 0)) {
     AckQueue::Cancel(*this);
     unacknowledged_packets_ = 0;
   }
@@ -438,22 +460,22 @@ inline wire::HeaderWords Connection::DataHeader(wire::PacketNumber number, uint8
                       .ack = received_.next()};
 }
 
-inline wire::HeaderWords Connection::Number(const Body& body, const Content& content,
-                                            base::Time now) {
+inline wire::HeaderWords Connection::Number(uint16_t obstacles, const Body& body,
+                                            const Content& content, base::Time now) {
   const SendWindow& window = recovery_.window();
   const auto size = static_cast<uint16_t>(body.bytes + body.tail.size());
-  if (outstanding() == 0 && (obstacles_ & kNotOpen) == 0) silence_.Restart(now);
+  if (outstanding() == 0 && (obstacles & kNotOpen) == 0) silence_.Restart(now);
   const wire::PacketNumber number = window.next();
   recovery_.OnSent(content, size, now);
   if (SKUA_UNLIKELY(!TailWatch::IsWatched(*this))) {
     context().tails.Watch(*this, now + round_trip().probe_delay());
   }
-  if (SKUA_UNLIKELY(obstacles_ != 0)) AfterUnusualSend(SendWindow::Weight(size), now);
+  if (SKUA_UNLIKELY(obstacles != 0)) AfterUnusualSend(SendWindow::Weight(size), now);
   egress().counters().Add(base::Count::kPacketsSent);
   // An ack that came late would leave a sender idle that has used half its window.
   const bool wants_ack =
       body.ack_request || 2 * window.in_flight_bytes() > path_.congestion().window_bytes();
-  return DataHeader(number, wants_ack ? wire::kAckRequest : 0, now);
+  return DataHeader(obstacles, number, wants_ack ? wire::kAckRequest : 0, now);
 }
 
 template <typename OnNews>
@@ -474,7 +496,8 @@ inline void Connection::SendLocally(const Body& body, const Content& content, ba
   const RingFrame frame = {
       {rings().body_buffer(), body.bytes},
       received_.next(),
-      static_cast<uint8_t>(standing_flags_ | (body.ack_request ? wire::kAckRequest : 0))};
+      static_cast<uint8_t>(standing_flags_ | (body.ack_request ? wire::kAckRequest : 0) |
+                           (body.ack_may_wait ? wire::kAckMayWait : 0))};
   if (SKUA_UNLIKELY(egress().outbox().ring_tap() != nullptr)) Show(frame, body.tail, true, now);
   recovery_.OnSent(content, static_cast<uint16_t>(body.bytes + body.tail.size()), now);
   rings().Send(frame, body.tail, recovery_.window().in_flight_bytes(), outstanding());
@@ -500,7 +523,7 @@ bool Connection::TakeLocalAck(wire::PacketNumber ack, base::Time now, OnNews on_
 inline void Connection::AcceptLocally(const RingFrame& frame, base::Time now) {
   if (SKUA_UNLIKELY(egress().outbox().ring_tap() != nullptr)) Show(frame, {}, false, now);
   rings().reader().Pass(frame.body.size(), frame.flags);
-  rings().OweAck();
+  rings().OweAck((frame.flags & wire::kAckMayWait) != 0, now);
   received_.AddNext(base::kNever);
   egress().counters().Add(base::Count::kPacketsReceived);
   egress().counters().Add(base::Count::kLocalFramesReceived);

@@ -59,8 +59,7 @@ template <typename Above>
 typename RingTurn<Above>::Result RingTurn<Above>::Run(size_t budget) {
   // It is read first and taken last, so that a neighbour's end comes after all that it has sent.
   const uint64_t cursor = rings_.LoadCursor();
-  // An ack that nobody has asked for waits one turn, in case a reply can carry it.
-  const bool owed_ack = rings_.owes_ack();
+  const bool owed_ack = rings_.IsAckDue(now_);
   base::Counters& counters = connection_.egress().counters();
   const uint64_t borrowed = counters[base::Count::kLocalBytesRead];
   RingReader& reader = rings_.reader();

@@ -73,7 +73,7 @@ void Caller::Stop() {
   std::move(undo).Cancel();
   if (!order.is_send) endpoint_.Pin(order.peer, call);
   if (order.listener == nullptr) by_context_.Add(call);
-  if (timeout != kNoTimeout) reactor_.Set(call, After(now, timeout));
+  if (timeout != kNoTimeout) reactor_.SetLast(call, After(now, timeout));
   if (handle != nullptr) *handle = arguments[0];
   return Error::kNone;
 }

@@ -58,6 +58,7 @@ class Reactor {
   base::Time Now() const { return clock_(); }
 
   void Set(Alarm& alarm, base::Time due) { wheel_.Set(alarm, due); }
+  void SetLast(Alarm& alarm, base::Time due) { wheel_.SetLast(alarm, due); }
   void Add(Chore& chore) { chores_.PushBack(chore); }
 
   // The program's own.

@@ -22,6 +22,8 @@ inline constexpr size_t kRingLineBytes = 64;
 
 // In Header::flags: the next frame is at the start of the ring's other area.
 inline constexpr uint8_t kLeavesArea = 0x02;
+// There too: nobody waits for this frame's ack.
+inline constexpr uint8_t kAckMayWait = 0x08;
 
 constexpr size_t RingFrameBytes(size_t body_bytes) {
   return (kHeaderBytes + body_bytes + kRingLineBytes - 1) / kRingLineBytes * kRingLineBytes;

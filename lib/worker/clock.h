@@ -24,7 +24,7 @@ class Clock {
     const uint64_t ticks = os::Ticks() - anchor_ticks_;
     if (SKUA_UNLIKELY(ticks >= trusted_ticks_)) return Anchor();
     const base::Time now = anchor_ + base::Duration((ticks * scale_) >> kScaleShift);
-    return SKUA_LIKELY(now >= last_) ? last_ = now : last_;
+    return last_ = std::max(now, last_);
   }
 
   // What Now last returned.

@@ -35,6 +35,9 @@ class WheelModel {
         return Advance(now_ + AnySpan() / 64);
       case 3:
         return Advance(wheel_.next_due() == kNever ? now_ : std::max(now_, wheel_.next_due()));
+      case 4:
+        Set(index, kNever);
+        return Set(index, now_ + 1ns + AnySpan(), /*last=*/true);
       default:
         return Set(index, now_ + AnySpan());
     }
@@ -54,8 +57,8 @@ class WheelModel {
 
   Duration AnySpan() { return Duration(random_.Below(uint64_t{1} << random_.Below(48))); }
 
-  void Set(size_t index, Time due) {
-    wheel_.Set(timers_[index], due);
+  void Set(size_t index, Time due, bool last = false) {
+    last ? wheel_.SetLast(timers_[index], due) : wheel_.Set(timers_[index], due);
     due_[index] = due;
     latest_[index] = due == kNever ? kNever : std::max(due, now_) + kTick;
     ASSERT_EQ(timers_[index].due(), due);

@@ -1,5 +1,6 @@
 // The C API's poll, completions and operations.
 
+#include <new>
 #include <string>
 
 #include "api/c/boundary.h"
@@ -55,10 +56,10 @@ size_t TakeCompletions(Worker& worker, skua_completion* completions, size_t coun
   auto* to = reinterpret_cast<std::byte*>(completions);
   size_t place = 0;
   for (Completion next; place < count && worker.TakeCompletions({&next, 1}) != 0; ++place) {
-    const skua_completion converted = Convert(next);
-    if (size == sizeof converted) [[likely]] {
-      std::memcpy(to, &converted, sizeof converted);
+    if (size == sizeof(skua_completion)) [[likely]] {
+      new (to) skua_completion(Convert(next));
     } else {
+      const skua_completion converted = Convert(next);
       std::memset(to, 0, size);
       std::memcpy(to, &converted, std::min(size, sizeof converted));
     }
@@ -109,7 +110,9 @@ skua_error BeginReceive(skua_endpoint* endpoint, const iovec* buffers, size_t co
 #pragma GCC visibility push(default)
 extern "C" {
 
-int skua_worker_poll(skua_worker* worker, size_t budget) {
+// The calls of the small-message path are flattened, so that their options stay in registers.
+
+[[gnu::flatten]] int skua_worker_poll(skua_worker* worker, size_t budget) {
   size_t work = 0;
   const skua_error error = Guard(*worker, [&] {
     work = worker->worker.Poll(budget);
@@ -157,8 +160,8 @@ skua_error skua_worker_statistics(const skua_worker* worker,
   }
 }
 
-size_t skua_worker_completions(skua_worker* worker, skua_completion* completions, size_t count,
-                               size_t size) {
+[[gnu::flatten]] size_t skua_worker_completions(skua_worker* worker, skua_completion* completions,
+                                                size_t count, size_t size) {
   return TakeCompletions(worker->worker, completions, count, size,
                          [](size_t, const Completion&) {});
 }
@@ -172,35 +175,39 @@ size_t skua_worker_completions_with_keys(skua_worker* worker, skua_completion* c
                          });
 }
 
-skua_error skua_send(skua_endpoint* endpoint, skua_address peer, const iovec* buffers, size_t count,
-                     const skua_send_options* options) {
+[[gnu::flatten]] skua_error skua_send(skua_endpoint* endpoint, skua_address peer,
+                                      const iovec* buffers, size_t count,
+                                      const skua_send_options* options) {
   return BeginSend(endpoint, buffers, count, options, [&](Endpoint& on, Buffers all, auto& how) {
     return on.Send(FromC(peer), all, how);
   });
 }
 
-skua_error skua_send_tagged(skua_endpoint* endpoint, skua_address peer, uint64_t tag,
-                            const iovec* buffers, size_t count, const skua_send_options* options) {
+[[gnu::flatten]] skua_error skua_send_tagged(skua_endpoint* endpoint, skua_address peer,
+                                             uint64_t tag, const iovec* buffers, size_t count,
+                                             const skua_send_options* options) {
   return BeginSend(endpoint, buffers, count, options, [&](Endpoint& on, Buffers all, auto& how) {
     return on.SendTagged(FromC(peer), tag, all, how);
   });
 }
 
-skua_error skua_receive(skua_endpoint* endpoint, const iovec* buffers, size_t count,
-                        const skua_receive_options* options) {
+[[gnu::flatten]] skua_error skua_receive(skua_endpoint* endpoint, const iovec* buffers,
+                                         size_t count, const skua_receive_options* options) {
   return BeginReceive(endpoint, buffers, count, options,
                       [](Endpoint& on, Buffers all, auto& how) { return on.Receive(all, how); });
 }
 
-skua_error skua_receive_tagged(skua_endpoint* endpoint, uint64_t tag, const iovec* buffers,
-                               size_t count, const skua_receive_options* options) {
+[[gnu::flatten]] skua_error skua_receive_tagged(skua_endpoint* endpoint, uint64_t tag,
+                                                const iovec* buffers, size_t count,
+                                                const skua_receive_options* options) {
   return BeginReceive(endpoint, buffers, count, options, [&](Endpoint& on, Buffers all, auto& how) {
     return on.ReceiveTagged(tag, all, how);
   });
 }
 
-skua_error skua_write(skua_endpoint* endpoint, skua_address peer, uint64_t key, uint64_t offset,
-                      const iovec* buffers, size_t count, const skua_send_options* options) {
+[[gnu::flatten]] skua_error skua_write(skua_endpoint* endpoint, skua_address peer, uint64_t key,
+                                       uint64_t offset, const iovec* buffers, size_t count,
+                                       const skua_send_options* options) {
   return BeginSend(endpoint, buffers, count, options, [&](Endpoint& on, Buffers all, auto& how) {
     return on.Write(FromC(peer), {key, offset}, all, how);
   });
@@ -230,18 +237,20 @@ skua_error skua_set_handler(skua_endpoint* endpoint, uint8_t id, skua_handler ha
   });
 }
 
-skua_error skua_request(skua_endpoint* endpoint, skua_address peer, uint8_t handler,
-                        const uint64_t* arguments, size_t argument_count, const iovec* payload,
-                        size_t count, const skua_send_options* options) {
+[[gnu::flatten]] skua_error skua_request(skua_endpoint* endpoint, skua_address peer,
+                                         uint8_t handler, const uint64_t* arguments,
+                                         size_t argument_count, const iovec* payload, size_t count,
+                                         const skua_send_options* options) {
   if (arguments == nullptr && argument_count != 0) return SKUA_ERROR_INVALID_ARGUMENT;
   return BeginSend(endpoint, payload, count, options, [&](Endpoint& on, Buffers all, auto& how) {
     return on.Request(FromC(peer), handler, {arguments, argument_count}, all, how);
   });
 }
 
-skua_error skua_reply(skua_endpoint* endpoint, skua_requester to, uint8_t handler,
-                      const uint64_t* arguments, size_t argument_count, const iovec* payload,
-                      size_t count, const skua_send_options* options) {
+[[gnu::flatten]] skua_error skua_reply(skua_endpoint* endpoint, skua_requester to, uint8_t handler,
+                                       const uint64_t* arguments, size_t argument_count,
+                                       const iovec* payload, size_t count,
+                                       const skua_send_options* options) {
   if (arguments == nullptr && argument_count != 0) return SKUA_ERROR_INVALID_ARGUMENT;
   const Requester requester = {FromC(to.address), static_cast<uint32_t>(to.connection)};
   return BeginSend(endpoint, payload, count, options, [&](Endpoint& on, Buffers all, auto& how) {

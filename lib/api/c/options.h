@@ -10,6 +10,7 @@
 #include <exception>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 
 #include "absl/status/status.h"
 
@@ -21,12 +22,27 @@ void Override(Setting& setting, uint64_t value) {
   if (value != 0) setting = Setting(value == SKUA_ZERO ? 0 : std::min<uint64_t>(value, INT64_MAX));
 }
 
+// Options of another version. They are returned, so that those of this one need never be in memory.
+template <typename Options>
+[[gnu::noinline]] std::pair<skua_error, Options> ReadOtherOptions(const Options* theirs,
+                                                                  size_t size) {
+  constexpr size_t kMostBytes = 4096;
+  Options ours{};
+  if (size == 0 || size > kMostBytes || size % sizeof size != 0)
+    return {SKUA_ERROR_INVALID_ARGUMENT, ours};
+  const auto* bytes = reinterpret_cast<const unsigned char*>(theirs);
+  const size_t known = std::min(size, sizeof ours);
+  std::memcpy(&ours, bytes, known);
+  const bool asks_for_more =
+      std::any_of(bytes + known, bytes + size, [](auto b) { return b != 0; });
+  return {asks_for_more ? SKUA_ERROR_UNSUPPORTED : SKUA_OK, ours};
+}
+
 // Copies the fields that both sides know into `ours`, which must be zeroed.
 template <typename Options>
 skua_error ReadOptions(const Options* theirs, Options& ours) {
   static_assert(std::has_unique_object_representations_v<Options>,
                 "a later field could land in padding, which callers do not clear");
-  constexpr size_t kMostBytes = 4096;
   if (theirs == nullptr) return SKUA_OK;
   size_t size = 0;
   std::memcpy(&size, theirs, sizeof size);
@@ -34,13 +50,9 @@ skua_error ReadOptions(const Options* theirs, Options& ours) {
     ours = *theirs;
     return SKUA_OK;
   }
-  if (size == 0 || size > kMostBytes || size % sizeof size != 0) return SKUA_ERROR_INVALID_ARGUMENT;
-  const auto* bytes = reinterpret_cast<const unsigned char*>(theirs);
-  const size_t known = std::min(size, sizeof ours);
-  std::memcpy(&ours, bytes, known);
-  const bool asks_for_more =
-      std::any_of(bytes + known, bytes + size, [](auto b) { return b != 0; });
-  return asks_for_more ? SKUA_ERROR_UNSUPPORTED : SKUA_OK;
+  const auto [error, other] = ReadOtherOptions(theirs, size);
+  ours = other;
+  return error;
 }
 
 inline skua_error Explain(skua_error error, std::string_view text, skua_reason* reason) {

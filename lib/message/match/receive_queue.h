@@ -125,7 +125,12 @@ class ReceiveQueue : public base::ListNode<ReceiveQueue> {
   [[gnu::always_inline]] void PostPlain(const Receive& receive) {
     const iovec& buffer = receive.buffers.front();
     PlainReceive& plain = posted_.Push();
-    plain.pattern = Normalize(receive.pattern);
+    // Field by field: a copy of the whole would load what was just stored in pieces, and stall.
+    const Pattern pattern = Normalize(receive.pattern);
+    plain.pattern.tag = pattern.tag;
+    plain.pattern.ignore = pattern.ignore;
+    plain.pattern.source = pattern.source;
+    plain.pattern.tagged = pattern.tagged;
     plain.context = receive.context;
     plain.buffer = static_cast<std::byte*>(buffer.iov_base);
     plain.size = buffer.iov_len;

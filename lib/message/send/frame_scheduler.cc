@@ -14,11 +14,15 @@ namespace {
 constexpr uint32_t kAckRequestOperations = 64;
 constexpr uint32_t kAckRequestInjected = kMaxQueuedPerPeer / 2;
 
-bool NeedsAckSoon(SendStream& stream) {
+bool IsUnreported(const Ticket& ticket) {
   constexpr uint16_t kUnreported = Ticket::kInjected | Ticket::kQuiet;
+  return (ticket.flags & kUnreported) == kUnreported;
+}
+
+bool NeedsAckSoon(SendStream& stream) {
   if (SKUA_LIKELY(stream.size() < kAckRequestOperations)) return false;
-  return !stream.has_unsent() && ((stream.back().flags & kUnreported) != kUnreported ||
-                                  stream.size() >= kAckRequestInjected);
+  return !stream.has_unsent() &&
+         (!IsUnreported(stream.back()) || stream.size() >= kAckRequestInjected);
 }
 
 // A frame that is half full is reason to try for larger ones.
@@ -40,9 +44,40 @@ bool IsAlone(const PeerSender& peer, SendStream& stream, const Ticket& ticket) {
   stream.WriteLaneHeader(to, wire::Position(content.position));
   base::Copy(to + stream.header_bytes(), ticket.record, ticket.record_bytes);
   connection.SendLocally({.bytes = stream.header_bytes() + ticket.record_bytes,
-                          .ack_request = ticket.Has(Ticket::kPrompt) || NeedsAckSoon(stream)},
+                          .ack_request = ticket.Has(Ticket::kPrompt) || NeedsAckSoon(stream),
+                          .ack_may_wait = IsUnreported(ticket)},
                          content, now);
   return true;
+}
+
+// Needs a connection that is_clear().
+template <bool kShortAndBare>
+[[gnu::always_inline]] inline bool SendAloneOnPath(PeerSender& peer, SendStream& stream,
+                                                   const Ticket& ticket, size_t bytes,
+                                                   base::Time now) {
+  packet::Connection& connection = peer.connection();
+  packet::Outbox& outbox = connection.egress().outbox();
+  if (SKUA_UNLIKELY(!outbox.Reserve() || !IsAlone(peer, stream, ticket))) return false;
+  const packet::Content content = stream.TakeOne();
+  const packet::Body body = {.bytes = bytes,
+                             .ack_request = ticket.Has(Ticket::kPrompt) || NeedsAckSoon(stream),
+                             .alone = true,
+                             .mark = stream.mark()};
+  const wire::HeaderWords header = connection.NumberClear(body, content, now);
+  std::byte* to = outbox.buffer() + wire::kHeaderBytes;
+  const base::Bytes record(ticket.record, ticket.record_bytes);
+  stream.WriteLaneHeader(to, wire::Position(content.position));
+  base::Copy(to + bytes - record.size(), record.data(), record.size());
+  kShortAndBare ? connection.PushShortAndBare(header, body, now)
+                : connection.Push(header, body, now);
+  return true;
+}
+
+[[gnu::flatten, gnu::noinline]] bool SendLongOrSealedAlone(PeerSender& peer, SendStream& stream,
+                                                           const Ticket& ticket, base::Time now) {
+  return !WantsLargerFrames(peer.connection(), ticket.record_bytes, now) &&
+         SendAloneOnPath<false>(peer, stream, ticket, stream.header_bytes() + ticket.record_bytes,
+                                now);
 }
 
 void SendNotices(PeerSender& peer, base::MutableBytes room, base::Time now) {
@@ -83,23 +118,10 @@ SendStream* FrameScheduler::FindClearStream(PeerSender& peer) {
                                                 const Ticket& ticket, base::Time now) {
   packet::Connection& connection = peer.connection();
   if (SKUA_UNLIKELY(!connection.is_clear())) return SendAloneLocally(peer, stream, ticket, now);
-  if (SKUA_UNLIKELY(!connection.egress().outbox().Reserve() || !IsAlone(peer, stream, ticket) ||
-                    WantsLargerFrames(connection, ticket.record_bytes, now))) {
-    return false;
-  }
-  const packet::Content content = stream.TakeOne();
-  const packet::Body body = {.bytes = stream.header_bytes() + ticket.record_bytes,
-                             .ack_request = ticket.Has(Ticket::kPrompt) || NeedsAckSoon(stream),
-                             .alone = true,
-                             .mark = stream.mark()};
-  const wire::HeaderWords header = connection.Number(body, content, now);
-  std::byte* to = connection.egress().outbox().buffer() + wire::kHeaderBytes;
-  const base::Bytes record(ticket.record, ticket.record_bytes);
-  std::byte* const record_at = to + stream.header_bytes();
-  stream.WriteLaneHeader(to, wire::Position(content.position));
-  base::Copy(record_at, record.data(), record.size());
-  connection.Push(header, body, now);
-  return true;
+  const size_t bytes = stream.header_bytes() + ticket.record_bytes;
+  return SKUA_LIKELY(connection.IsShortAndBare(bytes))
+             ? SendAloneOnPath<true>(peer, stream, ticket, bytes, now)
+             : SendLongOrSealedAlone(peer, stream, ticket, now);
 }
 
 [[gnu::flatten, gnu::noinline]] void FrameScheduler::Run(base::Time now) {

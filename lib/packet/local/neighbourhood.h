@@ -90,7 +90,7 @@ size_t Neighbourhood::Poll(size_t budget, base::Time now, Serve serve) {
   has_backlog_ = false;
   size_t frames = 0;
   for (RingPair& rings : watched_) {
-    if (!rings.HasWork()) continue;
+    if (!rings.WantsTurn(now)) continue;
     if (SKUA_UNLIKELY(frames == budget)) {
       // Those that have had their turn go behind the others.
       while (watched_.front() != &rings) watched_.PushBack(*watched_.PopFront());

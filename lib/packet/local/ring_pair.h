@@ -11,12 +11,14 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <utility>
 
 #include "base/bytes.h"
+#include "base/clock_time.h"
 #include "base/counters.h"
 #include "base/intrusive_list.h"
 #include "base/likely.h"
@@ -92,7 +94,18 @@ class RingPair : public base::ListNode<RingPair> {
   // Whether it differs from the last.
   bool TakeCursor(uint64_t cursor) { return std::exchange(cursor_seen_, cursor) != cursor; }
   bool owes_ack() const { return owes_ack_; }
-  void OweAck() { owes_ack_ = true; }
+  // Writing the cursor takes as long as a message, so an ack waits in case a reply can carry it:
+  // for one poll, or if it may, for several. MPI polls once more before it lets a program reply.
+  void OweAck(bool may_wait, base::Time now) {
+    if (!std::exchange(owes_ack_, true)) {
+      ack_due_ = now + kLongestAckWait;
+      ack_polls_left_ = kMostAckPolls;
+    }
+    if (!may_wait) ack_polls_left_ = 0;
+  }
+  bool IsAckDue(base::Time now) const {
+    return owes_ack_ && (ack_polls_left_ == 0 || now >= ack_due_);
+  }
   void Publish(const wire::RingCursor& cursor) {
     in_.cursor.store(base::Load<uint64_t>(base::BytesOf(cursor).data()), std::memory_order_release);
     owes_ack_ = false;
@@ -109,6 +122,13 @@ class RingPair : public base::ListNode<RingPair> {
   bool HasWork() const {
     return reader_.HasFrame() || LoadCursor() != cursor_seen_ || owes_ack_ || has_hung_up_;
   }
+  // The same once in each poll, for work that is due.
+  bool WantsTurn(base::Time now) {
+    if (reader_.HasFrame() || LoadCursor() != cursor_seen_ || has_hung_up_) return true;
+    if (!owes_ack_) return false;
+    if (ack_polls_left_ != 0) --ack_polls_left_;
+    return IsAckDue(now);
+  }
   // The neighbour is to set these bits of our doorbell whenever it has news.
   void SetBell(uint64_t bits) { in_.bell.store(bits, std::memory_order_relaxed); }
   void NoteTurn() { has_had_turn_ = true; }
@@ -118,6 +138,8 @@ class RingPair : public base::ListNode<RingPair> {
   enum class Width : uint8_t { kNarrow, kWide, kToLeave, kLeft };
 
   static constexpr size_t kLongBodyBytes = 1100;
+  static constexpr uint8_t kMostAckPolls = 32;
+  static constexpr base::Duration kLongestAckWait = std::chrono::microseconds(5);
 
   // The reader asks for the bell and then looks at the ring. We do the reverse, so it misses
   // nothing.
@@ -135,6 +157,8 @@ class RingPair : public base::ListNode<RingPair> {
   RingReader reader_;
   wire::RingControl& out_;  // Of the ring that we write.
   uint64_t cursor_seen_ = 0;
+  base::Time ack_due_;
+  uint8_t ack_polls_left_ = 0;
   bool owes_ack_ = false;
   bool has_hung_up_ = false;
   bool has_vanished_ = false;

@@ -26,7 +26,8 @@ struct Body {
   base::Bytes tail;  // Continues it; see link::Outgoing.
   uint32_t* holds = nullptr;
   bool ack_request = false;
-  bool alone = false;  // It has no tail, and leaves now.
+  bool ack_may_wait = false;  // Only a neighbour is told.
+  bool alone = false;         // It has no tail, and leaves now.
 
   // The tail may change at any moment, so what is sealed and sent must be one copy of it.
   bool unstable = false;
