@@ -11,7 +11,7 @@
 namespace skua {
 
 struct Lcore;
-struct WorkerOptions;  // With no ABI tag.
+struct WorkerOptions;
 
 namespace first {
 

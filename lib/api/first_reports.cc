@@ -1,11 +1,12 @@
 // The reports as programs know them that were built for the first release, whose PeerReport had no
-// `moved_to`, and whose CaptureOptions had no `clear_text`.
+// `moved_to`, whose DeviceReport had no lines, and whose CaptureOptions had no `clear_text`.
 
 #include <skua/inspect.h>
 #include <skua/worker.h>
 
 #include <functional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -30,6 +31,16 @@ struct WorkerReadings {
 absl::StatusOr<std::vector<WorkerReadings>> InspectProcess(
     int process, const InspectOptions& options) asm("_ZN4skua7InspectEiRKNS_14InspectOptionsE");
 WorkerReadings Report(const Worker& worker, size_t max_peers) asm("_ZNK4skua6Worker6ReportEm");
+
+struct DeviceFigures {
+  Address address;
+  size_t max_datagram_bytes;
+  size_t receive_capacity_bytes;
+  bool wakes_on_arrival;
+};
+
+absl::StatusOr<DeviceFigures> Probe(std::string_view device) asm(
+    "_ZN4skua11ProbeDeviceESt17basic_string_viewIcSt11char_traitsIcEE");
 
 struct CaptureLimits {
   uint64_t limit_bytes;
@@ -70,6 +81,13 @@ absl::StatusOr<std::vector<WorkerReadings>> InspectProcess(int process,
 
 WorkerReadings Report(const Worker& worker, size_t max_peers) {
   return Narrow(worker.Report(max_peers));
+}
+
+absl::StatusOr<DeviceFigures> Probe(std::string_view device) {
+  const absl::StatusOr<DeviceReport> report = ProbeDevice(device);
+  if (!report.ok()) return report.status();
+  return DeviceFigures{report->address, report->max_datagram_bytes, report->receive_capacity_bytes,
+                       report->wakes_on_arrival};
 }
 
 absl::StatusOr<CaptureResult> CaptureProcess(int process, int output, const CaptureLimits& limits) {

@@ -38,6 +38,16 @@ case_examples() {
   done
 }
 
+case_api() {
+  local flags
+  expect_exit 0 '^nothing has changed$' "$SKUA_BUILD/test/compat/first_api"
+  build_release lib/runtime/libskua.so.0.1.0
+  read -ra flags < <(pkg-config --cflags --libs absl_statusor)
+  c++ -std=c++20 -I"$RELEASE"/../lib/{base,runtime}/include "$SKUA_SOURCE/test/compat/first_api.cc" \
+    "$RELEASE/lib/runtime/libskua.so" "${flags[@]}" -o "$RELEASE/first_api"
+  expect_exit 0 '^nothing has changed$' on_todays_library first_api
+}
+
 case_dpdk_example() {
   [[ -f $SKUA_BUILD/drivers/dpdk/libskua-dpdk.so ]] || skip "the DPDK driver was not built"
   build_release doc/examples/dpdk_embed

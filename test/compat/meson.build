@@ -7,6 +7,9 @@ compat_test = executable('compat_test',
         'provider_peer.cc', 'provider_test.cc', 'remote_test.cc'),
   link_with: fabric_rig, dependencies: [base_dep, fabric_deps], override_options: fabric_options)
 
+first_api = executable('first_api', 'first_api.cc', dependencies: skua_dep,
+  override_options: ['optimization=0'])
+
 foreach case, needs : {
   'wire': [compat_test, release_provider, provider_module, skua_lib],
   'block': blk_programs,
@@ -14,6 +17,7 @@ foreach case, needs : {
   'block_upgrade': blk_programs,
   'block_device': blk_programs,
   'examples': skua_lib,
+  'api': [first_api, skua_lib],
   'dpdk_example': [skua_lib, dpdk_module],
   'results': skua_perf,
   'keys': [skua_perf, skua_info],

@@ -41,7 +41,7 @@ struct PathReport {
   std::vector<Reading> readings;
 };
 
-struct [[gnu::abi_tag("moved")]] PeerReport {
+struct PeerReport {
   Address local;
   Address remote;  // Where the peer was first met, which stays its name.
   std::vector<Reading> readings;
@@ -66,7 +66,7 @@ struct ObjectReport {
 // worker, and the texts of its readings must outlive the call.
 using ReportHook = std::function<std::vector<ObjectReport>()>;
 
-struct [[gnu::abi_tag("moved")]] WorkerReport {
+struct WorkerReport {
   uint32_t id = 0;  // The worker's descriptor, so unique within the process.
   std::string device;
 
@@ -85,10 +85,10 @@ struct InspectOptions {
 
 // kNotFound if there is no such process or it has no worker, and kPermissionDenied if it is someone
 // else's. A thread that runs a worker asks that one with Worker::Report instead.
-[[gnu::visibility("default")]] absl::StatusOr<std::vector<WorkerReport>> Inspect(
+SKUA_ABI_2 [[gnu::visibility("default")]] absl::StatusOr<std::vector<WorkerReport>> Inspect(
     int process, const InspectOptions& options = {});
 
-struct [[gnu::abi_tag("clear")]] CaptureOptions {
+struct CaptureOptions {
   uint64_t limit_bytes = uint64_t{64} << 20U;  // Of the output.
   size_t snap_bytes = 65535;                   // Of each datagram's payload.
 
@@ -109,7 +109,7 @@ struct CaptureResult {
 
 // Writes what the workers of `process` send and receive to the descriptor `output`, as pcapng,
 // until the limit is reached, keep_going says no, or no worker is left. One at a time per process.
-[[gnu::visibility("default")]] absl::StatusOr<CaptureResult> Capture(
+SKUA_ABI_2 [[gnu::visibility("default")]] absl::StatusOr<CaptureResult> Capture(
     int process, int output, const CaptureOptions& options = {});
 
 struct DeviceReport {
@@ -123,7 +123,8 @@ struct DeviceReport {
 
 // Opens the device and closes it again. It also reads the file of key_file=. With several rails,
 // the address and the sizes are the first one's, and each has a fact.
-[[gnu::visibility("default")]] absl::StatusOr<DeviceReport> ProbeDevice(std::string_view device);
+SKUA_ABI_2 [[gnu::visibility("default")]] absl::StatusOr<DeviceReport> ProbeDevice(
+    std::string_view device);
 
 // Whether the driver for a kind of device, such as "xdp", can be loaded. Opens nothing.
 [[gnu::visibility("default")]] absl::Status ProbeDriver(std::string_view kind);

@@ -24,8 +24,8 @@ struct Lcore {
 // `cores` is a list such as "2" or "0-3,8"; empty gives one thread that is not pinned. Each worker
 // opens on its own core, so its memory is local. If all open, `body` runs on each. Returns when all
 // have returned, with the first error. The caller's affinity does not change.
-absl::Status Launch(const WorkerOptions& options, std::string_view cores,
-                    const std::function<absl::Status(const Lcore&)>& body);
+SKUA_ABI_2 absl::Status Launch(const WorkerOptions& options, std::string_view cores,
+                               const std::function<absl::Status(const Lcore&)>& body);
 
 }  // namespace skua
 

@@ -11,6 +11,10 @@
 #include <functional>
 #include <span>
 
+// Marks a call whose structs have grown. It gives the call a new symbol, so that the old one can go
+// on serving the programs that were built with the shorter structs.
+#define SKUA_ABI_2 [[gnu::abi_tag("v2")]]
+
 namespace skua {
 
 // The values are stable: some travel on the wire, and the C API repeats them.
@@ -277,9 +281,8 @@ struct PeerEvent {
 // Runs inside the poll, under the same rules as a Handler.
 using PeerHook = std::function<void(const PeerEvent&)>;
 
-// Per worker. Peers need not agree on any of them. The tag tells it from the shorter one that
-// programs built earlier still pass.
-struct [[gnu::abi_tag("keepalive")]] Settings {
+// Per worker. Peers need not agree on any of them.
+struct Settings {
   // A peer that owes an answer for this long has failed.
   std::chrono::milliseconds peer_timeout{10'000};
   // A peer with no traffic for this long is asked to part, which frees its state.

@@ -50,8 +50,7 @@ absl::StatusOr<std::vector<Address>> ResolveAddresses(std::string_view text);
 // The address that reaches one shard of `server`, and that its answers come from.
 absl::StatusOr<Address> AddressOfShard(Address server, size_t index);
 
-// The tag tells it from the one without a priority, which programs built earlier still pass.
-struct [[gnu::abi_tag("priority")]] SendOptions {
+struct SendOptions {
   void* context = nullptr;       // Comes back in the completion.
   std::optional<uint64_t> data;  // Goes to the peer's completion, for sends, writes, atomics.
   bool inject = false;  // Copy the payload, up to kMaxInjectBytes: the buffer is free at once.
@@ -61,8 +60,8 @@ struct [[gnu::abi_tag("priority")]] SendOptions {
   Priority priority = Priority::kNormal;  // Order holds only within one.
 };
 
-// Both its ends apply only until a message has matched. The tag is as for SendOptions.
-struct [[gnu::abi_tag("timeout")]] ReceiveOptions {
+// Both its ends apply only until a message has matched.
+struct ReceiveOptions {
   void* context = nullptr;
   Address source;                                 // Empty matches any peer.
   uint64_t ignore = 0;                            // The tag bits that need not match.
@@ -95,33 +94,36 @@ class Endpoint {
   Address local_address() const;
 
   // A send completes when the peer has placed it in a receive buffer or stored it whole.
-  Error Send(Address peer, Buffers buffers, const SendOptions& options = {});
-  Error SendTagged(Address peer, uint64_t tag, Buffers buffers, const SendOptions& options = {});
-  Error Receive(Buffers buffers, const ReceiveOptions& options = {});
-  Error ReceiveTagged(uint64_t tag, Buffers buffers, const ReceiveOptions& options = {});
+  SKUA_ABI_2 Error Send(Address peer, Buffers buffers, const SendOptions& options = {});
+  SKUA_ABI_2 Error SendTagged(Address peer, uint64_t tag, Buffers buffers,
+                              const SendOptions& options = {});
+  SKUA_ABI_2 Error Receive(Buffers buffers, const ReceiveOptions& options = {});
+  SKUA_ABI_2 Error ReceiveTagged(uint64_t tag, Buffers buffers, const ReceiveOptions& options = {});
 
   // Describes the first stored message that a ReceiveTagged would take, and leaves it there.
-  std::optional<Completion> Peek(uint64_t tag, const ReceiveOptions& options = {});
+  SKUA_ABI_2 std::optional<Completion> Peek(uint64_t tag, const ReceiveOptions& options = {});
 
   // Ends with kCanceled an unmatched receive, an unsent operation, or any call, group or wait for
   // room. False if there is none.
   bool Cancel(void* context);
 
   // These complete when they have taken effect at the peer.
-  Error Write(Address peer, RemoteAddress to, Buffers buffers, const SendOptions& options = {});
-  Error Read(Address peer, RemoteAddress from, Buffers buffers, const SendOptions& options = {});
-  Error Apply(Address peer, RemoteAddress at, const Atomic& atomic,
-              const SendOptions& options = {});
+  SKUA_ABI_2 Error Write(Address peer, RemoteAddress to, Buffers buffers,
+                         const SendOptions& options = {});
+  SKUA_ABI_2 Error Read(Address peer, RemoteAddress from, Buffers buffers,
+                        const SendOptions& options = {});
+  SKUA_ABI_2 Error Apply(Address peer, RemoteAddress at, const Atomic& atomic,
+                         const SendOptions& options = {});
 
   // Active messages. A peer's requests of one priority run in the order sent, and so do its
   // replies. A reply needs no room in the queue of requests, and may be sent after the handler has
   // returned. It gives kPeerReset once the request's connection has ended, as one does after
   // Settings::idle_timeout.
   void SetHandler(uint8_t id, Handler handler);
-  Error Request(Address peer, uint8_t handler, std::span<const uint64_t> arguments, Buffers payload,
-                const SendOptions& options = {});
-  Error Reply(Requester to, uint8_t handler, std::span<const uint64_t> arguments, Buffers payload,
-              const SendOptions& options = {});
+  SKUA_ABI_2 Error Request(Address peer, uint8_t handler, std::span<const uint64_t> arguments,
+                           Buffers payload, const SendOptions& options = {});
+  SKUA_ABI_2 Error Reply(Requester to, uint8_t handler, std::span<const uint64_t> arguments,
+                         Buffers payload, const SendOptions& options = {});
   // Fetches ActiveMessage::pending. kNoMessage if it was pulled already or its sender is gone.
   Error Pull(uint64_t pending, Buffers buffers, void* context = nullptr);
 
@@ -212,14 +214,13 @@ class Mailbox {
   std::shared_ptr<State> state_;
 };
 
-struct [[gnu::abi_tag("keepalive")]] WorkerOptions {
+struct WorkerOptions {
   std::string device;  // KIND[:NAME][,key=value...]; empty means "udp".
   Settings settings;
   LogHook log;
 };
 
-// The tag is as for SendOptions.
-struct [[gnu::abi_tag("shard")]] EndpointOptions {
+struct EndpointOptions {
   Address address;     // A zero host is all the device's own, and a zero port any free one.
   std::string device;  // Empty means the worker's. Another joins the same poll loop.
   Shard shard;         // With a zero port, open one first and give the others its port.
@@ -231,13 +232,13 @@ struct [[gnu::abi_tag("shard")]] EndpointOptions {
 
 class Worker {
  public:
-  static absl::StatusOr<Worker> Open(const WorkerOptions& options);
+  SKUA_ABI_2 static absl::StatusOr<Worker> Open(const WorkerOptions& options);
 
   Worker(Worker&&) noexcept;
   Worker& operator=(Worker&&) noexcept;
   ~Worker();
 
-  absl::StatusOr<Endpoint> OpenEndpoint(const EndpointOptions& options = {});
+  SKUA_ABI_2 absl::StatusOr<Endpoint> OpenEndpoint(const EndpointOptions& options = {});
   absl::StatusOr<DatagramEndpoint> OpenDatagramEndpoint(const EndpointOptions& options = {});
 
   // Buffers need no registration. It lets peers reach memory, and some links send it with no copy.
@@ -283,7 +284,7 @@ class Worker {
   std::vector<Reading> Statistics() const;
 
   // The counters, what the worker holds, and the state of its peers.
-  WorkerReport Report(size_t max_peers = InspectOptions().max_peers) const;
+  SKUA_ABI_2 WorkerReport Report(size_t max_peers = InspectOptions().max_peers) const;
 
   // Adds the program's own figures to every report, and so to skua-info.
   void SetReportHook(ReportHook hook);
