@@ -5,11 +5,9 @@ from dataclasses import replace
 from .bench import CLIENT, Bench
 from .stacks import (Results, Stack, conda_libfabric, device, netpipe, printed_figures, run_pair,
                      shm2, skua, ucx)
-from .tables import BANDWIDTH, LATENCY, MEBI, RATE, Goal, Metric, Table, trio
+from .tables import BANDWIDTH, LATENCY, PING_PONGS, RATE, Goal, Metric, Table, trio
 
 RANKS = 256
-PING_PONGS = [Metric("latency", f"{name} ping-pong", "µs", f"ping-pong:{size}", "mean_us")
-              for name, size in (("64 B", 64), ("64 KiB", 64 << 10), ("1 MiB", MEBI))]
 
 
 def by_default(neighbours: int = 0) -> Stack:

@@ -96,17 +96,9 @@ def render(table: Table, samples: Samples, rounds: int) -> str:
     if any(rows):
         parts.append(grid(["Stack", "Figure", "Against", "Result", "Goal", ""],
                           [row for row in rows if row]))
-    notes = [f"`bench/compare {table.name}`: medians of {rounds} rounds on {machine()}."]
+    source = "in the simulator" if table.simulated else f"medians of {rounds} rounds on {machine()}"
+    notes = [f"`bench/compare {table.name}`: {source}."]
     notes += [f"Skipped {stack.name}: {stack.obstacle}."
               for stack in table.stacks if stack.obstacle]
     notes += [f"{stack} failed in {reason}." for stack, reason in samples.failures.items()]
     return "\n\n".join([*parts, "\n".join(notes)]) + "\n"
-
-
-def publish(page: Path, name: str, text: str) -> None:
-    """Replaces what stands between the table's two marks in the page."""
-    opening, closing = f"<!-- compare {name} -->\n", "<!-- end -->"
-    before, found, rest = page.read_text().partition(opening)
-    if not found:
-        raise SystemExit(f"{page} has no line {opening}")
-    page.write_text(before + opening + text + rest[rest.index(closing):])

@@ -61,7 +61,7 @@ def measure(table: Table, bench: Bench, rounds: int) -> Samples:
                         for stack in table.stacks]
     trials = {stack.name: trials_of(table, stack) for stack in table.stacks if not stack.obstacle}
     with bench.hosts(table.network):
-        for number in range(rounds):
+        for number in range(1 if table.simulated else rounds):
             print(f"{table.name}: round {number + 1} of {rounds}", file=sys.stderr, flush=True)
             # No stack always follows the same one.
             for stack in table.stacks[:: -1 if number % 2 else 1]:

@@ -13,7 +13,7 @@ from .tables import Table
 
 def colour(stack: str) -> str:
     colours = {"skua": "#1f6fb2", "release": "#9cc3e4", "floor": "#444444"}
-    return next((colours[word] for word in colours if word in stack), "#b8b8b8")
+    return next((colours[word] for word in colours if word in stack.lower()), "#b8b8b8")
 
 
 def draw_bars(table: Table, samples: Samples) -> Any:

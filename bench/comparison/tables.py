@@ -18,7 +18,8 @@ class Metric:
 
     @property
     def lower_is_better(self) -> bool:
-        return self.unit.startswith(("ns", "µs", "ms", "%", "allocations", "bytes", "KiB", "MiB"))
+        return self.unit.startswith(("ns", "µs", "ms", "%", "allocations", "bytes", "KiB", "MiB",
+                                     "times"))
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Table:
     sizes: list[int] = field(default_factory=list)  # In a sweep, the size behind each metric.
     apart: bool = False  # For cores that share no cache.
     one_core: bool = False  # So the cores' placement does not matter.
+    simulated: bool = False  # So one round is enough.
 
 
 LATENCY = Metric("latency", "64 B latency", "µs", "latency:64", "p50_us")
@@ -52,6 +54,8 @@ P99 = Metric("latency", "64 B p99", "µs", "latency:64", "p99_us")
 MEAN = Metric("latency", "64 B mean latency", "µs", "latency:64", "mean_us")
 RATE = Metric("rate", "64 B rate", "million/s", "stream:64", "million_per_s")
 BANDWIDTH = Metric("bandwidth", "1 MiB bandwidth", "GB/s", f"stream:{MEBI}", "gb_per_s")
+PING_PONGS = [Metric("latency", f"{name} ping-pong", "µs", f"ping-pong:{size}", "mean_us")
+              for name, size in (("64 B", 64), ("64 KiB", 64 << 10), ("1 MiB", MEBI))]
 
 
 def trio(stack: str, against: tuple[str, ...], *bounds: float | None) -> list[Goal]:
@@ -126,13 +130,10 @@ def veth() -> Table:
 
 def mpi() -> Table:
     xdp, udp, theirs = netpipe("xdp"), netpipe("udp"), netpipe("tcp")
-    pulled = Metric("latency", "64 KiB ping-pong", "µs", f"latency:{64 << 10}", "mean_us")
-    bandwidth = Metric("bandwidth", "1 MiB ping-pong", "GB/s", f"latency:{MEBI}", "gb_per_s")
-    bounds = {(xdp, MEAN): 0.6, (udp, pulled): 1}
-    metrics = [MEAN, pulled, bandwidth]
-    return Table("mpi", "NetPIPE on a veth pair", "veth_pair", [xdp, udp, theirs], metrics,
+    bounds = {(xdp, PING_PONGS[0]): 0.6, (udp, PING_PONGS[1]): 1}
+    return Table("mpi", "NetPIPE on a veth pair", "veth_pair", [xdp, udp, theirs], PING_PONGS,
                  [Goal(stack.name, metric, (theirs.name,), bounds.get((stack, metric)))
-                  for stack in (xdp, udp) for metric in metrics])
+                  for stack in (xdp, udp) for metric in PING_PONGS])
 
 
 def operations() -> Table:
@@ -238,8 +239,8 @@ def sweep() -> Table:
                       f"{size >> 10} KiB" if size >= 1024 else f"{size} B",
                       "GB/s", f"stream:{size}", "gb_per_s") for size in sizes]
     return Table("sweep", "Bandwidth by message size", "veth_pair",
-                 [skua("memif"), floor("memif"), skua("xdp"), floor("xdp"), skua("udp")],
-                 metrics, duration_s=0.05, sizes=sizes)
+                 [skua("memif"), floor("memif"), skua("xdp"), floor("xdp"), skua("udp"),
+                  provider("tcp;ofi_rxm")], metrics, duration_s=0.05, sizes=sizes)
 
 
 TABLES = {make.__name__: make for make in (
