@@ -149,6 +149,7 @@ void Generator::CountFrames() {
   const auto since_start = [&](const char* name) {
     return counters[name] - counters_at_start_[name];
   };
+  total_.wire_ns = ReadClock() - start_ns_;
   total_.frames_sent = since_start("link_frames_sent");
   total_.frames_received = since_start("link_frames_received");
   total_.frames_resent = since_start("packets_resent");

@@ -24,10 +24,12 @@ std::string RateText(Number per_second) {
 }
 
 std::string WireText(const Tally& tally) {
-  return StrCat(
-      "sent ", tally.frames_sent, " frames (", RateText(tally.PerSecond(tally.frames_sent)), ", ",
-      apps::FormatSize(tally.wire_bytes_sent), ", ", tally.frames_resent, " resends), received ",
-      tally.frames_received, " (", apps::FormatSize(tally.wire_bytes_received), ")");
+  const double frames_per_s =
+      static_cast<double>(tally.frames_sent) * 1e9 / static_cast<double>(tally.wire_ns);
+  return StrCat("sent ", tally.frames_sent, " frames (", RateText(frames_per_s), ", ",
+                apps::FormatSize(tally.wire_bytes_sent), ", ", tally.frames_resent,
+                " resends), received ", tally.frames_received, " (",
+                apps::FormatSize(tally.wire_bytes_received), ")");
 }
 
 std::string TitleOf(const Plan& plan, const Step& step) {

@@ -23,20 +23,21 @@ void Tally::Merge(const Tally& other) {
   round_trip_ns.Merge(other.round_trip_ns);
   for (const auto sum : kSums) this->*sum += other.*sum;
   measured_ns = std::max(measured_ns, other.measured_ns);
+  wire_ns = std::max(wire_ns, other.wire_ns);
   timeline.Merge(other.timeline);
 }
 
 void Tally::Clear() {
   round_trip_ns.Clear();
   for (const auto sum : kSums) this->*sum = 0;
-  measured_ns = 0;
+  measured_ns = wire_ns = 0;
   timeline = {};
 }
 
 std::string Tally::Encode() const {
   Writer writer;
   for (const auto sum : kSums) writer.Number(this->*sum);
-  timeline.Encode(writer.Number(measured_ns));
+  timeline.Encode(writer.Number(measured_ns).Number(wire_ns));
   for (const uint64_t word : round_trip_ns.ToWords()) writer.Number(word);
   return writer.Take();
 }
@@ -45,6 +46,7 @@ bool Tally::MergeEncoded(const std::string& encoded) {
   Reader reader(encoded);
   for (const auto sum : kSums) this->*sum += reader.Number();
   measured_ns = std::max(measured_ns, reader.Number());
+  wire_ns = std::max(wire_ns, reader.Number());
   Timeline theirs;
   if (!theirs.Decode(reader)) return false;
   timeline.Merge(std::move(theirs));

@@ -47,6 +47,7 @@ struct Tally {
   uint64_t frames_resent = 0;
   uint64_t wire_bytes_sent = 0;
   uint64_t wire_bytes_received = 0;
+  uint64_t wire_ns = 0;  // Over which they were counted: until the last answer came.
 };
 
 struct Step {
