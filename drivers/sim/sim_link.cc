@@ -20,7 +20,7 @@ SimLink::SimLink(Network& network, uint32_t number, const link::Environment& env
                   .burst = options.burst,
                   .receive_capacity_bytes = options.receive_capacity_bytes,
                   .delay_allowance = options.delay_allowance,
-                  .marks = {link::Mark(8), {}, link::Mark(34), link::Mark(46)},
+                  .marks = options.marks,
                   .paths = options.paths,
                   .path_run_bytes = options.path_run_bytes} {
   assert(options.paths >= 1 && options.paths <= link::kMaxPaths);

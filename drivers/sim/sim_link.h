@@ -3,6 +3,7 @@
 #ifndef SKUA_SIM_SIM_LINK_H_
 #define SKUA_SIM_SIM_LINK_H_
 
+#include <array>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -56,6 +57,8 @@ struct LinkOptions {
 
   // For the harness, to find the owner of a ready link.
   size_t tag = 0;
+
+  std::array<link::Mark, 4> marks = {link::Mark(8), {}, link::Mark(34), link::Mark(46)};
 };
 
 class SimLink final : public link::Link, public base::ListNode<SimLink> {

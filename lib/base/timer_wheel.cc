@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace skua::base {
 
@@ -63,7 +64,7 @@ Timer* TimerWheel::Advance(Time now) {
   if (expired_.empty()) Collect(now);
   Timer* timer = expired_.PopFront();
   if (timer == nullptr) return nullptr;
-  timer->due_ = kNever;
+  popped_due_ = std::exchange(timer->due_, kNever);
   if (!expired_.empty()) next_due_ = std::min(next_due_, now);
   return timer;
 }

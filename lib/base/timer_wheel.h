@@ -49,6 +49,7 @@ class TimerWheel {
 
   // Removes and returns one timer that is due, or null when none is left.
   Timer* PopDue(Time now) { return now < next_due_ ? nullptr : Advance(now); }
+  Time popped_due() const { return popped_due_; }  // What the last of those was set to.
 
  private:
   static constexpr unsigned kTickShift = 10;
@@ -65,6 +66,7 @@ class TimerWheel {
   // A timer sits at the level of the highest digit in which its tick differs from `tick_`.
   uint64_t tick_ = 0;
   Time next_due_ = kNever;
+  Time popped_due_;
   List<Timer> expired_;
   List<Timer> in_order_;
   std::array<uint64_t, kLevels> occupied_{};  // A set bit may be stale after a cancellation.

@@ -237,13 +237,13 @@ class Link {
   virtual size_t TakeTroubles(std::span<Trouble> /*troubles*/) { return 0; }
 
   // The host, with port zero, that a frame from `port` with no `source_host` would leave from.
-  // Empty if there is none. It is for a capture, and may make system calls.
+  // Empty if there is none. It may make system calls.
   virtual Address SourceFor(uint16_t /*port*/, Address destination) {
     const Address own = properties().address;
     return own.is_ipv6() == destination.is_ipv6() ? own : Address();
   }
 
-  // The port that the frame would leave from, which depends on its entropy. Also for a capture.
+  // The port that the frame would leave from, which depends on its entropy. It is for a capture.
   virtual uint16_t SourcePortFor(const Outgoing& frame) { return frame.source_port; }
 
   // Offers memory for sending without a copy. A link that cannot use it succeeds and copies.

@@ -38,6 +38,12 @@ absl::Status EndpointCore::Bind(Address wanted, const link::Share* share,
   for (Device* rail : device_.further_rails()) {
     RailPort& port = *further_rails_.emplace_back(std::make_unique<RailPort>(port_, *rail));
     const absl::Status status = port.Bind();
+    if (status.ok() && wanted.port() != 0 && port.address().port() != wanted.port()) {
+      engine_.agenda_.Log(LogLevel::kWarning,
+                          "the rail from " + engine_.hosts().Format(port.address()) +
+                              " has a port of its own, since " + std::to_string(wanted.port()) +
+                              " is taken there; a firewall must pass it");
+    }
     if (status.ok()) continue;
     if (!absl::IsFailedPrecondition(status)) return status;
     // Its interface is down, or has lost its address.
@@ -130,10 +136,15 @@ void EndpointCore::Prefetch(const link::Incoming& frame) const {
 
 [[gnu::flatten, gnu::noinline]] void EndpointCore::OnExpectedAck(packet::Connection& connection,
                                                                  wire::PacketNumber ack) {
+  constexpr auto kRequests = static_cast<uint8_t>(wire::Lane::kRequests);
   connection.Advance(ack, [&](const packet::Content& content) {
+    // The last of a run of requests retires them all.
+    if (connection.oldest_sent() != ack && content.kind == kRequests &&
+        connection.oldest_content().kind == kRequests)
+      return;
     Exchange* exchange = Peer::Of(connection).exchange();
     if (SKUA_UNLIKELY(exchange == nullptr || exchange->sender.is_blocked() ||
-                      content.kind != static_cast<uint8_t>(wire::Lane::kRequests))) {
+                      content.kind != kRequests)) {
       return OnAcknowledged(connection, content, /*flags=*/0);
     }
     outbound().Retire(exchange->sender, exchange->sender.requests(),
@@ -190,8 +201,15 @@ packet::Receipt EndpointCore::OnLocalBody(packet::Connection& connection, base::
 
 [[gnu::flatten, gnu::noinline]] void EndpointCore::TakeRequests(Exchange& exchange,
                                                                 base::Bytes records) {
-  if (SKUA_LIKELY(dispatcher_.TakeRequests(
-          exchange.receiver, exchange.receiver.stream(wire::Lane::kRequests), records)))
+  PeerReceiver& peer = exchange.receiver;
+  if (SKUA_LIKELY(dispatcher_.TakeWholeMessages(peer, peer.stream(wire::Lane::kRequests), records)))
+    return;
+  TakeOtherRequests(exchange, records);
+}
+
+[[gnu::noinline]] void EndpointCore::TakeOtherRequests(Exchange& exchange, base::Bytes records) {
+  PeerReceiver& peer = exchange.receiver;
+  if (SKUA_LIKELY(dispatcher_.TakeOtherRequests(peer, peer.stream(wire::Lane::kRequests), records)))
     return;
   port_.Decline(exchange.sender.connection(), packet::Receipt::kViolation, engine_.agenda_.now());
 }
@@ -225,6 +243,7 @@ packet::Receipt EndpointCore::OnLocalBody(packet::Connection& connection, base::
 
 std::vector<Address> EndpointCore::StartClose() {
   port_.StartClosing();
+  active_messages().OnClosing();
   std::vector<Address> peers;
   for (const packet::Connection* each : port_.Connections()) peers.push_back(each->address());
   return peers;

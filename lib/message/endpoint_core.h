@@ -139,6 +139,7 @@ class EndpointCore final : private PortOwner, private packet::Observer {
   void OnExpectedBody(packet::Connection& connection, base::Bytes body, base::Time now,
                       Accept accept);
   void TakeRequests(Exchange& exchange, base::Bytes records);
+  void TakeOtherRequests(Exchange& exchange, base::Bytes records);
   // For Port::ReceiveLocally.
   template <typename Accept>
   packet::Receipt OnLocalBody(packet::Connection& connection, base::Bytes body, base::Time now,

@@ -33,7 +33,6 @@ void Peer::Rest() {
 }
 
 void Peer::CheckInvariants() const {
-  SKUA_INVARIANT(connection_.owner() == this);
   if (exchange_ == nullptr) return;
   SKUA_INVARIANT(&exchange_->sender.connection() == &connection_);
   exchange_->receiver.CheckInvariants();

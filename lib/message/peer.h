@@ -6,6 +6,7 @@
 #ifndef SKUA_MESSAGE_PEER_H_
 #define SKUA_MESSAGE_PEER_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 
@@ -30,11 +31,9 @@ struct Exchange {
 
 class Peer {
  public:
-  Peer(packet::Egress& egress, Address address) : connection_(egress, address, this) {}
+  Peer(packet::Egress& egress, Address address) : connection_(egress, address) {}
 
-  static Peer& Of(const packet::Connection& connection) {
-    return *static_cast<Peer*>(connection.owner());
-  }
+  static Peer& Of(const packet::Connection& connection);
 
   packet::Connection& connection() { return connection_; }
 
@@ -61,6 +60,16 @@ class Peer {
   PeerReceiver::Marks receiving_;
   uint32_t pins_ = 0;
 };
+
+// A connection lies in its peer, which spares each idle one a pointer.
+inline Peer& Peer::Of(const packet::Connection& connection) {
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Winvalid-offsetof"  // It holds for any class with no virtual base.
+  constexpr size_t kOffset = offsetof(Peer, connection_);
+#pragma GCC diagnostic pop
+  auto* inside = reinterpret_cast<std::byte*>(const_cast<packet::Connection*>(&connection));
+  return *reinterpret_cast<Peer*>(inside - kOffset);
+}
 
 }  // namespace skua::message
 

@@ -38,6 +38,8 @@ class RailPort final : private PortOwner {
     return bound.status();
   }
 
+  Address address() const { return egress_.address(); }
+
  private:
   void OnFrames(std::span<const link::Incoming> frames, base::Time now) override {
     for (const link::Incoming& frame : frames) first_.ReceiveOnRail(frame, index_, now);

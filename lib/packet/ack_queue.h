@@ -36,7 +36,7 @@ class AckQueue {
   // The hold starts again with each packet, so a stream draws few acks.
   void Hold(OwedAck& ack, base::Time now) {
     if (List::IsLinked(ack)) {
-      if (ack.due_ == kAtOnce) return;
+      if (ack.due_ == kAtOnce || ack.due_ == now + kAckHold) return;
       List::Remove(ack);
     }
     ack.due_ = now + kAckHold;

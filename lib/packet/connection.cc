@@ -14,8 +14,8 @@ namespace skua::packet {
 
 using base::Count;
 
-Connection::Connection(Egress& egress, Address address, void* owner)
-    : owner_(owner), address_(address), path_(egress, egress.context().hosts.OnWire(address)) {
+Connection::Connection(Egress& egress, Address address)
+    : address_(address), path_(egress, egress.context().hosts.OnWire(address)) {
   Review();
 }
 
@@ -99,6 +99,12 @@ size_t Connection::OtherBodyBytes() const {
   is_local() ? SendLocally(body, content, now) : SendSpread(body, content, now);
 }
 
+// A priority's mark is that of the first rail, and each rail may have its own.
+link::Mark Connection::MarkOnLatestRail(link::Mark mark, const Content& content) const {
+  const auto rank = static_cast<size_t>(content.priority() - static_cast<int>(Priority::kLow));
+  return mark == egress().link().marks[rank] ? latest_path().egress().link().marks[rank] : mark;
+}
+
 [[gnu::noinline]] void Connection::SendSpread(Body body, const Content& content, base::Time now) {
   if (outstanding() == 0 && state_ == State::kOpen) silence_.Restart(now);
   const wire::PacketNumber number = next_to_send();
@@ -112,6 +118,7 @@ size_t Connection::OtherBodyBytes() const {
   body.entropy = multipath().OnSent(body.unordered, now);
   // A NIC that has lost its link keeps what it was lent, long after another rail has delivered it.
   if (has_rails()) body.holds = nullptr;
+  body.mark = MarkOnLatestRail(body.mark, content);
   const Rail& rail = *latest_rail();
   Path& path = rail.path();
   if (!TailWatch::IsWatched(*this)) context().tails.Watch(*this, now + round_trip().probe_delay());
@@ -163,6 +170,7 @@ void Connection::Resend(const Lost& lost, const Body& body, base::Time now) {
   Body routed = body;
   if (is_spread()) routed.entropy = multipath().OnResent(lost.number, recovery_.is_probing(), now);
   if (has_rails()) routed.holds = nullptr;
+  routed.mark = MarkOnLatestRail(body.mark, lost.content);
   Path& path = PathOf(latest_rail());
   recovery_.OnResent(lost.number, path, now);
   constexpr uint8_t kFlags = wire::kResent | wire::kAckRequest;
@@ -196,7 +204,7 @@ void Connection::Resend(const Lost& lost, const Body& body, base::Time now) {
 // Or of its pieces.
 size_t Connection::OldestPacketBytes() const {
   if (outstanding() == 0) return 0;
-  return std::min<size_t>(overhead_bytes() + recovery_.window().content(oldest_sent()).size,
+  return std::min<size_t>(overhead_bytes() + oldest_content().size,
                           path_.frame_size().most_whole());
 }
 

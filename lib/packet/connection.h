@@ -83,10 +83,8 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
     Content content;
   };
 
-  // `owner` is the layer above's own.
-  Connection(Egress& egress, Address address, void* owner);
+  Connection(Egress& egress, Address address);
 
-  void* owner() const { return owner_; }
   Egress& egress() const { return path_.egress(); }
 
   // The peer's name, which it keeps, and where it is now.
@@ -120,6 +118,7 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   wire::PacketNumber oldest_sent() const { return recovery_.window().oldest(); }
   wire::PacketNumber next_to_send() const { return recovery_.window().next(); }
   wire::PacketNumber next_to_receive() const { return received_.next(); }
+  const Content& oldest_content() const { return recovery_.window().content(oldest_sent()); }
 
   // Sending. Whoever is refused hears Observer::OnWritable or OnAcknowledged when that may change.
 
@@ -281,7 +280,7 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   // it may not, the timer brings it up again.
   bool MayPart(base::Time now);
   void StartFarewell(State state, base::Time now);
-  Alarm OnTimer(bool busy, base::Time now);
+  Alarm OnTimer(bool busy, base::Time due, base::Time now);
   Diagnosis DiagnoseSilence(base::Time now) const;
 
   // It sends keepalives. While the program may be waiting for the peer, it should then not part:
@@ -364,6 +363,7 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   std::byte* OtherBodyBuffer(base::Time now);
   size_t OtherBodyBytes() const;
   void SendOtherwise(Body body, Content content, base::Time now);
+  link::Mark MarkOnLatestRail(link::Mark mark, const Content& content) const;
   void SendSpread(Body body, const Content& content, base::Time now);
   bool TakeAck(wire::Packet packet, base::Time now, Releaser release);
   void Spread();
@@ -412,7 +412,6 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   Alarm WhileIdle(bool busy, base::Time now);
   Alarm Probe(base::Time now);
 
-  void* owner_;
   const Address address_;
   uint32_t id_ = 0;
   uint32_t remote_id_ = 0;
@@ -437,7 +436,6 @@ class Connection final : public base::Timer, public WatchedTail, public OwedAck 
   uint32_t incarnation_ = 0;
   uint32_t own_host_ = 0;  // 32 bits of it, which tell a machine's few hosts apart. Zero: unknown.
   uint64_t cookie_ = 0;
-  base::Time armed_for_;
   base::Time proof_time_;  // This run of the peer was alive after then.
   std::unique_ptr<Rare> rare_;
 };

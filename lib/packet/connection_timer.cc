@@ -10,9 +10,7 @@ namespace skua::packet {
 using base::Count;
 
 void Connection::Arm(base::Time due) {
-  if (due >= this->due()) return;
-  armed_for_ = due;
-  context().timers.Set(*this, due);
+  if (due < this->due()) context().timers.Set(*this, due);
 }
 
 void Connection::Watch(base::Time now) {
@@ -70,8 +68,8 @@ base::Time Connection::ReviewTail(base::Time previous_sweep, base::Time now) {
   return base::kNever;
 }
 
-Connection::Alarm Connection::OnTimer(bool busy, base::Time now) {
-  silence_.Excuse(now - armed_for_, now);
+Connection::Alarm Connection::OnTimer(bool busy, base::Time due, base::Time now) {
+  silence_.Excuse(now - due, now);
   if (is_spread()) multipath().Review(now);
   const Alarm alarm = state_ != State::kOpen ? WhileWaiting(now)
                       : is_local()           ? OnLocalTimer(busy, now)

@@ -28,6 +28,10 @@ class Outbox {
 
   const link::Properties& properties() const { return properties_; }
 
+  Address SourceFor(uint16_t port, Address destination) {
+    return link_->SourceFor(port, destination);
+  }
+
   // False if the link is out of buffers. Otherwise buffer() is room for a frame, until a Push.
   bool Reserve() { return SKUA_LIKELY(HasBuffer()) || Refill(); }
   std::byte* buffer() const { return spares_end_[-1].data; }

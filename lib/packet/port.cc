@@ -328,7 +328,8 @@ void Port::OnReset(uint32_t remote_id, Address sender, base::Time now) {
 }
 
 void Port::OnTimer(Connection& connection, base::Time now) {
-  const Connection::Alarm alarm = connection.OnTimer(observer_.IsBusy(connection), now);
+  const Connection::Alarm alarm =
+      connection.OnTimer(observer_.IsBusy(connection), context().timers.popped_due(), now);
   if (Session* session = connection.session()) {
     session->Tidy(key_context());
     key_changer_.Review(connection, now);

@@ -7,13 +7,15 @@
 
 #include <cstdint>
 
+#include "message/receive/active_messages.h"
+
 namespace skua::service {
 
 // Its arguments are the caller's handle and, unless it succeeded, a verdict.
-inline constexpr uint16_t kAnswerHandler = 257;
+inline constexpr uint16_t kAnswerHandler = message::kFirstOwnHandler + 1;
 
 // Its arguments are the caller's handle, the caller's time and, with a deadline, the timeout.
-constexpr uint16_t RequestHandler(uint8_t id) { return 512 + id; }
+constexpr uint16_t RequestHandler(uint8_t id) { return message::kFirstCallHandler + id; }
 
 constexpr uint64_t Verdict(Error error, uint32_t failure = 0) {
   return static_cast<uint8_t>(error) | uint64_t{failure} << 32U;

@@ -120,9 +120,14 @@ void Caller::OnResult(const Completion& result) {
   Open* call = calls_.Find(AsHandle(result.context));
   if (call == nullptr || call->state == Open::State::kDraining) return;
   if (result.error == Error::kNone || result.error == Error::kTruncated) return Finish(*call);
-  if (result.error != Error::kUnknownHandler) return Fail(*call, result.error);
-  call->verdict = kNotRun | Verdict(endpoint_.TakesCalls(call->peer) ? Error::kUnknownHandler
-                                                                     : Error::kPeerTooOld);
+  if (result.error == Error::kNoSpace) {
+    call->verdict = kNotRun | Verdict(Error::kOverloaded);  // The server is closing.
+  } else if (result.error == Error::kUnknownHandler) {
+    call->verdict = kNotRun | Verdict(endpoint_.TakesCalls(call->peer) ? Error::kUnknownHandler
+                                                                       : Error::kPeerTooOld);
+  } else {
+    return Fail(*call, result.error);
+  }
   Finish(*call);
 }
 

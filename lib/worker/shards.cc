@@ -91,8 +91,8 @@ class ShardMember final : public message::PortOwner {
     if (header.type() != wire::PacketType::kReset || header.ack.value() != 0) {
       return HandOver(frame, wire::ShardFor(frame.payload, count));
     }
-    // Its sender does not know which of our connections it ends.
-    if (port_.SendsTo(header.connection, frame.source)) return false;
+    // Its sender does not know which of our connections it ends, or which shard has knocked.
+    if (header.connection != 0 && port_.SendsTo(header.connection, frame.source)) return false;
     for (size_t index = 0; index < count; ++index) HandOver(frame, index);
     return false;
   }

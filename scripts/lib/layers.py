@@ -31,9 +31,9 @@ LAYERS: dict[str, list[str]] = {
         "path/",
         "recovery/",
         "multipath/",
-        "connection connection_table observer ring_turn",
+        "connection connection_life connection_table connection_timer observer ring_turn",
         "handshake/",
-        "port",
+        "port port_keys",
     ],
     "message": [
         "agenda device failure_log link_pacer outcome reserve turns",

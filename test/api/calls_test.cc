@@ -169,9 +169,14 @@ TEST(ShardsAndWatches, OneShardHearsThatAnotherServersShardIsBack) {
   await(true);
   servers = {};
   await(false);
+  // The shard that gets the answers to knocks has a connection that knows no id of its peer.
+  const DatagramEndpoint deaf = *workers[0].OpenDatagramEndpoint();
+  ASSERT_EQ(watchers[0]->Send(deaf.address(), {}, {.quiet = true}), Error::kNone);
   open(servers, server);
   await(true);
   EXPECT_EQ(last->cause, Error::kPeerReset);
+  Completion failure;
+  EXPECT_EQ(workers[0].TakeCompletions({&failure, 1}), 0U) << "it waited for that connection's end";
 }
 
 TEST_F(CallsTest, AllThatIsOpenEndsOnceWithItsEndpoint) {

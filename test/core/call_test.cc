@@ -91,6 +91,15 @@ TEST_F(Calls, TakeOnePacketEachWay) {
   EXPECT_LE(lab_.network().statistics().sent - before, 202U);
 }
 
+TEST_F(Calls, AreShedByAServerThatIsClosing) {
+  Call(server_.address(), kEcho);
+  ExpectNext(Error::kNone, true);
+  server_->callee().StopServing();
+  server_.node().endpoint().StartClose();
+  Call(server_.address(), kEcho);
+  ExpectNext(Error::kOverloaded, false);
+}
+
 TEST_F(Calls, SayAtOnceThatThereIsNoSuchHandlerOrTheServerIsOld) {
   const Node& old = lab_.Add({.features = 0});
   for (const size_t bytes : {size_t{8}, kMiB}) {

@@ -152,7 +152,7 @@ TEST(Caps, RemoteWritesWaitWhileTheirCompletionsAreUnread) {
 
 // Under a sanitizer the C library sees no heap, and only the other checks bite.
 TEST(Scale, AnIdlePeerIsSmallAndHoldsNothingElse) {
-  EXPECT_LE(sizeof(message::Peer), 456U);
+  EXPECT_LE(sizeof(message::Peer), 440U);
   EXPECT_LE(sizeof(packet::Session), 152U);
   EXPECT_LE(sizeof(message::Exchange), 1216U);
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <deque>
+#include <set>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/match.h"
@@ -82,6 +84,27 @@ class Load {
   std::deque<std::pair<const Transfer*, const Transfer*>> open_;
   base::Duration longest_gap_{};
 };
+
+TEST(Rails, EachMarksAPriorityAsItWasTold) {
+  Lab lab(1, {.loss = 0.02});
+  NodeOptions options = TwoRails();
+  options.rails[0].marks[3] = link::Mark(48);
+  Node& sender = lab.Add(options);
+  Node& receiver = lab.Add(TwoRails());
+  ASSERT_TRUE(lab.Exchange(sender, receiver, kMiB));
+  std::set<std::pair<bool, int>> seen;
+  lab.network().SetFilter([&](const sim::Frame& frame) {
+    if (frame.payload.size() > 500 &&
+        base::Load<wire::Header>(frame.payload.data()).type() == wire::PacketType::kData)
+      seen.emplace(frame.source == sender.address(), frame.dscp);
+    return sim::Verdict();
+  });
+  lab.Receive(receiver, 4 * kMiB);
+  lab.Send(sender, receiver, 4 * kMiB, {.priority = Priority::kUrgent});
+  ASSERT_TRUE(lab.AwaitAll());
+  EXPECT_EQ(seen, (std::set<std::pair<bool, int>>{{true, 46}, {false, 48}}));
+  lab.network().SetFilter(nullptr);
+}
 
 TEST(Rails, CarryBulkDataAsFastAsTheirSum) {
   for (const auto& [first, second] : {std::pair(10, 10), std::pair(10, 2), std::pair(1, 10)}) {

@@ -83,7 +83,7 @@ TEST(OpenLink, AnErrorQuotesTheDeviceAndNamesTheCause) {
               "unknown option \"los\"; udp takes mtu= paths= dscp= dscp_low= dscp_high= "
               "dscp_urgent=, and every kind takes loss="},
              {"udp:lo;udp:eth1", "only the libfabric provider takes one"},
-             {"pci:0000:3b:00.0,zero_copy=1,key_file=k", "encrypting a packet copies it"},
+             {"pci:0000:3b:00.0,key_file=k,zero_copy=1", "encrypting a packet copies it"},
              {"udp:lo,dscp_high=64", "dscp_high=64 is not a number from 0 to 63"},
              {"udp:lo,paths=0", "paths=0 is not a number from 1 to 128"},
              {"udp:lo,paths=129", "paths=129 is not a number from 1 to 128"},

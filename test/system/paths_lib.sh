@@ -11,10 +11,10 @@ unset FI_SKUA_DEVICE
 SERVER_PERF=skua-perf
 CLIENT_PERF=skua-perf
 
-# serve DEVICE [OPTION...]: in place of any earlier server.
+# serve DEVICE [OPTION...]: in place of any earlier server. $LISTEN may name its host.
 serve() {
   [[ -z ${PIDS[server]:-} ]] || stop server
-  spawn server ip netns exec b "$SERVER_PERF" serve --listen :7000 --device "$@"
+  spawn server ip netns exec b "$SERVER_PERF" serve --listen "${LISTEN:-}:7000" --device "$@"
   wait_for 20 logged server "Listening on"
 }
 

@@ -168,6 +168,17 @@ case_ipv6_fails_over() {
   end_traffic
 }
 
+# The client prefers IPv4, and the server names its rail by IPv6.
+case_dual_stack_hosts_pair_their_rails() {
+  add_addresses a "$IFACE_A" fd77::1/64 || skip "the kernel has no IPv6"
+  add_addresses b "$IFACE_B" fd77::2/64
+  add_addresses a "$IFACE_A1" fd78::1/64
+  add_addresses b "$IFACE_B1" fd78::2/64
+  LISTEN="[fd77::2]" start_on_both "$RAILS_A" "$RAILS_B" "[fd77::2]"
+  await 'rails[1].remote | startswith("[fd78::")'
+  end_traffic
+}
+
 case_libfabric_has_one_domain() {
   need fi_info fi_pingpong ss
   ip netns exec a env FI_SKUA_DEVICE="$RAILS_A" fi_info -p skua >"$TMP/fi_info.log"

@@ -10,7 +10,7 @@ namespace skua::message {
 
 bool ActiveMessages::has_user_handlers() const {
   for (size_t id = 0; id < handlers_.size(); ++id) {
-    if (handlers_[id] != nullptr && id >> 8U != 1) return true;  // From 256 to 511 they are Skua's.
+    if (handlers_[id] != nullptr && (id < kFirstOwnHandler || id >= kFirstCallHandler)) return true;
   }
   return false;
 }
@@ -34,7 +34,8 @@ bool ActiveMessages::MustYield(const Origin& origin, const Entry& entry) const {
 
 Outcome ActiveMessages::Deliver(const Origin& origin, const wire::ParsedRecord& record) {
   if (record.handler() >= handlers_.size() || handlers_[record.handler()] == nullptr) {
-    return Outcome::Reject(Error::kUnknownHandler);
+    const bool is_shed = is_closing_ && record.handler() >= kFirstCallHandler;
+    return Outcome::Reject(is_shed ? Error::kNoSpace : Error::kUnknownHandler);
   }
   Entry& entry = *handlers_[record.handler()];
   if (SKUA_LIKELY(!entry.pace.TimesThisCall())) return Run(origin, record, entry);

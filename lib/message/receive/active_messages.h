@@ -18,6 +18,11 @@
 
 namespace skua::message {
 
+// Handlers below the first are the program's, and those from the second on serve its calls. Skua's
+// own lie between.
+inline constexpr uint16_t kFirstOwnHandler = 256;
+inline constexpr uint16_t kFirstCallHandler = 512;
+
 class ActiveMessages {
  public:
   ActiveMessages(MatchResources& resources, HandlerTime& time, Agenda& agenda)
@@ -25,6 +30,10 @@ class ActiveMessages {
 
   void SetHandler(uint16_t id, Handler handler);
   bool has_user_handlers() const;
+
+  // From now on a call that finds no handler is rejected for lack of room, so its caller tries
+  // elsewhere.
+  void OnClosing() { is_closing_ = true; }
   Outcome Deliver(const Origin& origin, const wire::ParsedRecord& record);
   Error Pull(uint64_t pending, Buffers buffers, CompletionTarget& target, void* context);
 
@@ -50,6 +59,7 @@ class ActiveMessages {
   std::vector<std::unique_ptr<Entry>> handlers_;
   Entry* running_ = nullptr;
   std::unique_ptr<Entry> replaced_while_running_;
+  bool is_closing_ = false;
 };
 
 }  // namespace skua::message

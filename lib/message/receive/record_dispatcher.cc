@@ -160,19 +160,29 @@ bool RecordDispatcher::TakeWholeMessage(const PeerReceiver& peer, uint16_t form,
 
 bool RecordDispatcher::TakeRequests(PeerReceiver& peer, ReceiveStream& stream,
                                     base::Bytes records) {
+  return SKUA_LIKELY(TakeWholeMessages(peer, stream, records)) ||
+         TakeOtherRequests(peer, stream, records);
+}
+
+bool RecordDispatcher::TakeWholeMessages(PeerReceiver& peer, ReceiveStream& stream,
+                                         base::Bytes& records) {
   constexpr uint16_t kTagged = wire::FormOf(wire::RecordKind::kMessage, wire::kHasTag);
-  if (SKUA_LIKELY(!stream.assembly().is_open())) {
-    while (SKUA_LIKELY(records.size() >= wire::kRecordHeaderBytes[0])) {
-      // The commonest form gets a copy of the code in which it is a constant.
-      const auto form = base::Load<uint16_t>(records.data());
-      if (SKUA_UNLIKELY(!(SKUA_LIKELY(form == kTagged) ? TakeWholeMessage(peer, kTagged, records)
-                                                       : TakeWholeMessage(peer, form, records)))) {
-        break;
-      }
-      stream.OnRecordTaken();
-      if (SKUA_LIKELY(records.empty())) return true;
+  if (SKUA_UNLIKELY(stream.assembly().is_open())) return false;
+  while (SKUA_LIKELY(records.size() >= wire::kRecordHeaderBytes[0])) {
+    // The commonest form gets a copy of the code in which it is a constant.
+    const auto form = base::Load<uint16_t>(records.data());
+    if (SKUA_UNLIKELY(!(SKUA_LIKELY(form == kTagged) ? TakeWholeMessage(peer, kTagged, records)
+                                                     : TakeWholeMessage(peer, form, records)))) {
+      break;
     }
+    stream.OnRecordTaken();
+    if (SKUA_LIKELY(records.empty())) return true;
   }
+  return false;
+}
+
+bool RecordDispatcher::TakeOtherRequests(PeerReceiver& peer, ReceiveStream& stream,
+                                         base::Bytes records) {
   const bool is_active =
       !records.empty() && records.front() == static_cast<std::byte>(wire::RecordKind::kActive);
   return is_active ? TakeActives(peer, stream, records) : TakeAnyRecords(peer, stream, records);

@@ -35,6 +35,10 @@ class RecordDispatcher {
 
   // The same for the records of a frame that a stream of requests expects. False is a violation.
   bool TakeRequests(PeerReceiver& peer, ReceiveStream& stream, base::Bytes records);
+  // Its two steps. The first is true if it has taken all, and otherwise leaves the rest in
+  // `records`.
+  bool TakeWholeMessages(PeerReceiver& peer, ReceiveStream& stream, base::Bytes& records);
+  bool TakeOtherRequests(PeerReceiver& peer, ReceiveStream& stream, base::Bytes records);
 
   bool TakeReplies(PeerReceiver& peer, ReceiveStream& stream, base::Bytes records) {
     return TakeActives(peer, stream, records);

@@ -50,18 +50,17 @@ bool IsAlone(const PeerSender& peer, SendStream& stream, const Ticket& ticket) {
   return true;
 }
 
-// Needs a connection that is_clear().
+// The stream's next ticket, as a frame of these `bytes`. The connection is_clear(), and its outbox
+// has a buffer.
 template <bool kShortAndBare>
-[[gnu::always_inline]] inline bool SendAloneOnPath(PeerSender& peer, SendStream& stream,
-                                                   const Ticket& ticket, size_t bytes,
-                                                   base::Time now) {
-  packet::Connection& connection = peer.connection();
-  packet::Outbox& outbox = connection.egress().outbox();
-  if (SKUA_UNLIKELY(!outbox.Reserve() || !IsAlone(peer, stream, ticket))) return false;
+[[gnu::always_inline]] inline void SendOne(packet::Connection& connection, SendStream& stream,
+                                           const Ticket& ticket, size_t bytes, bool alone,
+                                           base::Time now) {
+  const packet::Outbox& outbox = connection.egress().outbox();
   const packet::Content content = stream.TakeOne();
   const packet::Body body = {.bytes = bytes,
                              .ack_request = ticket.Has(Ticket::kPrompt) || NeedsAckSoon(stream),
-                             .alone = true,
+                             .alone = alone,
                              .mark = stream.mark()};
   const wire::HeaderWords header = connection.NumberClear(body, content, now);
   std::byte* to = outbox.buffer() + wire::kHeaderBytes;
@@ -70,14 +69,30 @@ template <bool kShortAndBare>
   base::Copy(to + bytes - record.size(), record.data(), record.size());
   kShortAndBare ? connection.PushShortAndBare(header, body, now)
                 : connection.Push(header, body, now);
-  return true;
 }
 
 [[gnu::flatten, gnu::noinline]] bool SendLongOrSealedAlone(PeerSender& peer, SendStream& stream,
                                                            const Ticket& ticket, base::Time now) {
-  return !WantsLargerFrames(peer.connection(), ticket.record_bytes, now) &&
-         SendAloneOnPath<false>(peer, stream, ticket, stream.header_bytes() + ticket.record_bytes,
-                                now);
+  if (WantsLargerFrames(peer.connection(), ticket.record_bytes, now)) return false;
+  SendOne<false>(peer.connection(), stream, ticket, stream.header_bytes() + ticket.record_bytes,
+                 /*alone=*/true, now);
+  return true;
+}
+
+// For a clear stream whose records do not share frames. Returns how many it has sent, which is
+// none if the first is not short and bare.
+[[gnu::flatten, gnu::noinline]] size_t SendSingly(packet::Connection& connection,
+                                                  SendStream& stream, size_t most, base::Time now) {
+  size_t frames = 0;
+  do {
+    const Ticket& ticket = stream.unsent();
+    const size_t bytes = wire::kLaneHeaderBytes + ticket.record_bytes;
+    if (stream.IsGated(ticket) || !connection.IsShortAndBare(bytes) ||
+        !connection.egress().outbox().Reserve())
+      break;
+    SendOne<true>(connection, stream, ticket, bytes, /*alone=*/false, now);
+  } while (++frames != most && stream.has_unsent() && connection.is_clear());
+  return frames;
 }
 
 void SendNotices(PeerSender& peer, base::MutableBytes room, base::Time now) {
@@ -118,10 +133,13 @@ SendStream* FrameScheduler::FindClearStream(PeerSender& peer) {
                                                 const Ticket& ticket, base::Time now) {
   packet::Connection& connection = peer.connection();
   if (SKUA_UNLIKELY(!connection.is_clear())) return SendAloneLocally(peer, stream, ticket, now);
+  if (SKUA_UNLIKELY(!connection.egress().outbox().Reserve() || !IsAlone(peer, stream, ticket)))
+    return false;
   const size_t bytes = stream.header_bytes() + ticket.record_bytes;
-  return SKUA_LIKELY(connection.IsShortAndBare(bytes))
-             ? SendAloneOnPath<true>(peer, stream, ticket, bytes, now)
-             : SendLongOrSealedAlone(peer, stream, ticket, now);
+  if (SKUA_UNLIKELY(!connection.IsShortAndBare(bytes)))
+    return SendLongOrSealedAlone(peer, stream, ticket, now);
+  SendOne<true>(connection, stream, ticket, bytes, /*alone=*/true, now);
+  return true;
 }
 
 [[gnu::flatten, gnu::noinline]] void FrameScheduler::Run(base::Time now) {
@@ -169,12 +187,17 @@ SendStream* FrameScheduler::FindClearStream(PeerSender& peer) {
 
 FrameScheduler::Step FrameScheduler::Serve(PeerSender& peer, base::Time now, size_t burst,
                                            size_t& frames) {
-  for (;; ++frames) {
+  for (;;) {
     SendStream* stream = FindClearStream(peer);
     if (stream == nullptr && !peer.HasUnsent() && !peer.connection().has_resend()) {
       return Step::kNothing;
     }
     if (frames >= burst) return Step::kMore;
+    if (stream != nullptr && (records_per_frame_ == 1 || stream->is_unsent_last())) {
+      const size_t sent = SendSingly(peer.connection(), *stream, burst - frames, now);
+      frames += sent;
+      if (sent != 0) continue;
+    }
     std::byte* to = peer.connection().BodyBuffer(now);
     if (to == nullptr) return Step::kStarved;
     if (stream != nullptr) {
@@ -182,6 +205,7 @@ FrameScheduler::Step FrameScheduler::Serve(PeerSender& peer, base::Time now, siz
     } else if (const Step step = ChooseAndSend(peer, to, now); step != Step::kSent) {
       return step;
     }
+    ++frames;
   }
 }
 

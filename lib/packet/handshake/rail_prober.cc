@@ -43,6 +43,15 @@ unsigned CommonBits(const base::IpHost& one, const base::IpHost& other) {
   return bits;
 }
 
+// A rail names one address, and sends from all that its interface has.
+std::optional<base::IpHost> OwnHostOfOtherFamily(Egress& rail, const base::IpHost& peer,
+                                                 uint16_t port) {
+  if (peer.is_link_local()) return std::nullopt;
+  base::HostCache& hosts = rail.context().hosts;
+  const Address own = rail.outbox().SourceFor(rail.address().port(), hosts.Note(peer, port));
+  return own.empty() ? std::nullopt : hosts.Find(own);
+}
+
 }  // namespace
 
 uint64_t RailProber::TokenFor(const Connection& connection, const Rail& rail, uint64_t time) const {
@@ -158,13 +167,13 @@ void RailProber::Join(Connection& connection, base::Bytes addresses, base::Time 
     const auto address =
         base::Load<wire::RailAddress>(&addresses[(theirs - 1) * sizeof(wire::RailAddress)]);
     for (size_t ours = 1; ours < egress_.rails(); ++ours) {
-      const std::optional<base::IpHost> own = hosts.Find(egress_.rail(ours).address());
+      Egress& rail = egress_.rail(ours);
+      std::optional<base::IpHost> own = hosts.Find(rail.address());
       if (!own) continue;
       const base::IpHost host = base::IpHost::FromIpv6(address.host.data(), own->scope());
-      if (host.is_ipv6() != own->is_ipv6() || host.is_wildcard() || host.is_multicast() ||
-          (host.is_loopback() && !own->is_loopback()) || address.port == 0) {
-        continue;
-      }
+      if (host.is_wildcard() || host.is_multicast() || address.port == 0) continue;
+      if (host.is_ipv6() != own->is_ipv6()) own = OwnHostOfOtherFamily(rail, host, address.port);
+      if (!own || (host.is_loopback() && !own->is_loopback())) continue;
       // What hosts have in common beyond their subnet is chance.
       const unsigned bits = std::min(CommonBits(*own, host), own->is_ipv6() ? 64U : 24U);
       pairs.push_back({bits, ours, theirs, host, address.port});
