@@ -3,10 +3,13 @@ gtest_dep = declare_dependency(
   dependencies: [dependency('gtest_main', include_type: 'system'),
                  dependency('gmock', include_type: 'system')])
 
+# The tests of whole programs are in three suites. scripts/test runs 'smoke', with the unit tests.
+# 'system' has the rest of those that need no more packages, and 'ci' the slowest.
+
 # Meson starts a cross-built test in the emulator. Those that start programs find it here.
 if meson.is_cross_build()
   add_test_setup('emulated', is_default: true, timeout_multiplier: 5,
-    exclude_suites: ['system', 'ci'], env: {'SKUA_EMULATOR': meson.project_build_root() / 'run'})
+    exclude_suites: ['smoke', 'system', 'ci'], env: {'SKUA_EMULATOR': meson.project_build_root() / 'run'})
 endif
 
 subdir('base')

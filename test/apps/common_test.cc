@@ -1,3 +1,4 @@
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <random>
@@ -133,7 +134,8 @@ class CommandLineTest : public testing::Test {
     testing::internal::CaptureStderr();
     const std::optional<int> exit_status = line.Parse(arguments);
     const std::string complaint = testing::internal::GetCapturedStderr();
-    EXPECT_EQ(exit_status.value_or(0), complaint.empty() ? 0 : kUsageExitStatus);
+    EXPECT_EQ(exit_status.value_or(0),
+              complaint.find("--help") == std::string::npos ? 0 : kUsageExitStatus);
     return complaint.substr(0, complaint.find('\n'));
   }
 
@@ -151,7 +153,8 @@ TEST_F(CommandLineTest, TakesBothFormsOfAValue) {
 }
 
 TEST_F(CommandLineTest, TheLastOfARepeatedOptionHolds) {
-  EXPECT_EQ(Parse({"--size", "1", "--verify", "--size", "2", "--verify"}), "");
+  EXPECT_THAT(Parse({"--size", "1", "--verify", "--size", "2", "--verify"}),
+              testing::HasSubstr("warning: --size is given more than once"));
   EXPECT_EQ(size_, 2U);
 }
 

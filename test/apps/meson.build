@@ -25,7 +25,7 @@ foreach name : [
   # Each has two polling processes, which fill two cores.
   test('skua-perf ' + name.replace('_', ' '), find_program('perf_cases.sh'), args: name,
     depends: [skua_perf, dpdk_module, provider_module],
-    suite: 'system', env: system_env, timeout: 120, is_parallel: false)
+    suite: name.startswith('every_kind') ? 'smoke' : 'system', env: system_env, timeout: 120, is_parallel: false)
 endforeach
 
 foreach name : [
@@ -47,7 +47,7 @@ foreach name : [
 ]
   test('skua-perf packets ' + name.replace('_', ' '), find_program('packets_cases.sh'), args: name,
     depends: [skua_perf, skua_info, dpdk_module],
-    suite: 'system', env: system_env, timeout: 120, is_parallel: false)
+    suite: name.startswith('every_frame') ? 'smoke' : 'system', env: system_env, timeout: 120, is_parallel: false)
 endforeach
 
 foreach name : [
@@ -92,7 +92,7 @@ mixed_run = executable('mixed-run', 'mixed_run.cc', dependencies: skua_dep,
 foreach name, suite : {
   'it_lists_devices_and_gives_cures_that_work': 'system',
   'mistakes_get_a_message': 'system',
-  'it_shows_a_running_process_in_every_format': 'system',
+  'it_shows_a_running_process_in_every_format': 'smoke',
   'it_shows_a_libfabric_program': 'system',
   'another_user_is_kept_out': 'system',
   'a_capture_ends_however_its_reader_does': 'system',
@@ -109,7 +109,7 @@ endforeach
 
 foreach name, suite : {
   'keygen_makes_private_files': 'system',
-  'skua_perf_runs_keyed_and_says_why_it_refuses': 'system',
+  'skua_perf_runs_keyed_and_says_why_it_refuses': 'smoke',
   'qualify_skips_only_its_datagrams': 'system',
   'no_link_carries_clear_text': 'system',
   'tshark_decodes_sealed_and_signed_packets': 'ci',

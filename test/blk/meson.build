@@ -12,7 +12,8 @@ foreach script, cases : {
 }
   foreach case : cases
     test('blk_' + case, find_program(script), args: case,
-      depends: [blk_programs, dpdk_module, skua_info], suite: 'system', env: system_env, timeout: 240)
+      depends: [blk_programs, dpdk_module, skua_info], suite: case == 'file' ? 'smoke' : 'system',
+      env: system_env, timeout: 240)
   endforeach
 endforeach
 

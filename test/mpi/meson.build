@@ -6,7 +6,7 @@ if open_mpi_dep.found()
 endif
 
 mpi_cases = {
-  'udp': 'system',
+  'udp': 'smoke',
   'shared_memory': 'system',
   'one_sided_on_rma_and_atomics': 'system',
   'a_rank_computes_past_the_timeouts': 'system',

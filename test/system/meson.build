@@ -6,7 +6,7 @@ test('network', find_program('network_test.sh'), suite: 'system', env: system_en
 if dpdk_found
   dpdk_test_needs = [contract_test, link_reflector, dpdk_test, dpdk_module, skua_info]
   test('memif', find_program('memif_test.sh'), depends: dpdk_test_needs,
-    suite: 'system', env: system_env, timeout: 120)
+    suite: 'smoke', env: system_env, timeout: 120)
   foreach kind : ['memif', 'xdp']
     test(kind + '_kill', find_program('kill_test.sh'), args: kind,
       depends: [link_flood, dpdk_module, skua_info], suite: 'system', env: system_env, timeout: 180)
@@ -26,7 +26,7 @@ endif
 
 foreach kind : dpdk_found ? ['udp', 'packet', 'xdp'] : ['udp']
   test(kind + '_traffic', find_program('interface_traffic_test.sh'), args: kind,
-    depends: [skua_perf, skua_info, dpdk_module], suite: 'system', env: system_env, timeout: 180)
+    depends: [skua_perf, skua_info, dpdk_module], suite: 'smoke', env: system_env, timeout: 180)
 endforeach
 
 foreach kind : ['udp', 'release'] + (dpdk_found ? ['packet', 'xdp'] : [])
@@ -42,17 +42,18 @@ if dpdk_found
 endif
 foreach run : pingpongs
   test('_'.join(['pingpong'] + run), find_program('pingpong_test.sh'), args: run,
-    depends: [provider_module, dpdk_module], suite: 'system', env: system_env, timeout: 120)
+    depends: [provider_module, dpdk_module], suite: 'smoke', env: system_env, timeout: 120)
 endforeach
 
 # Each has two polling processes, and waits for what it expects.
 rail_cases = {
-  'both_carry_data_and_skua_info_shows_them': 'system',
+  'both_carry_data_and_skua_info_shows_them': 'smoke',
   'a_peer_with_one_rail_uses_that': 'system',
   'fails_and_returns 0': 'system',
   'fails_and_returns 1': 'ci',
   'one_key_serves_all_rails': 'system',
   'ipv6_fails_over': 'ci',
+  'dual_stack_hosts_pair_their_rails': 'ci',
   'libfabric_has_one_domain': 'system',
   'tshark_decodes_probes_and_marks': 'ci',
 }
