@@ -138,17 +138,29 @@ def replace_section(name: str, text: str) -> None:
     PAGE.write_text(f"{before}{opening}{text}\n{rest[rest.index(closing):]}")
 
 
-def publish(tables: dict[str, Table], measured: list[str], folder: Path) -> None:
-    """Rewrites each answer that draws on a table just measured, from the samples in `folder`."""
+def is_missing(cell: Cell, table: Table, saved: dict[str, Samples]) -> bool:
+    """Some stacks are not asked for every figure."""
+    return (cell.metric in table.only.get(cell.stack, table.metrics)
+            and not saved.get(cell.table, Samples()).values(cell.stack, cell.metric))
+
+
+def publish(tables: dict[str, Table], measured: list[str], folder: Path) -> bool:
+    """Rewrites each answer that draws on a table just measured, from the samples in `folder`.
+
+    Returns whether it had every figure. An answer that lacks one stays as it is.
+    """
     from .plot import draw
     saved = {file.stem: Samples(json.loads(file.read_text())) for file in folder.glob("*.json")}
+    is_whole = True
     for question in questions(tables):
         sources = question.tables()
         if not set(sources) & set(measured):
             continue
-        if missing := [f"{cell.table}: {cell.stack}" for cell in question.cells()
-                       if not saved.get(cell.table, Samples()).rounds.get(cell.stack)]:
-            print(f"'{question.name}' stays as it is, for lack of {missing[0]}.", file=sys.stderr)
+        if gaps := [cell for cell in question.cells()
+                    if is_missing(cell, tables[cell.table], saved)]:
+            print(f"'{question.name}' stays as it is: the table {gaps[0].table} has no "
+                  f"{gaps[0].metric.name} of {gaps[0].stack}.", file=sys.stderr)
+            is_whole = False
             continue
         table, samples = gather(question, saved)
         image = PAGE.parent / "img" / f"{question.name}.svg"
@@ -162,3 +174,4 @@ def publish(tables: dict[str, Table], measured: list[str], folder: Path) -> None
             f"![{question.title}](img/{image.name})", markdown.medians(table, samples),
             f"`bench/compare {' '.join(sources)}`: {kind}."]))
     replace_section("machine", f"All of it was measured on {markdown.machine()}.")
+    return is_whole

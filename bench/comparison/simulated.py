@@ -120,7 +120,8 @@ def urgent() -> Table:
 
 
 def fabric() -> Table:
-    last, slowdown = figure("Last flow", "µs", "last"), figure("Slowdown", "times a lone flow", "ratio")
+    last = figure("Last flow", "µs", "last")
+    slowdown = figure("Slowdown", "times a lone flow", "ratio")
     payload = figure("Payload", "Gb/s", "link")
 
     def flows(name: str, scenario: str, paths: int) -> Stack:

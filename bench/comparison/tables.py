@@ -125,7 +125,8 @@ def veth() -> Table:
          *trio("skua udp", best, 0.9, 20, 0.9),
          *trio("skua xdp", ("release xdp",), None, None, None),
          *trio("skua udp", ("release udp",), None, None, None),
-         *trio("skua udp", ("udp;ofi_rxd",), 0.7, 8, 4)])
+         *trio("skua udp", ("udp;ofi_rxd",), 0.7, 8, 4)],
+        only={"ucx tcp": [LATENCY, RATE, BANDWIDTH]})
 
 
 def mpi() -> Table:

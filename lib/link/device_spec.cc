@@ -46,6 +46,16 @@ bool JoinsRails(std::string_view before, std::string_view after) {
   return before.empty() || has_name || kind.empty() || IsKind(kind);
 }
 
+// Whether a ';' begins another device.
+bool IsList(std::string_view text) {
+  for (size_t at = 0; (at = text.find(';')) != std::string_view::npos;) {
+    text.remove_prefix(at + 1);
+    if (IsKind(SplitOnce(std::string(text.substr(0, text.find_first_of(",;"))), ':').first))
+      return true;
+  }
+  return false;
+}
+
 std::vector<std::string> SplitRails(std::string_view text) {
   std::vector<std::string> rails(1);
   for (size_t at = 0; at < text.size(); ++at) {
@@ -86,8 +96,7 @@ absl::StatusOr<DeviceSpec> DeviceSpec::Parse(std::string_view text) {
     return absl::InvalidArgumentError(
         "a device holds what looks like a key; key_file= takes the path of a file, and not a key");
   }
-  if (const size_t at = fields.front().find(';');
-      at != std::string::npos && IsKind(SplitOnce(fields.front().substr(at + 1), ':').first)) {
+  if (IsList(text)) {
     return BadRails(text,
                     "a list with ';' has a device for each local rank, and only the libfabric "
                     "provider takes one; give one device, or join rails with +");

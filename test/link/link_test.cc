@@ -82,6 +82,7 @@ TEST(OpenLink, AnErrorQuotesTheDeviceAndNamesTheCause) {
              {"udp:lo,los=1%",
               "unknown option \"los\"; udp takes mtu= paths= dscp= dscp_low= dscp_high= "
               "dscp_urgent=, and every kind takes loss="},
+             {"pci:a,ip=10.0.0.1/24;pci:b,ip=10.0.0.2/24", "only the libfabric provider takes one"},
              {"udp:lo;udp:eth1", "only the libfabric provider takes one"},
              {"pci:0000:3b:00.0,key_file=k,zero_copy=1", "encrypting a packet copies it"},
              {"udp:lo,dscp_high=64", "dscp_high=64 is not a number from 0 to 63"},
