@@ -42,7 +42,7 @@ using CallHandler = std::function<void(const IncomingCall&)>;
 inline constexpr uint32_t kHandlerThrew = UINT32_MAX;
 
 // For one handler. The handler never sees a call beyond either limit. That is shed, or fails with
-// kTooLarge if it could never fit. Calls are also shed while 256 MiB of answers wait to leave.
+// kTooLarge if it could never fit. A caller is also shed while 256 MiB of its answers wait.
 struct ServeOptions {
   size_t max_open = 65'536;  // Calls that have no answer yet.
   // Of one request, and of all that are being fetched at once, as those over 1 KiB may have to be.
