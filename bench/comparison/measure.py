@@ -13,6 +13,10 @@ from .tables import Metric, Table
 MOST_ATTEMPTS = 4
 
 
+class CoresCameNear(Exception):
+    """The runs so far, on cores that were apart, cannot be compared with those that follow."""
+
+
 @dataclass
 class Samples:
     # By stack, then by trial: one entry a round.
@@ -52,13 +56,22 @@ def run_once(stack: Stack, trials: list[str], bench: Bench) -> Results:
 
 
 def measure(table: Table, bench: Bench, rounds: int) -> Samples:
-    samples = Samples()
     bench.apart = table.apart
-    # Where the cores never come near each other, all runs are alike anyway.
-    bench.near_ns = NEAR_NS if not table.one_core and await_placement(bench) else 0
-    if table.apart and not bench.near_ns:
+    is_placed = not table.one_core and await_placement(bench)
+    if table.apart and not is_placed:
         table.stacks = [replace(stack, obstacle="these two cores share a cache")
                         for stack in table.stacks]
+    # Where the cores never come near each other, all runs are alike anyway.
+    try:
+        return run_rounds(table, bench, rounds, is_placed)
+    except CoresCameNear:
+        print(f"{table.name}: the cores have come near, so it starts again", file=sys.stderr)
+        return run_rounds(table, bench, rounds, True)
+
+
+def run_rounds(table: Table, bench: Bench, rounds: int, is_placed: bool) -> Samples:
+    samples = Samples()
+    bench.near_ns = NEAR_NS if is_placed else 0
     trials = {stack.name: trials_of(table, stack) for stack in table.stacks if not stack.obstacle}
     with bench.hosts(table.network):
         for number in range(1 if table.simulated else rounds):
@@ -76,4 +89,6 @@ def measure(table: Table, bench: Bench, rounds: int) -> Samples:
                     samples.failures[stack.name] = f"round {number + 1}: {failure}"
                     # What has never given a figure would only use up its time-out again.
                     trials[stack.name] = list(results)
+                if not is_placed and not table.one_core and are_cores_placed(bench):
+                    raise CoresCameNear
     return samples

@@ -164,6 +164,7 @@ def publish(tables: dict[str, Table], measured: list[str], folder: Path) -> bool
             continue
         table, samples = gather(question, saved)
         image = PAGE.parent / "img" / f"{question.name}.svg"
+        image.parent.mkdir(exist_ok=True)
         if tables[sources[0]].sizes:
             draw(tables[sources[0]], saved[sources[0]], [image])
         else:
