@@ -4,10 +4,10 @@ namespace skua::test {
 
 Nuisances::Nuisances(World& world) : world_(world), inboxes_(world.nodes().size()) {
   for (size_t count = world.Chance(0.5) ? 1 + world.Below(3) : 0; count != 0; --count) {
-    Node& node = world.lab().Add({.settings = {.unexpected_bytes = world.Below(64 * kKiB),
-                                               .unexpected_messages = 1 + world.Below(20)},
-                                  .features = world.Chance(0.8) ? wire::kOfferedFeatures : 0,
-                                  .ipv6 = world.ipv6()});
+    Node& node = world.AddWithExtras({.settings = {.unexpected_bytes = world.Below(64 * kKiB),
+                                                   .unexpected_messages = 1 + world.Below(20)},
+                                      .features = world.Chance(0.8) ? wire::kOfferedFeatures : 0,
+                                      .ipv6 = world.ipv6()});
     const auto kind = static_cast<Kind>(world.Below(4));
     if (kind == Kind::kRarePoller) node.PollEvery((1 + world.Below(20)) * 1ms);
     nuisances_.emplace_back(&node, kind);

@@ -3,14 +3,18 @@
 #include <algorithm>
 
 namespace skua::test {
+namespace {
+
+// Its connections may fail on a path that shrinks.
+bool IsOld(const Node& node) { return node.options().features == 0; }
+
+}  // namespace
 
 Upheavals::Upheavals(World& world)
     : world_(world),
       moves_(world.Chance(0.4)),
-      // An old peer fails on a path that shrinks.
-      shrinks_(world.Chance(0.6) &&
-               std::ranges::all_of(world.nodes(),
-                                   [](const Node& node) { return node.options().features != 0; })),
+      shrinks_(world.Chance(0.6) && (world.kills() || std::ranges::none_of(world.nodes(), IsOld))),
+      first_hop_bytes_(world.lab().network().conditions().hop_datagram_bytes),
       outside_(world.nodes().size()) {
   world.lab().network().conditions().icmp = world.Chance(0.5);
 }
@@ -31,10 +35,18 @@ void Upheavals::Act() {
   }
   if (const Node& first = world_.nodes().front(); !first.options().rails.empty()) CutARail();
   if (shrinks_ && world_.Chance(0.03)) {
+    for (Node& node : world_.nodes()) {
+      if (IsOld(node)) world_.Disturb(node);
+    }
     world_.lab().network().conditions().hop_datagram_bytes =
         wire::kLeastFrameBytes +
         (world_.Chance(0.3) ? 0 : world_.Below(world_.Chance(0.7) ? 1000 : 9000));
   }
+}
+
+void Upheavals::End() {
+  if (std::ranges::none_of(world_.nodes(), IsOld)) return;
+  world_.lab().network().conditions().hop_datagram_bytes = first_hop_bytes_;
 }
 
 // Between two nodes, one way or both. A first rail is needed to connect, so it is never out for

@@ -21,6 +21,9 @@ class Upheavals {
   explicit Upheavals(World& world);
 
   void Act();
+
+  // A narrow path stays so, unless a node is too old to work on it.
+  void End();
   sim::Verdict Translate(const sim::Frame& frame) const;
 
  private:
@@ -29,6 +32,7 @@ class Upheavals {
   World& world_;
   const bool moves_;
   const bool shrinks_;
+  const size_t first_hop_bytes_;
   std::vector<Address> outside_;        // By node. Empty until it has moved.
   std::map<uint64_t, Address> inside_;  // By the key of an outside address.
   std::map<std::pair<uint64_t, uint64_t>, base::Time> cut_until_;  // By the keys of two hosts.

@@ -32,8 +32,7 @@ size_t CountRecords(base::Bytes frame) {
 
 class Workload {
  public:
-  Workload(uint64_t seed, bool kills, Extras extras = {})
-      : world_(seed, kills, extras), kills_(kills) {
+  Workload(uint64_t seed, bool kills, Extras extras = {}) : world_(seed, kills, extras) {
     lab_.network().SetFilter([this](const sim::Frame& frame) {
       if (!lab_.is_keyed()) fullest_frame_ = std::max(fullest_frame_, CountRecords(frame.payload));
       if (lab_.is_keyed()) CheckCountIsNew(frame);
@@ -61,9 +60,10 @@ class Workload {
       if (node.alive()) Act(node);
       nuisances_.Act();
       upheavals_.Act();
-      if (kills_ && world_.Chance(node.alive() ? 0.015 : 0.3)) Upset(node);
+      if (world_.kills() && world_.Chance(node.alive() ? 0.015 : 0.3)) Upset(node);
       if (world_.Chance(0.4)) Pause();
     }
+    upheavals_.End();
     Finish();
     if (!testing::Test::HasFailure()) {
       messages_.Check();
@@ -217,7 +217,6 @@ class Workload {
 
   World world_;
   Lab& lab_ = world_.lab();
-  const bool kills_;
   size_t fullest_frame_ = 0;
   absl::flat_hash_set<std::tuple<uint64_t, uint32_t, uint32_t>> counts_;
   MessageModel messages_{world_};

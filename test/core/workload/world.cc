@@ -5,10 +5,12 @@
 namespace skua::test {
 
 bool IsConnectionError(Error error) {
-  return error == Error::kPeerTimeout || error == Error::kPeerReset || error == Error::kPeerClosed;
+  return error == Error::kPeerTimeout || error == Error::kPeerReset ||
+         error == Error::kPeerClosed || error == Error::kPathMtu;
 }
 
-World::World(uint64_t seed, bool kills, Extras extras) : lab_(seed) {
+World::World(uint64_t seed, bool kills, Extras extras)
+    : kills_(kills), extras_(extras), lab_(seed) {
   const auto rate = [this] { return Chance(0.3) ? 0 : 0.2 * lab_.random().Fraction(); };
   lab_.network().conditions() = {.loss = rate(),
                                  .duplication = rate(),
@@ -25,18 +27,22 @@ World::World(uint64_t seed, bool kills, Extras extras) : lab_(seed) {
   largest_size_ = Chance(0.1) ? 150'000 : 40'000;
   if (seed % 3 == 0) UseKeys();
   for (size_t nodes = 2 + Below(kMaxNodes - 1); nodes != 0; --nodes) {
-    NodeOptions options = AnyOptions(kills);
-    if (extras.neighbours && Chance(extras.paths ? 0.6 : 0.85)) options.machine = 1;
-    if (extras.neighbours && Chance(0.4)) options.settings.eager_bytes = 64 * kKiB;
-    if (extras.paths) AddPaths(options, kills);
-    Node& node = nodes_.emplace_back(lab_.Add(options));
-    if (extras.neighbours) ChooseLocalRules(node);
+    nodes_.emplace_back(AddWithExtras(AnyOptions()));
   }
 }
 
-void World::AddPaths(NodeOptions& options, bool kills) {
+Node& World::AddWithExtras(NodeOptions options) {
+  if (extras_.neighbours && Chance(extras_.paths ? 0.6 : 0.85)) options.machine = 1;
+  if (extras_.neighbours && Chance(0.4)) options.settings.eager_bytes = 64 * kKiB;
+  if (extras_.paths) AddPaths(options);
+  Node& node = lab_.Add(options);
+  if (extras_.neighbours) ChooseLocalRules(node);
+  return node;
+}
+
+void World::AddPaths(NodeOptions& options) {
   for (size_t rails = Chance(0.2) ? 0 : 1 + Below(2); rails != 0; --rails) {
-    options.rails.push_back(AnyOptions(kills).link);
+    options.rails.push_back(AnyOptions().link);
   }
   const auto any_paths = [this] { return Chance(0.5) ? 1 : 2 + Below(link::kMaxPaths - 1); };
   options.link.paths = any_paths();
@@ -64,7 +70,7 @@ void World::UseKeys() {
   };
 }
 
-NodeOptions World::AnyOptions(bool kills) {
+NodeOptions World::AnyOptions() {
   NodeOptions options;
   options.settings.coalesce = Chance(0.8);
   if (Chance(0.7)) options.settings.eager_bytes = Below(12 * kKiB);
@@ -76,7 +82,7 @@ NodeOptions World::AnyOptions(bool kills) {
   if (Chance(0.2)) options.link.burst = 1 + Below(4);
   if (Chance(0.2)) options.link.bits_per_second = 1'000'000'000;
   if (Chance(0.3)) options.link.receive_capacity_bytes = (4 + Below(32)) * kKiB;
-  if (!kills && Chance(0.2)) options.link.hold_time = Below(200) * 1us;
+  if (!kills_ && Chance(0.2)) options.link.hold_time = Below(200) * 1us;
   if (Chance(0.3)) options.first_sequence = UINT32_MAX - Below(50);
   options.always_general = Chance(0.25);
   if (Chance(0.2)) options.features = 0;

@@ -47,6 +47,11 @@ class World {
   uint64_t Below(uint64_t bound) { return lab_.random().Below(bound); }
   bool Chance(double probability) { return lab_.random().Chance(probability); }
 
+  bool kills() const { return kills_; }
+
+  // Adds a node to the lab, which may be a neighbour or have rails if this run has those.
+  Node& AddWithExtras(NodeOptions options);
+
   // The nodes that the models judge. The lab may have more.
   const std::vector<std::reference_wrapper<Node>>& nodes() const { return nodes_; }
   Node& AnyNode() { return lab_.nodes()[Below(nodes_.size())]; }
@@ -105,11 +110,13 @@ class World {
   static constexpr uint32_t kChannels = 3;  // All lead to the node's one queue.
 
   void UseKeys();
-  void AddPaths(NodeOptions& options, bool kills);
+  void AddPaths(NodeOptions& options);
   void ChooseLocalRules(Node& node);
-  NodeOptions AnyOptions(bool kills);
+  NodeOptions AnyOptions();
   Group& GroupOf(const Attempt& attempt);
 
+  const bool kills_;
+  const Extras extras_;
   // Before the lab, whose nodes report into them to the last.
   std::array<std::array<Group, 2>, kMaxNodes> groups_;
   std::deque<Attempt> attempts_;
