@@ -28,3 +28,5 @@ test('core_workloads', core_test, args: '--gtest_filter=' + workloads, protocol:
   timeout: 300)
 test('core_figures', core_test, args: '--gtest_filter=' + figures, suite: 'figures',
   protocol: 'gtest', timeout: 300)
+test('mutation_places', find_program('mutate'), args: '--places', suite: 'system',
+  env: {'SKUA_BUILD': meson.project_build_root()})
