@@ -1,7 +1,7 @@
 /* Skua's C API: a worker polls links, and its endpoints exchange reliable, ordered messages.
  *
  * Threads. A worker and everything opened on it belong to one thread at a time, which may change.
- * There is no hidden thread, and no lock on the data path. Nothing moves between polls.
+ * The data path has no hidden thread and no lock. Nothing moves between polls.
  *
  * Buffers. A call that returns SKUA_OK has started an operation, which ends exactly once. Until
  * then its buffers belong to Skua. Vectors, arguments and options are free when the call returns.

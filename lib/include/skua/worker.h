@@ -1,9 +1,9 @@
 // Skua's C++ API: a worker polls links, and its endpoints exchange reliable, ordered messages.
 //
-// A worker and everything opened on it belong to one thread at a time, which may change. There is
-// no lock on the data path, and no hidden thread: nothing moves between calls of Poll, and a worker
-// that is not polled within its peers' timeout looks dead to them. Endpoints and regions go before
-// the worker. A forked child must not use them, and destroying them there does nothing.
+// A worker and everything opened on it belong to one thread at a time, which may change. The data
+// path has no lock and no hidden thread: nothing moves between calls of Poll, and a worker that is
+// not polled within its peers' timeout looks dead to them. Endpoints and regions go before the
+// worker. A forked child must not use them, and destroying them there does nothing.
 //
 // A call that returns Error::kNone has started an operation, which ends exactly once. Until then
 // its buffers belong to Skua; the vector that describes them is free at once.
