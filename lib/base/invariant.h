@@ -10,7 +10,7 @@
 #include <cstdlib>
 
 #define SKUA_INVARIANT(condition) \
-  ((condition) ? void() : ::skua::base::BreakInvariant(#condition, __FILE__, __LINE__))
+  ((condition) ? void() : ::skua::base::BreakInvariant(#condition, __FILE_NAME__, __LINE__))
 
 namespace skua::base {
 

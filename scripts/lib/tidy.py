@@ -64,8 +64,9 @@ def group(build: Path, sources: set[Path]) -> tuple[list[Unit], set[Path]]:
 
 
 def tidy(build: Path, arguments: list[str]) -> bool:
+    program = os.environ.get("CLANG_TIDY", "clang-tidy")
     done = subprocess.run(
-        ["clang-tidy", "--quiet", f"--config-file={Path.cwd() / '.clang-tidy'}", *arguments],
+        [program, "--quiet", f"--config-file={Path.cwd() / '.clang-tidy'}", *arguments],
         cwd=build, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     print(re.sub(r"(?m)^\d+ warnings? generated\.\n", "", done.stdout), end="", flush=True)
     return done.returncode == 0

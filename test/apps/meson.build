@@ -1,7 +1,7 @@
 test('apps', executable('apps_test',
     files('common_test.cc', 'info_test.cc', 'packets_test.cc', 'perf_test.cc'),
     dependencies: [gtest_dep, info_dep, perf_dep], override_options: ['optimization=1']),
-  protocol: 'gtest')
+  suite: 'programs', protocol: 'gtest')
 
 foreach name : [
   'every_kind_of_traffic_is_verified',

@@ -2,8 +2,9 @@ if not blk_found
   subdir_done()
 endif
 
-gateway_test = executable('gateway_test', 'gateway_test.cc', dependencies: [blk_client_dep, gtest_dep])
-test('blk_gateway', gateway_test, protocol: 'gtest', suite: 'threads', timeout: 120)
+gateway_test = executable('gateway_test', 'gateway_test.cc',
+  dependencies: [blk_client_dep, gtest_dep], override_options: ['optimization=0'])
+test('blk_gateway', gateway_test, protocol: 'gtest', suite: ['threads', 'programs'], timeout: 120)
 
 foreach script, cases : {
   'nbd_cases.sh': ['file', 'loss', 'memif', 'device', 'extents'],
@@ -34,10 +35,11 @@ foreach name : [
 endforeach
 
 serve_test = executable('serve_test', 'identity_test.cc', 'serve_setup_test.cc', 'serve_test.cc',
-  dependencies: [blk_serve_dep, gtest_dep])
-test('blk_serve', serve_test, args: '--gtest_filter=-*Threads*', protocol: 'gtest', timeout: 120)
+  dependencies: [blk_serve_dep, gtest_dep], override_options: ['optimization=0'])
+test('blk_serve', serve_test, args: '--gtest_filter=-*Threads*', protocol: 'gtest',
+  suite: 'programs', timeout: 120)
 test('blk_serve_threads', serve_test, args: '--gtest_filter=*Threads*', protocol: 'gtest',
-  suite: 'threads', timeout: 180)
+  suite: ['threads', 'programs'], timeout: 180)
 
 foreach case : ['swapped_disks', 'unknown_disks', 'partitions', 'volumes', 'direct', 'no_io_uring',
                 'sparse', 'rights', 'failed_flush', 'lost_before_a_restart', 'stuck_disk',

@@ -18,12 +18,14 @@ core_test = executable('core_test',
         'workload/workload_test.cc'),
   link_with: core_lab, dependencies: [cluster_dep, cm_dep, gtest_dep],
   override_options: ['optimization=0'])
-# Three parts, to run side by side. The last judges the figures of long simulations, which are too
+# Parts to run side by side. The last judges the figures of long simulations, which are too
 # slow for a sanitizer.
 workloads = 'RandomWorkload.*'
 figures = 'Congestion.*:SprayedCrowd.*:Shares/Neighbours.*:Idle.TenThousand*:Rails.FailForAThousand*'
-test('core', core_test, args: '--gtest_filter=-@0@:@1@'.format(workloads, figures),
-  protocol: 'gtest', timeout: 300)
+foreach name, half : {'core': '0', 'core_other_half': '1'}
+  test(name, core_test, args: '--gtest_filter=-@0@:@1@'.format(workloads, figures),
+    env: {'GTEST_TOTAL_SHARDS': '2', 'GTEST_SHARD_INDEX': half}, protocol: 'gtest', timeout: 300)
+endforeach
 test('core_workloads', core_test, args: '--gtest_filter=' + workloads, protocol: 'gtest',
   timeout: 300)
 test('core_figures', core_test, args: '--gtest_filter=' + figures, suite: 'figures',
