@@ -22,7 +22,7 @@
 #include "os/interfaces.h"
 #include "os/network_watch.h"
 
-struct ifreq;
+struct ifreq;  // NOLINT(readability-identifier-naming)
 
 namespace skua::dpdk {
 

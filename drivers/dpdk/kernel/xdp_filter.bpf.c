@@ -62,7 +62,7 @@ enum {
   kSolicitation = 135,
 };
 
-struct discovery {
+struct skua_discovery {
   __u8 type;
   __u8 rest_of_header[7];
   __be32 target[4];
@@ -107,7 +107,7 @@ static __always_inline int takes_ipv6(const struct skua_settings* settings, void
     return ip->nexthdr == IPPROTO_UDP && has_ipv6(host, bpf_ntohs(udp->dest));
   }
   if (has_ipv6(host, 0)) return 1;
-  const struct discovery* message = (const void*)(ip + 1);
+  const struct skua_discovery* message = (const void*)(ip + 1);
   return ip->nexthdr == IPPROTO_ICMPV6 && (void*)(message + 1) <= end &&
          message->type == kSolicitation && has_ipv6(message->target, 0);
 }
