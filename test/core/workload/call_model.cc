@@ -152,7 +152,7 @@ void CallModel::CheckOutcome(const Record& record, Node& to, Error error) const 
       fits = record.quorum != 0;
       break;
     default:
-      fits = IsConnectionError(error) && world_.Disturbed(*record.from, to);
+      fits = world_.Excuses(error, *record.from, to);
   }
   EXPECT_TRUE(fits) << "a call ended with: " << Describe(error);
 }

@@ -160,9 +160,8 @@ std::vector<std::pair<Completion, const Content*>> MessageModel::Results(
     } else if (search.found) {
       results.emplace_back(*search.found, nullptr);
     } else {
-      EXPECT_TRUE(
-          end.error == Error::kCanceled || end.error == Error::kAborted ||
-          (IsConnectionError(end.error) && world_.Disturbed(*search.node, world_.NodeAt(end.peer))))
+      EXPECT_TRUE(end.error == Error::kCanceled || end.error == Error::kAborted ||
+                  world_.Excuses(end.error, *search.node, world_.NodeAt(end.peer)))
           << "a receive ended with: " << Describe(end.error);
     }
   };

@@ -3,12 +3,6 @@
 #include <algorithm>
 
 namespace skua::test {
-namespace {
-
-// Its connections may fail on a path that shrinks.
-bool IsOld(const Node& node) { return node.options().features == 0; }
-
-}  // namespace
 
 Upheavals::Upheavals(World& world)
     : world_(world),

@@ -208,9 +208,7 @@ class Workload {
     for (Node& from : world_.nodes()) {
       Node& to = world_.AnyPeerOf(from);
       const Error first = lab_.Await(lab_.Write(from, to, {}, 1));
-      EXPECT_TRUE(first == Error::kBadKey ||
-                  (IsConnectionError(first) && world_.Disturbed(from, to)))
-          << Describe(first);
+      EXPECT_TRUE(first == Error::kBadKey || world_.Excuses(first, from, to)) << Describe(first);
       EXPECT_TRUE(lab_.Exchange(from, to));
     }
   }

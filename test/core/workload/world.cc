@@ -4,11 +4,6 @@
 
 namespace skua::test {
 
-bool IsConnectionError(Error error) {
-  return error == Error::kPeerTimeout || error == Error::kPeerReset ||
-         error == Error::kPeerClosed || error == Error::kPathMtu;
-}
-
 World::World(uint64_t seed, bool kills, Extras extras)
     : kills_(kills), extras_(extras), lab_(seed) {
   const auto rate = [this] { return Chance(0.3) ? 0 : 0.2 * lab_.random().Fraction(); };
@@ -205,10 +200,16 @@ void World::CollectQuietEnds() {
   }
 }
 
+bool World::Excuses(Error error, const Node& one, const Node& other) const {
+  if (!Disturbed(one, other)) return false;
+  if (error == Error::kPathMtu) return IsOld(one) || IsOld(other);
+  return error == Error::kPeerTimeout || error == Error::kPeerReset || error == Error::kPeerClosed;
+}
+
 testing::AssertionResult World::EndedAs(const Attempt& attempt, Error expected) const {
   const Error error = attempt.transfer->error();
   const bool excused = (attempt.withdrawn && error == Error::kCanceled) ||
-                       (Disturbed(*attempt.from, *attempt.to) && IsConnectionError(error));
+                       Excuses(error, *attempt.from, *attempt.to);
   if (attempt.never_sent && !attempt.transfer->refused) expected = Error::kCanceled;
   if (attempt.transfer->ended && (error == expected || excused)) return testing::AssertionSuccess();
   return testing::AssertionFailure()

@@ -80,6 +80,9 @@ class World {
     return disturbed_[one.index()] || disturbed_[other.index()];
   }
 
+  // Whether what was done to these two explains that their connection ended with this error.
+  bool Excuses(Error error, const Node& one, const Node& other) const;
+
   // Follow the start of a node's engine, and precede its end.
   void OnStart(Node& node);
   void OnExit(Node& node);
@@ -129,7 +132,8 @@ class World {
   Lab lab_;
 };
 
-bool IsConnectionError(Error error);
+// Its connections may fail on a path that shrinks.
+inline bool IsOld(const Node& node) { return node.options().features == 0; }
 
 }  // namespace skua::test
 
