@@ -33,6 +33,12 @@ class ShardsOnAModel : public Parties {
     return frames;
   }
 
+  // From now on, each flow comes to the next shard's queue.
+  void TurnTheTable() {
+    const std::lock_guard lock(ModelNic::Mutex());
+    for (uint16_t& queue : nic_->table) queue = (queue + 1) % kCount;
+  }
+
   std::string near_;
   Address server_;
   ModelNic* nic_ = nullptr;
@@ -117,12 +123,14 @@ TEST_F(ShardsOnAModel, TwoHellosThatLandApartMakeOneConnection) {
   client().Ask(server_);
   for (int hello = 0; hello < 2; ++hello) {
     for (const size_t before = FramesWaiting(); FramesWaiting() == before;) client().Poll();
-    const std::lock_guard lock(ModelNic::Mutex());
-    for (uint16_t& queue : nic_->table) queue = (queue + 1) % kCount;
+    TurnTheTable();
   }
   PollUntil([&] { return client().answers.contains(server_.key()); });
   const uint64_t landed = client().answers.at(server_.key());
-  for (int round = 0; round < 10; ++round) EXPECT_EQ(WhoIs(client(), server_), landed);
+  for (int round = 0; round < 10; ++round) {
+    EXPECT_EQ(WhoIs(client(), server_), landed);
+    TurnTheTable();
+  }
   EXPECT_EQ(parties_[0].meetings + parties_[1].meetings + parties_[2].meetings, 2U);
   EXPECT_GT(HandedOver(), 0U);
 }
