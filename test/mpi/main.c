@@ -82,6 +82,7 @@ static void RunAll(void) {
   // Shared memory has no count of all its bytes, so there the frames only show which way was taken.
   const char* const bytes = expect_local ? "local_frames_received" : "link_bytes_received";
   const uint64_t mebibyte = expect_local ? 1 : 1 << 20;
+  const uint64_t large = expect_local ? 1 : mebibyte * (large_words >> 17);
   const struct Phase phases[] = {
       {"point to point", PointToPoint, {{messages, n * kRounds}, {bytes, n * mebibyte}}},
       {"wildcards", Wildcards, {{messages, (n - 1) * kRounds}}},
@@ -95,7 +96,7 @@ static void RunAll(void) {
         {"remote_atomics", rma * 20}}},
       {"large messages",
        LargeMessages,
-       {{bytes, n * mebibyte * (large_words >> 17)}, {"packets_resent", expect_resends ? 10 : 0}}},
+       {{bytes, n * large}, {"packets_resent", expect_resends ? 10 : 0}}},
   };
   for (size_t i = 0; i < sizeof phases / sizeof *phases; ++i) Run(&phases[i]);
   if (compute_seconds != 0)
