@@ -16,6 +16,9 @@ GTEST_CASE = re.compile(
     r"\[ +(?P<result>OK|FAILED|SKIPPED) +\] (?P=name)[ ,]",
     re.MULTILINE | re.DOTALL,
 )
+COMPLAINT = re.compile(
+    r"^(.*: Failure|FAIL: .*|.*(Sanitizer|runtime error): .*)$\n?.*", re.MULTILINE
+)
 UNITTEST_CASE = re.compile(
     r"^(?P<name>test\w*) \(.*\) \.\.\. (?P<result>ok|FAIL|ERROR|skipped)(?P<output>.*)$",
     re.MULTILINE,
@@ -26,6 +29,12 @@ def skip_reason(output: str) -> str:
     marked = re.search(r"(?:^SKIP: |: Skipped\n)(.+)", output, re.MULTILINE)
     lines = output.strip().splitlines()
     return marked[1] if marked else lines[-1] if lines else "no reason given"
+
+
+def first_complaint(output: str) -> str:
+    """With the line after it, since the summary may be all of a long log that gets read."""
+    found = COMPLAINT.search(output)
+    return "".join(f"\n    {line[:200]}" for line in found[0].splitlines()) if found else ""
 
 
 @dataclass
@@ -40,7 +49,7 @@ class Tally:
         elif result.upper() in ("SKIP", "SKIPPED"):
             self.skipped.append(f"{name}: {skip_reason(output)}")
         else:
-            self.failed.append(name)
+            self.failed.append(name + first_complaint(output))
 
     def add_program(self, name: str, result: str, output: str) -> None:
         cases = [*GTEST_CASE.finditer(output), *UNITTEST_CASE.finditer(output)]

@@ -116,6 +116,10 @@ class TallyTest(unittest.TestCase):
     def test_a_crash_after_passing_cases_is_a_failure(self):
         self.assertEqual(summary("FAIL", PASSING), "Failed: program\n1 passed, 1 failed")
 
+    def test_a_failure_is_listed_with_its_first_complaint(self):
+        self.assertEqual(summary("FAIL", "started\na.cc:1: Failure\n0 vs 1\nmore\n"),
+                         "Failed: program\n    a.cc:1: Failure\n    0 vs 1\n0 passed, 1 failed")
+
     def test_a_missing_log_is_a_failure(self):
         tally = Tally()
         tally.add_log(LIB / "absent.json")
