@@ -22,6 +22,7 @@ core_test = executable('core_test',
 # slow for a sanitizer.
 workloads = 'RandomWorkload.*'
 figures = 'Congestion.*:SprayedCrowd.*:Shares/Neighbours.*:Idle.TenThousand*:Rails.FailForAThousand*'
+figures += ':Pauses.EndWithHeadersOnly*'
 foreach name, half : {'core': '0', 'core_other_half': '1'}
   test(name, core_test, args: '--gtest_filter=-@0@:@1@'.format(workloads, figures),
     env: {'GTEST_TOTAL_SHARDS': '2', 'GTEST_SHARD_INDEX': half}, protocol: 'gtest', timeout: 300)

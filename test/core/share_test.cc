@@ -22,6 +22,13 @@ TEST(Pauses, WasteLittleOnASlowConsumerAndShareItEvenly) {
   }
 }
 
+TEST(Pauses, EndWithHeadersOnlyIfThePayloadsOfTheCreditWouldNotFit) {
+  const SlowConsumerResult result = RunSlowConsumer(
+      {.senders = 300, .bytes = 4096, .stored_messages = 16'384, .measured_messages = 30'000});
+  EXPECT_LE(result.sent_per_taken, 1.07);
+  EXPECT_GE(result.pace, 0.99);
+}
+
 TEST(Pauses, AreQuietForASenderThatTakesNoCredit) {
   const SlowConsumerResult result =
       RunSlowConsumer({.gap = 2us, .sender_features = 0, .measured_messages = 100'000});

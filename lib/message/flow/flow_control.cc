@@ -222,15 +222,16 @@ void FlowControl::Review(base::Time now) {
         flow.is_paused() ? FindCredit(flow, round) : std::nullopt;
     const bool reopens =
         flow.announce_only_ && store_.HasPlenty(SenderOf(flow), flow.culprit_.bytes);
+    if (reopens) flow.announce_only_ = false;
     if (credit) {
-      // Or it would only be refused again, for its payloads.
+      // Or it would only be refused again, for its payloads, with the rest of its credit in flight.
+      const size_t messages = *credit == wire::kAnyCredit ? 1 : *credit;
       flow.announce_only_ |=
           flow.culprit_.is_message &&
-          store_.JudgePayload(SenderOf(flow), flow.culprit_.bytes) != Outcome::kTaken;
+          store_.JudgePayload(SenderOf(flow), messages * flow.culprit_.bytes) != Outcome::kTaken;
       flow.pause_reason_ = Outcome::kTaken;
       flow.changed_ = now;
     }
-    if (reopens) flow.announce_only_ = false;
     if (credit || reopens) Tell(flow, {.credit = credit.value_or(0)});
   }
   last_throttled_ = throttled;
