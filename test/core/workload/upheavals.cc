@@ -8,7 +8,6 @@ Upheavals::Upheavals(World& world)
     : world_(world),
       moves_(world.Chance(0.4)),
       shrinks_(world.Chance(0.6) && (world.kills() || std::ranges::none_of(world.nodes(), IsOld))),
-      first_hop_bytes_(world.lab().network().conditions().hop_datagram_bytes),
       outside_(world.nodes().size()) {
   world.lab().network().conditions().icmp = world.Chance(0.5);
 }
@@ -38,9 +37,10 @@ void Upheavals::Act() {
   }
 }
 
+// Frames may have grown past the path's first size, so to go back to that could be a shrink too.
 void Upheavals::End() {
-  if (std::ranges::none_of(world_.nodes(), IsOld)) return;
-  world_.lab().network().conditions().hop_datagram_bytes = first_hop_bytes_;
+  if (!shrinks_ || std::ranges::none_of(world_.nodes(), IsOld)) return;
+  world_.lab().network().conditions().hop_datagram_bytes = SIZE_MAX;
 }
 
 // Between two nodes, one way or both. A first rail is needed to connect, so it is never out for

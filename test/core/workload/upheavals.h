@@ -32,7 +32,6 @@ class Upheavals {
   World& world_;
   const bool moves_;
   const bool shrinks_;
-  const size_t first_hop_bytes_;
   std::vector<Address> outside_;        // By node. Empty until it has moved.
   std::map<uint64_t, Address> inside_;  // By the key of an outside address.
   std::map<std::pair<uint64_t, uint64_t>, base::Time> cut_until_;  // By the keys of two hosts.
