@@ -8,7 +8,8 @@ namespace {
 
 using std::chrono::milliseconds;
 
-constexpr uint8_t kMissesOfDoubted = 4;
+// Random loss of 2% takes this many probes in a row once in ten million doubts.
+constexpr uint8_t kMissesOfDoubted = 5;
 constexpr uint8_t kMissesOfNew = 9;
 constexpr uint8_t kMostFailures = 4;
 constexpr base::Duration kProbeWhileDown = milliseconds(50);
@@ -32,11 +33,12 @@ void RailHealth::Fail(base::Time now) {
   is_failing_ = true;
 }
 
-// For a doubt that has proved to be founded, however soon it ends.
+// For a doubt that has proved to be founded, however soon it ends. Random loss founds a few too,
+// but among many more that it does not.
 bool RailHealth::Flaps(base::Time now) {
-  constexpr uint8_t kOutages = 3;
-  outages_ = now - std::exchange(last_outage_, now) < kProbeWhileUnused ? outages_ + 1 : 1;
-  return outages_ >= kOutages;
+  if (now - std::exchange(last_outage_, now) >= kProbeWhileUnused) recent_misses_ = 0;
+  recent_misses_ = std::min<uint8_t>(recent_misses_, kMissesOfNew) + std::max<uint8_t>(misses_, 1);
+  return recent_misses_ > kMissesOfDoubted;
 }
 
 void RailHealth::Doubt(base::Time now) {
@@ -98,6 +100,7 @@ void RailHealth::OnAnswer(base::Time sent, bool needed, base::Time now) {
   const bool was_doubted = state_ == State::kDoubted;
   // Answers come in order, so the first probe was lost, and not just late.
   if (was_doubted && sent > first_probe_ && !needed && Flaps(now)) return Fail(now);
+  if (was_doubted && sent <= first_probe_) recent_misses_ = 0;
   Enter(State::kUp, now);
   if (was_doubted) {
     probes_ = kMissesOfNew;

@@ -67,8 +67,8 @@ class RailHealth {
   base::Time up_since_;                        // Doubts that came to nothing do not count.
   base::Time last_outage_;
   State state_;
-  uint8_t outages_ = 0;  // In quick succession.
-  uint8_t probes_ = 0;   // In this state.
+  uint8_t recent_misses_ = 0;  // Of founded doubts in quick succession.
+  uint8_t probes_ = 0;         // In this state.
   uint8_t misses_ = 0;
   uint8_t failures_ = 0;
   bool is_asked_ = false;
