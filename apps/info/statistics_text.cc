@@ -145,8 +145,8 @@ std::string AsTable(const Snapshot& snapshot, const Snapshot* earlier) {
     if (!worker.peers.empty()) StrAppend(&text, "\n", PeerTable(worker.peers));
     for (const PeerReport& peer : worker.peers) {
       if (peer.paths.empty()) continue;
-      StrAppend(&text, "\nrails and paths from ", peer.local.ToString(), " to ",
-                peer.remote.ToString(), "\n", PathTable(peer.paths));
+      StrAppend(&text, "\nrails and paths to ", peer.remote.ToString(), "\n",
+                PathTable(peer.paths));
     }
     text += '\n';
   }

@@ -306,6 +306,20 @@ TEST(Rails, ThatNeverAnsweredHideNoLaterFailureFromTheLog) {
   EXPECT_EQ(LinesAboutRails(a, "does not answer"), 2U);
 }
 
+TEST(Rails, ShowNoOwnAddressOfAnotherFamilyThanThePeers) {
+  Lab lab;
+  NodeOptions options = TwoRails();
+  Node& plain = lab.Add(options);
+  options.ipv6 = options.any_host = true;
+  Node& both = lab.Add(options);
+  lab.Receive(plain, 8);
+  EXPECT_EQ(lab.Await(lab.Send(both, plain, 8)), Error::kNone);
+  lab.RunFor(10ms);
+  ASSERT_TRUE(both.address().is_ipv6());
+  ASSERT_EQ(RailsOf(both).size(), 2U);
+  for (const packet::PathStatus& rail : RailsOf(both)) EXPECT_FALSE(rail.local.is_ipv6());
+}
+
 TEST(Rails, StayUpForAPeerThatIsOnlySlow) {
   Lab lab;
   Node& a = lab.Add(TwoRails());
@@ -337,6 +351,27 @@ TEST(Rails, StayUpForAPeerThatKeepsLosingItsCore) {
   Load load(lab, a, b, 100'000, 8);
   for (int i = 0; i < 20; ++i) {
     load.Run(2ms);
+    b.Freeze(true);
+    lab.RunFor(4ms);
+    b.Freeze(false);
+  }
+  EXPECT_EQ(lab.Total(Count::kRailFailures), 0U);
+}
+
+TEST(Rails, StayUpUnderRandomLoss) {
+  Lab lab;
+  lab.set_checks_invariants(false);
+  const NodeOptions options =
+      WithRails({{.bits_per_second = kGigabit}, {.bits_per_second = kGigabit}});
+  Node& a = lab.Add(options);
+  Node& b = lab.Add(options);
+  lab.Connect(a, b);
+  lab.network().conditions().loss = 0.02;
+  Load(lab, a, b, 64, 1).Run(3s);
+  EXPECT_EQ(lab.Total(Count::kRailFailures), 0U);
+  Load load(lab, a, b, 20'000, 4);
+  for (int i = 0; i < 300; ++i) {
+    load.Run(1ms);
     b.Freeze(true);
     lab.RunFor(4ms);
     b.Freeze(false);

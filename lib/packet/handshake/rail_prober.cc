@@ -66,7 +66,7 @@ void RailProber::SendDue(Connection& connection, base::Time now) {
     const bool is_due = multipath.TakeProbe(*rail, asks, now);
     Path& path = rail->path();
     if (rail->TakeNewsForLog()) {
-      observer_.OnRailChanged(path.egress().address(), path.remote(), !rail->health().is_failing());
+      observer_.OnRailChanged(path.Local(), path.remote(), !rail->health().is_failing());
     }
     std::byte* body = is_due ? path.egress().BodyBuffer() : nullptr;
     if (body == nullptr) continue;

@@ -174,7 +174,7 @@ void Rail::Rest() {
 
 void Rail::Describe(std::vector<PathStatus>& all, base::Time now) const {
   const PathStatus whole = {.rail = index_,
-                            .local = path_.egress().address(),
+                            .local = path_.Local(),
                             .remote = path_.remote(),
                             .in_use = state() >= RailHealth::State::kDoubted,
                             .round_trip = path_.round_trip().smoothed(),

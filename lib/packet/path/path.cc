@@ -11,6 +11,13 @@ Path::~Path() {
   hosts().Release(source_host_);
 }
 
+Address Path::Local() const {
+  const Address own = egress_.address();
+  if (!source_host_.empty()) return source_host_.WithPort(own.port());
+  if (own.is_ipv6() == remote_.is_ipv6()) return own;
+  return (remote_.is_ipv6() ? base::kAnyIpv6 : Address()).WithPort(own.port());
+}
+
 void Path::SetSourceHost(Address host) {
   if (host == source_host_) return;
   hosts().Release(std::exchange(source_host_, hosts().Hold(host) ? host : Address()));

@@ -28,6 +28,8 @@ class Path {
   Address remote() const { return remote_; }
   Address source_host() const { return source_host_; }
   void SetSourceHost(Address host);
+  // Our end, to show. Its host is a wildcard if the port's own is of the other family.
+  Address Local() const;
 
   // The peer is there now, and takes pieces. False if its host cannot be held.
   bool Move(Address remote, base::Time now);
