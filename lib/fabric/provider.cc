@@ -13,14 +13,6 @@
 namespace skua::fabric {
 namespace {
 
-void Tell(std::string_view text) {
-  if (fi_log_enabled(&Provider(), FI_LOG_WARN, FI_LOG_DOMAIN) != 0) {
-    Log(LogLevel::kError, text);
-  } else {
-    std::fprintf(stderr, "skua: %.*s\n", static_cast<int>(text.size()), text.data());
-  }
-}
-
 // Strangers can cause lines about peers, so a process tells eight at once, and then one in 10 s.
 bool MayTellOfPeer() {
   constexpr int64_t kIntervalSeconds = 10;
@@ -49,6 +41,14 @@ void Log(LogLevel level, std::string_view text) {
   if (fi_log_enabled(&Provider(), theirs, FI_LOG_DOMAIN) == 0) return;
   fi_log(&Provider(), theirs, FI_LOG_DOMAIN, "skua", 0, "%.*s\n", static_cast<int>(text.size()),
          text.data());
+}
+
+void Tell(std::string_view text) {
+  if (fi_log_enabled(&Provider(), FI_LOG_WARN, FI_LOG_DOMAIN) != 0) {
+    Log(LogLevel::kError, text);
+  } else {
+    std::fprintf(stderr, "skua: %.*s\n", static_cast<int>(text.size()), text.data());
+  }
 }
 
 // A log hook is given no topic, so this goes by the words.

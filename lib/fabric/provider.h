@@ -18,7 +18,10 @@ fi_provider& Provider();
 // Goes to libfabric's log, which is silent by default.
 void Log(LogLevel level, std::string_view text);
 
-// The same for a worker, whose warnings about keys are told whatever the log level.
+// Goes there if it shows warnings, and otherwise to the standard error.
+void Tell(std::string_view text);
+
+// Logs a worker's line, but tells its warnings about keys.
 void LogForWorker(LogLevel level, std::string_view text);
 
 // Tells the user why an open failed, whatever the log level, and returns the negative error code.

@@ -217,6 +217,8 @@ mistakes_get_a_message() {
   expect_exit 2 "that the server printed" measure rate --connect :7000
   expect_exit 2 "is not HOST:PORT" skua-perf serve --listen 7000
   expect_exit 1 "memif:NAME" measure latency --device nonsense
+  FI_SKUA_KEY_FILE=key expect_exit 1 "FI_SKUA_KEY_FILE is no setting.*add ,key_file=" \
+    measure latency --provider skua --timeout 100ms
   expect_exit 1 "no provider 'nonsense'" measure latency --provider nonsense
   expect_exit 1 "cannot write" measure latency --json "$TMP/absent/result.json"
   expect_exit 1 "running at $SERVER" measure latency --timeout 100ms

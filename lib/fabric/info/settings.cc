@@ -1,9 +1,11 @@
 #include "fabric/info/settings.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdlib>
 #include <vector>
 
@@ -135,6 +137,24 @@ absl::StatusOr<std::string> KeyFileSetting() {
       "FI_SKUA_DEVICE seems to name a key file, but not as DEVICE,key_file=PATH");
 }
 
+// libfabric passes over a name that no provider has defined, so a slip would go unseen. It is no
+// error, since it may be the setting of a later version.
+void TellOfUnknownVariables() {
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    absl::string_view name = *entry;
+    name = name.substr(0, name.find('='));
+    if (!absl::ConsumePrefix(&name, "FI_SKUA_") || name == "DEVICE") continue;
+    const auto has_name = [&](const Variable& one) {
+      return absl::AsciiStrToUpper(one.name) == name;
+    };
+    if (std::ranges::any_of(kVariables, has_name)) continue;
+    Tell(absl::StrCat("FI_SKUA_", name, " is no setting, and has no effect: ",
+                      absl::StrContains(name, "KEY")
+                          ? "to encrypt, add ,key_file=PATH to FI_SKUA_DEVICE"
+                          : "'fi_info -g skua' lists them"));
+  }
+}
+
 }  // namespace
 
 void DefineSettings() {
@@ -149,6 +169,8 @@ void DefineSettings() {
 }
 
 absl::StatusOr<ProviderSettings> ReadSettings() {
+  static constinit std::atomic<bool> has_looked = false;
+  if (!has_looked.exchange(true)) TellOfUnknownVariables();
   ProviderSettings settings{.progress = {.eager = true, .spin = std::chrono::microseconds(100)}};
   for (const Variable& variable : kVariables) {
     const absl::string_view text = Lookup(variable.name);
