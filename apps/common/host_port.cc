@@ -39,7 +39,8 @@ std::string HostPort::ToString() const {
 std::string DescribeListener(const std::string& address, bool is_wildcard) {
   return absl::StrCat(
       "Listening on ", address, "\n",
-      is_wildcard ? "The port is open on every address of the device, or of its first rail\n" : "");
+      is_wildcard ? "The port is open on every address of the device; with rails, of the first\n"
+                  : "");
 }
 
 }  // namespace skua::apps

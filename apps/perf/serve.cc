@@ -136,7 +136,8 @@ int Serve(std::span<char* const> arguments) {
   Service service = {.placement = {.serves = true}};
   std::string json_path;
   line.Add("listen", "HOST:PORT",
-           "No host means every address of the device, and port 0 any that is free.\n"
+           "No host means every address of the device, or of its first rail,\n"
+           "and port 0 any that is free.\n"
            "Further cores take the ports that follow",
            apps::Into(service.listen, apps::HostPort::Parse));
   AddPlacementOptions(line, service.placement);

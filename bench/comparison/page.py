@@ -105,7 +105,7 @@ def questions(tables: dict[str, Table]) -> list[Question]:
                 **{f"skua-blk on {link}": f"skua-blk {link}" for link in ("memif", "xdp", "udp")},
                 "fio, Skua's plugin on udp": "fio, plugin, skua-blk udp",
                 "fio, nbdkit over TCP": "fio, nbdkit on TCP",
-                "fio, the floor of any plugin": "fio, nbdkit's null plugin"}),
+                "fio, nbdkit's null plugin": "fio, nbdkit's null plugin"}),
             **rows("spdk", [spdk.LATENCY, spdk.RATE], {"SPDK, Skua on udp": "bdevperf, skua udp",
                                                        "SPDK, NVMe/TCP": "bdevperf, NVMe/TCP"})}),
         Question("packets", "The packet generator, beside testpmd", {

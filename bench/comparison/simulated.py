@@ -86,7 +86,7 @@ def consumers() -> Table:
 
 
 def neighbours() -> Table:
-    counts = [figure(f"{count:,} of them", "x its rate alone", str(count))
+    counts = [figure(f"Rate beside {count:,}", "of its rate alone", str(count))
               for count in (1, 30, 1000)]
 
     def beside(name: str, kind: str) -> Stack:
@@ -103,7 +103,7 @@ def neighbours() -> Table:
 
 
 def urgent() -> Table:
-    loads = [figure(f"Load {load}", "times idle", load)
+    loads = [figure(f"Load {load}", "times the idle round trip", load)
              for load in ("one way", "from a faster link", "both ways")]
 
     def sent_as(name: str, row: str) -> Stack:

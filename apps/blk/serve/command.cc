@@ -130,7 +130,8 @@ absl::Status Export(const ServeOptions& options) {
 
 void AddOptions(apps::CommandLine& line, ServeOptions& options, VolumeFlags& volumes) {
   line.Add("listen", "HOST:PORT",
-           "Where initiators connect. No host means every address of the device",
+           "Where initiators connect. No host means every address of the device,\n"
+           "or of its first rail",
            apps::Into(options.listen, ResolveAddress));
   volumes.AddTo(line);
   line.Add("access", "FILE",
