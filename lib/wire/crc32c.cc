@@ -49,11 +49,22 @@ constexpr std::array<uint32_t, kMostMixedWords> kPastWords = [] {
                                                 _mm_set_epi64x(0, kPastWords[words]), 0x00));
 }
 
+enum class Copying { kNothing, kTheseBytes, kOtherBytes };
+
+constexpr size_t MixedSteps(size_t bytes) { return (bytes - 64) / (64 + 3 * 24); }
+
+// How many other bytes AddMixed copies while it sums these.
+constexpr size_t MixedCopyBytes(size_t bytes) { return MixedSteps(bytes) * 2 * kLineBytes; }
+
 // The CRC instruction and carry-less multiplication have separate units, and ISA-L keeps only one
 // busy. Here each step gives 64 bytes to the multiplier and 24 to each of three runs of the
 // instruction. Takes all but the last few bytes off `bytes`.
-[[gnu::target("avx2,pclmul,vpclmulqdq")]] uint32_t AddMixed(uint32_t state, base::Bytes& bytes) {
-  const size_t steps = (bytes.size() - 64) / (64 + 3 * 24);
+template <Copying kCopying>
+[[gnu::target("avx2,pclmul,vpclmulqdq")]] uint32_t AddMixed(uint32_t state, base::Bytes& bytes,
+                                                            std::byte* to = nullptr,
+                                                            const std::byte* from = nullptr) {
+  static_assert(kCopying != Copying::kTheseBytes, "stores of single words lose to a plain copy");
+  const size_t steps = MixedSteps(bytes.size());
   const std::byte* wide = bytes.data();
   const std::byte* at = wide + 64 * (steps + 1);
   const size_t run_words = (bytes.size() - 64 * (steps + 1)) / (3 * sizeof(uint64_t));
@@ -79,6 +90,15 @@ constexpr std::array<uint32_t, kMostMixedWords> kPastWords = [] {
     add_words();
     add_words();
     add_words();
+    if constexpr (kCopying == Copying::kOtherBytes) {
+#pragma GCC unroll 4
+      for (size_t i = 0; i < 2 * kLineBytes / sizeof(__m256i); ++i) {
+        _mm256_storeu_si256(reinterpret_cast<__m256i_u*>(to),
+                            _mm256_loadu_si256(reinterpret_cast<const __m256i_u*>(from)));
+        to += sizeof(__m256i);
+        from += sizeof(__m256i);
+      }
+    }
   }
   while (at != run_end) add_words();
 
@@ -103,8 +123,6 @@ constexpr std::array<uint32_t, kMostMixedWords> kPastWords = [] {
   const int64_t low = kPastWords[words + 1];
   return Fold(sum, _mm512_set4_epi64(high, low, high, low), next);
 }
-
-enum class Copying { kNothing, kTheseBytes, kOtherBytes };
 
 // Sums whole lines, at least four, in four chains of carry-less multiplications. Those leave the
 // load and store units idle, so a copy of as many bytes costs next to nothing. ISA-L has no such
@@ -158,6 +176,10 @@ bool HasMultiplier() {
 
 bool HasWideMultiplier() { return HasMultiplier() && __builtin_cpu_supports("avx512f"); }
 
+bool CanMix(base::Bytes bytes) {
+  return HasMultiplier() && bytes.size() < kMostMixedWords * sizeof(uint64_t);
+}
+
 }  // namespace
 
 uint32_t Crc32c::AddLong(uint32_t state, base::Bytes bytes) {
@@ -167,8 +189,8 @@ uint32_t Crc32c::AddLong(uint32_t state, base::Bytes bytes) {
     crc.AddShort(bytes.first(head));
     return AddWide<Copying::kNothing>(crc.state(), bytes.subspan(head));
   }
-  if (HasMultiplier() && bytes.size() < kMostMixedWords * sizeof(uint64_t)) {
-    Crc32c crc(AddMixed(state, bytes));
+  if (CanMix(bytes)) {
+    Crc32c crc(AddMixed<Copying::kNothing>(state, bytes));
     crc.AddShort(bytes);
     return crc.state();
   }
@@ -188,17 +210,24 @@ Crc32c& Crc32c::AddCopy(std::byte* to, base::Bytes from) {
 }
 
 Crc32c& Crc32c::AddWhileCopying(base::Bytes bytes, std::byte* to, base::Bytes from) {
-  if (std::min(bytes.size(), from.size()) < kLeastWideBytes + kLineBytes || !HasWideMultiplier()) {
+  // A shared loop takes whole cache lines of `to`.
+  const size_t before = -reinterpret_cast<uintptr_t>(to) % kLineBytes;
+  const bool is_long = std::min(bytes.size(), from.size()) >= kLeastWideBytes + kLineBytes;
+  size_t shared = 0;
+  if (is_long && HasWideMultiplier()) {
+    shared = std::min(bytes.size(), from.size() - before) / kLineBytes * kLineBytes;
+    Add(bytes.first(bytes.size() - shared));
+    state_ = AddWide<Copying::kOtherBytes>(state(), bytes.last(shared), to + before, &from[before]);
+  } else if (is_long && CanMix(bytes) && MixedCopyBytes(bytes.size()) <= from.size() - before) {
+    shared = MixedCopyBytes(bytes.size());
+    state_ = AddMixed<Copying::kOtherBytes>(state(), bytes, to + before, &from[before]);
+    AddShort(bytes);
+  } else {
     base::Copy(to, from.data(), from.size());
     return Add(bytes);
   }
-  // The shared loop takes the end of `bytes`, and whole cache lines of `to`.
-  const size_t before = -reinterpret_cast<uintptr_t>(to) % kLineBytes;
-  const size_t shared = std::min(bytes.size(), from.size() - before) / kLineBytes * kLineBytes;
   const base::Bytes after = from.subspan(before + shared);
   std::memcpy(to, from.data(), kLineBytes);
-  Add(bytes.first(bytes.size() - shared));
-  state_ = AddWide<Copying::kOtherBytes>(state(), bytes.last(shared), to + before, &from[before]);
   base::Copy(to + before + shared, after.data(), after.size());
   return *this;
 }

@@ -37,8 +37,8 @@ class Crc32c {
   // With AVX-512 that takes about as long as the copy alone.
   Crc32c& AddCopy(std::byte* to, base::Bytes from);
 
-  // Adds `bytes`, and copies `from`, at the same low cost. So a receiver can check one packet while
-  // it places the one before, which it has checked. `to` overlaps neither.
+  // Adds `bytes`, and copies `from`, in one loop where there is VPCLMULQDQ. So a receiver can check
+  // one packet while it places the one before, which it has checked. `to` overlaps neither.
   Crc32c& AddWhileCopying(base::Bytes bytes, std::byte* to, base::Bytes from);
 
   uint32_t value() const { return ~state(); }

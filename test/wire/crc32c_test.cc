@@ -53,7 +53,8 @@ TEST(Crc32c, ACopyIsExactAndSummedAtEveryLength) {
 }
 
 TEST(Crc32c, SumsOneBufferWhileItCopiesAnotherOfAnyLengthAndAlignment) {
-  const size_t sizes[] = {0, 1, 255, 319, 320, 321, 383, 384, 700, 1434, 1468, 8934, 8968};
+  const size_t sizes[] = {0,    1,    255,  319,  320,  321,  383,  384, 700,
+                          1280, 1343, 1434, 1468, 8934, 8968, 9599, 9600};
   for (const size_t summed_size : sizes) {
     const Buffer summed = RandomBytes(summed_size);
     const uint32_t expected = Expected(summed);
