@@ -182,16 +182,25 @@ TEST(Scale, AnIdlePeerIsSmallAndHoldsNothingElse) {
   EXPECT_LT(lab.polls() - polls, 10U) << "idle peers woke their worker";
 }
 
-TEST(Scale, IdleStreamsKeepAtMostHalfOfTheMemoryForCopies) {
+// What the logs of many streams hold once each has had a record of this size acknowledged.
+size_t KeptByIdleLogs(size_t record_bytes) {
   base::SizeClassPool pool;
   const base::Ring<message::Ticket> no_tickets;
-  std::vector<message::RecordLog> logs(20'000);
+  std::vector<message::RecordLog> logs(40'000);
   for (message::RecordLog& log : logs) {
-    log.Extend(base::SizeClassPool::kLargestClass, no_tickets, pool);
+    log.Extend(record_bytes, no_tickets, pool);
     log.OnRetired(no_tickets);
     log.CheckInvariants(no_tickets);
   }
-  EXPECT_EQ(pool.bytes_in_use(), message::kMaxCopiedBytes / 2);
+  return pool.bytes_in_use();
+}
+
+TEST(Scale, IdleStreamsKeepAtMostHalfOfTheMemoryForCopies) {
+  EXPECT_EQ(KeptByIdleLogs(2 * kKiB), message::kMaxCopiedBytes / 2);
+}
+
+TEST(Scale, FewIdleStreamsKeepTheBlockOfABurst) {
+  EXPECT_EQ(KeptByIdleLogs(base::SizeClassPool::kLargestClass), 64 * kKiB);
 }
 
 TEST(Limits, PostedReceivesStopExactlyAtTheirs) {

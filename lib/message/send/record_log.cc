@@ -8,6 +8,8 @@
 namespace skua::message {
 namespace {
 
+constexpr size_t kMostKeptInLargest = 8 * base::SizeClassPool::kLargestClass;
+
 bool Holds(const base::SizeClassPool::Block& block, const Ticket& ticket) {
   return std::less_equal<>()(block.data(), ticket.record) &&
          std::less_equal<>()(ticket.record + ticket.record_bytes, block.data() + block.size());
@@ -26,7 +28,8 @@ void RecordLog::Extend(size_t bytes, const base::Ring<Ticket>& tickets, base::Si
   last_ = std::move(block);
   cursor_ = last_.data();
   limit_ = cursor_ + last_.size();
-  keeps_last_ = pool.bytes_in_use() <= kMaxCopiedBytes / 2;
+  const bool is_largest = last_.size() == base::SizeClassPool::kLargestClass;
+  keeps_last_ = pool.bytes_in_use() <= (is_largest ? kMostKeptInLargest : kMaxCopiedBytes / 2);
   has_surplus_ = !keeps_last_ || !earlier_.empty();
 }
 

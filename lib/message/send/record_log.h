@@ -4,7 +4,7 @@
 // It is a chain of blocks, and no record straddles two. Records never move. The last block stays
 // when the log empties, so a stream that keeps up takes no memory from the pool and gives none
 // back. But a block that was taken while the pool was half full does not stay, so idle streams
-// cannot fill it.
+// cannot fill it. Nor do more than a few of the largest, which bursts to many peers use in turn.
 
 #ifndef SKUA_MESSAGE_SEND_RECORD_LOG_H_
 #define SKUA_MESSAGE_SEND_RECORD_LOG_H_
