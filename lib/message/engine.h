@@ -322,7 +322,8 @@ template <typename Clock>
     links_passed_over_ = frames == budget && budget != 0;
     if (!links_passed_over_) {
       frames += PollLinks(clock, budget - frames);
-      link_pacer_.OnLook(LinkFrames(), agenda_.now());
+      link_pacer_.OnLook(LinkFrames(), packets_.connections > packets_.neighbours.size(),
+                         agenda_.now());
     }
     if (links_first) frames += packet::Port::PollRings(packets_, budget - frames, agenda_.now());
   }

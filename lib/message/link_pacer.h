@@ -2,7 +2,8 @@
 //
 // A look can be a system call, which takes as long as a message to a neighbour does. So while the
 // rings are busy, links that have been silent are looked at less often: once in a 64th of their
-// silence, and at least every 16 µs. Links with traffic are looked at in every poll.
+// silence, and at least every 16 µs. If every peer is a neighbour, only a newcomer can be waiting,
+// and the bound is 100 µs. Links with traffic are looked at in every poll.
 
 #ifndef SKUA_MESSAGE_LINK_PACER_H_
 #define SKUA_MESSAGE_LINK_PACER_H_
@@ -25,11 +26,12 @@ class LinkPacer {
            now >= due_ + (rings_had_frames ? gap_ : base::Duration());
   }
 
-  void OnLook(uint64_t link_frames, base::Time now) {
+  void OnLook(uint64_t link_frames, bool has_remote_peers, base::Time now) {
     if (link_frames != link_frames_) links_busy_ = now;
     link_frames_ = link_frames;
+    const base::Duration longest = has_remote_peers ? kLongestGap : kLongestGapAmongNeighbours;
     gap_ = now - rings_busy_ > kRingsQuiet ? base::Duration()
-                                           : std::min((now - links_busy_) / 64, kLongestGap);
+                                           : std::min((now - links_busy_) / 64, longest);
     due_ = now + gap_;
   }
 
@@ -38,6 +40,7 @@ class LinkPacer {
 
  private:
   static constexpr base::Duration kLongestGap = std::chrono::microseconds(8);
+  static constexpr base::Duration kLongestGapAmongNeighbours = std::chrono::microseconds(50);
   static constexpr base::Duration kRingsQuiet = std::chrono::microseconds(100);
 
   base::Time due_;

@@ -33,7 +33,8 @@ class Neighbourhood {
       : resources_{counters}, host_(host) {}
 
   link::LocalHost* host() const { return host_; }
-  bool empty() const { return resources_.pairs == 0; }
+  size_t size() const { return resources_.pairs; }
+  bool empty() const { return size() == 0; }
   std::unique_ptr<RingPair> Add(RingTerms terms, void* owner);
 
   // Calls `serve(rings, most)` for those that have work, until it has taken `budget` frames. That
