@@ -101,4 +101,6 @@ def render(table: Table, samples: Samples, rounds: int) -> str:
     notes += [f"Skipped {stack.name}: {stack.obstacle}."
               for stack in table.stacks if stack.obstacle]
     notes += [f"{stack} failed in {reason}." for stack, reason in samples.failures.items()]
+    notes += [f"A figure of {stack} is not like the others: its cores were never in place."
+              for stack in samples.never_placed()]
     return "\n\n".join([*parts, "\n".join(notes)]) + "\n"

@@ -11,6 +11,8 @@ from .stacks import Figures, Results, Stack
 from .tables import Metric, Table
 
 MOST_ATTEMPTS = 4
+# Marks the figures of a trial that began or ended with the cores at the wrong distance.
+MISPLACED = "misplaced"
 
 
 class CoresCameNear(Exception):
@@ -24,8 +26,16 @@ class Samples:
     failures: dict[str, str] = field(default_factory=dict)
 
     def values(self, stack: str, metric: Metric) -> list[float]:
+        """Misplaced trials count only if there are no others."""
         rounds = self.rounds.get(stack, {}).get(metric.trial, [])
-        return [figures[metric.figure] for figures in rounds if metric.figure in figures]
+        placed = [figures for figures in rounds if MISPLACED not in figures]
+        return [figures[metric.figure] for figures in placed or rounds if metric.figure in figures]
+
+    def never_placed(self) -> list[str]:
+        """The stacks that have a trial which was misplaced in every round."""
+        return [stack for stack, trials in self.rounds.items()
+                if any(rounds and all(MISPLACED in figures for figures in rounds)
+                       for rounds in trials.values())]
 
     def median(self, stack: str, metric: Metric) -> float | None:
         values = self.values(stack, metric)
@@ -51,6 +61,8 @@ def run_once(stack: Stack, trials: list[str], bench: Bench) -> Results:
                     results.append(result)
             if not watched or are_cores_placed(bench):
                 break
+        else:
+            results = [(trial, {**figures, MISPLACED: 1}) for trial, figures in results]
     finally:
         yield from results
 

@@ -98,21 +98,25 @@ bool Session::AreCoresPlaced(const std::function<void()>& progress) {
 }
 
 // A hypervisor leaves a busy core where it is, and may move one that sleeps.
-void Session::AwaitPlacement(const std::function<void()>& progress) {
+bool Session::AwaitPlacement(const std::function<void()>& progress) {
   constexpr int kMostNaps = 1000;
-  for (int naps = 0; naps < kMostNaps && !AreCoresPlaced(progress); ++naps) {
+  for (int naps = 0; naps < kMostNaps; ++naps) {
+    if (AreCoresPlaced(progress)) return true;
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
+  return false;
 }
 
 void Session::Run(const std::function<Figures(const Trial&)>& run,
                   const std::function<void()>& progress) {
   for (const Trial& trial : trials_) {
     if (is_client()) total() = UINT64_MAX;
-    if (near_.count() != 0 || far_.count() != 0) AwaitPlacement(progress);
+    const bool watched = near_.count() != 0 || far_.count() != 0;
+    const bool was_placed = watched && AwaitPlacement(progress);
     Barrier(progress);
-    const Figures figures = run(trial);
+    Figures figures = run(trial);
     Barrier(progress);
+    if (watched && !(was_placed && AreCoresPlaced(progress))) figures.emplace_back("misplaced", 1);
     if (is_client()) PrintFigures(trial.name, figures);
   }
 }

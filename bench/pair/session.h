@@ -71,7 +71,7 @@ class Session {
   };
 
   bool AreCoresPlaced(const std::function<void()>& progress);
-  void AwaitPlacement(const std::function<void()>& progress);
+  bool AwaitPlacement(const std::function<void()>& progress);
 
   std::string role_;
   std::vector<Trial> trials_;
