@@ -238,7 +238,7 @@ the_demo_verifies_and_prints_its_figures() {
 compare_prints_ratios_to_the_floor() {
   [[ -x $SKUA_BUILD/bench/pair/floor ]] || skip "the floor was not built"
   (($(nproc) > 1)) || skip "needs two cores"
-  expect_exit 0 '\| skua memif +\| 64 B rate +\| floor memif \| [0-9.]+x' \
+  expect_exit 0 '\| skua memif +\| 64 B rate +\| floor memif +\| [0-9.e+-]+x' \
     "$SKUA_SOURCE/bench/compare" memif --stacks memif --rounds 1 --seconds 0.01 --output "$TMP"
   [[ -s $TMP/memif.md && -s $TMP/memif.svg ]] || fail "no table or no plot"
 }

@@ -93,7 +93,7 @@ case_compare() {
   "$SKUA_SOURCE/bench/compare" block --stacks "nbdcopy,skua udp" --rounds 1 --seconds 0.01 \
     --output "$TMP"
   ! grep "Skipped nbdcopy" "$TMP/block.md" || skip "needs root or user namespaces"
-  grep -Eq '\| Sparse copy +\| nbdcopy, nbdkit on TCP +\| [0-9.]+x' "$TMP/block.md" ||
+  grep -Eq '\| Sparse copy +\| nbdcopy, nbdkit on TCP +\| [0-9.e+-]+x' "$TMP/block.md" ||
     fail "the copies have no ratio"
   jq -e '.["skua udp, tagged"]["stream:131072"][0].gb_per_s > 0' "$TMP/block.json" >/dev/null
 }
