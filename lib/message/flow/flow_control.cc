@@ -220,19 +220,20 @@ void FlowControl::Review(base::Time now) {
     ++throttled;
     const std::optional<uint32_t> credit =
         flow.is_paused() ? FindCredit(flow, round) : std::nullopt;
+    const uint32_t granted = credit.value_or(0);
     const bool reopens =
         flow.announce_only_ && store_.HasPlenty(SenderOf(flow), flow.culprit_.bytes);
     if (reopens) flow.announce_only_ = false;
     if (credit) {
       // Or it would only be refused again, for its payloads, with the rest of its credit in flight.
-      const size_t messages = *credit == wire::kAnyCredit ? 1 : *credit;
+      const size_t messages = granted == wire::kAnyCredit ? 1 : granted;
       flow.announce_only_ |=
           flow.culprit_.is_message &&
           store_.JudgePayload(SenderOf(flow), messages * flow.culprit_.bytes) != Outcome::kTaken;
       flow.pause_reason_ = Outcome::kTaken;
       flow.changed_ = now;
     }
-    if (credit || reopens) Tell(flow, {.credit = credit.value_or(0)});
+    if (credit || reopens) Tell(flow, {.credit = granted});
   }
   last_throttled_ = throttled;
   last_had_modest_ = round.has_modest;
