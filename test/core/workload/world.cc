@@ -144,6 +144,7 @@ void World::Trigger(Node& node, std::function<void()> action) {
   Group& group = groups_[node.index()][Below(2)];
   const uint64_t threshold = group.counter->successes() + group.counter->errors() + Below(5);
   group.thresholds.insert(threshold);
+  node.engine();  // Which arranges a poll: the trigger may be due already.
   group.counter->When(threshold, {.action = [&group, threshold, action](bool canceled) {
                         if (canceled) return;
                         EXPECT_GE(group.counter->successes() + group.counter->errors(), threshold);
