@@ -36,5 +36,5 @@ cases() {
 
 pingpong() {
   step fi_pingpong
-  check_pingpong "${SKUA_TEST_NEAR:?}" "${SKUA_TEST_FAR:?}" 127.0.0.1
+  check_pingpong "${SKUA_TEST_NEAR:?},local=0" "${SKUA_TEST_FAR:?},local=0" 127.0.0.1
 }

@@ -167,6 +167,7 @@ class Parties : public testing::Test {
       stalled_ = nullptr;
       EXPECT_EQ(HandedOver(), before);
     }
+    EXPECT_EQ(client.Count("local_frames_received"), 0U) << "shared memory bypassed the link";
   }
 
   std::string device_ = "udp:lo";

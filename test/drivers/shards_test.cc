@@ -41,7 +41,8 @@ class Shards : public Parties, public testing::WithParamInterface<Place> {
     if (!status.ok()) GTEST_SKIP() << status;
     server_ = AddServer(wanted);
     // The device's own address may not be on loopback, where the traffic is to stay.
-    dialed_ = device_ == "udp" ? Address::FromIpv4(0x7f000001, server_.port()) : server_;
+    const bool is_wildcard = device_ == "udp" || device_.starts_with("udp,");
+    dialed_ = is_wildcard ? Address::FromIpv4(0x7f000001, server_.port()) : server_;
   }
 
   Address server_;
@@ -50,11 +51,14 @@ class Shards : public Parties, public testing::WithParamInterface<Place> {
 
 // SKUA_TEST_NEAR names another device to run on.
 std::vector<Place> Places() {
-  if (const char* device = secure_getenv("SKUA_TEST_NEAR")) return {{"device", device, ":0"}};
+  if (const char* device = secure_getenv("SKUA_TEST_NEAR")) {
+    return {{"device", std::string(device) + ",local=0", ":0"}};
+  }
   return {{"ipv4", "udp:lo", "127.0.0.1:0"},
           {"ipv6", "udp:lo", "[::1]:0"},
           {"interface", "udp:lo", ":0"},
-          {"wildcard", "udp", ":0"},
+          {"wildcard", "udp,local=0", ":0"},
+          {"neighbours", "udp", ":0"},
           {"faults", "udp:lo,loss=10%,reorder=10%,duplicate=10%", ":0"},
           {"memif", "memif:shards" + std::to_string(getpid()), ":0"}};
 }

@@ -44,8 +44,8 @@ class OnDevices : public testing::Test {
     const char* near = secure_getenv("SKUA_TEST_NEAR");
     const char* far = secure_getenv("SKUA_TEST_FAR");
     if (near == nullptr || far == nullptr) GTEST_SKIP() << "needs SKUA_TEST_NEAR and SKUA_TEST_FAR";
-    near_ = near;
-    far_ = far;
+    near_ = std::string(near) + ",local=0";
+    far_ = std::string(far) + ",local=0";
   }
 
   std::string near_;

@@ -57,12 +57,12 @@ class ShardsOnXdp : public Parties {
 };
 
 TEST_F(ShardsOnXdp, DivideTheQueuesAndCoverForOneThatStallsOrCloses) {
-  device_ = "xdp:server,ip=10.5.0.1/24";
+  device_ = "xdp:server,ip=10.5.0.1/24,local=0";
   if (const absl::Status trial = Worker::Open({.device = device_}).status(); !trial.ok()) {
     GTEST_SKIP() << trial;
   }
   const Address server = AddServer();
-  device_ = "udp:client";
+  device_ = "udp:client,local=0";
   Party& client = AddClient();
   ExpectSpreadWithNoHandOver(client, server);
   ExpectEveryShardAtOnce(AddClient(), server);

@@ -17,10 +17,10 @@ class ShardsOnAModel : public Parties {
   // Closes all, and opens the shards and then one client.
   void Start(const std::string& model, const std::string& options = ",queues=4") {
     parties_.clear();
-    near_ = device_ = "dpdk:" + model + "_1,eal=-m 256,ip=10.5.0.1/24" + options;
+    near_ = device_ = "dpdk:" + model + "_1,eal=-m 256,ip=10.5.0.1/24,local=0" + options;
     server_ = AddServer();
     nic_ = &ModelNic::Named(model + "_1");
-    device_ = "dpdk:ice_2,eal=-m 256,ip=10.5.0.2/24,queues=1";
+    device_ = "dpdk:ice_2,eal=-m 256,ip=10.5.0.2/24,queues=1,local=0";
     AddClient();
   }
 
